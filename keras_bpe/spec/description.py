@@ -1,0 +1,162 @@
+"""The Spec: the frozen description of a tokenizer, which loaders make and engines follow."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from keras_bpe.spec import steps
+from keras_bpe.spec.decoding import check_decoders
+from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Model
+from keras_bpe.spec.patterns import PATTERNS
+
+
+@dataclass(frozen=True)
+class AddedToken:
+    """A token that is found in the text before it is split.
+
+    Attributes:
+        content: The text that stands for the token.
+        id: Its id. `Spec.with_added_tokens` fills in a `None`.
+        special: Whether `allowed_special` and `skip_special_tokens` apply to it.
+        lstrip: Whether it swallows the whitespace before it.
+        rstrip: Whether it swallows the whitespace after it.
+        single_word: Whether it is ignored where it touches a word character.
+        normalized: Whether it is found after normalization, its content normalized too.
+        verbatim: With `normalized`, leaves the content as it is (SentencePiece's user pieces).
+    """
+
+    content: str
+    id: int | None = None
+    special: bool = True
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+    normalized: bool = False
+    verbatim: bool = False
+
+
+class Slot(NamedTuple):
+    """A place in a template: a token's id, or `"A"` or `"B"` for the first or second text."""
+
+    content: int | Literal["A", "B"]
+    type_id: int = 0
+
+
+@dataclass(frozen=True)
+class Template:
+    """What `add_special_tokens` puts around one text, and around a pair."""
+
+    single: tuple[Slot, ...] = (Slot("A"),)
+    pair: tuple[Slot, ...] = (Slot("A"), Slot("B", 1))
+
+    def __post_init__(self) -> None:
+        for slots, expected in ((self.single, ["A"]), (self.pair, ["A", "B"])):
+            texts = [slot.content for slot in slots if isinstance(slot.content, str)]
+            if sorted(texts) != expected:
+                raise ValueError(
+                    f"A template that holds the sequences {texts} in place of {expected} "
+                    "is not supported."
+                )
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """A whole tokenizer. The defaults are GPT-2's. Attach added tokens by `with_added_tokens`.
+
+    Attributes:
+        decoders: `None` joins the tokens with spaces.
+        trim_offsets: Whether offsets leave out a token's outer spaces. `"keep_prefix"` spares a
+            single space at the start of the text, as `add_prefix_space` in a post-processor does.
+    """
+
+    model: Model
+    added_tokens: tuple[AddedToken, ...] = ()
+    normalizers: tuple[steps.Normalizer, ...] = ()
+    pre_tokenizers: tuple[steps.PreTokenizer, ...] = (steps.Split(PATTERNS["gpt2"]),)
+    decoders: tuple[steps.Decoder, ...] | None = (steps.ByteLevel(),)
+    template: Template = Template()
+    trim_offsets: Literal["no", "yes", "keep_prefix"] = "no"
+    start_id: int | None = None
+    end_id: int | None = None
+    pad_id: int | None = None
+    unknown_id: int | None = None
+
+    def __post_init__(self) -> None:
+        check_decoders(self.decoders)
+        self._check_first_prefix()
+        slots = (slot.content for slot in self.template.single + self.template.pair)
+        named = (self.start_id, self.end_id, self.pad_id, self.unknown_id, self.model.unknown_id)
+        for id in (*named, *slots):
+            if isinstance(id, int) and not (0 <= id < len(self.tokens) and self.tokens[id]):
+                raise ValueError(f"The id {id} is named as a special token, but no token has it.")
+
+    @cached_property
+    def tokens(self) -> tuple[str, ...]:
+        """Each id's spelling, added tokens included. An unused id has `""`."""
+        size = max(len(self.model.tokens), max(self.added_ids, default=0) + 1)
+        tokens = [*self.model.tokens, *[""] * (size - len(self.model.tokens))]
+        for id, token in zip(self.added_ids, self.added_tokens, strict=True):
+            tokens[id] = token.content
+        return tuple(tokens)
+
+    @cached_property
+    def added_ids(self) -> tuple[int, ...]:
+        return tuple(token.id for token in self.added_tokens if token.id is not None)
+
+    @cached_property
+    def special_ids(self) -> dict[str, int]:
+        pairs = zip(self.added_tokens, self.added_ids, strict=True)
+        return {token.content: id for token, id in pairs if token.special}
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        contents = (token.content for token in self.added_tokens)
+        return self.model.ids | dict(zip(contents, self.added_ids, strict=True))
+
+    def with_added_tokens(self, tokens: Iterable[AddedToken]) -> "Spec":
+        """Returns a Spec that also has `tokens`. No id moves.
+
+        Known content keeps its id and takes the new flags. New content gets the id that it asks
+        for, or else the next after the largest. No merge gives a special token afterwards.
+        """
+        added = {token.content: token for token in self.added_tokens}
+        ids = dict(self.ids)
+        owners = dict(zip(self.added_ids, added, strict=True))
+        size = len(self.tokens)
+        for token in tokens:
+            id = ids.setdefault(token.content, size if token.id is None else token.id)
+            owner = owners.get(id) or (0 <= id < len(self.tokens) and self.tokens[id])
+            _check_added_token(token.content, id, owner or token.content)
+            owners[id], size = token.content, max(size, id + 1)
+            added[token.content] = replace(token, id=id)
+        specials = [ids[content] for content, token in added.items() if token.special]
+        model = self.model.without_merges_into(specials)
+        return replace(self, model=model, added_tokens=tuple(added.values()))
+
+    def _check_first_prefix(self) -> None:
+        # "first" means offset 0 of the original text, which only these steps are sure to keep.
+        keep_start = steps.UnicodeForm | steps.Lowercase
+        for index, step in enumerate(self.pre_tokenizers):
+            if isinstance(step, steps.Metaspace) and step.prepend_scheme == "first":
+                earlier = (*self.normalizers, *self.pre_tokenizers[:index])
+                for other in earlier:
+                    if not isinstance(other, keep_start):
+                        raise ValueError(
+                            'Metaspace with prepend_scheme "first" is not supported after '
+                            f"{type(other).__name__}."
+                        )
+
+
+def _check_added_token(content: str, id: int, owner: str) -> None:
+    if not 0 < len(content) <= MAX_TOKEN_LENGTH:
+        raise ValueError(
+            f"An added token has 1 to {MAX_TOKEN_LENGTH} characters. Received: {content!r:.60}"
+        )
+    if not 0 <= id <= MAX_ID:
+        raise ValueError(f"An id is an integer from 0 to {MAX_ID}. {content!r} has {id}.")
+    if owner != content:
+        raise ValueError(
+            f"The tokens {owner!r} and {content!r} have the same id, {id}. "
+            "Give each token an id of its own."
+        )

@@ -1,0 +1,83 @@
+"""Finds the merges that can ever happen.
+
+If a token forms anywhere, it forms by the last merge of its own encoding. So encoding the
+vocabulary once finds all merges that matter, and the tokens that a whole-piece table may hold.
+"""
+
+import numpy as np
+
+from keras_bpe.spec.alphabet import Runs
+
+
+def find_live_merges(
+    spellings: Runs, left: np.ndarray, right: np.ndarray, result: np.ndarray, rank: np.ndarray
+) -> np.ndarray:
+    """Returns the ascending indexes of the live ones among merges in rank order."""
+    if not len(left):
+        return np.zeros(0, np.int32)
+    pairs = _PairIndex(left, right)
+    rank = np.append(rank, np.iinfo(np.int32).max)
+    symbols = _symbols(spellings)
+    lengths = spellings.lengths
+    by_length = np.argsort(lengths, kind="stable")
+    first_of_length = np.searchsorted(lengths[by_length], np.arange(lengths.max() + 2))
+
+    # Each round makes one merge in every row. Tokens join in when the rows are down to their length.
+    rows = np.zeros((0, lengths.max()), np.int32)
+    merges = np.zeros((0, lengths.max() - 1), np.int32)
+    for width in range(lengths.max(), 1, -1):
+        joining = by_length[first_of_length[width] : first_of_length[width + 1]]
+        new = symbols[spellings.offsets[joining, None] + np.arange(width)]
+        rows = np.concatenate([rows, new])
+        merges = np.concatenate([merges, pairs.find(new[:, :-1], new[:, 1:])])
+        column = rank[merges].argmin(axis=1)
+        best = merges[np.arange(len(rows)), column]
+        going_on = best != pairs.missing
+        rows, merges, column, best = (x[going_on] for x in (rows, merges, column, best))
+        if width > 2:
+            rows, merges = _merge_at(rows, merges, column, result[best], pairs)
+    return np.unique(best)
+
+
+class _PairIndex:
+    """Finds a pair's merge. Of a pair listed twice, the later one counts."""
+
+    def __init__(self, left: np.ndarray, right: np.ndarray) -> None:
+        self.missing = len(left)
+        keys = self._keys(left, right)
+        self._order = np.argsort(keys, kind="stable").astype(np.int32)
+        self._sorted_keys = keys[self._order]
+
+    def find(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        keys = self._keys(left, right).ravel()
+        ascending = np.argsort(keys)  # Searching in order stays in the cache.
+        at = np.empty_like(ascending)
+        at[ascending] = np.searchsorted(self._sorted_keys, keys[ascending], side="right") - 1
+        found = np.where(self._sorted_keys[at] == keys, self._order[at], self.missing)
+        return found.reshape(left.shape)
+
+    @staticmethod
+    def _keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return left.astype(np.int64) << 32 | right
+
+
+def _symbols(spellings: Runs) -> np.ndarray:
+    """Replaces each character by its own token's id, or by -1."""
+    singles = np.flatnonzero(spellings.lengths == 1)
+    id_of_character = np.full(spellings.values.max() + 1, -1, np.int32)
+    id_of_character[spellings.values[spellings.offsets[singles]]] = singles
+    return id_of_character[spellings.values]
+
+
+def _merge_at(
+    rows: np.ndarray, merges: np.ndarray, column: np.ndarray, merged: np.ndarray, pairs: _PairIndex
+) -> tuple[np.ndarray, np.ndarray]:
+    before = np.arange(rows.shape[1] - 1) < column[:, None]
+    rows = np.where(before, rows[:, :-1], rows[:, 1:])
+    rows[np.arange(len(rows)), column] = merged
+    merges = np.where(before[:, :-1], merges[:, :-1], merges[:, 1:])
+    for changed in (column - 1, column):
+        row = np.flatnonzero((changed >= 0) & (changed < merges.shape[1]))
+        at = changed[row]
+        merges[row, at] = pairs.find(rows[row, at], rows[row, at + 1])
+    return rows, merges

@@ -1,0 +1,149 @@
+"""The BPE model proper: a vocabulary and the merges over it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_bpe.spec.alphabet import FALLBACK_TOKENS, Runs, code_points
+from keras_bpe.spec.live_merges import find_live_merges
+
+MAX_ID = 2**22 - 1
+MAX_TOKEN_LENGTH = 4096
+
+
+class Merges(NamedTuple):
+    """Merge `i` joins the ids `left[i]` and `right[i]` into `result[i]`. Ranks ascend, and may tie."""
+
+    left: np.ndarray
+    right: np.ndarray
+    result: np.ndarray
+    rank: np.ndarray
+
+    def select(self, which: np.ndarray) -> "Merges":
+        return Merges(*(column[which] for column in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Make one with `from_pairs` or `from_ranks`, which check it and keep the live merges.
+
+    Attributes:
+        tokens: Each id's spelling, as in vocab.json. An unused id has `""`.
+        merges: The live merges: one for each token that can ever form.
+        byte_level: Whether tokens are spelled in the byte alphabet, or in the text's characters.
+        ignore_merges: Whether a piece that is a token as a whole is emitted as that token.
+        byte_fallback: Whether a character outside the vocabulary becomes `<0xNN>` tokens.
+        unknown_id: What it becomes otherwise. With `None` it is dropped.
+        fuse_unknown: Whether neighbouring unknown characters share one token.
+    """
+
+    tokens: tuple[str, ...]
+    merges: Merges
+    byte_level: bool = True
+    ignore_merges: bool = False
+    byte_fallback: bool = False
+    unknown_id: int | None = None
+    fuse_unknown: bool = False
+
+    def __post_init__(self) -> None:
+        if self.byte_level and self.byte_fallback:
+            raise ValueError("byte_fallback in a byte-level model is not supported.")
+        stand_ins = [id for id in (self.unknown_id, *self.fallback_ids) if id is not None]
+        if np.isin([self.merges.left, self.merges.right], stand_ins).any():
+            raise ValueError("Merges of the unknown token or of <0xNN> tokens are not supported.")
+
+    @classmethod
+    def from_pairs(
+        cls, ids: Mapping[str, int], pairs: Sequence[Sequence[str]], **settings: Any
+    ) -> "Model":
+        """Builds a model from `(left, right)` spellings in rank order, as in merges.txt."""
+        tokens = _tokens_by_id(ids)
+        try:
+            left = [ids[left] for left, _ in pairs]
+            right = [ids[right] for _, right in pairs]
+            result = [ids[left + right] for left, right in pairs]
+        except KeyError as error:
+            token = error.args[0]
+            rank = next(rank for rank, pair in enumerate(pairs) if token in (*pair, "".join(pair)))
+            raise ValueError(
+                f"Merge {rank + 1}, {tuple(pairs[rank])!r}, needs the token {token!r}, which is "
+                "not in the vocabulary. Use the vocabulary and the merges of one model."
+            ) from None
+        columns = (np.array(column, np.int32) for column in (left, right, result))
+        merges = Merges(*columns, rank=np.arange(len(pairs), dtype=np.int32))
+        return cls(tokens, _live(tokens, merges), **settings)
+
+    @classmethod
+    def from_ranks(
+        cls, ids: Mapping[str, int], ranks: Mapping[str, float], **settings: Any
+    ) -> "Model":
+        """Builds a model that merges the neighbours whose concatenation has the lowest rank.
+
+        That is how tiktoken and SentencePiece merge. Tokens without a rank take no part.
+        """
+        tokens = _tokens_by_id(ids)
+        levels = {rank: level for level, rank in enumerate(sorted(set(ranks.values())))}
+        rows = [
+            (ids[token[:cut]], ids[token[cut:]], ids[token], levels[rank])
+            for token, rank in ranks.items()
+            for cut in range(1, len(token))
+            if token[:cut] in ranks and token[cut:] in ranks
+        ]
+        merges = Merges(*np.array(rows, np.int32).reshape(-1, 4).T)
+        merges = merges.select(np.argsort(merges.rank, kind="stable"))
+        return cls(tokens, _live(tokens, merges), **settings)
+
+    def without_merges_into(self, ids: Iterable[int]) -> "Model":
+        """Returns a model in which no merge gives one of `ids`."""
+        doomed = np.isin(self.merges.result, list(ids))
+        if not doomed.any():
+            return self
+        return replace(self, merges=_live(self.tokens, self.merges.select(~doomed)))
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        ids = dict(zip(self.tokens, range(len(self.tokens)), strict=True))
+        ids.pop("", None)
+        return ids
+
+    @cached_property
+    def fallback_ids(self) -> tuple[int | None, ...]:
+        """The id of each byte's `<0xNN>` token, where the model uses and has one."""
+        if not self.byte_fallback:
+            return (None,) * 256
+        return tuple(map(self.ids.get, FALLBACK_TOKENS))
+
+    @cached_property
+    def spellings(self) -> Runs:
+        return code_points(self.tokens)
+
+
+def _live(tokens: Sequence[str], merges: Merges) -> Merges:
+    return merges.select(find_live_merges(code_points(tokens), *merges))
+
+
+def _tokens_by_id(ids: Mapping[str, int]) -> tuple[str, ...]:
+    if not ids:
+        raise ValueError("The vocabulary is empty.")
+    for token, id in ids.items():
+        if not isinstance(token, str) or len(token) > MAX_TOKEN_LENGTH:
+            raise ValueError(
+                f"A token is a string of at most {MAX_TOKEN_LENGTH} characters. "
+                f"Received: {token!r:.60}"
+            )
+        if type(id) is bool or not isinstance(id, int | np.integer) or not 0 <= id <= MAX_ID:
+            raise ValueError(
+                f"An id is an integer from 0 to {MAX_ID}. The token {token!r} has {id!r:.60}."
+            )
+    tokens = [""] * (max(ids.values()) + 1)
+    for token, id in ids.items():
+        if tokens[id]:
+            raise ValueError(
+                f"The tokens {tokens[id]!r} and {token!r} have the same id, {id}. "
+                "Give each token an id of its own."
+            )
+        tokens[id] = token
+    return tuple(tokens)

@@ -1,0 +1,200 @@
+"""The plain encoder: slow, short, and the definition of what every engine must give.
+
+Invalid bytes travel through it as lone surrogates, one character each.
+"""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
+
+import unicodedata2
+
+from keras_bpe.spec import steps
+from keras_bpe.spec.alphabet import spell
+from keras_bpe.spec.characters import WHITESPACE_CHARACTERS, lowercase_map, word_characters
+from keras_bpe.spec.decoding import decode_tokens
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.regex import compile_regex, escape
+
+
+class PlainEncoder:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._raw_tokens = searched_tokens(spec, normalized=False)
+        self._normalized_tokens = searched_tokens(spec, normalized=True)
+        self._merges = {
+            (left, right): (rank, result)
+            for left, right, result, rank in zip(
+                *(c.tolist() for c in spec.model.merges), strict=True
+            )
+        }
+
+    def encode(self, text: str | bytes, allowed: Container[str] | None = None) -> list[int]:
+        """Returns the ids of `text`, matching the special tokens in `allowed`, or all of them."""
+        ids = []
+        for piece in self.pieces(text, allowed):
+            ids += self.merge(piece) if isinstance(piece, str) else [self._spec.ids[piece.content]]
+        return ids
+
+    def decode(self, ids: Iterable[int]) -> bytes:
+        tokens = [self._spec.tokens[id] for id in ids]
+        settings = self._spec.decoders, {token.content for token in self._spec.added_tokens}
+        first = decode_tokens(tokens[:1], *settings, first=True)
+        return b"".join(first + decode_tokens(tokens[1:], *settings, first=False))
+
+    def pieces(
+        self, text: str | bytes, allowed: Container[str] | None = None
+    ) -> Iterator[str | AddedToken]:
+        """Yields the added tokens of `text`, and the normalized and split text between them."""
+        if isinstance(text, bytes):
+            text = text.decode("utf-8", "surrogateescape")
+        at_start = True
+        for segment in _find_tokens(text, self._raw_tokens, allowed):
+            parts: Iterable[str | AddedToken] = [segment]
+            if isinstance(segment, str):
+                normalized = normalize(segment, self._spec.normalizers)
+                parts = _find_tokens(normalized, self._normalized_tokens, allowed)
+            for part in parts:
+                yield from self._pre_tokenize(part, at_start) if isinstance(part, str) else [part]
+                at_start = False
+
+    def merge(self, piece: str) -> list[int]:
+        model = self._spec.model
+        if model.byte_level:
+            piece = spell(piece.encode("utf-8", "surrogateescape"))
+        if model.ignore_merges and piece in model.ids and piece not in self._spec.special_ids:
+            return [model.ids[piece]]
+        ids = self._symbols(piece)
+        while candidates := [
+            (self._merges[pair][0], position, self._merges[pair][1])
+            for position, pair in enumerate(pairwise(ids))
+            if pair in self._merges
+        ]:
+            _, position, result = min(candidates)
+            ids[position : position + 2] = [result]
+        return ids
+
+    def _symbols(self, piece: str) -> list[int]:
+        model = self._spec.model
+        ids = []
+        after_unknown = False
+        for character in piece:
+            data = character.encode("utf-8", "surrogateescape")
+            fallback = [id for byte in data if (id := model.fallback_ids[byte]) is not None]
+            unknown = character not in model.ids and len(fallback) < len(data)
+            if not unknown:
+                ids += [model.ids[character]] if character in model.ids else fallback
+            elif model.unknown_id is not None and not (after_unknown and model.fuse_unknown):
+                ids.append(model.unknown_id)
+            after_unknown = unknown
+        return ids
+
+    def _pre_tokenize(self, text: str, at_start: bool) -> list[str]:
+        pieces = [text]
+        for step in self._spec.pre_tokenizers:
+            match step:
+                case steps.Split():
+                    pieces = [part for piece in pieces for part in split(piece, step)]
+                case steps.PrefixSpace():
+                    pieces = [" " + piece.removeprefix(" ") for piece in pieces]
+                case steps.Metaspace(mark, scheme, splits):
+                    pieces = [piece.replace(" ", mark) for piece in pieces]
+                    if scheme == "always" or (scheme == "first" and at_start):
+                        pieces = [mark + piece.removeprefix(mark) for piece in pieces]
+                    if splits:
+                        before_marks = steps.Split(escape(mark), "MergedWithNext")
+                        pieces = [part for piece in pieces for part in split(piece, before_marks)]
+        return pieces
+
+
+def searched_tokens(spec: Spec, normalized: bool) -> dict[str, AddedToken]:
+    """The added tokens of one pass, by the text that the pass looks for."""
+    tokens: dict[str, AddedToken] = {}
+    for token in sorted(spec.added_tokens, key=lambda token: not token.special):
+        if token.normalized == normalized:
+            as_written = token.verbatim or not normalized
+            text = token.content if as_written else normalize(token.content, spec.normalizers)
+            tokens.setdefault(text, token)
+    tokens.pop("", None)
+    return tokens
+
+
+def normalize(text: str, normalizers: Sequence[steps.Normalizer]) -> str:
+    for step in normalizers:
+        match step:
+            case steps.UnicodeForm(form):
+                text = unicodedata2.normalize(form, text)
+            case steps.Lowercase():
+                text = text.translate(lowercase_map())
+            case steps.Strip(left, right):
+                text = text.lstrip(WHITESPACE_CHARACTERS) if left else text
+                text = text.rstrip(WHITESPACE_CHARACTERS) if right else text
+            case steps.Prepend(prefix):
+                text = prefix + text if text else text
+            case steps.Replace(pattern, content):
+                text = "".join(content if hit else part for part, hit in _parts(text, pattern))
+    return text
+
+
+def split(text: str, step: steps.Split) -> list[str]:
+    parts = [(part, hit != step.invert) for part, hit in _parts(text, step.pattern)]
+    if step.behavior == "Removed":
+        return [part for part, hit in parts if not hit]
+    if step.behavior == "Contiguous":
+        return ["".join(part for part, _ in run) for _, run in groupby(parts, lambda x: x[1])]
+    pieces = [part for part, _ in parts[:1]]
+    for (_, previous_hit), (part, hit) in pairwise(parts):
+        if (step.behavior, previous_hit, hit) in (
+            ("MergedWithPrevious", False, True),
+            ("MergedWithNext", True, False),
+        ):
+            pieces[-1] += part
+        else:
+            pieces.append(part)
+    return pieces
+
+
+def _parts(text: str, pattern: str) -> Iterator[tuple[str, bool]]:
+    """Yields the matches and the gaps in order, each with whether it is a match."""
+    done = 0
+    for start, end in compile_regex(pattern).spans(text):
+        if done < start:
+            yield text[done:start], False
+        yield text[start:end], True
+        done = end
+    if done < len(text):
+        yield text[done:], False
+
+
+def _find_tokens(
+    text: str, tokens: dict[str, AddedToken], allowed: Container[str] | None
+) -> Iterator[str | AddedToken]:
+    done = 0
+    for start, end in _leftmost_longest(text, tokens):
+        token = tokens[text[start:end]]
+        neighbours = text[:start][-1:] + text[end : end + 1]
+        if token.special and allowed is not None and token.content not in allowed:
+            continue
+        if token.single_word and any(neighbour in word_characters() for neighbour in neighbours):
+            continue
+        if token.lstrip:
+            start = max(done, len(text[:start].rstrip(WHITESPACE_CHARACTERS)))
+        if token.rstrip:
+            end = len(text) - len(text[end:].lstrip(WHITESPACE_CHARACTERS))
+        if done < start:
+            yield text[done:start]
+        if start < end:
+            yield token
+        done = max(start, end)
+    if done < len(text):
+        yield text[done:]
+
+
+def _leftmost_longest(text: str, tokens: dict[str, AddedToken]) -> Iterator[tuple[int, int]]:
+    longest_first = sorted(set(map(len, tokens)), reverse=True)
+    start = 0
+    while start < len(text):
+        candidates = (text[start : start + length] for length in longest_first)
+        length = len(next(filter(tokens.__contains__, candidates), ""))
+        if length:
+            yield start, start + length
+        start += length or 1

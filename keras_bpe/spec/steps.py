@@ -1,0 +1,104 @@
+"""The steps that a tokenizer can take before and after it merges.
+
+Each means what its namesake in tokenizer.json means. `plain.py` and `decoding.py` spell that out.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from keras_bpe.spec.regex import compile_regex
+
+Behavior = Literal["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
+
+
+@dataclass(frozen=True)
+class UnicodeForm:
+    form: Literal["NFC", "NFKC", "NFD", "NFKD"]
+
+
+@dataclass(frozen=True)
+class Lowercase:
+    """Lowers each character by itself, so there is no final sigma."""
+
+
+@dataclass(frozen=True)
+class Strip:
+    left: bool
+    right: bool
+
+
+@dataclass(frozen=True)
+class Prepend:
+    text: str
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Puts `content`, literally, in place of each match of the regex `pattern`."""
+
+    pattern: str
+    content: str
+
+    def __post_init__(self) -> None:
+        compile_regex(self.pattern)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Cuts around the matches of the regex `pattern`, or with `invert`, around the gaps."""
+
+    pattern: str
+    behavior: Behavior = "Isolated"
+    invert: bool = False
+
+    def __post_init__(self) -> None:
+        compile_regex(self.pattern)
+
+
+@dataclass(frozen=True)
+class PrefixSpace:
+    """Puts a space before each piece that does not start with one."""
+
+
+@dataclass(frozen=True)
+class Metaspace:
+    """Spells spaces as `replacement` and starts pieces with it. As a decoder, undoes that."""
+
+    replacement: str = "▁"
+    prepend_scheme: Literal["always", "first", "never"] = "always"
+    split: bool = True
+
+
+@dataclass(frozen=True)
+class ByteLevel:
+    """Decodes the byte alphabet and fuses the tokens."""
+
+
+@dataclass(frozen=True)
+class ByteFallback:
+    """Decodes tokens like `<0x0A>`."""
+
+
+@dataclass(frozen=True)
+class Fuse:
+    """Joins the tokens, so that later decoders see one text."""
+
+
+@dataclass(frozen=True)
+class ReplaceInToken:
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class StripToken:
+    """Removes up to `start` leading and `stop` trailing copies of the character `content`."""
+
+    content: str
+    start: int
+    stop: int
+
+
+Normalizer = UnicodeForm | Lowercase | Strip | Prepend | Replace
+PreTokenizer = Split | PrefixSpace | Metaspace
+Decoder = ByteLevel | ByteFallback | Fuse | ReplaceInToken | StripToken | Metaspace
