@@ -1,0 +1,107 @@
+"""Reads the normalizer, pre-tokenizer and decoder of a tokenizer.json as steps."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn, get_args
+
+from keras_bpe.formats.json_values import brief, character, choice, field
+from keras_bpe.spec import steps
+from keras_bpe.spec.patterns import DIGIT, PATTERNS
+from keras_bpe.spec.regex import escape
+
+MAX_STEPS = 64
+
+
+def flatten(component: Any, members: str) -> list[dict[str, Any]]:
+    """Lists the components of a Sequence, at any depth, whose parts are under `members`."""
+    flat, pending = [], [] if component is None else [component]
+    while pending:
+        component = pending.pop()
+        if field(component, "type", str) == "Sequence":
+            pending += reversed(field(component, members, list))
+        else:
+            flat.append(component)
+    if len(flat) > MAX_STEPS:
+        raise ValueError(f"There can be at most {MAX_STEPS} {members}. Received: {len(flat)}")
+    return flat
+
+
+def read_normalizer(entry: dict[str, Any]) -> steps.Normalizer:
+    match entry["type"]:
+        case "NFC" | "NFKC" | "NFD" | "NFKD":
+            return steps.UnicodeForm(entry["type"])
+        case "Lowercase":
+            return steps.Lowercase()
+        case "Strip":
+            return steps.Strip(field(entry, "strip_left", bool), field(entry, "strip_right", bool))
+        case "Prepend":
+            return steps.Prepend(field(entry, "prepend", str))
+        case "Replace":
+            return steps.Replace(_pattern(entry), field(entry, "content", str))
+    refuse("normalizer", entry)
+
+
+def read_pre_tokenizer(entry: dict[str, Any]) -> Iterator[steps.PreTokenizer]:
+    match entry["type"]:
+        case "ByteLevel":
+            if field(entry, "add_prefix_space", bool):
+                yield steps.PrefixSpace()
+            if field(entry, "use_regex", bool, default=True):
+                yield steps.Split(PATTERNS["gpt2"])
+        case "Split":
+            behavior = choice(entry, "behavior", get_args(steps.Behavior))
+            yield steps.Split(_pattern(entry), behavior, field(entry, "invert", bool))
+        case "Metaspace":
+            yield _metaspace(entry)
+        case "Digits":
+            alone = field(entry, "individual_digits", bool)
+            yield steps.Split(DIGIT if alone else DIGIT + "+")
+        case "WhitespaceSplit":
+            yield steps.Split(r"\s+", "Removed")
+        case "CharDelimiterSplit":
+            yield steps.Split(escape(character(entry, "delimiter")), "Removed")
+        case _:
+            refuse("pre-tokenizer", entry)
+
+
+def read_decoder(entry: dict[str, Any]) -> steps.Decoder:
+    match entry["type"]:
+        case "ByteLevel":
+            return steps.ByteLevel()
+        case "ByteFallback":
+            return steps.ByteFallback()
+        case "Fuse":
+            return steps.Fuse()
+        case "Metaspace":
+            return _metaspace(entry)
+        case "Strip":
+            counts = field(entry, "start", int), field(entry, "stop", int)
+            return steps.StripToken(character(entry, "content"), *counts)
+        case "Replace":
+            if old := field(field(entry, "pattern", dict), "String", str, default=""):
+                return steps.ReplaceInToken(old, field(entry, "content", str))
+            raise ValueError("The decoder Replace is supported with a non-empty String only.")
+    refuse("decoder", entry)
+
+
+def refuse(role: str, entry: dict[str, Any]) -> NoReturn:
+    raise ValueError(
+        f"The {role} {brief(entry['type'])} is not supported, as it cannot be reproduced exactly."
+    )
+
+
+def _pattern(entry: dict[str, Any]) -> str:
+    pattern = field(entry, "pattern", dict)
+    if "String" in pattern:
+        return escape(field(pattern, "String", str))
+    return field(pattern, "Regex", str)
+
+
+def _metaspace(entry: dict[str, Any]) -> steps.Metaspace:
+    # Older files say add_prefix_space.
+    prefixed = field(entry, "add_prefix_space", bool, default=True)
+    scheme = choice(entry, "prepend_scheme", ("always", "first", "never"), default="always")
+    return steps.Metaspace(
+        character(entry, "replacement"),
+        scheme if prefixed else "never",
+        field(entry, "split", bool, default=True),
+    )

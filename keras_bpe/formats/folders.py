@@ -1,0 +1,47 @@
+"""Which of a folder's files make its tokenizer."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+PAIRS = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
+SIDE_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "config.json",
+)
+
+# In order of precedence.
+_MAIN_FILES = (
+    ("tokenizer.json",),
+    *PAIRS,
+    ("tekken*.json",),
+    ("tokenizer.model",),
+    ("*.tiktoken",),
+    ("*.model",),
+    ("*.model.v*",),
+)
+
+
+def main_files(names: Iterable[str]) -> list[str]:
+    """The one or two files among `names` that hold the vocabulary and the merges, if any."""
+    names = sorted(name for name in names if "/" not in name and not name.startswith("."))
+    for patterns in _MAIN_FILES:
+        found = [matching(names, pattern) for pattern in patterns]
+        if all(found):
+            if several := next((files for files in found if len(files) > 1), None):
+                raise ValueError(f"Each of {', '.join(several)} may be the tokenizer. Name one.")
+            return [files[0] for files in found]
+    return []
+
+
+def needed_files(names: Iterable[str]) -> list[str]:
+    names = list(names)
+    main = main_files(names)
+    return main and main + [name for name in names if name.lower() in SIDE_FILES]
+
+
+def matching(names: Iterable[str], pattern: str) -> list[str]:
+    """The names that match in any letter case. An exact match beats the others."""
+    found = [name for name in names if fnmatchcase(name.lower(), pattern)]
+    return [pattern] if pattern in found else found

@@ -1,0 +1,20 @@
+"""What loading gives: a Spec, and an account of where it came from."""
+
+from dataclasses import dataclass, field
+
+from keras_bpe.spec.description import Spec
+
+
+@dataclass
+class Loaded:
+    """A tokenizer as it was read.
+
+    Attributes:
+        spec: The tokenizer.
+        sources: The file that gave each part, as in `{"end token": "tokenizer_config.json"}`.
+        conflicts: A sentence for each disagreement: which two files, and which was followed.
+    """
+
+    spec: Spec
+    sources: dict[str, str] = field(default_factory=dict)
+    conflicts: list[str] = field(default_factory=list)

@@ -1,0 +1,143 @@
+"""Finds a tokenizer's files, tells their format by their content, and reads them."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from keras_bpe.formats import conventions, folders, hub
+from keras_bpe.formats.files import blaming, collector_paused, read_bytes
+from keras_bpe.formats.json_values import brief, parse_object
+from keras_bpe.formats.loaded import Loaded
+from keras_bpe.formats.precedence import disagreement, settle
+from keras_bpe.formats.rank_file import RankOptions, is_rank_file, read_rank_file
+from keras_bpe.formats.sentencepiece_model import is_sentencepiece, read_sentencepiece
+from keras_bpe.formats.side_files import SideFile, read_side_file
+from keras_bpe.formats.tekken import read_tekken
+from keras_bpe.formats.tokenizer_json import declared_ids, read_tokenizer_json
+from keras_bpe.formats.vocabulary_and_merges import PathLike, from_vocabulary
+
+_FORMATS = (
+    "a tokenizer.json, a vocab.json with its merges.txt, a tiktoken rank file, "
+    "a SentencePiece model or a tekken.json"
+)
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_FILE_NAME = re.compile(r".*\.(json|txt|bpe|tiktoken|model(\.v\w+)?)", re.IGNORECASE)
+
+
+def load(
+    source: PathLike,
+    *,
+    pattern: str | None = None,
+    special_tokens: Mapping[str, int] | Sequence[str] | None = None,
+    encoding: str | None = None,
+    revision: str | None = None,
+) -> Loaded:
+    """Reads a tokenizer in any supported format.
+
+    Args:
+        source: A file, a folder, or the name of a model on the Hugging Face hub. A file is read
+            without the side files around it.
+        pattern: For a tiktoken rank file: a name in `PATTERNS`, or a regex.
+        special_tokens: For a rank file: their ids, or just the tokens, to follow the last rank.
+        encoding: For a rank file: a name such as `"cl100k_base"`, which gives both of the above.
+        revision: For the hub: a branch, tag or commit.
+
+    Raises:
+        FileNotFoundError: If there is no such source, or it holds no tokenizer.
+        ValueError: If a file is damaged, or describes what cannot be reproduced exactly.
+    """
+    main, side_paths = _locate(source, revision)
+    options = RankOptions(pattern, special_tokens, encoding)
+    with collector_paused():
+        sides = {name: read_side_file(name, side_paths.get(name)) for name in folders.SIDE_FILES}
+        if len(main) == 2:
+            options.forbid()
+            return _read_pair(main[0], main[1], sides)
+        with blaming(main[0]):
+            loaded = _read_file(main[0], options)
+        with blaming(source):
+            return settle(loaded, sides)
+
+
+def _locate(source: PathLike, revision: str | None) -> tuple[list[Path], dict[str, Path]]:
+    """Returns the one or two main files, and the side files by their usual names."""
+    if not isinstance(source, str | os.PathLike) or source == "":
+        raise ValueError(f"Expected a file, a folder or a hub name. Received: {brief(source)}")
+    path = Path(os.path.expanduser(source))
+    if path.is_dir():
+        files = {file.name: file for file in path.iterdir() if not file.is_dir()}
+    elif path.exists():
+        return _with_sibling(path), {}
+    elif (
+        isinstance(source, str) and _HUB_NAME.fullmatch(source) and not _FILE_NAME.fullmatch(source)
+    ):
+        files = hub.download(source, revision)
+    else:
+        raise FileNotFoundError(f"There is no file or folder {str(source)!r}. Check the path.")
+    with blaming(source):
+        main = folders.main_files(files)
+    if not main:
+        raise FileNotFoundError(f"{source} holds no BPE tokenizer. Expected {_FORMATS}.")
+    sides = ((name, folders.matching(files, name)) for name in folders.SIDE_FILES)
+    return [files[name] for name in main], {name: files[found[0]] for name, found in sides if found}
+
+
+def _with_sibling(path: Path) -> list[Path]:
+    """Completes a file such as vocab.json or gpt2-merges.txt to the pair that it is half of."""
+    for pair in folders.PAIRS:
+        for half in pair:
+            if path.name.lower().endswith(half):
+                prefix = path.name.lower().removesuffix(half)
+                files = {file.name.lower(): file for file in path.parent.iterdir()}
+                files[path.name.lower()] = path
+                if all(prefix + name in files for name in pair):
+                    return [files[prefix + name] for name in pair]
+    return [path]
+
+
+def _read_pair(vocabulary: Path, merges: Path, sides: dict[str, SideFile]) -> Loaded:
+    spec = from_vocabulary(vocabulary, merges)
+    config = sides["tokenizer_config.json"]
+    kind = config.tokenizer_class or sides["config.json"].tokenizer_class
+    with blaming(vocabulary):
+        spec = conventions.with_usual_pipeline(spec, kind, bool(config.add_prefix_space))
+    sources = {"format": "vocabulary and merges", "vocabulary": vocabulary.name}
+    loaded = Loaded(spec, sources | {"merges": merges.name})
+    with blaming(vocabulary.parent):
+        return settle(loaded, sides, conventions.usual_special_tokens(spec))
+
+
+def _read_file(path: Path, options: RankOptions) -> Loaded:
+    data = read_bytes(path)
+    conflicts = []
+    if is_rank_file(data):
+        kind, spec = "tiktoken ranks", read_rank_file(data, options)
+    elif is_sentencepiece(data):
+        kind, spec = "SentencePiece", read_sentencepiece(data)
+    elif re.match(rb"(\xef\xbb\xbf)?\s*[{\[]", data):
+        content = parse_object(data)
+        if isinstance(content.get("model"), dict):
+            kind, spec = "tokenizer.json", read_tokenizer_json(content)
+            conflicts = [
+                disagreement(
+                    f"{text!r} has id", spec.ids[text], "the order of " + path.name, id, "its entry"
+                )
+                for text, id in declared_ids(content).items()
+                if id != spec.ids[text]
+            ]
+        elif isinstance(content.get("config"), dict) and "vocab" in content:
+            kind, spec = "tekken", read_tekken(content)
+        else:
+            raise _unknown_format(data)
+    else:
+        raise _unknown_format(data)
+    if kind != "tiktoken ranks":
+        options.forbid()
+    return Loaded(spec, {"format": kind, "vocabulary": path.name, "merges": path.name}, conflicts)
+
+
+def _unknown_format(data: bytes) -> ValueError:
+    return ValueError(
+        f"This is not a whole tokenizer. Expected {_FORMATS}. It starts {data[:30]!r}."
+    )

@@ -1,0 +1,164 @@
+"""Settles added and special tokens among the files of a folder. docs/models.md gives the rules."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from keras_bpe.formats.conventions import usual_id
+from keras_bpe.formats.loaded import Loaded
+from keras_bpe.formats.side_files import ROLE_KEYS, SideFile
+from keras_bpe.spec.description import AddedToken, Spec
+
+
+def settle(
+    loaded: Loaded, sides: Mapping[str, SideFile], usual_tokens: Iterable[AddedToken] = ()
+) -> Loaded:
+    """Returns `loaded` with what its side files add. `usual_tokens` give way to any file."""
+    config, token_map = sides["tokenizer_config.json"], sides["special_tokens_map.json"]
+    # A config that numbers its tokens is in the newer layout, where the map is a leftover.
+    naming = [config, token_map] if config.numbered else [token_map, config]
+    named = {token.content: token for file in reversed(naming) for token in file.named}
+
+    ledger = _Ledger(loaded)
+    for token in sorted(config.numbered, key=lambda token: token.id or 0):
+        ledger.number(token, config.name, overrides=True)
+    for token in sides["added_tokens.json"].numbered:
+        token = replace(named.get(token.content, token), id=token.id)
+        ledger.number(token, sides["added_tokens.json"].name, overrides=False)
+    usual = {token.content: token for token in usual_tokens}
+    for file in naming:
+        for token in file.named:
+            bare = token == AddedToken(token.content)
+            ledger.name(usual.get(token.content, token) if bare else token, file.name)
+    for token in usual.values():
+        ledger.name(token, "the usual names")
+
+    settled = ledger.result()
+    roles: dict[str, Any] = {
+        f"{role}_id": _settle_role(role, settled, naming, sides["config.json"])
+        for role in ROLE_KEYS
+    }
+    return replace(settled, spec=replace(settled.spec, **roles))
+
+
+class _Ledger:
+    """Collects changes to the added tokens, and remembers which file said what."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded = loaded
+        self._spec = loaded.spec
+        self._tokens = {token.content: token for token in self._spec.added_tokens}
+        self._changes: dict[str, AddedToken] = {}
+        self._new_owners: dict[int, str] = {}
+        self._files: dict[str, str] = {}
+        self._conflicts: list[str] = []
+
+    def number(self, token: AddedToken, file: str, overrides: bool) -> None:
+        """Takes in a token that comes with an id. No id that is in use moves."""
+        assert token.id is not None
+        known = self._tokens.get(token.content)
+        id = known.id if known else self._spec.model.ids.get(token.content)
+        if id is not None and id != token.id:
+            first = self._file_of(token.content)
+            self._conflict(f"{token.content!r} has id", id, first, token.id, file)
+        elif id is None and (owner := self._owner(token.id)):
+            first = self._file_of(owner)
+            self._conflict(f"Id {token.id} is", repr(owner), first, repr(token.content), file)
+            return
+        if not known:
+            self._put(replace(token, id=token.id if id is None else id), file)
+        elif overrides and (flags := self._differences(token, known)):
+            ours, theirs = (
+                ", ".join(f"{flag}={getattr(version, flag)}" for flag in flags)
+                for version in (token, known)
+            )
+            self._conflict(
+                f"{token.content!r} has", ours, file, theirs, self._file_of(known.content)
+            )
+            self._put(replace(token, id=id), file)
+
+    def name(self, token: AddedToken, file: str) -> None:
+        """Takes in a token that is named as special. One that is added already keeps its flags."""
+        known = self._tokens.get(token.content)
+        if not (known and known.special):
+            self._put(replace(known or token, special=True), file)
+
+    def result(self) -> Loaded:
+        spec, sources = self._spec, dict(self._loaded.sources)
+        if self._changes:
+            # Tokens without an id come last, so that they take none that another asks for.
+            spec = spec.with_added_tokens(
+                sorted(self._changes.values(), key=lambda t: t.id is None)
+            )
+        if files := dict.fromkeys(map(self._file_of, self._tokens)):
+            sources["added tokens"] = ", ".join(files)
+        return Loaded(spec, sources, self._loaded.conflicts + self._conflicts)
+
+    def _put(self, token: AddedToken, file: str) -> None:
+        self._tokens[token.content] = self._changes[token.content] = token
+        self._files[token.content] = file
+        if token.id is not None:
+            self._new_owners[token.id] = token.content
+
+    def _owner(self, id: int) -> str | None:
+        tokens = self._spec.tokens
+        return self._new_owners.get(id) or (tokens[id] if 0 <= id < len(tokens) else None)
+
+    def _file_of(self, content: str) -> str:
+        return self._files.get(content, self._loaded.sources["vocabulary"])
+
+    def _differences(self, token: AddedToken, other: AddedToken) -> list[str]:
+        flags = ["special", "lstrip", "rstrip", "single_word"]
+        flags += ["normalized"] if self._spec.normalizers else []
+        return [flag for flag in flags if getattr(token, flag) != getattr(other, flag)]
+
+    def _conflict(self, subject: str, kept: object, file: str, lost: object, other: str) -> None:
+        self._conflicts.append(disagreement(subject, kept, file, lost, other))
+
+
+def disagreement(subject: str, kept: object, file: str, lost: object, other_file: str) -> str:
+    return f"{subject} {kept} in {file}, but {lost} in {other_file}. Following {file}."
+
+
+def _settle_role(
+    role: str, loaded: Loaded, naming: list[SideFile], model_config: SideFile
+) -> int | None:
+    """Returns the id of the token that has `role`, and notes its source and conflicts."""
+    spec = loaded.spec
+    claims: list[tuple[str, list[int]]] = [
+        (file.name, [spec.ids[text]] if (text := file.roles[role]) else [])
+        for file in naming
+        if role in file.roles
+    ]
+    if listed := model_config.role_ids.get(role):
+        if ids := [id for id in listed if id < len(spec.tokens) and spec.tokens[id]]:
+            claims.append((model_config.name, ids))
+        else:
+            loaded.conflicts.append(
+                f"The {role} token has id {listed[0]} in {model_config.name}, but "
+                f"{loaded.sources['vocabulary']} has no such id. Ignoring {model_config.name}."
+            )
+    if not claims:
+        return _unclaimed_role(role, loaded)
+    (file, ids), *others = claims
+    if not ids:
+        return None
+    loaded.sources[f"{role} token"] = file
+    for other, other_ids in others:
+        if other_ids and ids[0] not in other_ids:
+            kept, lost = _label(spec, ids[0]), _label(spec, other_ids[0])
+            loaded.conflicts.append(disagreement(f"The {role} token is", kept, file, lost, other))
+    return ids[0]
+
+
+def _unclaimed_role(role: str, loaded: Loaded) -> int | None:
+    own_id = getattr(loaded.spec, f"{role}_id")
+    id = usual_id(loaded.spec, role) if own_id is None else own_id
+    if id is not None:
+        source = "the usual names" if own_id is None else loaded.sources["vocabulary"]
+        loaded.sources[f"{role} token"] = source
+    return id
+
+
+def _label(spec: Spec, id: int) -> str:
+    return f"{spec.tokens[id]!r} ({id})"

@@ -1,0 +1,142 @@
+"""Reads SentencePiece's BPE models."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import IntEnum
+from typing import NamedTuple
+
+from keras_bpe.formats.json_values import brief
+from keras_bpe.formats.protobuf import Message
+from keras_bpe.spec import steps
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.model import Model
+from keras_bpe.spec.patterns import INVALID_BYTE
+
+# Field numbers: of the model, a piece, the trainer's settings and the normalizer's.
+_PIECES, _TRAINER, _NORMALIZER, _DENORMALIZER = 1, 2, 3, 5
+_TEXT, _SCORE, _KIND = 1, 2, 3
+_MODEL_TYPE, _SPACE_AS_SUFFIX, _BYTE_FALLBACK = 3, 24, 35
+_START_PIECE, _END_PIECE, _PAD_PIECE = 46, 47, 48
+_NAME, _CHARACTER_MAP, _DUMMY_PREFIX, _SQUEEZE_SPACES, _ESCAPE_SPACES = 1, 2, 3, 4, 5
+
+_MODEL_TYPES = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
+
+
+class _Kind(IntEnum):
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+class _Piece(NamedTuple):
+    text: str
+    score: float
+    kind: int
+
+
+def is_sentencepiece(data: bytes) -> bool:
+    """Whether `data` starts with a piece, which starts with its text and has a score."""
+    start = re.match(rb"\n.\n(.)", data, re.DOTALL)
+    return bool(start and data[4 + start[1][0] :].startswith(b"\x15"))
+
+
+def read_sentencepiece(data: bytes) -> Spec:
+    file = Message(data)
+    trainer, normalizer = file.message(_TRAINER), file.message(_NORMALIZER)
+    _check_settings(file, trainer, normalizer)
+    pieces = [
+        _Piece(piece.text(_TEXT), piece.float32(_SCORE), piece.number(_KIND, _Kind.NORMAL))
+        for piece in file.messages(_PIECES)
+    ]
+    byte_fallback = bool(trainer.number(_BYTE_FALLBACK))
+    spec = Spec(
+        _model(pieces, byte_fallback),
+        normalizers=tuple(_normalizers(normalizer)),
+        pre_tokenizers=(),
+        decoders=tuple(_decoders(normalizer)),
+    ).with_added_tokens(_added_tokens(pieces))
+    return replace(
+        spec,
+        start_id=spec.special_ids.get(trainer.text(_START_PIECE) or "<s>"),
+        end_id=spec.special_ids.get(trainer.text(_END_PIECE) or "</s>"),
+        pad_id=spec.special_ids.get(trainer.text(_PAD_PIECE) or "<pad>"),
+        unknown_id=spec.model.unknown_id,
+    )
+
+
+def _check_settings(file: Message, trainer: Message, normalizer: Message) -> None:
+    kind = _MODEL_TYPES.get(trainer.number(_MODEL_TYPE, 1), "unknown")
+    if kind != "BPE":
+        raise ValueError(f"This is a SentencePiece {kind} model. Only BPE models are supported.")
+    if trainer.number(_SPACE_AS_SUFFIX):
+        raise ValueError('The setting "treat_whitespace_as_suffix" is not supported.')
+    if not normalizer.number(_ESCAPE_SPACES, True):
+        raise ValueError('The setting "escape_whitespaces" is supported only when it is on.')
+    for rules in (normalizer, *file.messages(_DENORMALIZER)):
+        if rules.data(_CHARACTER_MAP):
+            raise ValueError(
+                f"The Precompiled character map {brief(rules.text(_NAME))} is not supported. "
+                'Only models with normalization_rule_name="identity" are.'
+            )
+
+
+def _model(pieces: list[_Piece], byte_fallback: bool) -> Model:
+    ids: dict[str, int] = {}
+    for id, (text, score, kind) in enumerate(pieces):
+        if ids.setdefault(text, id) != id:
+            raise ValueError(f"The piece {brief(text)} has two ids, {ids[text]} and {id}.")
+        if kind == _Kind.UNUSED:
+            raise ValueError(
+                f"Pieces of the type UNUSED, such as {brief(text)}, are not supported."
+            )
+        if not text or math.isnan(score) or not _Kind.NORMAL <= kind <= _Kind.BYTE:
+            raise ValueError(f"Piece {id}, {brief(text)}, is damaged. Download the file again.")
+    unknown_ids = [id for id, piece in enumerate(pieces) if piece.kind == _Kind.UNKNOWN]
+    if len(unknown_ids) != 1:
+        raise ValueError(f"A model has one unknown piece, but this one has {len(unknown_ids)}.")
+    ranks = {piece.text: -piece.score for piece in pieces if piece.kind == _Kind.NORMAL}
+    # SentencePiece can merge a character that is no piece. We have no id to give it meanwhile.
+    if strays := set("".join(ranks)) - ids.keys():
+        raise ValueError(
+            f"Pieces with a character that is no piece itself, here {min(strays)!r}, "
+            "are not supported."
+        )
+    return Model.from_ranks(
+        ids,
+        ranks,
+        byte_level=False,
+        byte_fallback=byte_fallback,
+        unknown_id=unknown_ids[0],
+        fuse_unknown=True,
+    )
+
+
+def _added_tokens(pieces: list[_Piece]) -> Iterator[AddedToken]:
+    for id, (text, _, kind) in enumerate(pieces):
+        if kind in (_Kind.UNKNOWN, _Kind.CONTROL):
+            yield AddedToken(text, id)
+        elif kind == _Kind.USER_DEFINED:
+            yield AddedToken(text, id, special=False, normalized=True, verbatim=True)
+
+
+def _normalizers(settings: Message) -> Iterator[steps.Normalizer]:
+    squeezes = settings.number(_SQUEEZE_SPACES, True)
+    yield steps.Replace(INVALID_BYTE, "\ufffd")
+    if squeezes:
+        # The end is trimmed after spaces have become marks, so marks that were typed go too.
+        yield steps.Replace(r"\A +|[ ▁]+\z", "")
+        yield steps.Replace(" +", " ")
+    if settings.number(_DUMMY_PREFIX, True):
+        yield steps.Prepend("▁")
+    yield steps.Replace(" ", "▁")
+
+
+def _decoders(settings: Message) -> Iterator[steps.Decoder]:
+    yield from (steps.ReplaceInToken("▁", " "), steps.ByteFallback(), steps.Fuse())
+    if settings.number(_DUMMY_PREFIX, True):
+        yield steps.StripToken(" ", start=1, stop=0)

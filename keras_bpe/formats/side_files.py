@@ -1,0 +1,116 @@
+"""Reads what the small JSON files beside a vocabulary say about added and special tokens."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from keras_bpe.formats.files import blaming, read_bytes
+from keras_bpe.formats.json_values import brief, expect, field, parse_object
+from keras_bpe.formats.tokenizer_json import read_added_token
+from keras_bpe.spec.description import AddedToken
+
+# The keys that name each role, in order of precedence.
+ROLE_KEYS = {
+    "start": ("bos_token", "cls_token"),
+    "end": ("eos_token", "sep_token"),
+    "pad": ("pad_token",),
+    "unknown": ("unk_token",),
+}
+_OTHER_KEYS = ("cls_token", "sep_token", "mask_token")
+_LIST_KEYS = ("additional_special_tokens", "extra_special_tokens")
+
+
+@dataclasses.dataclass
+class SideFile:
+    """What one file says. A file that is not there says nothing.
+
+    Attributes:
+        numbered: Added tokens that come with an id.
+        named: Special tokens that come without.
+        roles: The content of the start, end, pad and unknown token. `None` means there is none.
+        role_ids: The ids that config.json gives those roles.
+    """
+
+    name: str
+    numbered: list[AddedToken] = dataclasses.field(default_factory=list)
+    named: list[AddedToken] = dataclasses.field(default_factory=list)
+    roles: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    role_ids: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    tokenizer_class: str = ""
+    add_prefix_space: bool | None = None
+
+
+def read_side_file(name: str, path: Path | None) -> SideFile:
+    if path is None:
+        return SideFile(name)
+    with blaming(path):
+        content = parse_object(read_bytes(path))
+        if name == "added_tokens.json":
+            return SideFile(path.name, numbered=_plain_tokens(content))
+        kind = field(content, "tokenizer_class", str, default="")
+        if name == "config.json":
+            kind = kind or field(content, "model_type", str, default="")
+            return SideFile(path.name, role_ids=_role_ids(content), tokenizer_class=kind)
+        return SideFile(
+            path.name,
+            numbered=_numbered_tokens(content),
+            named=_named_tokens(content),
+            roles=_roles(content),
+            tokenizer_class=kind,
+            add_prefix_space=field(content, "add_prefix_space", bool, default=None),
+        )
+
+
+def _plain_tokens(content: dict[str, Any]) -> list[AddedToken]:
+    return [
+        read_added_token({"content": text}, expect(id, f"The id of {brief(text)}", int))
+        for text, id in content.items()
+        if text
+    ]
+
+
+def _numbered_tokens(content: dict[str, Any]) -> list[AddedToken]:
+    tokens = []
+    for id, entry in field(content, "added_tokens_decoder", dict, default={}).items():
+        if not id.isdecimal():
+            raise ValueError(f'The keys of "added_tokens_decoder" are ids. Received: {brief(id)}')
+        tokens.append(read_added_token(entry, int(id)))
+    return [token for token in tokens if token.content]
+
+
+def _named_tokens(content: dict[str, Any]) -> list[AddedToken]:
+    keys = dict.fromkeys([*(keys[0] for keys in ROLE_KEYS.values()), *_OTHER_KEYS])
+    tokens = [_named_token(content.get(key), key) for key in keys]
+    for key in _LIST_KEYS:
+        entries = field(content, key, list, dict, default=[])
+        entries = entries.values() if isinstance(entries, dict) else entries
+        tokens += [_named_token(entry, key) for entry in entries]
+    return [token for token in tokens if token]
+
+
+def _named_token(entry: Any, key: str) -> AddedToken | None:
+    if entry is None:
+        return None
+    if isinstance(expect(entry, f'A token in "{key}"', str, dict), str):
+        entry = {"content": entry}
+    token = read_added_token(entry | {"special": True})
+    return token if token.content else None
+
+
+def _roles(content: dict[str, Any]) -> dict[str, str | None]:
+    roles = {}
+    for role, keys in ROLE_KEYS.items():
+        if tokens := [_named_token(content[key], key) for key in keys if key in content]:
+            roles[role] = next((token.content for token in tokens if token), None)
+    return roles
+
+
+def _role_ids(content: dict[str, Any]) -> dict[str, list[int]]:
+    # The file describes the model and may hold anything. Some write -1 for none.
+    roles = {}
+    for role, (key, *_) in ROLE_KEYS.items():
+        value = content.get(f"{key}_id")
+        values = value if isinstance(value, list) else [value]
+        if ids := [id for id in values if type(id) is int and id >= 0]:
+            roles[role] = ids
+    return roles

@@ -1,0 +1,108 @@
+"""Reads Hugging Face's tokenizer.json."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from keras_bpe.formats import components
+from keras_bpe.formats.json_values import brief, field
+from keras_bpe.formats.post_processors import read_post_processor
+from keras_bpe.formats.vocabulary_and_merges import as_pairs
+from keras_bpe.spec.alphabet import FALLBACK_TOKENS
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.model import Model
+
+FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+def read_tokenizer_json(content: dict[str, Any]) -> Spec:
+    model = field(content, "model", dict)
+    _check_is_plain_bpe(model)
+    normalizers = components.flatten(content.get("normalizer"), "normalizers")
+    pre_tokenizers = components.flatten(content.get("pre_tokenizer"), "pretokenizers")
+    decoders = components.flatten(content.get("decoder"), "decoders")
+    kinds = [entry["type"] for entry in pre_tokenizers]
+    if "ByteLevel" in kinds[:-1]:
+        raise ValueError(
+            f"ByteLevel is supported as the last pre-tokenizer only. Received: {kinds}"
+        )
+    template, trim_offsets = read_post_processor(content.get("post_processor"))
+    spec = Spec(
+        normalizers=tuple(map(components.read_normalizer, normalizers)),
+        pre_tokenizers=tuple(
+            step for entry in pre_tokenizers for step in components.read_pre_tokenizer(entry)
+        ),
+        decoders=tuple(map(components.read_decoder, decoders)) if content.get("decoder") else None,
+        model=_read_model(model, byte_level="ByteLevel" in kinds),
+    )
+    spec = spec.with_added_tokens(_added_tokens(content, known=model["vocab"]))
+    return replace(
+        spec, template=template, trim_offsets=trim_offsets, unknown_id=spec.model.unknown_id
+    )
+
+
+def declared_ids(content: dict[str, Any]) -> dict[str, int]:
+    """The ids that the file lists for its added tokens, which Hugging Face does not go by."""
+    entries = field(content, "added_tokens", list, default=[])
+    return {entry["content"]: field(entry, "id", int) for entry in entries if entry["content"]}
+
+
+def read_added_token(entry: Any, id: int | None = None, special: bool = False) -> AddedToken:
+    special = field(entry, "special", bool, default=special)
+    return AddedToken(
+        field(entry, "content", str),
+        id,
+        special=special,
+        lstrip=field(entry, "lstrip", bool, default=False),
+        rstrip=field(entry, "rstrip", bool, default=False),
+        single_word=field(entry, "single_word", bool, default=False),
+        normalized=field(entry, "normalized", bool, default=not special),
+    )
+
+
+def _added_tokens(content: dict[str, Any], known: dict[str, int]) -> Iterator[AddedToken]:
+    """Numbers new tokens upward from the vocabulary's size, whatever ids they declare."""
+    new: dict[str, int] = {}
+    for entry in field(content, "added_tokens", list, default=[]):
+        if text := field(entry, "content", str):
+            id = known[text] if text in known else new.setdefault(text, len(known) + len(new))
+            yield read_added_token(entry, id)
+
+
+def _check_is_plain_bpe(model: dict[str, Any]) -> None:
+    kind = field(model, "type", str, default=None) or _guess_kind(model)
+    if kind != "BPE":
+        raise ValueError(f"This is a {brief(kind)} tokenizer. Only BPE tokenizers are supported.")
+    for setting in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
+        if model.get(setting):
+            raise ValueError(
+                f'The setting "{setting}" is not supported. Received: {brief(model[setting])}'
+            )
+
+
+def _guess_kind(model: dict[str, Any]) -> str:
+    if "merges" in model:
+        return "BPE"
+    if isinstance(field(model, "vocab", dict, list), list):
+        return "Unigram"
+    return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
+
+
+def _read_model(model: dict[str, Any], byte_level: bool) -> Model:
+    ids = field(model, "vocab", dict)
+    byte_fallback = field(model, "byte_fallback", bool, default=False)
+    byte_fallback &= any(token in ids for token in FALLBACK_TOKENS)
+    unknown = field(model, "unk_token", str, default=None)
+    if unknown and unknown not in ids and not (byte_level or byte_fallback):
+        raise ValueError(
+            f'The "unk_token" {brief(unknown)} is not in the vocabulary. Add it there.'
+        )
+    return Model.from_pairs(
+        ids,
+        as_pairs(field(model, "merges", list)),
+        byte_level=byte_level,
+        ignore_merges=field(model, "ignore_merges", bool, default=False),
+        byte_fallback=byte_fallback,
+        unknown_id=ids.get(unknown) if unknown else None,
+        fuse_unknown=field(model, "fuse_unk", bool, default=False),
+    )
