@@ -1,0 +1,71 @@
+# Dependencies come from the `python3` on PATH: activate an environment that has ".[test]", then
+#   bazel test //:all
+#   bazel run //:keras-bpe -- encode openai-community/gpt2 "Hello world"
+
+py_library(
+    name = "library",
+    srcs = glob(["keras_bpe/**/*.py"]),
+    data = ["keras_bpe/py.typed"],
+    visibility = ["//visibility:public"],
+)
+
+# Bazel starts a script, not an entry point, so each entry point gets one.
+[
+    genrule(
+        name = name + "_script",
+        outs = [name + "_main.py"],
+        cmd = "echo 'from %s import main; raise SystemExit(main())' > $@" % module,
+    )
+    for name, module in [
+        ("command", "keras_bpe.cli.main"),
+        ("pytest", "pytest"),
+    ]
+]
+
+py_binary(
+    name = "keras-bpe",
+    srcs = ["command_main.py"],
+    legacy_create_init = False,
+    main = "command_main.py",
+    visibility = ["//visibility:public"],
+    deps = [":library"],
+)
+
+TEST_FILES = glob(["tests/**/test_*.py"])
+
+py_library(
+    name = "test_support",
+    testonly = True,
+    srcs = glob(
+        ["tests/**/*.py"],
+        exclude = TEST_FILES,
+    ),
+    data = ["pyproject.toml"] + glob([
+        "*.md",
+        "docs/**",
+        "notebooks/*.ipynb",
+        "tests/data/**",
+    ]),
+    deps = [":library"],
+)
+
+# One target for each folder or file directly under tests/, such as //:formats_test.
+[
+    py_test(
+        name = part.removeprefix("test_").removesuffix(".py") + "_test",
+        size = "large",
+        srcs = ["pytest_main.py"] + [path for path in TEST_FILES if path.split("/")[1] == part],
+        args = ["tests/" + part],
+        # Real vocabularies and corpora are downloaded once, into the user's cache.
+        env_inherit = [
+            "HOME",
+            "KERAS_BPE_TEST_CACHE",
+            "PATH",
+        ],
+        legacy_create_init = False,
+        main = "pytest_main.py",
+        tags = ["no-sandbox"],
+        deps = [":test_support"],
+    )
+    for part in {path.split("/")[1]: None for path in TEST_FILES}
+]

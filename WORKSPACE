@@ -1,0 +1,1 @@
+workspace(name = "keras_bpe_workspace")

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="keras-bpe",
+    version="0.1.0",
+    description="Exact, fast byte-pair tokenization as a Keras layer, inside the TensorFlow graph",
+    python_requires=">=3.11",
+    packages=find_packages(include=["keras_bpe", "keras_bpe.*"]),
+    package_data={"keras_bpe": ["py.typed"]},
+    install_requires=Path(__file__).with_name("requirements.txt").read_text().splitlines(),
+    extras_require={
+        "test": [
+            "filelock",
+            "hypothesis",
+            "ipykernel",
+            "jax",
+            "nbclient",
+            "pytest>=8",
+            "pytest-xdist",
+            "sentencepiece",
+            "tiktoken",
+            "tokenizers==0.23.3",
+        ],
+        "dev": ["import-linter", "mypy", "ruff"],
+    },
+    entry_points={"console_scripts": ["keras-bpe = keras_bpe.cli.main:main"]},
+    # The default, `build`, is Bazel's `BUILD` on a file system that ignores case.
+    options={"build": {"build_base": ".build_cache"}},
+)
