@@ -1,0 +1,33 @@
+"""Who is timed. A new contestant is an adapter and a line here."""
+
+from dataclasses import dataclass
+
+from benchmarks import adapters
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """
+    Attributes:
+        clashes: Requirements that cannot be installed beside the project's own.
+        share: The part of each batch that it is given, if it is too slow for all of it.
+    """
+
+    name: str
+    adapter: type[adapters.Adapter]
+    clashes: tuple[str, ...] = ()
+    share: float = 1
+
+    @property
+    def is_ours(self):
+        return issubclass(self.adapter, adapters.KerasBpe)
+
+
+OURS = Contestant("keras_bpe", adapters.KerasBpe)
+OURS_EAGER = Contestant("keras_bpe, eager", adapters.KerasBpeEager)
+TIKTOKEN = Contestant("tiktoken", adapters.Tiktoken)
+REFERENCE = Contestant("tokenizers 0.23", adapters.Tokenizers)
+TOKENIZERS_1 = Contestant("tokenizers 1.0", adapters.CompiledTokenizers, ("tokenizers==1.0.0",))
+KERAS_HUB = Contestant(
+    "keras-hub 0.32", adapters.KerasHub, ("keras-hub==0.32.0", "keras==3.15.1"), share=1 / 8
+)

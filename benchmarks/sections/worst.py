@@ -1,0 +1,90 @@
+"""Text that is one long piece, or nothing but special tokens."""
+
+import random
+import string
+from statistics import median
+
+from benchmarks import samples
+from benchmarks.contestants import OURS, REFERENCE
+from benchmarks.race import Result
+from benchmarks.report import figure, table, times
+from benchmarks.worker import workers
+from tests.support import corpora, real_tokenizers
+
+# The most frequent ideographs merge with each other, as most of the block's do not.
+CJK = "的一是不了在人有我他这个们中来上大为和国地到以说时要就出会可也你对生能而子那得于着下自之年"
+
+METHOD = f"""
+    keras_bpe in a `tf.function`, on one document of 1 MB. Growth is from its first 100 kB to the
+    whole, and memory is the resident peak that a call adds, counted as at least 1 MB. "In a
+    batch" is the time of {samples.BATCH_SIZE} documents of prose with the 100 kB among them, over
+    the sum of both alone. The engine keeps no cache, so times are medians of up to five calls on
+    the same text. The ids of the 100 kB, alone and in the batch, equal {REFERENCE.name}'s.
+"""
+
+
+def measure(quick):
+    size = 10_000 if quick else 1_000_000
+    prose = samples.cut("".join(corpora.documents("prose")), size)
+    batch = samples.batches("prose", quick)[0]
+    rows = []
+    with workers(OURS, REFERENCE) as (ours, reference):
+        for name in real_tokenizers.ONE_PER_FAMILY:
+            for worker in ours, reference:
+                worker.load(real_tokenizers.folder(name))
+            ours.time_batch(batch)
+            for kind, text in _hard_texts(name, size).items():
+                short = samples.cut(text, size // 10)
+                _check_ids(ours, reference, [[short], [*batch, short]])
+                rows.append(
+                    {"tokenizer": name, "text": kind} | _costs(ours, text, short, prose, batch)
+                )
+    return table(METHOD, rows)
+
+
+def _hard_texts(name, size):
+    added = real_tokenizers.reference(name).get_added_tokens_decoder().values()
+    alphabets = {
+        "one letter": "a",
+        "random letters": string.ascii_lowercase,
+        "spaces": " ",
+        "digits": string.digits,
+        "CJK": CJK,
+        "special tokens": sorted(token.content for token in added if token.special),
+    }
+    generator = random.Random(0)
+    return {
+        kind: samples.cut("".join(generator.choices(alphabet, k=size)), size)
+        for kind, alphabet in alphabets.items()
+    }
+
+
+def _check_ids(ours, reference, batches):
+    actual = Result(OURS, [ours.time_batch(batch) for batch in batches])
+    actual.check_ids(Result(REFERENCE, [reference.time_batch(batch) for batch in batches]))
+
+
+def _costs(worker, text, short, prose, batch):
+    prose_seconds, _ = _cost(worker, [prose])
+    seconds, megabytes = _cost(worker, [text])
+    short_seconds, short_megabytes = _cost(worker, [short])
+    batch_seconds, _ = _cost(worker, batch)
+    mixed_seconds, _ = _cost(worker, [*batch, short])
+    return {
+        "s": figure(seconds),
+        "time over prose": times(seconds / prose_seconds, at_most=100),
+        "growth of time": times(seconds / short_seconds, at_most=15),
+        "MB": figure(megabytes),
+        "growth of memory": times(megabytes / short_megabytes, at_most=15),
+        "in a batch": times(mixed_seconds / (batch_seconds + short_seconds), at_most=2),
+    }
+
+
+def _cost(worker, texts):
+    """Seconds and megabytes. Only cheap calls are repeated, which keeps the section short."""
+    seconds, megabytes = [], []
+    while len(seconds) < 5 and sum(seconds) < 0.2:
+        time, peak = worker.time_and_weigh(texts)
+        seconds.append(time)
+        megabytes.append(peak)
+    return median(seconds), max(1, median(megabytes))
