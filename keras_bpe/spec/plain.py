@@ -13,7 +13,10 @@ from keras_bpe.spec.alphabet import spell
 from keras_bpe.spec.characters import WHITESPACE_CHARACTERS, lowercase_map, word_characters
 from keras_bpe.spec.decoding import decode_tokens
 from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.model import Merges
 from keras_bpe.spec.regex import compile_regex, escape
+
+MergeLookup = dict[tuple[int, int], tuple[int, int]]
 
 
 class PlainEncoder:
@@ -21,12 +24,7 @@ class PlainEncoder:
         self._spec = spec
         self._raw_tokens = searched_tokens(spec, normalized=False)
         self._normalized_tokens = searched_tokens(spec, normalized=True)
-        self._merges = {
-            (left, right): (rank, result)
-            for left, right, result, rank in zip(
-                *(c.tolist() for c in spec.model.merges), strict=True
-            )
-        }
+        self._merges = merge_lookup(spec.model.merges)
 
     def encode(self, text: str | bytes, allowed: Container[str] | None = None) -> list[int]:
         """Returns the ids of `text`, matching the special tokens in `allowed`, or all of them."""
@@ -63,15 +61,7 @@ class PlainEncoder:
             piece = spell(piece.encode("utf-8", "surrogateescape"))
         if model.ignore_merges and piece in model.ids and piece not in self._spec.special_ids:
             return [model.ids[piece]]
-        ids = self._symbols(piece)
-        while candidates := [
-            (self._merges[pair][0], position, self._merges[pair][1])
-            for position, pair in enumerate(pairwise(ids))
-            if pair in self._merges
-        ]:
-            _, position, result = min(candidates)
-            ids[position : position + 2] = [result]
-        return ids
+        return merge_symbols(self._symbols(piece), self._merges)
 
     def _symbols(self, piece: str) -> list[int]:
         model = self._spec.model
@@ -104,6 +94,23 @@ class PlainEncoder:
                         before_marks = steps.Split(escape(mark), "MergedWithNext")
                         pieces = [part for piece in pieces for part in split(piece, before_marks)]
         return pieces
+
+
+def merge_lookup(merges: Merges) -> MergeLookup:
+    rows = zip(*(column.tolist() for column in merges), strict=True)
+    return {(left, right): (rank, result) for left, right, result, rank in rows}
+
+
+def merge_symbols(ids: list[int], merges: MergeLookup) -> list[int]:
+    """Merges the best-ranked pair, the leftmost on a tie, until none is left."""
+    while candidates := [
+        (merges[pair][0], position, merges[pair][1])
+        for position, pair in enumerate(pairwise(ids))
+        if pair in merges
+    ]:
+        _, position, result = min(candidates)
+        ids = [*ids[:position], result, *ids[position + 2 :]]
+    return ids
 
 
 def searched_tokens(spec: Spec, normalized: bool) -> dict[str, AddedToken]:

@@ -1,0 +1,1 @@
+"""The graph engine: stock TensorFlow ops, one file for each stage. See `engine.py`."""

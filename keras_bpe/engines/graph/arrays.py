@@ -1,0 +1,144 @@
+"""Operations on vectors, each spelled the way that TensorFlow runs fastest on a CPU.
+
+Elementwise ops are nearly free: about 0.1 ns an element, against 2 for `where`, 6 for a gather and
+10 for `cumsum`. So the engine keeps masks for all bytes, and indexes only for pieces and rarer
+things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.GatherNd(params=values, indices=tf.expand_dims(indexes, -1))
+
+
+def positions(mask: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reshape(tf.where(mask), [-1]), tf.int32)
+
+
+def keep(mask: tf.Tensor, *vectors: tf.Tensor) -> list[tf.Tensor]:
+    """The elements of each vector where `mask` is set."""
+    indexes = tf.where(mask)
+    return [tf.raw_ops.GatherNd(params=vector, indices=indexes) for vector in vectors]
+
+
+def place(indexes: tf.Tensor, values: Any, like: tf.Tensor, default: Any) -> tf.Tensor:
+    """An array of the shape of `like`, with `values` at `indexes` and `default` elsewhere."""
+    placed = tf.raw_ops.SparseToDense(
+        sparse_indices=indexes,
+        output_shape=tf.shape(like, indexes.dtype),
+        sparse_values=values,
+        default_value=default,
+        validate_indices=False,  # That would only demand order: bounds are checked anyway.
+    )
+    placed.set_shape(like.shape)
+    return placed
+
+
+def mark(indexes: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    return place(indexes, True, like, False)
+
+
+def overwrite(vector: tf.Tensor, indexes: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    placed = place(indexes, values, vector, tf.zeros([], vector.dtype))
+    return tf.where(mark(indexes, vector), placed, vector)
+
+
+def shift(vector: tf.Tensor, distance: Any) -> tf.Tensor:
+    """Moves the elements to the right, around the end."""
+    return tf.roll(vector, distance, 0)
+
+
+def append(vector: tf.Tensor, value: Any) -> tf.Tensor:
+    return tf.concat([vector, [value]], 0)
+
+
+def ends_of(starts: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """The ends of spans that follow each other up to `size`."""
+    return append(starts, size)[1:]
+
+
+def ranges(starts: tf.Tensor, ends: tf.Tensor, steps: Any = 1) -> tf.RaggedTensor:
+    return tf.ragged.range(starts, ends, steps, row_splits_dtype=tf.int32)
+
+
+def count_below(ascending: Any, values: tf.Tensor) -> tf.Tensor:
+    return _search(tf.raw_ops.LowerBound, ascending, values)
+
+
+def count_up_to(ascending: Any, values: tf.Tensor) -> tf.Tensor:
+    return _search(tf.raw_ops.UpperBound, ascending, values)
+
+
+def group_numbers(first: tf.Tensor) -> tf.Tensor:
+    """Numbers the elements by their group, where a group starts at each `first`."""
+    return tf.cumsum(tf.cast(first, tf.int32)) - 1
+
+
+def changes(vector: tf.Tensor) -> tf.Tensor:
+    """The mask of the first element, and of those that differ from the one before."""
+    return tf.not_equal(vector, shift(vector, 1)) | tf.equal(tf.range(tf.size(vector)), 0)
+
+
+def in_ranges(data: tf.Tensor, members: np.ndarray) -> tf.Tensor:
+    """Which bytes are among the 256 `members`: by comparisons, one or two for each range."""
+    edges = np.flatnonzero(np.diff(members, prepend=False, append=False)).reshape(-1, 2).tolist()
+    tests = [
+        # Bytes below the range wrap around to above it.
+        tf.equal(data, first) if end == first + 1 else data - first <= end - first - 1
+        for first, end in edges
+    ]
+    return functools.reduce(tf.logical_or, tests) if tests else tf.zeros_like(data, tf.bool)
+
+
+def scan(values: tf.Tensor, linked: tf.Tensor, combine: Callable, step: int) -> tf.Tensor:
+    """See `Characters.scan`. Each round doubles the reach, so the longest chain sets the cost."""
+
+    def double(values: tf.Tensor, linked: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        values = combine(values, linked & shift(values, reach))
+        return values, linked & shift(linked, reach), reach * 2
+
+    return loop(lambda _, linked, __: tf.reduce_any(linked), double, values, linked, step)[0]
+
+
+def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
+    """A `while_loop` whose vectors may change their length."""
+    tensors = tuple(map(tf.convert_to_tensor, state))
+    shapes = tuple(tf.TensorShape([None] * tensor.shape.rank) for tensor in tensors)
+    return list(tf.while_loop(condition, body, tensors, shapes, parallel_iterations=1))
+
+
+def function(body: Callable, *dtypes: tf.DType) -> Callable:
+    """Traces `body` once, for vectors of any length, to run on the host."""
+
+    def on_host(*vectors: tf.Tensor) -> Any:
+        with tf.device("/CPU:0"):
+            return body(*vectors)
+
+    on_host.__name__ = body.__name__
+    signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]
+    return tf.function(on_host, input_signature=signature, autograph=False)
+
+
+def any_in(vector: tf.Tensor) -> tf.Tensor:
+    return tf.size(vector) > 0
+
+
+def constant(values: Any, dtype: tf.DType | None = None) -> tf.Tensor:
+    """A table that graphs share, in place of a copy in each."""
+    with tf.init_scope(), tf.device("/CPU:0"):
+        return tf.constant(values, dtype)
+
+
+def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+
+
+def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:
+    counts = op(sorted_inputs=tf.expand_dims(ascending, 0), values=tf.expand_dims(values, 0))
+    return tf.reshape(counts, [-1])

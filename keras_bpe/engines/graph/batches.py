@@ -1,0 +1,77 @@
+"""Takes tensors of any rank to the flat batches that the engine runs on, and back."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+Nested = tf.Tensor | tf.RaggedTensor
+Restore = Callable[[Nested], Nested]
+
+
+def flatten(batch: Nested) -> tuple[tf.Tensor, Restore]:
+    """Returns the elements as a vector, and a function that gives one row for each their shape."""
+    if isinstance(batch, tf.RaggedTensor):
+        ragged = batch.with_row_splits_dtype(tf.int64)
+        vector, restore = flatten(ragged.flat_values)
+        return vector, lambda rows: ragged.with_flat_values(restore(rows))
+    if batch.shape.rank is None:
+        raise ValueError(
+            "The rank of the input is not known. Give it one, with tf.ensure_shape or a TensorSpec."
+        )
+    if batch.shape.rank == 1:
+        return batch, lambda rows: rows
+    return tf.reshape(batch, [-1]), lambda rows: _unflatten(rows, _dimensions(batch))
+
+
+def flatten_rows(ids: Nested) -> tuple[tf.RaggedTensor, Restore]:
+    """As `flatten`, for a batch whose elements are the sequences along its last axis."""
+    if isinstance(ids, tf.RaggedTensor):
+        if ids.shape.rank == 2:
+            return ids, lambda texts: texts
+        rows, restore = flatten_rows(ids.values)
+        return rows, lambda texts: ids.with_values(restore(texts))
+    values, _ = flatten(ids)
+    *outer, length = _dimensions(ids) or [1]
+    splits = tf.range(tf.cast(math.prod(outer), tf.int64) + 1) * length
+    rows = tf.RaggedTensor.from_row_splits(values, splits, validate=False)
+    return rows, lambda texts: tf.reshape(texts, outer)
+
+
+def check_alike(first: Nested, second: Nested, message: str) -> tf.Operation | None:
+    """Fails with `message` unless both have one shape: at once, or through the op returned."""
+    if _is_ragged(first) != _is_ragged(second) or not first.shape.is_compatible_with(second.shape):
+        raise ValueError(f"{message} Received: {first.shape} and {second.shape}")
+    same = tf.equal(_shape_text(first), _shape_text(second))
+    if tf.executing_eagerly() and not same:
+        raise ValueError(message)
+    return tf.debugging.Assert(same, [message])
+
+
+def _shape_text(batch: Nested) -> tf.Tensor:
+    parts = [
+        *getattr(batch, "nested_row_splits", ()),
+        tf.shape(getattr(batch, "flat_values", batch)),
+    ]
+    return tf.io.serialize_tensor(tf.concat([tf.cast(part, tf.int64) for part in parts], 0))
+
+
+def _is_ragged(value: Any) -> bool:
+    return isinstance(value, tf.RaggedTensor)
+
+
+def _dimensions(batch: tf.Tensor) -> list[Any]:
+    dynamic = tf.shape(batch, tf.int64)
+    return [dynamic[axis] if size is None else size for axis, size in enumerate(batch.shape)]
+
+
+def _unflatten(rows: Nested, outer: list[Any]) -> Nested:
+    if not _is_ragged(rows):
+        return tf.reshape(rows, [*outer, rows.shape[-1]])
+    if not outer:
+        return rows.values
+    for axis in range(len(outer) - 1, 0, -1):
+        length, count = (tf.cast(size, tf.int64) for size in (outer[axis], math.prod(outer[:axis])))
+        rows = tf.RaggedTensor.from_uniform_row_length(rows, length, count, validate=False)
+    return rows

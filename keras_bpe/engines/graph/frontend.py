@@ -1,0 +1,99 @@
+"""The graph engine as the layer sees it: inputs of any kind and rank, and finished rows."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays, batches
+from keras_bpe.engines.graph.batches import Nested, Restore
+from keras_bpe.engines.graph.decode import Decoder
+from keras_bpe.engines.graph.engine import GraphEngine
+from keras_bpe.engines.graph.inputs import as_integers, as_strings
+from keras_bpe.engines.graph.rows import Rows
+from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.tables import Tables
+
+Allowed = frozenset[str] | None  # The special tokens that may match. `None` is all of them.
+
+
+class GraphTokenizer:
+    """Attributes:
+    resources: The hash tables, which an export must track.
+    """
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        self._spec = tables.spec
+        self._engine = GraphEngine(tables)
+        self._allowed_mask = lru_cache(maxsize=16)(self._make_allowed_mask)
+        self.resources = self._engine.resources
+
+    def tokenize(
+        self, texts: list[Any], allowed: Allowed, layout: Layout, dtype: str, with_mask: bool
+    ) -> Any:
+        """`texts` holds one batch, or two for pairs."""
+        rows, restore = self._rows(self._engine.encode, texts, allowed, layout)
+        ids = restore(self._as_dtype(rows.ids(), dtype))
+        return (ids, restore(rows.mask())) if with_mask else ids
+
+    def tokenize_with_offsets(
+        self, texts: list[Any], allowed: Allowed, layout: Layout, dtype: str
+    ) -> tuple[Nested, ...]:
+        rows, restore = self._rows(self._engine.encode_with_offsets, texts, allowed, layout)
+        return tuple(map(restore, (self._as_dtype(rows.ids(), dtype), *rows.offsets())))
+
+    def pretokenize(self, texts: Any, allowed: Allowed) -> Nested:
+        strings, restore = batches.flatten(as_strings(texts))
+        splits, pieces, added = self._engine.pieces(strings, self._allowed_mask(allowed))
+        shown = tf.where(added < 0, pieces, arrays.take(self._placeholders, added + 1))
+        return restore(tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64)))
+
+    def detokenize(self, ids: Any, skip_special_tokens: bool, mask: Any, errors: str) -> Nested:
+        ids = as_integers(ids)
+        rows, restore = batches.flatten_rows(ids)
+        wanted = tf.ones_like(rows.values, tf.bool)
+        if mask is not None:
+            mask = as_integers(mask)
+            check = batches.check_alike(ids, mask, "padding_mask must have the shape of the ids.")
+            with tf.control_dependencies([check]):
+                wanted = tf.not_equal(batches.flatten_rows(mask)[0].values, 0)
+        with tf.device("/CPU:0"):
+            return restore(self._decode(rows, wanted, skip_special_tokens, errors))
+
+    def _rows(
+        self, encode: Callable, texts: list[Any], allowed: Allowed, layout: Layout
+    ) -> tuple[Rows, Restore]:
+        texts = list(map(as_strings, texts))
+        strings, restore = batches.flatten(texts[0])
+        encoded = [encode(strings, self._allowed_mask(allowed))]
+        for pair in texts[1:]:
+            check = batches.check_alike(texts[0], pair, "text_pair must have the shape of texts.")
+            with tf.control_dependencies([check]):
+                encoded.append(encode(batches.flatten(pair)[0], self._allowed_mask(allowed)))
+        return Rows(layout, encoded), restore
+
+    def _as_dtype(self, ids: Nested, dtype: str) -> Nested:
+        if dtype == "string":
+            return tf.gather(self._spellings, ids)
+        return ids if dtype == "int32" else tf.cast(ids, dtype)
+
+    def _make_allowed_mask(self, allowed: Allowed) -> tf.Tensor:
+        tokens = self._spec.added_tokens
+        mask = [
+            allowed is None or not token.special or token.content in allowed for token in tokens
+        ]
+        return arrays.constant(mask, tf.bool)
+
+    @cached_property
+    def _decode(self) -> Decoder:
+        return Decoder(self._tables)
+
+    @cached_property
+    def _spellings(self) -> tf.Tensor:
+        return arrays.constant(self._spec.tokens, tf.string)
+
+    @cached_property
+    def _placeholders(self) -> tf.Tensor:
+        return arrays.constant(["", *self._tables.placeholders], tf.string)

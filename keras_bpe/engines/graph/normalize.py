@@ -1,0 +1,89 @@
+"""Stage 2a: the normalizers. Each finds the spans that it changes, and rewrites only those."""
+
+import operator
+from types import ModuleType
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.characters import Characters
+from keras_bpe.engines.graph.matching import byte_spans, find_matches
+from keras_bpe.engines.graph.text import Text
+from keras_bpe.spec import split_rules, steps
+from keras_bpe.spec.characters import (
+    WHITESPACE,
+    CharSet,
+    category,
+    lowercase_map,
+    normalization_sets,
+)
+from keras_bpe.spec.regex import literal_of
+
+
+def normalize(text: Text, step: steps.Normalizer) -> Text:
+    match step:
+        case steps.UnicodeForm(form):
+            return _unicode_form(text, form)
+        case steps.Lowercase():
+            return _lowercase(text)
+        case steps.Strip(left, right):
+            return _strip(text, left, right)
+        case steps.Prepend(prefix):
+            starts, _ = text.plain_segments()
+            return text.rewrite(starts, starts, prefix)
+        case steps.Replace(pattern, content):
+            return replace_matches(text, pattern, content)
+
+
+def replace_matches(text: Text, pattern: str, content: str) -> Text:
+    literal = (literal_of(pattern) or "").encode()
+    if len(literal) == 1:  # An ASCII character can be found without reading the others.
+        starts = arrays.positions(tf.equal(text.data, literal[0]) & ~text.reserved)
+        return text.rewrite(starts, starts + 1, content)
+    characters = Characters(text)
+    return text.rewrite(*byte_spans(characters, find_matches(characters, pattern)), content)
+
+
+def _strip(text: Text, left: bool, right: bool) -> Text:
+    characters = Characters(text)
+    space = characters.of(WHITESPACE)
+    unwanted = tf.zeros_like(space)
+    for wanted, edge, step in ((left, characters.first, 1), (right, characters.last, -1)):
+        if wanted:
+            unwanted |= arrays.scan(space & edge, space & ~edge, operator.or_, step)
+    matches = split_rules.runs(characters, unwanted & ~characters.reserved, None)
+    return text.rewrite(*byte_spans(characters, matches), "")
+
+
+def _lowercase(text: Text) -> Text:
+    lower_of = dict(sorted(lowercase_map().items()))
+    characters = Characters(text)
+    upper = characters.of(CharSet.of("".join(map(chr, lower_of)))) & ~characters.reserved
+    (points,) = arrays.keep(upper, characters.points)
+    which = arrays.count_below(np.array(list(lower_of), np.int32), points)
+    contents = arrays.take(list(lower_of.values()), which)
+    return text.rewrite(*characters.spans(upper, upper), contents)
+
+
+def _unicode_form(text: Text, form: str) -> Text:
+    characters = Characters(text)
+    changing, leaning = map(characters.of, normalization_sets(form))
+    leaned_on = characters.next(leaning) & ~characters.of(category("Cs"))
+    unsure = (changing | leaning | leaned_on) & ~characters.reserved
+    firsts = unsure & ~(leaning & characters.previous(unsure))
+    starts, ends = byte_spans(characters, split_rules.Matches(firsts, unsure))
+    clusters = text.slices(starts, ends)
+    normalized = _tensorflow_text(form).normalize_utf8(clusters, form)
+    return text.rewrite(*arrays.keep(tf.not_equal(clusters, normalized), starts, ends, normalized))
+
+
+def _tensorflow_text(form: str) -> ModuleType:
+    try:
+        import tensorflow_text
+    except ImportError as error:
+        raise ImportError(
+            f"This tokenizer normalizes text to {form}, which needs tensorflow-text. Install the "
+            "version that matches TensorFlow's. It has no build for Windows: use WSL there."
+        ) from error
+    return tensorflow_text

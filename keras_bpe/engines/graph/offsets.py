@@ -1,0 +1,58 @@
+"""Traces tokens back to their bytes in the original text."""
+
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.characters import Characters
+from keras_bpe.engines.graph.pieces import Encoded
+from keras_bpe.engines.graph.text import Edits, Text
+from keras_bpe.spec.characters import WHITESPACE, CharSet
+
+
+def token_offsets(
+    original: Text, encoded: Encoded, row_splits: tf.Tensor, trim: str
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns each token's start and end within its row. Both lie between characters."""
+    text = encoded.text
+    pieces = encoded.ids.value_rowids()
+    starts = arrays.take(text.starts, pieces) + encoded.offsets.values
+    ends = tf.minimum(arrays.ends_of(starts, text.size), arrays.take(text.ends, pieces))
+    last_bytes = ends - 1
+    for edits in reversed(text.history):
+        starts, last_bytes = _sources(edits, starts)[0], _sources(edits, last_bytes)[1]
+
+    characters = Characters(original)
+    starts = arrays.count_up_to(characters.offsets, starts) - 1
+    ends = arrays.count_up_to(characters.offsets, last_bytes)
+    rows = tf.ragged.row_splits_to_segment_ids(row_splits, out_type=tf.int32)
+    if trim != "no":
+        is_added = arrays.take(text.added_tokens, pieces) >= 0
+        by_blanks = _trim(characters, CharSet.of(" "), starts, ends, trim)
+        by_whitespace = _trim(characters, WHITESPACE, starts, ends, trim)
+        starts, ends = tf.unstack(tf.where(is_added, by_whitespace, by_blanks), 2)
+    offsets = arrays.append(characters.offsets, original.size)
+    row_starts = arrays.take(original.rows, rows)
+    return arrays.take(offsets, starts) - row_starts, arrays.take(offsets, ends) - row_starts
+
+
+def _sources(edits: Edits, at: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The first and last byte that each byte came from. An insertion comes from the next byte."""
+    latest = arrays.count_up_to(edits.new_starts, at) - 1
+    old_start, old_end, _, new_end = (arrays.take(column, latest) for column in edits)
+    copied_from = at - new_end + old_end
+    rewritten = at < new_end
+    last = tf.maximum(old_start, old_end - 1)
+    return tf.where(rewritten, old_start, copied_from), tf.where(rewritten, last, copied_from)
+
+
+def _trim(
+    characters: Characters, spaces: CharSet, starts: tf.Tensor, ends: tf.Tensor, trim: str
+) -> tf.Tensor:
+    solid = arrays.positions(~characters.of(spaces))
+    solid = tf.concat([[-1], solid, [tf.size(characters.offsets)]], 0)
+    trimmed = tf.minimum(arrays.take(solid, arrays.count_below(solid, starts)), ends)
+    if trim == "keep_prefix":
+        is_prefix = arrays.take(characters.first, starts) & tf.equal(trimmed, starts + 1)
+        trimmed = tf.where(is_prefix, starts, trimmed)
+    ends = arrays.take(solid, arrays.count_below(solid, ends) - 1) + 1
+    return tf.stack([trimmed, tf.maximum(trimmed, ends)])

@@ -1,0 +1,151 @@
+"""Stage 1: finds the added tokens, and makes each a placeholder segment."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.characters import Characters
+from keras_bpe.engines.graph.text import Placeholders, Text
+from keras_bpe.spec.characters import WHITESPACE, word_characters
+from keras_bpe.spec.description import AddedToken
+from keras_bpe.spec.tables import Trie
+
+_FILTER_BYTES = 2
+_FILTER_RANGES = 6
+
+
+class TokenFinder:
+    """One pass for added tokens: leftmost, then longest, then filtered as the reference does."""
+
+    def __init__(self, trie: Trie, added_tokens: tuple[AddedToken, ...]) -> None:
+        states = np.arange(1, len(trie.tokens), dtype=np.int64)
+        self.table = arrays.hash_table(trie.edges, states, -1)
+        self._token_at_state = arrays.constant(trie.tokens)
+        depth = min(_FILTER_BYTES, *map(len, trie.texts))
+        self._filters = [_cover({text[at] for text in trie.texts}) for at in range(depth)]
+        searched = trie.tokens[trie.tokens >= 0]
+        flags = {
+            name: np.array([getattr(token, name) for token in added_tokens])
+            for name in ("single_word", "lstrip", "rstrip")
+        }
+        self._flags = {name: flag for name, flag in flags.items() if flag[searched].any()}
+
+    def __call__(self, text: Text, allowed: tf.Tensor) -> Text:
+        """`allowed` has one boolean for each added token."""
+        possible = ~text.reserved
+        for at, members in enumerate(self._filters):
+            possible &= arrays.shift(arrays.in_ranges(text.data, members), -at)
+        candidates = arrays.positions(possible)
+
+        def unchanged() -> tuple[tf.Tensor, Placeholders]:
+            return text.starts, text.placeholders
+
+        def search() -> tuple[tf.Tensor, Placeholders]:
+            # A branch gets its own copy, so that what a Text caches does not leak out of it.
+            found = self._longest_matches(replace(text), candidates)
+            return tf.cond(
+                arrays.any_in(found.starts),
+                lambda: _with_placeholders(replace(text), self._accept(text, found, allowed)),
+                unchanged,
+            )
+
+        starts, placeholders = tf.cond(arrays.any_in(candidates), search, unchanged)
+        return replace(text, starts=starts, placeholders=placeholders)
+
+    def _longest_matches(self, text: Text, candidates: tf.Tensor) -> Placeholders:
+        """Walks the trie from all candidates at once, one byte each round."""
+        inside = arrays.append(~text.first, False)
+
+        def step(
+            walkers: tf.Tensor, at: tf.Tensor, states: tf.Tensor, ends: tf.Tensor, tokens: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
+            states = self.table.lookup(states * 256 + tf.cast(arrays.take(text.data, at), tf.int64))
+            walkers, at, states = arrays.keep(states > 0, walkers, at + 1, states)
+            token = arrays.take(self._token_at_state, states)
+            done, end, token = arrays.keep(token >= 0, walkers, at, token)
+            ends, tokens = arrays.overwrite(ends, done, end), arrays.overwrite(tokens, done, token)
+            return *arrays.keep(arrays.take(inside, at), walkers, at, states), ends, tokens
+
+        zeros = tf.zeros_like(candidates)
+        start = tf.range(tf.size(candidates)), candidates, tf.cast(zeros, tf.int64), zeros, zeros
+        *_, ends, tokens = arrays.loop(lambda walkers, *_: arrays.any_in(walkers), step, *start)
+        return Placeholders(*arrays.keep(ends > 0, candidates, ends, tokens))
+
+    def _accept(self, text: Text, found: Placeholders, allowed: tf.Tensor) -> Placeholders:
+        # A rejected match still hides those that overlap it.
+        wanted = _leftmost(found) & arrays.take(allowed, found.tokens)
+        found = Placeholders(*arrays.keep(wanted, *found))
+        if not self._flags:
+            return found
+        characters = Characters(replace(text))
+        starts, ends = characters.index(found.starts), characters.index(found.ends)
+        tokens = found.tokens
+        if "single_word" in self._flags:
+            word = characters.of(word_characters())
+            touches = arrays.take(characters.previous(word), starts)
+            touches |= arrays.take(characters.next(word), ends - 1)
+            rejected = touches & self._flag("single_word", tokens)
+            starts, ends, tokens = arrays.keep(~rejected, starts, ends, tokens)
+        if self._flags.keys() - {"single_word"}:
+            starts, ends, tokens = self._swallow_whitespace(characters, starts, ends, tokens)
+        offsets = arrays.append(characters.offsets, tf.size(text.data))
+        return Placeholders(arrays.take(offsets, starts), arrays.take(offsets, ends), tokens)
+
+    def _swallow_whitespace(
+        self, characters: Characters, starts: tf.Tensor, ends: tf.Tensor, tokens: tf.Tensor
+    ) -> list[tf.Tensor]:
+        space = characters.of(WHITESPACE)
+        size = tf.size(space)
+        if "rstrip" in self._flags:
+            stops = arrays.append(arrays.positions(~space | characters.first), size)
+            stop = arrays.take(stops, arrays.count_below(stops, ends))
+            ends = tf.where(self._flag("rstrip", tokens), stop, ends)
+        if "lstrip" in self._flags:
+            stops = arrays.positions(~characters.previous(space))
+            stop = arrays.take(stops, arrays.count_up_to(stops, starts) - 1)
+            stop = tf.maximum(stop, tf.pad(ends, [[1, 0]])[:-1])
+            starts = tf.where(self._flag("lstrip", tokens), stop, starts)
+            starts, ends, tokens = arrays.keep(starts < ends, starts, ends, tokens)
+        # A token within swallowed whitespace is still emitted.
+        return [starts, tf.minimum(ends, arrays.ends_of(starts, size)), tokens]
+
+    def _flag(self, name: str, tokens: tf.Tensor) -> tf.Tensor:
+        return arrays.take(self._flags[name], tokens)
+
+
+def _leftmost(found: Placeholders) -> tf.Tensor:
+    """The mask of matches that a scan from the left takes, skipping those that overlap the last."""
+    count = tf.size(found.starts)
+    # Each match leads to the first after its end. An extra one closes the chain.
+    leads_to = arrays.append(arrays.count_below(found.starts, found.ends), count)
+    everything = tf.range(count + 1)
+    passed = tf.math.unsorted_segment_sum(tf.ones_like(leads_to), leads_to, count + 1)
+    taken = tf.cumsum(passed) >= everything  # No earlier match reaches over these.
+
+    def double(taken: tf.Tensor, leads_to: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        reached = arrays.mark(arrays.keep(taken, leads_to)[0], taken)
+        return taken | reached, arrays.take(leads_to, leads_to), tf.reduce_any(reached & ~taken)
+
+    taken, *_ = arrays.loop(lambda *state: state[2], double, taken, leads_to, ~tf.reduce_all(taken))
+    return taken[:-1]
+
+
+def _with_placeholders(text: Text, new: Placeholders) -> tuple[tf.Tensor, Placeholders]:
+    edges = arrays.mark(
+        tf.concat([text.starts, new.starts, new.ends], 0), tf.pad(text.data, [[0, 1]])
+    )
+    both = Placeholders(*(tf.concat(pair, 0) for pair in zip(text.placeholders, new, strict=True)))
+    return arrays.positions(edges[:-1]), both
+
+
+def _cover(values: set[int]) -> np.ndarray:
+    """A mask of 256 that holds `values` in a few ranges, with the narrowest gaps filled."""
+    members = np.zeros(256, bool)
+    members[min(values) : max(values) + 1] = True
+    gaps = sorted(pairwise(sorted(values)), key=lambda pair: pair[0] - pair[1])
+    for before, after in gaps[: _FILTER_RANGES - 1]:
+        members[before + 1 : after] = False
+    return members

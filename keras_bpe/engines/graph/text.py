@@ -1,0 +1,126 @@
+"""A batch of strings as one run of bytes, which each stage cuts further or rewrites."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays
+
+MAX_BATCH_BYTES = 2**30
+
+
+class Placeholders(NamedTuple):
+    """The segments that stand for added tokens: their byte spans, and the tokens' indexes."""
+
+    starts: tf.Tensor
+    ends: tf.Tensor
+    tokens: tf.Tensor
+
+
+class Edits(NamedTuple):
+    """The spans that a rewrite replaced, before and after. The first is always an empty one at 0."""
+
+    old_starts: tf.Tensor
+    old_ends: tf.Tensor
+    new_starts: tf.Tensor
+    new_ends: tf.Tensor
+
+
+@dataclass(frozen=True)
+class Text:
+    """Bytes cut into segments, none of them empty. A segment lies within one row.
+
+    Attributes:
+        string: The bytes as one scalar string.
+        data: The same as `uint8`.
+        rows: Where each row starts, and the last one ends.
+        starts: Where each segment starts.
+        placeholders: The segments that no stage may cut or change.
+        history: The rewrites that led here from the original text.
+    """
+
+    string: tf.Tensor
+    data: tf.Tensor
+    rows: tf.Tensor
+    starts: tf.Tensor
+    placeholders: Placeholders
+    history: tuple[Edits, ...] = ()
+
+    @classmethod
+    def from_strings(cls, strings: tf.Tensor) -> "Text":
+        lengths = tf.strings.length(strings)
+        rows = tf.cumsum(arrays.append(lengths, 0), exclusive=True)
+        (starts,) = arrays.keep(lengths > 0, rows)
+        nothing = tf.zeros([0], tf.int32)
+        return cls(*_join(strings), rows, starts, Placeholders(nothing, nothing, nothing))
+
+    @cached_property
+    def size(self) -> tf.Tensor:
+        return tf.size(self.data)
+
+    @cached_property
+    def ends(self) -> tf.Tensor:
+        return arrays.ends_of(self.starts, self.size)
+
+    @cached_property
+    def first(self) -> tf.Tensor:
+        """The mask of bytes that start a segment."""
+        return arrays.mark(self.starts, self.data)
+
+    @cached_property
+    def reserved(self) -> tf.Tensor:
+        """The mask of bytes in placeholders."""
+        starts, ends, _ = self.placeholders
+        return arrays.mark(arrays.ranges(starts, ends).values, self.data)
+
+    @cached_property
+    def added_tokens(self) -> tf.Tensor:
+        """For each segment, the index of its added token, or -1."""
+        segments = arrays.count_below(self.starts, self.placeholders.starts)
+        return arrays.place(segments, self.placeholders.tokens, self.starts, -1)
+
+    def plain_segments(self) -> list[tf.Tensor]:
+        return arrays.keep(self.added_tokens < 0, self.starts, self.ends)
+
+    def slices(self, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+        return tf.strings.substr(self.string, starts, ends - starts)
+
+    def cut(self, before: tf.Tensor) -> "Text":
+        """Starts a new segment at each byte of the mask `before`."""
+        return replace(self, starts=arrays.positions(self.first | (before & ~self.reserved)))
+
+    def rewrite(self, starts: tf.Tensor, ends: tf.Tensor, contents: Any) -> "Text":
+        """Replaces ascending spans, each within a plain segment, by one string or one each.
+
+        An empty span is an insertion, which belongs to the segment that goes on from there.
+        """
+        contents = tf.broadcast_to(contents, tf.shape(starts))
+        old_starts, old_ends = tf.pad(starts, [[1, 0]]), tf.pad(ends, [[1, 0]])
+        kept = self.slices(old_ends, arrays.append(starts, self.size))
+        string, data = _join(tf.strings.join([kept, arrays.append(contents, "")]))
+        lengths = tf.pad(tf.strings.length(contents), [[1, 0]])
+        growth = tf.cumsum(lengths - (old_ends - old_starts))
+        new_ends = old_ends + growth
+
+        def moved(boundaries: tf.Tensor) -> tf.Tensor:
+            return boundaries + arrays.take(growth, arrays.count_below(starts, boundaries))
+
+        new_starts = moved(self.starts)
+        (new_starts,) = arrays.keep(
+            new_starts < arrays.ends_of(new_starts, tf.size(data)), new_starts
+        )
+        token_starts, token_ends, tokens = self.placeholders
+        placeholders = Placeholders(moved(token_starts), moved(token_ends), tokens)
+        history = (*self.history, Edits(old_starts, old_ends, new_ends - lengths, new_ends))
+        return Text(string, data, moved(self.rows), new_starts, placeholders, history)
+
+
+def _join(strings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    string = tf.strings.reduce_join(strings, axis=0)
+    data = tf.io.decode_raw(string, tf.uint8)
+    message = f"A batch holds at most {MAX_BATCH_BYTES} bytes of text. Use smaller batches."
+    fits = tf.size(data, tf.int64) <= MAX_BATCH_BYTES
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[tf.constant(message)])]):
+        return string, tf.identity(data)

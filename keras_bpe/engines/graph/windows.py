@@ -1,0 +1,98 @@
+"""Merges long pieces in windows, so that their cost grows with their length and no faster.
+
+A sequence of tokens is the right one exactly when each adjacent pair encodes to itself. Within a
+window that holds already. So only the *seams* are checked, and the text around a bad one is merged
+again. Where the windows lie affects speed, never ids.
+"""
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.merge import Merger
+from keras_bpe.spec.tables import Tables
+
+_WINDOW = 64
+_LONGEST_WHOLE_PIECE = 2 * _WINDOW
+
+
+class WindowedMerger:
+    def __init__(self, tables: Tables) -> None:
+        self._merge = Merger(tables)
+        self.table = self._merge.table
+        # A run that merges one pair at a time is never merged whole: its windows hold whole tiles.
+        tiled_windows = np.zeros(len(tables.spec.model.tokens), np.int32)
+        for symbol, tile in tables.run_tiles.items():
+            tiled_windows[symbol] = max(1, _WINDOW // tile) * tile
+        self._tiled_windows = arrays.constant(tiled_windows)
+
+    def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+        """As `Merger.__call__`."""
+        starts = arrays.positions(first)
+        ends = arrays.ends_of(starts, tf.size(symbols))
+        long = arrays.keep(ends - starts > _LONGEST_WHOLE_PIECE, starts, ends)
+        seams = tf.cond(
+            arrays.any_in(long[0]), lambda: self._seams(symbols, first, *long), lambda: long[0]
+        )
+        tokens = self._merge(symbols, first | arrays.mark(seams, first))
+
+        def mend(tokens: tf.Tensor, seams: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            return *self._mend(symbols, first, tokens, seams, reach), reach * 2
+
+        return arrays.loop(lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1)[0]
+
+    def _seams(
+        self, symbols: tf.Tensor, first: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor
+    ) -> tf.Tensor:
+        """Lays windows over the long pieces, starting afresh at each long run of one symbol."""
+        at = arrays.ranges(starts, ends).values
+        symbols, first = arrays.take(symbols, at), arrays.take(first, at)
+        runs = arrays.positions(arrays.changes(symbols) | first)
+        (long_runs,) = arrays.keep(arrays.ends_of(runs, tf.size(at)) - runs > _WINDOW, runs)
+        starts = arrays.positions(first | arrays.mark(long_runs, at))
+        window = arrays.take(self._tiled_windows, arrays.take(symbols, starts))
+        window = tf.where(window > 0, window, _WINDOW)
+        cuts = arrays.ranges(starts, arrays.ends_of(starts, tf.size(at)), window).values
+        return arrays.keep(arrays.mark(cuts, at) & ~first, at)[0]
+
+    def _mend(
+        self,
+        symbols: tf.Tensor,
+        first: tf.Tensor,
+        tokens: tf.Tensor,
+        seams: tf.Tensor,
+        reach: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Merges again the `reach` tokens on each side of a bad seam. Returns the new seams too."""
+        edges = arrays.positions(arrays.append(tokens >= 0, True))
+        count = tf.size(edges) - 1
+        after = arrays.count_below(edges, seams)
+        left, right = arrays.take(edges, after - 1), arrays.take(edges, after + 1)
+        pairs, again = self._merge_spans(symbols, first, left, right)
+        (bad,) = arrays.keep(arrays.take(again, pairs.row_starts() + seams - left) < 0, after)
+
+        # A change at the start of a repeated token moves all its repeats, so they go together.
+        ids, leading = (arrays.take(vector, edges[:-1]) for vector in (tokens, symbols))
+        tiled = arrays.take(self._tiled_windows, leading) > 0
+        stops = arrays.append(arrays.positions(arrays.changes(ids) | tiled), count)
+        stop = arrays.count_below(stops, tf.minimum(bad + reach, count))
+        starts = arrays.take(edges, tf.maximum(bad - reach, 0))
+        starts, ends = _unite(starts, arrays.take(edges, arrays.take(stops, stop)))
+
+        spans, again = self._merge_spans(symbols, first, starts, ends)
+        seams = tf.reshape(tf.stack([starts, ends], 1), [-1])
+        (seams,) = arrays.keep(~arrays.take(arrays.append(first, True), seams), seams)
+        return arrays.overwrite(tokens, spans.values, again), seams
+
+    def _merge_spans(
+        self, symbols: tf.Tensor, first: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor
+    ) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        spans = arrays.ranges(starts, ends)
+        first = arrays.take(first, spans.values) | arrays.mark(spans.row_starts(), spans.values)
+        return spans, self._merge(arrays.take(symbols, spans.values), first)
+
+
+def _unite(starts: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Joins those of ascending spans that touch."""
+    opens = starts > tf.concat([[-1], ends], 0)[:-1]
+    return arrays.keep(opens, starts)[0], arrays.keep(arrays.shift(opens, -1), ends)[0]

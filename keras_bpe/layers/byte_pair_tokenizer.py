@@ -1,0 +1,336 @@
+"""The tokenizer layer."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import keras
+
+from keras_bpe import formats
+from keras_bpe.layers import options
+from keras_bpe.layers.options import AllowedSpecial
+from keras_bpe.spec.description import Spec, Template
+from keras_bpe.spec.layout import Layout, Side, framed
+from keras_bpe.spec.tables import Tables
+
+if TYPE_CHECKING:
+    from keras_bpe.engines.graph.frontend import GraphTokenizer
+
+Path = str | os.PathLike[str]
+
+
+@keras.saving.register_keras_serializable(package="keras_bpe")
+class BytePairTokenizer(keras.layers.Layer):
+    """Turns strings into the ids of a BPE model, inside the TensorFlow graph.
+
+    Text of any rank gives ids with one more dimension: ragged, or dense with `sequence_length`.
+    The constructor makes a tokenizer with GPT-2's pipeline. For a model's own, see
+    `from_pretrained`.
+
+    Args:
+        vocabulary: A dict from token to id, or the path of a vocab.json.
+        merges: The merges in rank order, as `"a b"` or `("a", "b")`, or the path of a merges.txt.
+        sequence_length: Truncates and pads each row to this length.
+        add_prefix_space: Puts a space before text that starts without one.
+        unsplittable_tokens: Tokens of the vocabulary to treat as special.
+        dtype: An integer type for ids, or `"string"` for tokens.
+        allowed_special: The special tokens that are recognised in text: `"all"`, `"none"` or a
+            collection. Use `"none"` for other people's text.
+        start_token: Replaces the start token that the model's files name.
+        end_token: Likewise for the end token.
+        pad_token: Likewise for the pad token. Without one, padding is id 0.
+        add_start_token: Starts each row with the start token.
+        add_end_token: Ends each row with the end token.
+        add_special_tokens: Applies the model's template, such as `<s> text </s>`.
+        return_padding_mask: Returns `(ids, mask)`, where the mask is false on padding.
+        truncation_side: Where a text loses tokens: `"right"` or `"left"`.
+        padding_side: Where padding goes: `"right"` or `"left"`.
+        engine: What runs the tokenizer: `"graph"`.
+
+    Example:
+
+    >>> vocabulary = {"a": 0, "b": 1, "ab": 2, "<end>": 3}
+    >>> tokenizer = BytePairTokenizer(vocabulary, ["a b"], unsplittable_tokens=["<end>"])
+    >>> tokenizer(["abba<end>", "b"]).to_list()
+    [[2, 1, 0, 3], [1]]
+    """
+
+    def __init__(
+        self,
+        vocabulary: Mapping[str, int] | Path | Spec,
+        merges: Sequence[str | Sequence[str]] | Path | None = None,
+        sequence_length: int | None = None,
+        add_prefix_space: bool = False,
+        unsplittable_tokens: Iterable[str] | None = None,
+        dtype: Any = "int32",
+        *,
+        allowed_special: AllowedSpecial = "all",
+        start_token: str | None = None,
+        end_token: str | None = None,
+        pad_token: str | None = None,
+        add_start_token: bool = False,
+        add_end_token: bool = False,
+        add_special_tokens: bool = False,
+        return_padding_mask: bool = False,
+        truncation_side: Side = "right",
+        padding_side: Side = "right",
+        engine: str = "graph",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(dtype=dtype, **kwargs)
+        self.supports_jit = False  # XLA has no string ops.
+        if engine != "graph":
+            raise ValueError(f'engine is "graph". Received: {engine!r}')
+
+        spec = (
+            vocabulary
+            if isinstance(vocabulary, Spec)
+            else formats.from_vocabulary(vocabulary, merges)
+        )
+        if unsplittable_tokens is not None:
+            unsplittable_tokens = options.token_list("unsplittable_tokens", unsplittable_tokens)
+            for token in unsplittable_tokens:
+                options.known_id(spec, "unsplittable_tokens", token)
+            spec = options.with_specials(spec, unsplittable_tokens)
+        spec = options.with_prefix_space(spec, add_prefix_space)
+        self._spec = options.with_named_tokens(
+            spec, start_token=start_token, end_token=end_token, pad_token=pad_token
+        )
+        if not isinstance(allowed_special, str):
+            allowed_special = options.token_list("allowed_special", allowed_special)
+
+        self.sequence_length = sequence_length
+        self.allowed_special = allowed_special
+        self.add_start_token = add_start_token
+        self.add_end_token = add_end_token
+        self.add_special_tokens = add_special_tokens
+        self.return_padding_mask = return_padding_mask
+        self.truncation_side = truncation_side
+        self.padding_side = padding_side
+        self.engine = engine
+        options.check_dtype(self._spec, self.compute_dtype)
+        self._allowed(None)
+        self._layout(pair=False)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        source: Path,
+        *,
+        revision: str | None = None,
+        encoding: str | None = None,
+        pattern: str | None = None,
+        special_tokens: Mapping[str, int] | Sequence[str] | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Loads a model's tokenizer. Warns where its files contradict each other.
+
+        Args:
+            source: A name on huggingface.co, a folder or a file, in any supported format.
+            revision: The hub branch, tag or commit.
+            encoding: For a tiktoken rank file, the name of a known encoding. Or else:
+            pattern: Its split pattern, as a family's name or a regex.
+            special_tokens: Its special tokens, with their ids or in order.
+            **kwargs: The constructor's options.
+        """
+        loaded = formats.load(
+            source,
+            revision=revision,
+            encoding=encoding,
+            pattern=pattern,
+            special_tokens=special_tokens,
+        )
+        for conflict in loaded.conflicts:
+            warnings.warn(conflict, stacklevel=2)
+        kwargs.setdefault("add_prefix_space", options.has_prefix_space(loaded.spec))
+        return cls(loaded.spec, **kwargs)
+
+    def save_pretrained(self, folder: Path) -> None:
+        """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
+        formats.save_folder(self._spec, folder)
+
+    def with_special_tokens(self, tokens: Iterable[str], **kwargs: Any) -> Self:
+        """Returns a new layer that also has these special tokens. No id moves.
+
+        Tokens that are not in the vocabulary get the next ids. `kwargs` replace this layer's
+        options, as in `with_special_tokens(["<pad>"], pad_token="<pad>")`.
+        """
+        spec = options.with_specials(self._spec, options.token_list("tokens", tokens))
+        return type(self)(spec, **{"dtype": self.compute_dtype, **self._options(), **kwargs})
+
+    def tokenize(
+        self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
+    ) -> Any:
+        """Returns the ids of `texts`, as calling the layer does.
+
+        Args:
+            texts: `str`, `bytes`, or lists, arrays or tensors of them, dense or ragged.
+            allowed_special: Replaces the layer's setting for this call.
+            text_pair: Second texts, of the same shape. Each row then holds both.
+        """
+        arguments = self._arguments(texts, allowed_special, text_pair)
+        return self._graph().tokenize(*arguments, self.return_padding_mask)
+
+    def tokenize_with_offsets(
+        self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
+    ) -> tuple[Any, ...]:
+        """Returns the ids, and each token's byte start and exclusive end in its original text.
+
+        A token that holds part of a character spans all of it. Padding and inserted tokens have 0, 0.
+        """
+        arguments = self._arguments(texts, allowed_special, text_pair)
+        return self._graph().tokenize_with_offsets(*arguments)
+
+    def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
+        """Returns the pieces that get merged. An added token shows as its placeholder."""
+        return self._graph().pretokenize(texts, self._allowed(allowed_special))
+
+    def detokenize(
+        self,
+        ids: Any,
+        skip_special_tokens: bool = False,
+        padding_mask: Any = None,
+        errors: str = "keep",
+    ) -> Any:
+        """Returns a string tensor with one dimension less than `ids`.
+
+        Args:
+            ids: Integers in lists, arrays or tensors, dense or ragged.
+            skip_special_tokens: Leaves out the special tokens, and the start, end and pad token.
+            padding_mask: Leaves out the ids where it is false.
+            errors: `"keep"` gives the bytes as they are, and rejects an unknown id. `"replace"`
+                gives valid UTF-8, and drops unknown ids.
+        """
+        if errors not in ("keep", "replace"):
+            raise ValueError(f'errors is "keep" or "replace". Received: {errors!r}')
+        return self._graph().detokenize(ids, skip_special_tokens, padding_mask, errors)
+
+    def vocabulary_size(self) -> int:
+        """One more than the largest id: the size that an `Embedding` needs."""
+        return len(self._spec.tokens)
+
+    def get_vocabulary(self) -> list[str]:
+        """The tokens by id, as the model's files spell them. An unused id has `""`."""
+        return list(self._spec.tokens)
+
+    def token_to_id(self, token: str) -> int:
+        if token not in self._spec.ids:
+            raise KeyError(f"{token!r} is not in the vocabulary. See get_vocabulary().")
+        return self._spec.ids[token]
+
+    def id_to_token(self, id: int) -> str:
+        if not (0 <= id < self.vocabulary_size() and self._spec.tokens[id]):
+            raise ValueError(f"No token has the id {id}. Ids are below {self.vocabulary_size()}.")
+        return self._spec.tokens[id]
+
+    @property
+    def special_tokens(self) -> list[str]:
+        return list(self._spec.special_ids)
+
+    @property
+    def special_token_ids(self) -> list[int]:
+        return list(self._spec.special_ids.values())
+
+    @property
+    def start_token_id(self) -> int | None:
+        return self._spec.start_id
+
+    @property
+    def end_token_id(self) -> int | None:
+        return self._spec.end_id
+
+    @property
+    def pad_token_id(self) -> int:
+        """The id that padding uses: 0 where the model has no pad token."""
+        return self._spec.pad_id or 0
+
+    @property
+    def unknown_token_id(self) -> int | None:
+        return self._spec.unknown_id
+
+    @property
+    def add_prefix_space(self) -> bool:
+        return options.has_prefix_space(self._spec)
+
+    def __call__(self, texts: Any, *args: Any, **kwargs: Any) -> Any:
+        # Keras would convert the input to the backend's tensors, and only TensorFlow's hold text.
+        if not keras.backend.is_keras_tensor(texts):
+            return self.call(texts, *args, **kwargs)
+        named = dict(zip(["allowed_special"], args, strict=False)) | kwargs
+        if not isinstance(allowed := named.get("allowed_special"), str | None):
+            named["allowed_special"] = options.token_list("allowed_special", allowed)
+        return super().__call__(texts, **named)
+
+    def call(
+        self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
+    ) -> Any:
+        return self.tokenize(texts, allowed_special, text_pair=text_pair)
+
+    def build(self, input_shape: Any = None) -> None:
+        if hasattr(self, "_graph_tokenizer"):
+            return
+        from keras_bpe.engines.graph.frontend import GraphTokenizer
+
+        self._graph_tokenizer = GraphTokenizer(Tables(self._spec))
+        self._hash_tables = self._graph_tokenizer.resources  # An export finds them here.
+
+    def compute_output_spec(
+        self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
+    ) -> Any:
+        self._arguments(texts, allowed_special, text_pair)
+        if texts.dtype != "string":
+            raise TypeError(f'Expected text: Input(shape, dtype="string"). Received {texts.dtype}.')
+        shape = (*texts.shape, self.sequence_length)
+        ragged = texts.ragged or (self.sequence_length is None and len(shape) > 1)
+        ids = keras.KerasTensor(shape, self.compute_dtype, ragged=ragged)
+        mask = keras.KerasTensor(shape, "bool", ragged=ragged)
+        return (ids, mask) if self.return_padding_mask else ids
+
+    def get_config(self) -> dict[str, Any]:
+        # The vocabulary is in the config, since `from_config` and `clone_model` get no assets.
+        stored = formats.to_config(self._spec)
+        return {**super().get_config(), **self._options(), "vocabulary": stored}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{**config, "vocabulary": formats.from_config(config["vocabulary"])})
+
+    def _options(self) -> dict[str, Any]:
+        allowed = self.allowed_special
+        return {
+            "sequence_length": self.sequence_length,
+            "add_prefix_space": self.add_prefix_space,
+            "allowed_special": allowed if isinstance(allowed, str) else list(allowed),
+            "add_start_token": self.add_start_token,
+            "add_end_token": self.add_end_token,
+            "add_special_tokens": self.add_special_tokens,
+            "return_padding_mask": self.return_padding_mask,
+            "truncation_side": self.truncation_side,
+            "padding_side": self.padding_side,
+            "engine": self.engine,
+        }
+
+    def _graph(self) -> "GraphTokenizer":
+        if not hasattr(self, "_graph_tokenizer"):
+            self.build()
+        return self._graph_tokenizer
+
+    def _arguments(
+        self, texts: Any, allowed_special: AllowedSpecial | None, text_pair: Any
+    ) -> tuple[list[Any], frozenset[str] | None, Layout, str]:
+        batches = [texts] if text_pair is None else [texts, text_pair]
+        layout = self._layout(pair=text_pair is not None)
+        return batches, self._allowed(allowed_special), layout, self.compute_dtype
+
+    def _allowed(self, allowed_special: AllowedSpecial | None) -> frozenset[str] | None:
+        setting = self.allowed_special if allowed_special is None else allowed_special
+        return options.allowed_tokens(self._spec, setting)
+
+    def _layout(self, pair: bool) -> Layout:
+        template = self._spec.template if self.add_special_tokens else Template()
+        start_id = options.required_id("start", self.add_start_token, self.start_token_id)
+        end_id = options.required_id("end", self.add_end_token, self.end_token_id)
+        slots = framed(template.pair if pair else template.single, start_id, end_id)
+        sides = self.truncation_side, self.padding_side
+        return Layout(slots, self.sequence_length, self.pad_token_id, *sides)

@@ -1,0 +1,1 @@
+"""Jobs that use a tokenizer from end to end."""

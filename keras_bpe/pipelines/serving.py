@@ -1,0 +1,81 @@
+"""Writes SavedModels that run without this package."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_bpe.formats import whole_folder
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+
+
+def export(
+    tokenizer_or_model: BytePairTokenizer | keras.Model, folder: str | os.PathLike[str]
+) -> None:
+    """Writes a SavedModel, whole or not at all. It replaces an earlier one in `folder`.
+
+    A model gets Keras's `serve` endpoint. A tokenizer gets these signatures, whose tensors are dense:
+
+    - `tokenize` (also `serve` and `serving_default`): `text` to `token_ids` and `padding_mask`.
+    - `tokenize_plain`: the same, with no special token recognised in the text.
+    - `tokenize_with_offsets`: as `tokenize`, and also `starts` and `ends`.
+    - `detokenize`: `token_ids` and `padding_mask` to `text`, as valid UTF-8.
+    """
+    if not isinstance(tokenizer_or_model, BytePairTokenizer | keras.Model):
+        raise TypeError(
+            f"Expected a BytePairTokenizer or a keras.Model. Received: {tokenizer_or_model!r:.80}"
+        )
+    target = Path(folder)
+    if target.is_dir() and any(target.iterdir()) and not (target / "saved_model.pb").exists():
+        raise FileExistsError(f"{folder} holds files that are no SavedModel. Name a new folder.")
+    with whole_folder(target) as draft:
+        if isinstance(tokenizer_or_model, keras.Model):
+            tokenizer_or_model.export(str(draft), verbose=False)
+        else:
+            _save_tokenizer(tokenizer_or_model, draft)
+
+
+def _save_tokenizer(original: BytePairTokenizer, folder: Path) -> None:
+    import tensorflow as tf
+
+    tokenizer = original.with_special_tokens([], dtype="int32", return_padding_mask=True)
+    tokenizer.build()
+
+    def dense(rows: Any, padding: int | bool) -> Any:
+        return rows.to_tensor(padding) if isinstance(rows, tf.RaggedTensor) else rows
+
+    def tokenize(text: Any, allowed_special: str | None = None) -> dict[str, Any]:
+        ids, mask = tokenizer(text, allowed_special)
+        return {"token_ids": dense(ids, tokenizer.pad_token_id), "padding_mask": dense(mask, False)}
+
+    def tokenize_with_offsets(text: Any) -> dict[str, Any]:
+        _, starts, ends = tokenizer.tokenize_with_offsets(text)
+        return tokenize(text) | {"starts": dense(starts, 0), "ends": dense(ends, 0)}
+
+    def detokenize(token_ids: Any, padding_mask: Any) -> dict[str, Any]:
+        return {
+            "text": tokenizer.detokenize(token_ids, padding_mask=padding_mask, errors="replace")
+        }
+
+    text = [tf.TensorSpec([None], tf.string, "text")]
+    rows = [
+        tf.TensorSpec([None, None], tf.int32, "token_ids"),
+        tf.TensorSpec([None, None], tf.bool, "padding_mask"),
+    ]
+    endpoints = {
+        "tokenize": (lambda text: tokenize(text), text),
+        "tokenize_plain": (lambda text: tokenize(text, "none"), text),
+        "tokenize_with_offsets": (tokenize_with_offsets, text),
+        "detokenize": (detokenize, rows),
+    }
+    signatures = {
+        name: tf.function(function, input_signature=signature, autograph=False)
+        for name, (function, signature) in endpoints.items()
+    }
+    signatures["serve"] = signatures["serving_default"] = signatures["tokenize"]
+    module = tf.Module()
+    module.hash_tables = list(tokenizer._hash_tables)
+    for name, function in signatures.items():
+        setattr(module, name, function)
+    tf.saved_model.save(module, str(folder), signatures)
