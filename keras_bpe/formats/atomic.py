@@ -1,15 +1,16 @@
 """Writes output whole or not at all: aside first, then renamed into place."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from keras_bpe.formats.files import PathLike
+
 
 @contextmanager
-def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+def whole_file(path: PathLike) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` if the block succeeds."""
     target = Path(path)
     if target.is_dir():
@@ -27,7 +28,7 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+def whole_folder(path: PathLike) -> Iterator[Path]:
     """Yields an empty folder, which replaces `path` and all in it if the block succeeds."""
     target = Path(path).resolve()
     if target.exists() and not target.is_dir():

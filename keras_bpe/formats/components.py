@@ -1,14 +1,17 @@
 """Reads the normalizer, pre-tokenizer and decoder of a tokenizer.json as steps."""
 
 from collections.abc import Iterator
-from typing import Any, NoReturn, get_args
+from typing import Any, get_args
 
-from keras_bpe.formats.json_values import brief, character, choice, field
+from keras_bpe.formats.classes import PUNCTUATION, WORD_MEMBERS
+from keras_bpe.formats.json_values import brief, character, choice, count, field
 from keras_bpe.spec import steps
 from keras_bpe.spec.patterns import DIGIT, PATTERNS
 from keras_bpe.spec.regex import escape
 
 MAX_STEPS = 64
+# How a file says PrefixSpace where ByteLevel cannot say it.
+PREFIX_SPACE = steps.Metaspace(" ", "always", split=False)
 
 
 def flatten(component: Any, members: str) -> list[dict[str, Any]]:
@@ -37,7 +40,7 @@ def read_normalizer(entry: dict[str, Any]) -> steps.Normalizer:
             return steps.Prepend(field(entry, "prepend", str))
         case "Replace":
             return steps.Replace(_pattern(entry), field(entry, "content", str))
-    refuse("normalizer", entry)
+    raise unsupported("normalizer", entry)
 
 
 def read_pre_tokenizer(entry: dict[str, Any]) -> Iterator[steps.PreTokenizer]:
@@ -51,16 +54,22 @@ def read_pre_tokenizer(entry: dict[str, Any]) -> Iterator[steps.PreTokenizer]:
             behavior = choice(entry, "behavior", get_args(steps.Behavior))
             yield steps.Split(_pattern(entry), behavior, field(entry, "invert", bool))
         case "Metaspace":
-            yield _metaspace(entry)
+            step = _metaspace(entry)
+            yield steps.PrefixSpace() if step == PREFIX_SPACE else step
         case "Digits":
             alone = field(entry, "individual_digits", bool)
             yield steps.Split(DIGIT if alone else DIGIT + "+")
+        case "Punctuation":
+            behavior = choice(entry, "behavior", get_args(steps.Behavior), default="Isolated")
+            yield steps.Split(PUNCTUATION, behavior)
+        case "Whitespace":
+            yield steps.Split(rf"[{WORD_MEMBERS}]+|[^{WORD_MEMBERS}\s]+", "Removed", invert=True)
         case "WhitespaceSplit":
             yield steps.Split(r"\s+", "Removed")
         case "CharDelimiterSplit":
             yield steps.Split(escape(character(entry, "delimiter")), "Removed")
         case _:
-            refuse("pre-tokenizer", entry)
+            raise unsupported("pre-tokenizer", entry)
 
 
 def read_decoder(entry: dict[str, Any]) -> steps.Decoder:
@@ -74,17 +83,17 @@ def read_decoder(entry: dict[str, Any]) -> steps.Decoder:
         case "Metaspace":
             return _metaspace(entry)
         case "Strip":
-            counts = field(entry, "start", int), field(entry, "stop", int)
-            return steps.StripToken(character(entry, "content"), *counts)
+            start, stop = count(entry, "start"), count(entry, "stop")
+            return steps.StripToken(character(entry, "content"), start, stop)
         case "Replace":
             if old := field(field(entry, "pattern", dict), "String", str, default=""):
                 return steps.ReplaceInToken(old, field(entry, "content", str))
             raise ValueError("The decoder Replace is supported with a non-empty String only.")
-    refuse("decoder", entry)
+    raise unsupported("decoder", entry)
 
 
-def refuse(role: str, entry: dict[str, Any]) -> NoReturn:
-    raise ValueError(
+def unsupported(role: str, entry: dict[str, Any]) -> ValueError:
+    return ValueError(
         f"The {role} {brief(entry['type'])} is not supported, as it cannot be reproduced exactly."
     )
 

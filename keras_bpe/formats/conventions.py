@@ -33,8 +33,9 @@ def with_usual_pipeline(spec: Spec, tokenizer_class: str, add_prefix_space: bool
         spec = replace(spec, pre_tokenizers=(steps.PrefixSpace(), *spec.pre_tokenizers))
     if _is_roberta(spec):
         template = roberta_template(spec.ids["<s>"], spec.ids["</s>"])
-        trim_offsets = "keep_prefix" if add_prefix_space else "yes"
-        spec = replace(spec, template=template, trim_offsets=trim_offsets)  # type: ignore[arg-type]
+        spec = replace(
+            spec, template=template, trim_offsets="keep_prefix" if add_prefix_space else "yes"
+        )
     return spec
 
 

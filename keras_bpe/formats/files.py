@@ -1,10 +1,13 @@
 """Reads files that may be anything, and says what is wrong with them."""
 
 import gc
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 256 * 2**20
 

@@ -6,6 +6,8 @@ import reprlib
 from types import NoneType
 from typing import Any
 
+import orjson
+
 from keras_bpe.formats.files import decode_text
 
 brief = reprlib.repr
@@ -25,14 +27,22 @@ _KIND_NAMES = {
 
 def parse_object(data: bytes) -> dict[str, Any]:
     try:
-        content = json.loads(decode_text(data))
+        content = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        content = _parse_as_python_writes(data)
+    return expect(content, "The file's content", dict)
+
+
+def _parse_as_python_writes(data: bytes) -> Any:
+    """Slower, but takes a byte order mark, and the NaN and Infinity that configs may hold."""
+    try:
+        return json.loads(decode_text(data))
     except json.JSONDecodeError as error:
         raise ValueError(
             f"The JSON is damaged or cut short ({error}). Download the file again."
         ) from None
     except RecursionError:
         raise ValueError("The JSON is nested too deeply for a tokenizer file.") from None
-    return expect(content, "The file's content", dict)
 
 
 def expect(value: Any, what: str, *kinds: type) -> Any:
@@ -49,17 +59,27 @@ def field(entry: Any, key: str, *kinds: type, default: Any = _REQUIRED) -> Any:
     """Returns `entry[key]`, checked. `default` stands in where it is missing or null."""
     if type(entry) is not dict:
         raise ValueError(f'Expected an object with "{key}". Received: {brief(entry)}')
-    if entry.get(key) is None and default is not _REQUIRED:
+    value = entry.get(key)
+    if type(value) in kinds and type(value) is not str:
+        return value
+    if value is None and default is not _REQUIRED:
         return default
     if key not in entry:
         raise ValueError(f'"{key}" is missing from {brief(entry)}.')
-    return expect(entry[key], f'"{key}"', *kinds)
+    return expect(value, f'"{key}"', *kinds)
 
 
 def choice(entry: Any, key: str, options: tuple[str, ...], default: Any = _REQUIRED) -> Any:
     value = field(entry, key, str, default=default)
     if value not in options:
         raise ValueError(f'"{key}" must be one of {", ".join(options)}. Received: {brief(value)}')
+    return value
+
+
+def count(entry: Any, key: str) -> int:
+    value = field(entry, key, int)
+    if not 0 <= value < 2**31:
+        raise ValueError(f'"{key}" must be from 0 to {2**31 - 1}. Received: {brief(value)}')
     return value
 
 

@@ -2,25 +2,29 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeGuard
 
 from keras_bpe.formats import conventions, folders, hub
-from keras_bpe.formats.files import blaming, collector_paused, read_bytes
+from keras_bpe.formats.files import PathLike, blaming, collector_paused, read_bytes
 from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.formats.loaded import Loaded
-from keras_bpe.formats.precedence import disagreement, settle
+from keras_bpe.formats.precedence import settle
 from keras_bpe.formats.rank_file import RankOptions, is_rank_file, read_rank_file
 from keras_bpe.formats.sentencepiece_model import is_sentencepiece, read_sentencepiece
 from keras_bpe.formats.side_files import SideFile, read_side_file
 from keras_bpe.formats.tekken import read_tekken
-from keras_bpe.formats.tokenizer_json import declared_ids, read_tokenizer_json
-from keras_bpe.formats.vocabulary_and_merges import PathLike, from_vocabulary
+from keras_bpe.formats.tokenizer_json import misnumbered_tokens, read_tokenizer_json
+from keras_bpe.formats.vocabulary_and_merges import check_merges_are_complete, from_vocabulary
+from keras_bpe.spec.description import Spec
 
 _FORMATS = (
     "a tokenizer.json, a vocab.json with its merges.txt, a tiktoken rank file, "
     "a SentencePiece model or a tekken.json"
 )
+_RANKS = "tiktoken ranks"
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_NAME = re.compile(r".*\.(json|txt|bpe|tiktoken|model(\.v\w+)?)", re.IGNORECASE)
 
@@ -69,9 +73,7 @@ def _locate(source: PathLike, revision: str | None) -> tuple[list[Path], dict[st
         files = {file.name: file for file in path.iterdir() if not file.is_dir()}
     elif path.exists():
         return _with_sibling(path), {}
-    elif (
-        isinstance(source, str) and _HUB_NAME.fullmatch(source) and not _FILE_NAME.fullmatch(source)
-    ):
+    elif _may_be_hub_name(source):
         files = hub.download(source, revision)
     else:
         raise FileNotFoundError(f"There is no file or folder {str(source)!r}. Check the path.")
@@ -81,6 +83,14 @@ def _locate(source: PathLike, revision: str | None) -> tuple[list[Path], dict[st
         raise FileNotFoundError(f"{source} holds no BPE tokenizer. Expected {_FORMATS}.")
     sides = ((name, folders.matching(files, name)) for name in folders.SIDE_FILES)
     return [files[name] for name in main], {name: files[found[0]] for name, found in sides if found}
+
+
+def _may_be_hub_name(source: PathLike) -> TypeGuard[str]:
+    return (
+        isinstance(source, str)
+        and bool(_HUB_NAME.fullmatch(source))
+        and not _FILE_NAME.fullmatch(source)
+    )
 
 
 def _with_sibling(path: Path) -> list[Path]:
@@ -102,6 +112,8 @@ def _read_pair(vocabulary: Path, merges: Path, sides: dict[str, SideFile]) -> Lo
     kind = config.tokenizer_class or sides["config.json"].tokenizer_class
     with blaming(vocabulary):
         spec = conventions.with_usual_pipeline(spec, kind, bool(config.add_prefix_space))
+    with blaming(merges):
+        check_merges_are_complete(spec.model)
     sources = {"format": "vocabulary and merges", "vocabulary": vocabulary.name}
     loaded = Loaded(spec, sources | {"merges": merges.name})
     with blaming(vocabulary.parent):
@@ -109,35 +121,26 @@ def _read_pair(vocabulary: Path, merges: Path, sides: dict[str, SideFile]) -> Lo
 
 
 def _read_file(path: Path, options: RankOptions) -> Loaded:
+    def loaded(format: str, spec: Spec, conflicts: Iterable[str] = ()) -> Loaded:
+        if format != _RANKS:
+            options.forbid()
+        sources = {"format": format, "vocabulary": path.name, "merges": path.name}
+        return Loaded(spec, sources, list(conflicts))
+
     data = read_bytes(path)
-    conflicts = []
     if is_rank_file(data):
-        kind, spec = "tiktoken ranks", read_rank_file(data, options)
-    elif is_sentencepiece(data):
-        kind, spec = "SentencePiece", read_sentencepiece(data)
-    elif re.match(rb"(\xef\xbb\xbf)?\s*[{\[]", data):
-        content = parse_object(data)
-        if isinstance(content.get("model"), dict):
-            kind, spec = "tokenizer.json", read_tokenizer_json(content)
-            conflicts = [
-                disagreement(
-                    f"{text!r} has id", spec.ids[text], "the order of " + path.name, id, "its entry"
-                )
-                for text, id in declared_ids(content).items()
-                if id != spec.ids[text]
-            ]
-        elif isinstance(content.get("config"), dict) and "vocab" in content:
-            kind, spec = "tekken", read_tekken(content)
-        else:
-            raise _unknown_format(data)
-    else:
-        raise _unknown_format(data)
-    if kind != "tiktoken ranks":
-        options.forbid()
-    return Loaded(spec, {"format": kind, "vocabulary": path.name, "merges": path.name}, conflicts)
-
-
-def _unknown_format(data: bytes) -> ValueError:
-    return ValueError(
-        f"This is not a whole tokenizer. Expected {_FORMATS}. It starts {data[:30]!r}."
-    )
+        return loaded(_RANKS, read_rank_file(data, options))
+    if is_sentencepiece(data):
+        return loaded("SentencePiece", read_sentencepiece(data))
+    content = parse_object(data) if _JSON_START.match(data) else {}
+    if isinstance(content.get("config"), dict):
+        return loaded("tekken", read_tekken(content))
+    if isinstance(content.get("model"), dict):
+        spec = read_tokenizer_json(content)
+        conflicts = (
+            f"{text!r} has id {id} by its place in {path.name}, but its entry there says "
+            f"{declared}. Following its place, as Hugging Face does."
+            for text, id, declared in misnumbered_tokens(content, spec)
+        )
+        return loaded("tokenizer.json", spec, conflicts)
+    raise ValueError(f"Expected {_FORMATS}. This file starts with {data[:30]!r}.")

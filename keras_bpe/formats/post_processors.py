@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from keras_bpe.formats.components import flatten, refuse
-from keras_bpe.formats.json_values import brief, choice, expect, field
+from keras_bpe.formats.components import flatten, unsupported
+from keras_bpe.formats.json_values import brief, choice, count, expect, field
 from keras_bpe.spec.description import Slot, Template
 
 
@@ -41,18 +41,18 @@ def _template(entry: dict[str, Any]) -> Template:
             end_id = _id_of(entry, "sep")
             single = (Slot(_id_of(entry, "cls")), Slot("A"), Slot(end_id))
             return Template(single, (*single, Slot("B", 1), Slot(end_id, 1)))
-    refuse("post-processor", entry)
+    raise unsupported("post-processor", entry)
 
 
 def _slots(entry: dict[str, Any], key: str) -> Iterator[Slot]:
     for piece in field(entry, key, list):
         if text := field(piece, "Sequence", dict, default=None):
-            yield Slot(choice(text, "id", ("A", "B")), field(text, "type_id", int))
+            yield Slot(choice(text, "id", ("A", "B")), count(text, "type_id"))
             continue
         token = field(piece, "SpecialToken", dict)
         definition = field(field(entry, "special_tokens", dict), field(token, "id", str), dict)
         for id in field(definition, "ids", list):
-            yield Slot(expect(id, "A template's id", int), field(token, "type_id", int))
+            yield Slot(expect(id, "A template's id", int), count(token, "type_id"))
 
 
 def _id_of(entry: dict[str, Any], key: str) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 from keras_bpe.formats.conventions import usual_id
 from keras_bpe.formats.loaded import Loaded
 from keras_bpe.formats.side_files import ROLE_KEYS, SideFile
+from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 
 
@@ -34,8 +35,9 @@ def settle(
         ledger.name(token, "the usual names")
 
     settled = ledger.result()
+    settled.conflicts += _prefix_conflicts(settled, config)
     roles: dict[str, Any] = {
-        f"{role}_id": _settle_role(role, settled, naming, sides["config.json"])
+        f"{role}_id": _settle_role(role, settled, [*naming, sides["config.json"]])
         for role in ROLE_KEYS
     }
     return replace(settled, spec=replace(settled.spec, **roles))
@@ -120,34 +122,40 @@ def disagreement(subject: str, kept: object, file: str, lost: object, other_file
     return f"{subject} {kept} in {file}, but {lost} in {other_file}. Following {file}."
 
 
-def _settle_role(
-    role: str, loaded: Loaded, naming: list[SideFile], model_config: SideFile
-) -> int | None:
+def _prefix_conflicts(loaded: Loaded, config: SideFile) -> list[str]:
+    prefixed = steps.PrefixSpace() in loaded.spec.pre_tokenizers
+    if not loaded.spec.model.byte_level or config.add_prefix_space in (None, prefixed):
+        return []
+    file = loaded.sources["vocabulary"]
+    return [disagreement("add_prefix_space is", prefixed, file, not prefixed, config.name)]
+
+
+def _settle_role(role: str, loaded: Loaded, files: list[SideFile]) -> int | None:
     """Returns the id of the token that has `role`, and notes its source and conflicts."""
     spec = loaded.spec
-    claims: list[tuple[str, list[int]]] = [
-        (file.name, [spec.ids[text]] if (text := file.roles[role]) else [])
-        for file in naming
-        if role in file.roles
-    ]
-    if listed := model_config.role_ids.get(role):
+    claims: list[tuple[str, list[int]]] = []
+    for file in files:
+        listed = file.role_ids.get(role, [])
         if ids := [id for id in listed if id < len(spec.tokens) and spec.tokens[id]]:
-            claims.append((model_config.name, ids))
-        else:
+            claims.append((file.name, ids))
+        elif listed:
             loaded.conflicts.append(
-                f"The {role} token has id {listed[0]} in {model_config.name}, but "
-                f"{loaded.sources['vocabulary']} has no such id. Ignoring {model_config.name}."
+                f"The {role} token has id {listed[0]} in {file.name}, but "
+                f"{loaded.sources['vocabulary']} has no such id. Ignoring {file.name}."
             )
+        elif role in file.roles:
+            text = file.roles[role]
+            claims.append((file.name, [spec.special_ids[text]] if text else []))
     if not claims:
         return _unclaimed_role(role, loaded)
-    (file, ids), *others = claims
+    (winner, ids), *others = claims
     if not ids:
         return None
-    loaded.sources[f"{role} token"] = file
+    loaded.sources[f"{role} token"] = winner
     for other, other_ids in others:
         if other_ids and ids[0] not in other_ids:
             kept, lost = _label(spec, ids[0]), _label(spec, other_ids[0])
-            loaded.conflicts.append(disagreement(f"The {role} token is", kept, file, lost, other))
+            loaded.conflicts.append(disagreement(f"The {role} token is", kept, winner, lost, other))
     return ids[0]
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from keras_bpe.formats.classes import with_rust_words
 from keras_bpe.formats.encodings import ENCODINGS, PATTERN_SPELLINGS
 from keras_bpe.formats.files import decode_text
 from keras_bpe.formats.json_values import brief, expect
@@ -36,7 +37,7 @@ def read_rank_file(data: bytes, options: RankOptions) -> Spec:
     ranks = _parse(decode_text(data))
     pattern, special_tokens, name = options
     if name is not None:
-        if name not in ENCODINGS:
+        if not isinstance(name, str) or name not in ENCODINGS:
             raise ValueError(
                 f"`encoding` must be one of {', '.join(ENCODINGS)}. Received: {name!r}"
             )
@@ -89,7 +90,7 @@ def _parse(text: str) -> dict[str, int]:
     ranks: dict[str, int] = {}
     for number, line in enumerate(text.splitlines(), 1):
         match line.split():
-            case [encoded, rank] if rank.isdecimal():
+            case [encoded, rank] if rank.isdecimal() and len(rank) < 10:
                 add_token(ranks, encoded, int(rank))
             case [_, *_]:
                 raise ValueError(
@@ -106,7 +107,7 @@ def _split(pattern: str) -> steps.Split:
         raise ValueError(
             f"`pattern` must be a regex, or one of {', '.join(PATTERNS)}. Received: {pattern!r}"
         )
-    return steps.Split(pattern, "Removed", invert=True)
+    return steps.Split(with_rust_words(pattern), "Removed", invert=True)
 
 
 def _special_tokens(tokens: Mapping[str, int] | Sequence[str]) -> list[AddedToken]:

@@ -1,6 +1,7 @@
 """Reads what the small JSON files beside a vocabulary say about added and special tokens."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from keras_bpe.formats.files import blaming, read_bytes
 from keras_bpe.formats.json_values import brief, expect, field, parse_object
 from keras_bpe.formats.tokenizer_json import read_added_token
 from keras_bpe.spec.description import AddedToken
+from keras_bpe.spec.model import MAX_ID
 
 # The keys that name each role, in order of precedence.
 ROLE_KEYS = {
@@ -16,6 +18,8 @@ ROLE_KEYS = {
     "pad": ("pad_token",),
     "unknown": ("unk_token",),
 }
+# Our own key. To name a token is to make it special, so an ordinary one gets its role by id.
+ORDINARY_ROLES = "ordinary_token_ids"
 _OTHER_KEYS = ("cls_token", "sep_token", "mask_token")
 _LIST_KEYS = ("additional_special_tokens", "extra_special_tokens")
 
@@ -28,7 +32,7 @@ class SideFile:
         numbered: Added tokens that come with an id.
         named: Special tokens that come without.
         roles: The content of the start, end, pad and unknown token. `None` means there is none.
-        role_ids: The ids that config.json gives those roles.
+        role_ids: Those roles by id. There may be several end tokens.
     """
 
     name: str
@@ -56,6 +60,7 @@ def read_side_file(name: str, path: Path | None) -> SideFile:
             numbered=_numbered_tokens(content),
             named=_named_tokens(content),
             roles=_roles(content),
+            role_ids=_role_ids(field(content, ORDINARY_ROLES, dict, default={})),
             tokenizer_class=kind,
             add_prefix_space=field(content, "add_prefix_space", bool, default=None),
         )
@@ -63,7 +68,7 @@ def read_side_file(name: str, path: Path | None) -> SideFile:
 
 def _plain_tokens(content: dict[str, Any]) -> list[AddedToken]:
     return [
-        read_added_token({"content": text}, expect(id, f"The id of {brief(text)}", int))
+        read_added_token({"content": text}, _checked_id(id, text))
         for text, id in content.items()
         if text
     ]
@@ -72,10 +77,18 @@ def _plain_tokens(content: dict[str, Any]) -> list[AddedToken]:
 def _numbered_tokens(content: dict[str, Any]) -> list[AddedToken]:
     tokens = []
     for id, entry in field(content, "added_tokens_decoder", dict, default={}).items():
-        if not id.isdecimal():
+        if not re.fullmatch("[0-9]{1,9}", id):
             raise ValueError(f'The keys of "added_tokens_decoder" are ids. Received: {brief(id)}')
-        tokens.append(read_added_token(entry, int(id)))
+        tokens.append(read_added_token(entry, _checked_id(int(id), field(entry, "content", str))))
     return [token for token in tokens if token.content]
+
+
+def _checked_id(id: Any, text: str) -> int:
+    if type(id) is not int or not 0 <= id <= MAX_ID:
+        raise ValueError(
+            f"The id of {brief(text)} must be from 0 to {MAX_ID}. Received: {brief(id)}"
+        )
+    return id
 
 
 def _named_tokens(content: dict[str, Any]) -> list[AddedToken]:

@@ -88,13 +88,13 @@ def _changed_fields(token: AddedToken) -> dict[str, Any]:
 
 def _spec(description: dict[str, Any], merges: bytes) -> Spec:
     model = _model(field(description, "tokens", list), merges, field(description, "model", dict))
-    stages: dict[str, Any] = {
+    stages: dict[str, Any] = {"decoders": None} | {
         stage: tuple(_step(entry, kinds) for entry in field(description, stage, list))
         for stage, kinds in _STAGES.items()
         if stage != "decoders" or stage in description
     }
     added = [_build(AddedToken, entry) for entry in field(description, "added_tokens", list)]
-    spec = Spec(model, **{"decoders": None} | stages).with_added_tokens(added)
+    spec = Spec(model, **stages).with_added_tokens(added)
     template = field(description, "template", dict)
     slots = (tuple(map(_slot, field(template, key, list))) for key in ("single", "pair"))
     settings = field(description, "settings", dict)
@@ -146,12 +146,19 @@ def _checked(kind: type, entry: Any, names: Container[str]) -> dict[str, Any]:
     for name, value in expect(entry, kind.__name__, dict).items():
         if name not in names:
             raise ValueError(f"{kind.__name__} has no field {brief(name)}.")
-        hint = _hints(kind)[name]
-        if get_origin(hint) is Literal:
-            choice(entry, name, get_args(hint))
+        types, options = _allowed(kind, name)
+        if options:
+            choice(entry, name, options)
         else:
-            expect(value, name, *(get_args(hint) or [hint]))
+            expect(value, name, *types)
     return entry
+
+
+@cache
+def _allowed(kind: type, name: str) -> tuple[tuple[type, ...], tuple[str, ...]]:
+    """The types that a field can have, or else the strings that it can be."""
+    hint = _hints(kind)[name]
+    return ((), get_args(hint)) if get_origin(hint) is Literal else (get_args(hint) or (hint,), ())
 
 
 _hints = cache(get_type_hints)

@@ -10,7 +10,7 @@ from keras_bpe.formats.post_processors import read_post_processor
 from keras_bpe.formats.vocabulary_and_merges import as_pairs
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.model import Model
+from keras_bpe.spec.model import MAX_TOKEN_LENGTH, Model
 
 FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
@@ -41,23 +41,26 @@ def read_tokenizer_json(content: dict[str, Any]) -> Spec:
     )
 
 
-def declared_ids(content: dict[str, Any]) -> dict[str, int]:
-    """The ids that the file lists for its added tokens, which Hugging Face does not go by."""
-    entries = field(content, "added_tokens", list, default=[])
-    return {entry["content"]: field(entry, "id", int) for entry in entries if entry["content"]}
+def misnumbered_tokens(content: dict[str, Any], spec: Spec) -> Iterator[tuple[str, int, int]]:
+    """Yields each added token that got another id than its entry declares, and both ids."""
+    ids = dict(zip((token.content for token in spec.added_tokens), spec.added_ids, strict=True))
+    for entry in field(content, "added_tokens", list, default=[]):
+        text, declared = entry["content"], field(entry, "id", int, default=None)
+        if text and declared not in (None, ids[text]):
+            yield text, ids[text], declared
 
 
-def read_added_token(entry: Any, id: int | None = None, special: bool = False) -> AddedToken:
-    special = field(entry, "special", bool, default=special)
-    return AddedToken(
-        field(entry, "content", str),
-        id,
-        special=special,
-        lstrip=field(entry, "lstrip", bool, default=False),
-        rstrip=field(entry, "rstrip", bool, default=False),
-        single_word=field(entry, "single_word", bool, default=False),
-        normalized=field(entry, "normalized", bool, default=not special),
-    )
+def read_added_token(entry: Any, id: int | None = None) -> AddedToken:
+    content = field(entry, "content", str)
+    if len(content) > MAX_TOKEN_LENGTH:
+        raise ValueError(f"The token {brief(content)} has over {MAX_TOKEN_LENGTH} characters.")
+    flags = {flag: value for flag in FLAGS if (value := entry.get(flag)) is not None}
+    for flag, value in flags.items():
+        if type(value) is not bool:
+            raise ValueError(f'"{flag}" must be true or false. Received: {brief(value)}')
+    special = flags.setdefault("special", False)
+    flags.setdefault("normalized", not special)
+    return AddedToken(content, id, **flags)
 
 
 def _added_tokens(content: dict[str, Any], known: dict[str, int]) -> Iterator[AddedToken]:

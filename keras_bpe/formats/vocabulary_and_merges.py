@@ -1,4 +1,4 @@
-"""Reads GPT-2's pair of files: vocab.json and merges.txt, once called encoder.json and vocab.bpe."""
+"""Reads GPT-2's pair of files: vocab.json and merges.txt, or encoder.json and vocab.bpe."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,12 +6,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.formats.files import blaming, collector_paused, decode_text, read_bytes
+from keras_bpe.formats.files import PathLike, blaming, collector_paused, decode_text, read_bytes
 from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
 
-PathLike = str | os.PathLike[str]
+_TOLERATED_ORPHANS = 20
 
 
 @collector_paused()
@@ -39,6 +39,26 @@ def from_vocabulary(
         raise ValueError(f"`merges` must be a list or a path. Received: {brief(merges)}")
     with blaming(*paths):
         return Spec(Model.from_pairs(vocabulary, pairs))
+
+
+def check_merges_are_complete(model: Model) -> None:
+    """Catches a merges.txt that ends early, which still parses but would give wrong ids."""
+    merged = set(model.merges.result.tolist())
+    orphans = [
+        token
+        for id, token in enumerate(model.tokens)
+        if id not in merged
+        and any(
+            token[:cut] in model.ids and token[cut:] in model.ids for cut in range(1, len(token))
+        )
+    ]
+    # A few are normal: people add tokens to vocab.json alone.
+    if len(orphans) > max(_TOLERATED_ORPHANS, len(model.tokens) // 100):
+        raise ValueError(
+            f"No merge gives {len(orphans)} of the tokens, such as {orphans[0]!r}, so the file "
+            "seems to be cut short. Download it again. If that is intended, pass both files as "
+            "`vocabulary` and `merges`."
+        )
 
 
 def as_pairs(merges: list[Any]) -> list[Sequence[str]]:

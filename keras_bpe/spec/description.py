@@ -121,15 +121,16 @@ class Spec:
         for, or else the next after the largest. No merge gives a special token afterwards.
         """
         added = {token.content: token for token in self.added_tokens}
-        ids = dict(self.ids)
+        ids = dict(zip(added, self.added_ids, strict=True))
         owners = dict(zip(self.added_ids, added, strict=True))
         size = len(self.tokens)
         for token in tokens:
-            id = ids.setdefault(token.content, size if token.id is None else token.id)
+            wanted = size if token.id is None else token.id
+            id = ids.setdefault(token.content, self.model.ids.get(token.content, wanted))
             owner = owners.get(id) or (0 <= id < len(self.tokens) and self.tokens[id])
             _check_added_token(token.content, id, owner or token.content)
             owners[id], size = token.content, max(size, id + 1)
-            added[token.content] = replace(token, id=id)
+            added[token.content] = token if token.id == id else replace(token, id=id)
         specials = [ids[content] for content, token in added.items() if token.special]
         model = self.model.without_merges_into(specials)
         return replace(self, model=model, added_tokens=tuple(added.values()))

@@ -8,6 +8,8 @@ import numpy as np
 
 from keras_bpe.spec.alphabet import Runs
 
+_MIXER = 0x5851F42D4C957F2D
+
 
 def find_live_merges(
     spellings: Runs, left: np.ndarray, right: np.ndarray, result: np.ndarray, rank: np.ndarray
@@ -22,7 +24,7 @@ def find_live_merges(
     by_length = np.argsort(lengths, kind="stable")
     first_of_length = np.searchsorted(lengths[by_length], np.arange(lengths.max() + 2))
 
-    # Each round makes one merge in every row. Tokens join in when the rows are down to their length.
+    # Each round makes one merge in every row. Tokens join when the rows are down to their length.
     rows = np.zeros((0, lengths.max()), np.int32)
     merges = np.zeros((0, lengths.max() - 1), np.int32)
     for width in range(lengths.max(), 1, -1):
@@ -36,29 +38,45 @@ def find_live_merges(
         rows, merges, column, best = (x[going_on] for x in (rows, merges, column, best))
         if width > 2:
             rows, merges = _merge_at(rows, merges, column, result[best], pairs)
-    return np.unique(best)
+    return np.sort(best)
 
 
 class _PairIndex:
-    """Finds a pair's merge. Of a pair listed twice, the later one counts."""
+    """An open-addressed table of each pair's merge. Of a pair listed twice, the later counts."""
 
     def __init__(self, left: np.ndarray, right: np.ndarray) -> None:
         self.missing = len(left)
-        keys = self._keys(left, right)
-        self._order = np.argsort(keys, kind="stable").astype(np.int32)
-        self._sorted_keys = keys[self._order]
+        keys = _keys(left, right)
+        self._keys = np.append(keys, 0)
+        self._bits = (4 * len(keys)).bit_length()
+        self._slots = np.full(2**self._bits, self.missing, np.int32)
+        homeless, at = np.arange(len(keys)), self._first_slot(keys)
+        while len(homeless):
+            free = self._slots[at] == self.missing
+            self._slots[at[free]] = homeless[free]
+            taken = self._keys[self._slots[at]] != keys[homeless]
+            homeless, at = homeless[taken], self._next_slot(at[taken])
 
     def find(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        keys = self._keys(left, right).ravel()
-        ascending = np.argsort(keys)  # Searching in order stays in the cache.
-        at = np.empty_like(ascending)
-        at[ascending] = np.searchsorted(self._sorted_keys, keys[ascending], side="right") - 1
-        found = np.where(self._sorted_keys[at] == keys, self._order[at], self.missing)
+        keys = _keys(left, right).ravel()
+        at = self._first_slot(keys)
+        found = self._slots[at]
+        wrong = np.flatnonzero((self._keys[found] != keys) & (found != self.missing))
+        while len(wrong):
+            at[wrong] = self._next_slot(at[wrong])
+            found[wrong] = retried = self._slots[at[wrong]]
+            wrong = wrong[(self._keys[retried] != keys[wrong]) & (retried != self.missing)]
         return found.reshape(left.shape)
 
-    @staticmethod
-    def _keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return left.astype(np.int64) << 32 | right
+    def _first_slot(self, keys: np.ndarray) -> np.ndarray:
+        return (keys * _MIXER >> 64 - self._bits) & (len(self._slots) - 1)
+
+    def _next_slot(self, at: np.ndarray) -> np.ndarray:
+        return (at + 1) & (len(self._slots) - 1)
+
+
+def _keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return left.astype(np.int64) << 32 | right
 
 
 def _symbols(spellings: Runs) -> np.ndarray:

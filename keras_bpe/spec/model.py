@@ -1,8 +1,10 @@
 """The BPE model proper: a vocabulary and the merges over it."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +15,11 @@ from keras_bpe.spec.live_merges import find_live_merges
 MAX_ID = 2**22 - 1
 MAX_TOKEN_LENGTH = 4096
 
+_NON_ASCII_UTF8_BYTES = (*range(0x80, 0xC0), *range(0xC2, 0xF5))
+
 
 class Merges(NamedTuple):
-    """Merge `i` joins the ids `left[i]` and `right[i]` into `result[i]`. Ranks ascend, and may tie."""
+    """Merge `i` joins the ids `left[i]` and `right[i]` into `result[i]`. Ranks ascend or tie."""
 
     left: np.ndarray
     right: np.ndarray
@@ -24,6 +28,9 @@ class Merges(NamedTuple):
 
     def select(self, which: np.ndarray) -> "Merges":
         return Merges(*(column[which] for column in self))
+
+
+_NO_MERGES = Merges(*np.zeros((4, 0), np.int32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +61,19 @@ class Model:
         stand_ins = [id for id in (self.unknown_id, *self.fallback_ids) if id is not None]
         if np.isin([self.merges.left, self.merges.right], stand_ins).any():
             raise ValueError("Merges of the unknown token or of <0xNN> tokens are not supported.")
+        if self.byte_fallback:
+            self._check_fallback_is_whole()
 
     @classmethod
     def from_pairs(
         cls, ids: Mapping[str, int], pairs: Sequence[Sequence[str]], **settings: Any
     ) -> "Model":
         """Builds a model from `(left, right)` spellings in rank order, as in merges.txt."""
-        tokens = _tokens_by_id(ids)
+        model = cls(_tokens_by_id(ids), _NO_MERGES, **settings)
+        id_of = model.ids.__getitem__
         try:
-            left = [ids[left] for left, _ in pairs]
-            right = [ids[right] for _, right in pairs]
-            result = [ids[left + right] for left, right in pairs]
+            parts = np.fromiter(map(id_of, chain.from_iterable(pairs)), np.int32)
+            result = np.fromiter(map(id_of, map("".join, pairs)), np.int32)
         except KeyError as error:
             token = error.args[0]
             rank = next(rank for rank, pair in enumerate(pairs) if token in (*pair, "".join(pair)))
@@ -72,9 +81,9 @@ class Model:
                 f"Merge {rank + 1}, {tuple(pairs[rank])!r}, needs the token {token!r}, which is "
                 "not in the vocabulary. Use the vocabulary and the merges of one model."
             ) from None
-        columns = (np.array(column, np.int32) for column in (left, right, result))
-        merges = Merges(*columns, rank=np.arange(len(pairs), dtype=np.int32))
-        return cls(tokens, _live(tokens, merges), **settings)
+        left, right = parts.reshape(len(pairs), 2).T
+        merges = Merges(left, right, result, rank=np.arange(len(pairs), dtype=np.int32))
+        return model._with_live(merges)
 
     @classmethod
     def from_ranks(
@@ -84,7 +93,7 @@ class Model:
 
         That is how tiktoken and SentencePiece merge. Tokens without a rank take no part.
         """
-        tokens = _tokens_by_id(ids)
+        model = cls(_tokens_by_id(ids), _NO_MERGES, **settings)
         levels = {rank: level for level, rank in enumerate(sorted(set(ranks.values())))}
         rows = [
             (ids[token[:cut]], ids[token[cut:]], ids[token], levels[rank])
@@ -94,14 +103,14 @@ class Model:
         ]
         merges = Merges(*np.array(rows, np.int32).reshape(-1, 4).T)
         merges = merges.select(np.argsort(merges.rank, kind="stable"))
-        return cls(tokens, _live(tokens, merges), **settings)
+        return model._with_live(merges)
 
     def without_merges_into(self, ids: Iterable[int]) -> "Model":
         """Returns a model in which no merge gives one of `ids`."""
         doomed = np.isin(self.merges.result, list(ids))
         if not doomed.any():
             return self
-        return replace(self, merges=_live(self.tokens, self.merges.select(~doomed)))
+        return self._with_live(self.merges.select(~doomed))
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -118,16 +127,56 @@ class Model:
 
     @cached_property
     def spellings(self) -> Runs:
-        return code_points(self.tokens)
+        try:
+            return code_points(self.tokens)
+        except UnicodeEncodeError as error:
+            found = error.object[error.start]
+            raise ValueError(f"A token holds the lone surrogate {found!r}. Remove it.") from None
 
+    def _with_live(self, merges: Merges) -> "Model":
+        live = merges.select(find_live_merges(self.spellings, *merges))
+        # Unlike `replace`, a copy keeps the cached properties. They do not depend on the merges.
+        model = copy.copy(self)
+        object.__setattr__(model, "merges", live)
+        model.__post_init__()
+        return model
 
-def _live(tokens: Sequence[str], merges: Merges) -> Merges:
-    return merges.select(find_live_merges(code_points(tokens), *merges))
+    def _check_fallback_is_whole(self) -> None:
+        needed = [byte for byte in range(0x80) if chr(byte) not in self.ids]
+        for byte in (*needed, *_NON_ASCII_UTF8_BYTES):
+            if self.fallback_ids[byte] is None:
+                raise ValueError(
+                    "byte_fallback with only some of the <0xNN> tokens is not supported. "
+                    f"Add {FALLBACK_TOKENS[byte]} and any others that the vocabulary lacks."
+                )
 
 
 def _tokens_by_id(ids: Mapping[str, int]) -> tuple[str, ...]:
     if not ids:
         raise ValueError("The vocabulary is empty.")
+    # Looking at each entry is slow, so that waits until a look at them all finds something odd.
+    if (
+        set(map(type, ids)) != {str}
+        or set(map(type, ids.values())) != {int}
+        or max(map(len, ids)) > MAX_TOKEN_LENGTH
+        or not 0 <= min(ids.values()) <= max(ids.values()) <= MAX_ID
+    ):
+        _check_entries(ids)
+    numbers = np.fromiter(ids.values(), np.int32, len(ids))
+    counts = np.bincount(numbers)
+    if counts.max() > 1:
+        shared = counts.argmax()
+        first, second, *_ = (token for token, id in ids.items() if id == shared)
+        raise ValueError(
+            f"The tokens {first!r} and {second!r} have the same id, {shared}. "
+            "Give each token an id of its own."
+        )
+    tokens = np.full(len(counts), "", object)
+    tokens[numbers] = np.fromiter(map(str, ids), object, len(ids))
+    return tuple(tokens.tolist())
+
+
+def _check_entries(ids: Mapping[str, int]) -> None:
     for token, id in ids.items():
         if not isinstance(token, str) or len(token) > MAX_TOKEN_LENGTH:
             raise ValueError(
@@ -138,12 +187,3 @@ def _tokens_by_id(ids: Mapping[str, int]) -> tuple[str, ...]:
             raise ValueError(
                 f"An id is an integer from 0 to {MAX_ID}. The token {token!r} has {id!r:.60}."
             )
-    tokens = [""] * (max(ids.values()) + 1)
-    for token, id in ids.items():
-        if tokens[id]:
-            raise ValueError(
-                f"The tokens {tokens[id]!r} and {token!r} have the same id, {id}. "
-                "Give each token an id of its own."
-            )
-        tokens[id] = token
-    return tuple(tokens)

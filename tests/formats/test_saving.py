@@ -1,0 +1,174 @@
+from dataclasses import replace
+from itertools import product
+
+import pytest
+import sentencepiece
+import tokenizers
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
+
+from keras_bpe.formats import load, save_folder, save_tokenizer_json
+from keras_bpe.formats.tied_ranks import in_list_order
+from keras_bpe.spec import steps
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.model import Model
+from keras_bpe.spec.patterns import PATTERNS
+from keras_bpe.spec.plain import PlainEncoder
+from tests.formats import samples
+from tests.formats.pipelines import ADDED_TEXTS, pipelines
+from tests.formats.samples import write
+from tests.support import other_references, real_tokenizers
+
+PIPELINES = pipelines()
+
+
+def saved(spec, folder):
+    """Saves `spec`, and returns it as Hugging Face and as we read it back."""
+    save_folder(spec, folder)
+    loaded = load(folder)
+    assert loaded.conflicts == []
+    for name in (
+        "start_id",
+        "end_id",
+        "pad_id",
+        "unknown_id",
+        "template",
+        "trim_offsets",
+        "tokens",
+    ):
+        assert getattr(loaded.spec, name) == getattr(spec, name), name
+    return tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")), PlainEncoder(loaded.spec)
+
+
+def assert_gives_plain_ids(spec, folder, expected_ids, texts):
+    theirs, ours = saved(spec, folder)
+    theirs.encode_special_tokens = True
+    for text in texts:
+        assert theirs.encode(text).ids == ours.encode(text, allowed=()) == expected_ids(text), text
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return load(write(tmp_path / "tiny.json", samples.byte_level_json())).spec
+
+
+def test_real_tokenizers(tmp_path, everything):
+    for name in real_tokenizers.NAMES if everything else ("roberta", "whisper", "pythia", "llama2"):
+        assert_saves_like_the_original(name, tmp_path / name)
+
+
+def assert_saves_like_the_original(name, folder):
+    theirs, ours = saved(samples.real(name).spec, folder)
+    original = real_tokenizers.reference(name)
+    for text in samples.hard_texts():
+        expected, found = original.encode(text, "pair"), theirs.encode(text, "pair")
+        assert (found.ids, found.offsets) == (expected.ids, expected.offsets)
+        assert theirs.decode(found.ids) == original.decode(found.ids)
+    for case in real_tokenizers.hard_cases(name):
+        allowed = None if case["allowed_special"] == "all" else ()
+        assert ours.encode(case["text"], allowed) == case["ids"]
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_every_setting(name, tmp_path):
+    path = write(tmp_path / "original.json", PIPELINES[name])
+    spec, original = load(path).spec, tokenizers.Tokenizer.from_file(str(path))
+    theirs, _ = saved(spec, tmp_path / "saved")
+    again = load(tmp_path / "saved").spec
+    for part in ("added_tokens", "normalizers", "pre_tokenizers", "decoders"):
+        assert getattr(again, part) == getattr(spec, part)
+    text = " " + " ".join((*samples.SENTENCES, *ADDED_TEXTS, "a--b $1"))
+    ids = original.encode(text, text).ids
+    assert theirs.encode(text, text).ids == ids
+    assert theirs.decode(ids) == original.decode(ids)
+
+
+def test_real_rank_file(tmp_path, everything):
+    for name in other_references.TIKTOKEN_NAMES if everything else ["llama3"]:
+        spec, reference = samples.real_ranks(name).spec, other_references.tiktoken_encoding(name)
+        assert_gives_plain_ids(spec, tmp_path, reference.encode_ordinary, samples.hard_texts())
+
+
+@pytest.mark.parametrize("name", real_tokenizers.SENTENCEPIECE_FILES[::2])
+def test_real_sentencepiece_model(name, tmp_path):
+    spec = samples.real_sentencepiece(name).spec
+    runs = ["a" + " " * length + end for length in range(70) for end in ("", "b")]
+    lookalikes = [f"[REFERENCE_DOC_1]{token}[REF]" for token in spec.tokens[:800]]
+    texts = [*samples.hard_texts(), *runs, *lookalikes, "[REF]", " [REF] a[/REF]"]
+    reference = other_references.sentencepiece_processor(name)
+    assert_gives_plain_ids(spec, tmp_path, reference.encode, texts)
+
+
+@pytest.mark.parametrize("add_dummy_prefix", [True, False])
+def test_user_defined_pieces_with_squeezed_spaces(add_dummy_prefix, tmp_path):
+    data = samples.sentencepiece_model(
+        user_defined_symbols=["<x>", "<x>>"], add_dummy_prefix=add_dummy_prefix
+    )
+    spec = load(write(tmp_path / "m", data)).spec
+    texts = ["<x>", " <x>>  the<x><s>", "<x>the <unk> ▁ ", "<x></s>", "??<x>", "  "]
+    reference = sentencepiece.SentencePieceProcessor(model_proto=data)
+    assert_gives_plain_ids(spec, tmp_path / "saved", reference.encode, texts)
+
+
+def test_ids_after_a_gap_stay(tiny, tmp_path):
+    spec = tiny.with_added_tokens([AddedToken("<late>", 500), AddedToken("<early>", 400)])
+    theirs, ours = saved(spec, tmp_path)
+    text = "<late><early><|endoftext|>"
+    assert theirs.encode(text).ids == ours.encode(text) == [500, 400, 300]
+
+
+def test_prefix_space_before_another_pattern(tiny, tmp_path):
+    spec = replace(tiny, pre_tokenizers=(steps.PrefixSpace(), steps.Split(PATTERNS["llama3"])))
+    theirs, _ = saved(spec, tmp_path)
+    pieces = [piece for piece, _ in theirs.pre_tokenizer.pre_tokenize_str("a,1234")]
+    assert pieces == ["Ġa", ",", "123", "4"]
+
+
+def test_an_ordinary_pad_token_stays_ordinary(tiny, tmp_path):
+    save_folder(replace(tiny, pad_id=0, start_id=None), tmp_path)
+    spec = load(tmp_path).spec
+    assert (spec.pad_id, spec.start_id, spec.special_ids) == (0, None, {"<|endoftext|>": 300})
+
+
+def test_an_earlier_tokenizer_leaves_no_trace(tiny, tmp_path):
+    write(tmp_path / "added_tokens.json", {"<old>": 301})
+    write(tmp_path / "special_tokens_map.json", {"eos_token": "<old>"})
+    weights = write(tmp_path / "model.weights.h5", "weights")
+    save_folder(tiny, tmp_path)
+    assert "<old>" not in load(tmp_path).spec.ids
+    assert weights.read_text() == "weights"
+
+
+def test_an_id_that_cannot_be_pinned_is_refused(tiny, tmp_path):
+    model = replace(tiny.model, ignore_merges=True)
+    spec = replace(tiny, model=model).with_added_tokens([AddedToken("Ġword", 400)])
+    with pytest.raises(ValueError, match="'Ġword' cannot be written.*gap"):
+        save_tokenizer_json(spec, tmp_path / "refused.json")
+    assert not (tmp_path / "refused.json").exists()
+
+
+def _character_spec(ranks):
+    ranks = {"a": 9, "b": 9} | ranks
+    model = Model.from_ranks({token: id for id, token in enumerate(ranks)}, ranks, byte_level=False)
+    return Spec(model, pre_tokenizers=(), decoders=())
+
+
+def test_ties_that_no_order_expresses_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="tied ranks of 'ab' and 'ba'"):
+        save_tokenizer_json(_character_spec({"ab": 0, "ba": 0}), tmp_path / "tokenizer.json")
+
+
+@settings(max_examples=100)
+@given(st.dictionaries(st.text("ab", min_size=2, max_size=4), st.integers(0, 2), max_size=10))
+def test_an_accepted_order_of_ties_changes_no_ids(ranks):
+    spec = _character_spec(ranks)
+    try:
+        merges = in_list_order(spec.model)
+    except ValueError:
+        reject()
+    pairs = [
+        (spec.tokens[left], spec.tokens[right]) for left, right, *_ in zip(*merges, strict=True)
+    ]
+    listed, tied = tokenizers.models.BPE(spec.ids, pairs), PlainEncoder(spec)
+    for text in map("".join, product("ab", repeat=7)):
+        assert [token.id for token in listed.tokenize(text)] == tied.encode(text)
