@@ -2,35 +2,52 @@
 
 from pathlib import Path
 
+from keras_bpe.formats.files import blaming
 from keras_bpe.formats.folders import needed_files
+
+_LOG_IN = "For a private or gated model, run `hf auth login`."
 
 
 def download(name: str, revision: str | None) -> dict[str, Path]:
     """Returns where the files are that the tokenizer of the repository `name` needs."""
     import huggingface_hub as hub
-    from huggingface_hub import errors
 
+    # What a failed connection raises depends on the version of huggingface_hub.
     try:
-        names = needed_files(hub.list_repo_files(name, revision=revision))
-        return {file: Path(hub.hf_hub_download(name, file, revision=revision)) for file in names}
-    except Exception as error:  # What a failed connection raises depends on the hub's version.
+        listing = hub.list_repo_files(name, revision=revision)
+    except Exception as error:
         if cached := _cached(name, revision):
             return cached
-        missing = isinstance(error, errors.RepositoryNotFoundError | errors.RevisionNotFoundError)
-        reason = str(error).strip().partition("\n")[0]
+        reason = _reason(error)
         raise FileNotFoundError(
-            f"{name!r} is no file or folder here, and the Hugging Face hub "
-            + ("has no such model that you may read" if missing else "did not provide it")
-            + f" ({type(error).__name__}: {reason}). Check the spelling and the connection; "
-            "for a private or gated model, run `hf auth login`."
+            f"{name!r} is no file or folder here, and the Hugging Face hub did not list it "
+            f"({reason}). Check the spelling and the connection. {_LOG_IN}"
         ) from None
+    with blaming(name):
+        files = needed_files(listing)
+    try:
+        # The main files come last, so that a cache that has them has the side files too.
+        return {
+            file: Path(hub.hf_hub_download(name, file, revision=revision)) for file in files[::-1]
+        }
+    except Exception as error:
+        raise OSError(f"The download of {name!r} failed ({_reason(error)}). {_LOG_IN}") from None
 
 
 def _cached(name: str, revision: str | None) -> dict[str, Path]:
     import huggingface_hub as hub
 
     try:
-        folder = Path(hub.snapshot_download(name, revision=revision, local_files_only=True))
+        # Asking for no file accepts a snapshot that lacks the weights.
+        snapshot = hub.snapshot_download(
+            name, revision=revision, local_files_only=True, allow_patterns=[]
+        )
     except (OSError, ValueError):
         return {}
-    return {file: folder / file for file in needed_files(path.name for path in folder.iterdir())}
+    paths = {path.name: path for path in Path(snapshot).iterdir()}
+    return {file: paths[file] for file in needed_files(paths)}
+
+
+def _reason(error: Exception) -> str:
+    first_line, *_ = str(error).strip().split("\n")
+    return f"{type(error).__name__}: {first_line}"

@@ -4,6 +4,8 @@ import pytest
 from keras_bpe.formats import load
 from tests.formats import samples
 from tests.formats.samples import write
+from tests.support import real_tokenizers
+from tests.support.downloads import Unavailable
 
 
 class FakeHub:
@@ -23,7 +25,7 @@ class FakeHub:
         self.cache.mkdir(exist_ok=True)
         return str(write(self.cache / file, (self.repository / file).read_bytes()))
 
-    def snapshot_download(self, name, revision, local_files_only):
+    def snapshot_download(self, name, revision, local_files_only, allow_patterns):
         if not self.cache.exists():
             raise FileNotFoundError("not cached")
         return str(self.cache)
@@ -95,6 +97,25 @@ def test_hub_gives_only_the_needed_files_and_then_works_offline(hub):
     assert hub.revisions == {"v2"}
     hub.online = False
     assert load("someone/model").spec.tokens == online.spec.tokens
+
+
+def test_a_broken_download_is_not_made_up_for_by_the_cache(hub, folder):
+    load("someone/model")
+    (folder / "added_tokens.json").symlink_to("absent")
+    with pytest.raises(OSError, match="download of 'someone/model' failed"):
+        load("someone/model")
+
+
+def test_the_real_hub_and_then_its_cache(monkeypatch):
+    name = real_tokenizers.HUB_NAMES["pythia"]
+    try:
+        online = load(name)
+    except OSError as error:
+        raise Unavailable(str(error)) from error
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(OSError, match="(?i)offline"):
+        huggingface_hub.list_repo_files(name)
+    assert load(name).sources == online.sources == samples.real("pythia").sources
 
 
 def test_hub_out_of_reach(hub):
