@@ -7,7 +7,8 @@ setup(
     version="0.1.0",
     description="Exact, fast byte-pair tokenization as a Keras layer, inside the TensorFlow graph",
     python_requires=">=3.11",
-    packages=find_packages(include=["keras_bpe", "keras_bpe.*"]),
+    packages=[*find_packages(include=["keras_bpe*"], exclude=["*.launcher"]), "keras_bpe_launcher"],
+    package_dir={"keras_bpe_launcher": "keras_bpe/cli/launcher"},
     package_data={"keras_bpe": ["py.typed"]},
     install_requires=Path(__file__).with_name("requirements.txt").read_text().splitlines(),
     extras_require={
@@ -25,7 +26,7 @@ setup(
         ],
         "dev": ["import-linter", "mypy", "ruff"],
     },
-    entry_points={"console_scripts": ["keras-bpe = keras_bpe.cli.main:main"]},
+    entry_points={"console_scripts": ["keras-bpe = keras_bpe_launcher:main"]},
     # The default, `build`, is Bazel's `BUILD` on a file system that ignores case.
     options={"build": {"build_base": ".build_cache"}},
 )

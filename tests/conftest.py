@@ -22,6 +22,15 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs only with --everything")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--everything"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 @pytest.fixture(scope="session")
 def everything(request):
     return request.config.getoption("--everything")

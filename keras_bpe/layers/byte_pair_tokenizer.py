@@ -9,6 +9,7 @@ import keras
 
 from keras_bpe import formats
 from keras_bpe.layers import options
+from keras_bpe.layers.explanation import Explanation
 from keras_bpe.layers.options import AllowedSpecial
 from keras_bpe.spec.description import Spec, Template
 from keras_bpe.spec.layout import Layout, Side, framed
@@ -93,7 +94,7 @@ class BytePairTokenizer(keras.layers.Layer):
             for token in unsplittable_tokens:
                 options.known_id(spec, "unsplittable_tokens", token)
             spec = options.with_specials(spec, unsplittable_tokens)
-        spec = options.with_prefix_space(spec, add_prefix_space)
+        spec = options.with_prefix_space(spec, True) if add_prefix_space else spec
         self._spec = options.with_named_tokens(
             spec, start_token=start_token, end_token=end_token, pad_token=pad_token
         )
@@ -143,8 +144,7 @@ class BytePairTokenizer(keras.layers.Layer):
         )
         for conflict in loaded.conflicts:
             warnings.warn(conflict, stacklevel=2)
-        kwargs.setdefault("add_prefix_space", options.has_prefix_space(loaded.spec))
-        return cls(loaded.spec, **kwargs)
+        return cls._from_spec(loaded.spec, **kwargs)
 
     def save_pretrained(self, folder: Path) -> None:
         """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
@@ -157,7 +157,7 @@ class BytePairTokenizer(keras.layers.Layer):
         options, as in `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
         spec = options.with_specials(self._spec, options.token_list("tokens", tokens))
-        return type(self)(spec, **{"dtype": self.compute_dtype, **self._options(), **kwargs})
+        return self._from_spec(spec, **{"dtype": self.compute_dtype, **self._options(), **kwargs})
 
     def tokenize(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
@@ -185,6 +185,15 @@ class BytePairTokenizer(keras.layers.Layer):
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
         """Returns the pieces that get merged. An added token shows as its placeholder."""
         return self._graph().pretokenize(texts, self._allowed(allowed_special))
+
+    def explain(
+        self, text: str | bytes, allowed_special: AllowedSpecial | None = None
+    ) -> Explanation:
+        """Returns a printable table of one text's pieces, placeholders, tokens and ids."""
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"explain takes one str or bytes. Received: {type(text).__name__}")
+        pieces = self._graph().pieces_with_ids(text, self._allowed(allowed_special))
+        return Explanation.of(pieces, self._spec.tokens)
 
     def detokenize(
         self,
@@ -295,6 +304,12 @@ class BytePairTokenizer(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         return cls(**{**config, "vocabulary": formats.from_config(config["vocabulary"])})
+
+    @classmethod
+    def _from_spec(cls, spec: Spec, add_prefix_space: bool | None = None, **kwargs: Any) -> Self:
+        if add_prefix_space is not None:
+            spec = options.with_prefix_space(spec, add_prefix_space)
+        return cls(spec, **kwargs)
 
     def _options(self) -> dict[str, Any]:
         allowed = self.allowed_special

@@ -196,7 +196,7 @@ class _Parser:
         if self._take(r"\."):
             return ~CharSet.of("\n")
         opening = self._take(r"\[(\^?)")
-        charset = self._class_members() if opening else _as_set(self._character())
+        charset = self._class_members() if opening else _as_set(self._character(in_class=False))
         if ignore_case:
             charset = self._with_other_case(charset)
         return ~charset if opening and opening[1] else charset
@@ -216,7 +216,7 @@ class _Parser:
             if self._take(r"\]"):
                 return members
 
-    def _character(self) -> CharSet | str:
+    def _character(self, in_class: bool = True) -> CharSet | str:
         if named := self._take(r"\\([pP])\{(\^?)([^}]*)\}"):
             charset = category(named[3])
             if not charset.edges:
@@ -225,6 +225,8 @@ class _Parser:
         if shorthand := self._take(r"\\([sSdDwW])"):
             letter = shorthand[1]
             charset = {"s": WHITESPACE, "d": category("Nd"), "w": alphanumerics()}[letter.lower()]
+            if letter in "wW" and not in_class:
+                charset |= CharSet.of("²³¹¼½¾")  # Oniguruma's Latin-1 table counts these too.
             return ~charset if letter.isupper() else charset
         if code := self._take(r"(?a)\\(?:x\{(\w{1,6})\}|x([0-7]\w)|u(\w{4}))"):
             digits = code[1] or code[2] or code[3]

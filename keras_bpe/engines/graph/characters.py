@@ -98,10 +98,11 @@ class Characters:
 def _wide_characters(text: Text) -> list[tf.Tensor]:
     """Finds the valid multi-byte characters: their offsets, extra bytes and code points."""
     leads = arrays.positions(text.data >= 0xC2)
+    first = text.first
 
     def decode() -> list[tf.Tensor]:
         # No character goes on into the next segment.
-        rest = tf.pad(text.data * tf.cast(~text.first, tf.uint8), [[0, 3]])
+        rest = tf.pad(text.data * tf.cast(~first, tf.uint8), [[0, 3]])
         following = tf.cast(arrays.take(rest, leads + [[1], [2], [3]]), tf.int32) - 0x80
         second, third, fourth = tf.unstack(following, 3)
         has_second, has_third, has_fourth = tf.unstack((following >= 0) & (following < 0x40), 3)

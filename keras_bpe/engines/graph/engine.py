@@ -21,6 +21,7 @@ class GraphEngine:
         encode: Gives the ids.
         encode_with_offsets: Gives the ids, byte starts and byte ends.
         pieces: Gives the pieces, and for each the index of its added token or -1.
+        encode_by_piece: Gives the ids with one row for each piece of `pieces`.
         resources: The hash tables, which an export must track.
     """
 
@@ -37,6 +38,7 @@ class GraphEngine:
         self.resources = self._encode_pieces.tables + [f.table for f in self._finders.values()]
         self.encode = arrays.function(self._encode, tf.string, tf.bool)
         self.encode_with_offsets = arrays.function(self._encode_with_offsets, tf.string, tf.bool)
+        self.encode_by_piece = arrays.function(self._encode_by_piece, tf.string, tf.bool)
         self.pieces = arrays.function(self._pieces, tf.string, tf.bool)
 
     def _split(self, text: Text, allowed: tf.Tensor) -> Text:
@@ -57,16 +59,21 @@ class GraphEngine:
 
     def _encode(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
         encoded = self._encode_pieces(self._split(Text.from_strings(strings), allowed))
-        return _row_splits(encoded), encoded.ids.values
+        return _row_splits(encoded, encoded.text.rows), encoded.ids.values
+
+    def _encode_by_piece(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        text = self._split(Text.from_strings(strings), allowed)
+        encoded = self._encode_pieces(text)
+        return _row_splits(encoded, arrays.append(text.starts, text.size)), encoded.ids.values
 
     def _encode_with_offsets(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
         original = Text.from_strings(strings)
         encoded = self._encode_pieces(self._split(original, allowed))
-        row_splits = _row_splits(encoded)
+        row_splits = _row_splits(encoded, encoded.text.rows)
         offsets = token_offsets(original, encoded, row_splits, self._spec.trim_offsets)
         return row_splits, encoded.ids.values, *offsets
 
 
-def _row_splits(encoded: Encoded) -> tf.Tensor:
-    first_pieces = arrays.count_below(encoded.text.starts, encoded.text.rows)
+def _row_splits(encoded: Encoded, byte_splits: tf.Tensor) -> tf.Tensor:
+    first_pieces = arrays.count_below(encoded.text.starts, byte_splits)
     return arrays.take(encoded.ids.row_splits, first_pieces)

@@ -50,6 +50,17 @@ class GraphTokenizer:
         shown = tf.where(added < 0, pieces, arrays.take(self._placeholders, added + 1))
         return restore(tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64)))
 
+    def pieces_with_ids(
+        self, text: str | bytes, allowed: Allowed
+    ) -> list[tuple[bytes, str | None, list[int]]]:
+        """Each piece of one text, its placeholder if it has one, and its ids."""
+        arguments = as_strings([text]), self._allowed_mask(allowed)
+        _, pieces, added = (tensor.numpy() for tensor in self._engine.pieces(*arguments))
+        splits, ids = self._engine.encode_by_piece(*arguments)
+        placeholders = [self._tables.placeholders[index] if index >= 0 else None for index in added]
+        rows = tf.RaggedTensor.from_row_splits(ids, splits).to_list()
+        return list(zip(pieces, placeholders, rows, strict=True))
+
     def detokenize(self, ids: Any, skip_special_tokens: bool, mask: Any, errors: str) -> Nested:
         ids = as_integers(ids)
         rows, restore = batches.flatten_rows(ids)

@@ -19,7 +19,8 @@ class Merger:
         self._size = len(tables.spec.model.tokens)
         self._all_repeatable = tables.repeatable.all()
         merges = rank << _RANK_SHIFT | ~tables.repeatable * _ONE_AT_A_TIME | result
-        self.table = arrays.hash_table(left * self._size + right, merges, _NO_MERGE)
+        keys = np.append(left * self._size + right, -1)  # A table cannot be empty.
+        self.table = arrays.hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
         self._traced_once = arrays.function(self._merge, tf.int32, tf.bool)
 
     def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:

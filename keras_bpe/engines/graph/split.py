@@ -36,9 +36,8 @@ def _split(text: Text, step: steps.Split) -> Text:
     if step.behavior != "Removed":
         return text
     (pieces_hit,) = arrays.keep(characters.at(text.starts), hit)
-    return text.rewrite(
-        *arrays.keep(pieces_hit & (text.added_tokens < 0), text.starts, text.ends), ""
-    )
+    starts, ends = arrays.keep(pieces_hit & (text.added_tokens < 0), text.starts, text.ends)
+    return text.rewrite(starts, ends, "")
 
 
 def _cut(text: Text, characters: Characters, starts: tf.Tensor) -> Text:

@@ -1,0 +1,3 @@
+from keras_bpe.cli.main import main
+
+raise SystemExit(main())

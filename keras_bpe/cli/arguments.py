@@ -1,0 +1,95 @@
+"""The arguments that several commands share."""
+
+import codecs
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import nullcontext
+from typing import Any, BinaryIO, TypeVar
+
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+
+Item = TypeVar("Item", bound=Sized)
+_BATCH_SIZE = 2**20  # In bytes or ids.
+
+
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", help="a name on huggingface.co, a folder or a file")
+    group = parser.add_argument_group("loading")
+    group.add_argument("--revision", help="the hub branch, tag or commit")
+    group.add_argument("--encoding", help="for a tiktoken rank file: a known encoding's name")
+    group.add_argument("--pattern", help="or else its split pattern: a family's name or a regex")
+    group.add_argument(
+        "--special-token", action="append", help="and its special tokens, in order (repeatable)"
+    )
+
+
+def add_files(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-f", "--file", action="append", default=[], help="read this file, or - (repeatable)"
+    )
+
+
+def add_texts(parser: ArgumentParser) -> None:
+    parser.add_argument("text", nargs="*", help="without text or files, standard input is read")
+    add_files(parser)
+    parser.add_argument("--lines", action="store_true", help="each line of a file is one text")
+    parser.add_argument(
+        "--allowed-special",
+        action="append",
+        metavar="TOKEN",
+        help='"all" (the default), "none", or a special token to recognise (repeatable)',
+    )
+
+
+def loading_options(options: Namespace) -> dict[str, Any]:
+    return {
+        "revision": options.revision,
+        "encoding": options.encoding,
+        "pattern": options.pattern,
+        "special_tokens": options.special_token,
+    }
+
+
+def load_tokenizer(options: Namespace, **settings: Any) -> BytePairTokenizer:
+    return BytePairTokenizer.from_pretrained(options.model, **loading_options(options), **settings)
+
+
+def allowed_special(options: Namespace) -> str | list[str]:
+    named = options.allowed_special or ["all"]
+    return named[0] if named in (["all"], ["none"]) else named
+
+
+def open_files(names: list[str], or_stdin: bool) -> Iterator[tuple[str, BinaryIO]]:
+    for name in names or ["-"] * or_stdin:
+        with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
+            yield "standard input" if name == "-" else name, file
+
+
+def read_texts(options: Namespace) -> Iterator[bytes]:
+    """A file is one text, byte for byte, unless `--lines` is given."""
+    yield from map(os.fsencode, options.text)
+    for _, file in open_files(options.file, or_stdin=not options.text):
+        if options.lines:
+            yield from (line.removesuffix(b"\n").removesuffix(b"\r") for line in without_bom(file))
+        else:
+            yield file.read()
+
+
+def without_bom(lines: Iterator[bytes]) -> Iterator[bytes]:
+    for number, line in enumerate(lines):
+        yield line if number else line.removeprefix(codecs.BOM_UTF8)
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += len(item) + 1
+        if size >= _BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

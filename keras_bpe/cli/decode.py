@@ -1,0 +1,61 @@
+"""Write the text of each list of ids as a JSON line."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from keras_bpe.cli import arguments
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_model(parser)
+    parser.add_argument(
+        "ids",
+        nargs="*",
+        help="one text's ids. A file or standard input has one text a line: what encode writes, "
+        "a JSON list, or bare numbers",
+    )
+    arguments.add_files(parser)
+    parser.add_argument("--skip-special-tokens", action="store_true", help="leave them out")
+    parser.add_argument("--raw", action="store_true", help="write the exact bytes, not JSON")
+
+
+def run(options: Namespace) -> None:
+    tokenizer = arguments.load_tokenizer(options)
+    errors = "keep" if options.raw else "replace"
+    known = {id for id, token in enumerate(tokenizer.get_vocabulary()) if token}
+    rows = (_parse(place, line, known) for place, line in _lines(options))
+    for batch in arguments.batches(rows):
+        for text in tokenizer.detokenize(batch, options.skip_special_tokens, errors=errors).numpy():
+            if options.raw:
+                sys.stdout.buffer.write(text)
+            else:
+                print(json.dumps({"text": text.decode()}, ensure_ascii=False))
+
+
+def _lines(options: Namespace) -> Iterator[tuple[str, str]]:
+    if options.ids:
+        yield "the arguments", " ".join(options.ids)
+    for name, file in arguments.open_files(options.file, or_stdin=not options.ids):
+        for number, line in enumerate(arguments.without_bom(file), 1):
+            if line.strip():
+                yield f"{name}, line {number}", line.decode(errors="replace").strip()
+
+
+def _parse(place: str, line: str, known: set[int]) -> list[int]:
+    bare = not line.startswith(("[", "{"))
+    try:
+        ids: Any = list(map(int, line.replace(",", " ").split())) if bare else json.loads(line)
+    except (ValueError, RecursionError):
+        ids = None
+    ids = ids.get("ids") if isinstance(ids, dict) else ids
+    if not isinstance(ids, list) or any(type(id) is not int for id in ids):
+        raise ValueError(
+            f'{place}: expected ids in UTF-8, such as {{"ids": [1, 2]}}, [1, 2] or 1 2. '
+            f"Received: {line!r:.60}"
+        )
+    if unknown := set(ids) - known:
+        raise ValueError(f"{place}: no token has the id {min(unknown)}. Is this the right model?")
+    return ids

@@ -1,0 +1,27 @@
+"""Write the ids of each text as a JSON line."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from keras_bpe.cli import arguments
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_model(parser)
+    arguments.add_texts(parser)
+    parser.add_argument("--add-special-tokens", action="store_true", help="apply the template")
+    parser.add_argument("--add-start-token", action="store_true", help="begin with the start token")
+    parser.add_argument("--add-end-token", action="store_true", help="finish with the end token")
+
+
+def run(options: Namespace) -> None:
+    tokenizer = arguments.load_tokenizer(
+        options,
+        allowed_special=arguments.allowed_special(options),
+        add_special_tokens=options.add_special_tokens,
+        add_start_token=options.add_start_token,
+        add_end_token=options.add_end_token,
+    )
+    for batch in arguments.batches(arguments.read_texts(options)):
+        for ids in tokenizer(batch).to_list():
+            print(json.dumps({"ids": ids}))

@@ -1,0 +1,18 @@
+"""Show each text as a table of piece, placeholder, token and id."""
+
+from argparse import ArgumentParser, Namespace
+
+from keras_bpe.cli import arguments
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_model(parser)
+    arguments.add_texts(parser)
+
+
+def run(options: Namespace) -> None:
+    tokenizer = arguments.load_tokenizer(
+        options, allowed_special=arguments.allowed_special(options)
+    )
+    for number, text in enumerate(arguments.read_texts(options)):
+        print("\n" * bool(number) + str(tokenizer.explain(text)))

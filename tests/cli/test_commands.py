@@ -1,0 +1,102 @@
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+import tokenizers
+
+from keras_bpe.cli.main import main
+from tests.support import real_tokenizers
+from tests.support.processes import ROOT
+
+
+@pytest.fixture
+def run(capsysbinary, monkeypatch):
+    def run(command, model, *arguments, stdin=b""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        model = real_tokenizers.folder(model) if model in real_tokenizers.NAMES else model
+        status = main([command, *map(str, (model, *arguments))])
+        output, errors = capsysbinary.readouterr()
+        return status, output, errors.decode()
+
+    return run
+
+
+def lines(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_encode_arguments_files_and_lines(run, tmp_path):
+    (tmp_path / "text").write_bytes(b"\xef\xbb\xbfHello\r\n\r\n world\n")
+    options = ("--allowed-special", "none", "<|endoftext|>", "--lines", "-f", tmp_path / "text")
+    _, output, _ = run("encode", "gpt2", *options)
+    expected = [[27, 91, 437, 1659, 5239, 91, 29], [15496], [], [995]]
+    assert lines(output) == [{"ids": ids} for ids in expected]
+
+
+def test_any_bytes_come_back_through_a_pipe(run):
+    data = bytes(range(256)) + b"\r\n<|endoftext|>"
+    _, ids, _ = run("encode", "gpt2", stdin=data)
+    assert run("decode", "gpt2", "--raw", stdin=ids) == (0, data, "")
+
+
+def test_decode_reads_ids_as_people_write_them(run):
+    stdin = b'\xef\xbb\xbf{"ids": [15496]}\r\n\r\n[995, 50256]\n15496, 995\n[]'
+    _, output, _ = run("decode", "gpt2", "--skip-special-tokens", 0, 0, "-f", "-", stdin=stdin)
+    assert [line["text"] for line in lines(output)] == ["!!", "Hello", " world", "Hello world", ""]
+
+
+def test_explain(run):
+    _, output, _ = run("explain", "roberta", "Hi\n <mask>[b]😀")
+    reference = real_tokenizers.reference("roberta").encode(
+        "Hi\n <mask>[b]😀", add_special_tokens=False
+    )
+    header, *rows = (line.split() for line in output.decode().splitlines())
+    assert header == ["piece", "placeholder", "token", "id"]
+    assert rows[1] == ["'\\n", "<mask>'", "maskĴ4", "<mask>", "50264"]
+    assert [int(row[-1]) for row in rows] == reference.ids
+
+
+def test_check_names_sources_losses_and_the_first_difference(run, tmp_path):
+    (tmp_path / "good").write_text("Hello")
+    (tmp_path / "bad").write_text("ab\x04c")
+    status, output, _ = run("check", "smollm2", tmp_path / "good", tmp_path / "bad")
+    report = output.decode()
+    assert status == 1
+    assert "tokenizer.json" in report and "end: '<|im_end|>' (2)" in report
+    assert "04" in report.partition("Losses")[2].partition("Round trips")[0]
+    assert "good: exact" in report and "bad: differs at byte 2" in report
+
+
+def test_convert(run, tmp_path):
+    model = real_tokenizers.mistral_file("tokenizer.model.v1")
+    assert run("convert", model, tmp_path / "out.json") == (0, b"", "")
+    converted = tokenizers.Tokenizer.from_file(str(tmp_path / "out.json"))
+    text = "Hello   wörld 😀"
+    assert converted.encode(text).ids == real_tokenizers.reference("mistral").encode(text).ids
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("decode", "gpt2", "1", "x"), "the arguments: expected ids"),
+        (("decode", "gpt2", "99999"), "no token has the id 99999"),
+        (("encode", "gpt2", "-f", "missing.txt"), "missing.txt"),
+        (("encode", "gpt2", "a", "--allowed-special", "<s>"), "only special tokens"),
+        (("encode", "./no/such/folder", "a"), "no/such/folder"),
+    ],
+)
+def test_an_error_is_one_line(run, arguments, message):
+    status, output, errors = run(*arguments)
+    assert (status, output, errors.count("\n")) == (1, b"", 1)
+    assert message in errors
+
+
+def test_the_launcher_keeps_standard_error_for_our_own_messages(tmp_path):
+    (tmp_path / "tokenizer.json").write_text("<!DOCTYPE html><title>404</title>")
+    launch = "import launcher, sys; sys.path[0] = sys.argv.pop(1); sys.exit(launcher.main())"
+    command = [sys.executable, "-c", launch, ROOT, "encode", tmp_path, "a"]
+    result = subprocess.run(command, cwd=ROOT / "keras_bpe" / "cli", capture_output=True, text=True)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1 and "tokenizer.json" in line and "HTML" in line

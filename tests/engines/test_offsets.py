@@ -1,0 +1,41 @@
+import pytest
+
+from tests.support import corpora, pairs, real_tokenizers
+from tests.support.random_text import TRICKY, mixtures
+
+
+def spans(layer, texts):
+    _, starts, ends = layer.tokenize_with_offsets(texts)
+    return [
+        list(zip(*row, strict=True)) for row in zip(starts.to_list(), ends.to_list(), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "roberta", "pythia", "llama3", "llama2"])
+def test_offsets_are_the_references_in_bytes(name):
+    layer, reference = pairs.real(name), real_tokenizers.reference(name)
+    parts = [part for part in TRICKY if "\u0301" not in part] + layer.special_tokens[:5] * 3
+    texts = mixtures(parts, 1000) + [text[:400] for text in corpora.documents("languages")[:20]]
+    expected = [
+        [(len(text[:start].encode()), len(text[:end].encode())) for start, end in row.offsets]
+        for text, row in zip(
+            texts, reference.encode_batch(texts, add_special_tokens=False), strict=True
+        )
+    ]
+    pairs.assert_rows_equal(texts, spans(layer, texts), expected)
+    assert layer.tokenize_with_offsets(texts)[0].to_list() == pairs.reference_ids(reference, texts)
+
+
+def test_a_token_spans_all_that_was_normalized_into_it():
+    normalizers = [
+        {"type": "Strip", "strip_left": True, "strip_right": True},
+        {"type": "NFKC"},
+        {"type": "Lowercase"},
+        {"type": "Replace", "pattern": {"Regex": " +"}, "content": " "},
+    ]
+    layer, _ = pairs.made_up(
+        merges=[("Ã", "©")], normalizer={"type": "Sequence", "normalizers": normalizers}
+    )
+    text = "  E\u0301ﬁ   X "
+    sources = [text.encode()[start:end].decode() for start, end in spans(layer, ["-", text])[1]]
+    assert sources == ["E\u0301", "ﬁ", "ﬁ", "   ", "X"]

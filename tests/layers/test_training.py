@@ -1,0 +1,104 @@
+"""The layer in tf.data and in models."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_bpe import BytePairTokenizer
+from tests.support import pairs, real_tokenizers
+from tests.support.processes import run_python
+
+LABELS = np.array([1.0, 0.0, 1.0, 0.0])
+
+
+def fresh(**options):
+    return BytePairTokenizer.from_pretrained(real_tokenizers.folder("gpt2"), **options)
+
+
+def test_tf_data(texts, expected, tmp_path):
+    layer = fresh()  # Its first call is inside the pipeline.
+    path = tmp_path / "lines.txt"
+    path.write_text("\n".join(texts * 16), "utf-8")
+    lines = tf.data.TextLineDataset(path)
+    for parallel in (None, 4):
+        unbatched = lines.map(layer, num_parallel_calls=parallel)
+        assert [ids.numpy().tolist() for ids in unbatched] == expected * 16
+        batched = lines.batch(3).map(layer, num_parallel_calls=parallel)
+        assert [row for ids in batched for row in ids.to_list()] == expected * 16
+    assert [text.numpy().decode() for text in unbatched.map(layer.detokenize)] == texts * 16
+
+
+def test_the_graph_has_no_python_callback_and_no_state():
+    layer = pairs.real("gpt2")
+    function = tf.function(lambda texts: layer.detokenize(layer(texts)), autograph=False)
+    graph = function.get_concrete_function(tf.TensorSpec([None], tf.string)).graph.as_graph_def()
+    ops = {node.op for body in graph.library.function for node in body.node_def}
+    assert "LookupTableFindV2" in ops
+    assert not [op for op in ops if "PyFunc" in op or "Insert" in op or "Variable" in op]
+
+
+@pytest.mark.parametrize("sequence_length", [None, 12])
+def test_fit_and_predict_on_raw_strings(texts, sequence_length):
+    keras.utils.set_random_seed(0)
+    layer = fresh(sequence_length=sequence_length)
+    model = keras.Sequential(
+        [
+            keras.Input((), dtype="string"),
+            layer,
+            keras.layers.Embedding(layer.vocabulary_size(), 4),
+            keras.layers.GlobalAveragePooling1D(),
+            keras.layers.Dense(1, "sigmoid"),
+        ]
+    )
+    model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
+    assert not layer.supports_jit and not model.jit_compile
+    model.fit(np.array(texts, object), LABELS, epochs=30, verbose=0)
+    assert model.predict(tf.constant(texts), verbose=0).round().ravel().tolist() == LABELS.tolist()
+
+
+def test_a_functional_model_with_a_mask_and_pairs(texts, expected):
+    first, second = keras.Input((), dtype="string"), keras.Input((), dtype="string")
+    layer = fresh(sequence_length=16, return_padding_mask=True)
+    model = keras.Model([first, second], layer(first, {"<|endoftext|>"}, text_pair=second))
+    model = keras.Model.from_config(model.get_config())
+    ids, mask = model.predict([tf.constant(texts), tf.constant(["!"] * 4)], verbose=0)
+    assert [row[kept].tolist() for row, kept in zip(ids, mask, strict=True)] == [
+        [*row, 0] for row in expected
+    ]
+
+
+FIT_FROM_TF_DATA = """
+    import json, sys
+    import keras, keras_bpe
+    layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], sequence_length=12)
+    import tensorflow as tf
+    scope = keras.name_scope("plain")
+    if keras.backend.backend() == "tensorflow":
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        scope = strategy.scope()
+    data = tf.data.Dataset.from_tensor_slices((json.loads(sys.argv[2]), [1.0, 0.0, 1.0, 0.0]))
+    data = data.batch(4).map(lambda text, label: (layer(text), label))
+    with scope:
+        layers = keras.layers
+        model = keras.Sequential([
+            keras.Input((12,), dtype="int32"),
+            layers.Embedding(layer.vocabulary_size(), 4), layers.Flatten(), layers.Dense(1),
+        ])
+        model.compile(keras.optimizers.SGD(0.3), "mse", jit_compile=True)
+    losses = model.fit(data, epochs=10, verbose=0).history["loss"]
+    ids = next(iter(data))[0].numpy().tolist()
+    print(json.dumps({"losses": losses, "ids": ids, "compiled": model.jit_compile}))
+"""
+
+
+@pytest.mark.parametrize("backend", ["jax", "tensorflow"])
+def test_tf_data_feeds_a_compiled_step_on_jax_or_two_devices(backend, texts, expected):
+    folder = real_tokenizers.folder("gpt2")
+    result = run_python(FIT_FROM_TF_DATA, folder, json.dumps(texts), KERAS_BACKEND=backend)
+    assert result["ids"] == [(row + [0] * 12)[:12] for row in expected]
+    assert result["compiled"] and result["losses"][-1] < result["losses"][0]

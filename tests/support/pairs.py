@@ -1,0 +1,70 @@
+"""Our layer beside the reference, for real tokenizers and for small made-up ones."""
+
+import json
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import tokenizers
+
+from keras_bpe import BytePairTokenizer
+from keras_bpe.spec.alphabet import BYTE_LETTERS
+from tests.support import real_tokenizers
+
+BYTES = {letter: byte for byte, letter in enumerate(BYTE_LETTERS)}
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+NO_SPLIT = {**BYTE_LEVEL, "use_regex": False}
+FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+
+
+@cache
+def real(name):
+    """The layer for one of `real_tokenizers.NAMES`, shared between tests."""
+    return BytePairTokenizer.from_pretrained(real_tokenizers.folder(name))
+
+
+def added(content, *flags):
+    return {"id": 0, "content": content, **{flag: flag in flags for flag in FLAGS}}
+
+
+def made_up(merges=(), symbols=BYTES, added_tokens=(), model=None, **parts):
+    """Returns our layer and the reference for a tokenizer.json with these parts."""
+    tokens = dict.fromkeys([*symbols, *("".join(pair) for pair in merges)])
+    ids = {token: id for id, token in enumerate(tokens)}
+    with_added = dict.fromkeys([*tokens, *(token["content"] for token in added_tokens)])
+    added_ids = {token: id for id, token in enumerate(with_added)}
+    content = {
+        "model": {"type": "BPE", "vocab": ids, "merges": list(merges), **(model or {})},
+        "added_tokens": [{**token, "id": added_ids[token["content"]]} for token in added_tokens],
+        "pre_tokenizer": BYTE_LEVEL,
+        "decoder": BYTE_LEVEL,
+    }
+    return from_json(content | parts)
+
+
+def from_json(content):
+    text = json.dumps(content)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "tokenizer.json")
+        path.write_text(text)
+        return BytePairTokenizer.from_pretrained(path), tokenizers.Tokenizer.from_str(text)
+
+
+def reference_ids(reference, texts, allowed_special="all"):
+    reference.encode_special_tokens = allowed_special == "none"
+    return [row.ids for row in reference.encode_batch_fast(texts, add_special_tokens=False)]
+
+
+def assert_rows_equal(texts, actual, expected):
+    """Reports the shortest text whose rows differ."""
+    wrong = [row for row in zip(texts, actual, expected, strict=True) if row[1] != row[2]]
+    if wrong:
+        text, ours, theirs = min(wrong, key=lambda row: len(row[0]))
+        raise AssertionError(
+            f"{len(wrong)} differ. {text!a:.500}: {ours!a:.500} != {theirs!a:.500}"
+        )
+
+
+def assert_same_ids(layer, reference, texts, allowed_special="all"):
+    expected = reference_ids(reference, texts, allowed_special)
+    assert_rows_equal(texts, layer(texts, allowed_special).to_list(), expected)

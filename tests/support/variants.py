@@ -1,0 +1,10 @@
+"""Keeps the default test run short."""
+
+import pytest
+
+
+def mostly_slow(values, quick):
+    """Test parameters of which only those in `quick` run without `--everything`."""
+    return [
+        pytest.param(value, marks=() if value in quick else pytest.mark.slow) for value in values
+    ]
