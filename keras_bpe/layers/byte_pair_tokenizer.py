@@ -1,9 +1,10 @@
 """The tokenizer layer."""
 
+import functools
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec, Self
 
 import keras
 
@@ -19,6 +20,19 @@ if TYPE_CHECKING:
     from keras_bpe.engines.graph.frontend import GraphTokenizer
 
 Path = str | os.PathLike[str]
+Arguments = ParamSpec("Arguments")
+
+
+def _without_autograph(method: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+    """Keeps `tf.function` from rewriting the package's code, which is slow and of no use."""
+
+    @functools.wraps(method)
+    def unconverted(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        import tensorflow as tf
+
+        return tf.autograph.experimental.do_not_convert(method)(*args, **kwargs)
+
+    return unconverted
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
@@ -159,6 +173,7 @@ class BytePairTokenizer(keras.layers.Layer):
         spec = options.with_specials(self._spec, options.token_list("tokens", tokens))
         return self._from_spec(spec, **{"dtype": self.compute_dtype, **self._options(), **kwargs})
 
+    @_without_autograph
     def tokenize(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
     ) -> Any:
@@ -172,6 +187,7 @@ class BytePairTokenizer(keras.layers.Layer):
         arguments = self._arguments(texts, allowed_special, text_pair)
         return self._graph().tokenize(*arguments, self.return_padding_mask)
 
+    @_without_autograph
     def tokenize_with_offsets(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
     ) -> tuple[Any, ...]:
@@ -182,6 +198,7 @@ class BytePairTokenizer(keras.layers.Layer):
         arguments = self._arguments(texts, allowed_special, text_pair)
         return self._graph().tokenize_with_offsets(*arguments)
 
+    @_without_autograph
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
         """Returns the pieces that get merged. An added token shows as its placeholder."""
         return self._graph().pretokenize(texts, self._allowed(allowed_special))
@@ -195,6 +212,7 @@ class BytePairTokenizer(keras.layers.Layer):
         pieces = self._graph().pieces_with_ids(text, self._allowed(allowed_special))
         return Explanation.of(pieces, self._spec.tokens)
 
+    @_without_autograph
     def detokenize(
         self,
         ids: Any,
@@ -262,6 +280,7 @@ class BytePairTokenizer(keras.layers.Layer):
     def add_prefix_space(self) -> bool:
         return options.has_prefix_space(self._spec)
 
+    @_without_autograph
     def __call__(self, texts: Any, *args: Any, **kwargs: Any) -> Any:
         # Keras would convert the input to the backend's tensors, and only TensorFlow's hold text.
         if not keras.backend.is_keras_tensor(texts):

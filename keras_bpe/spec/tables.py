@@ -60,11 +60,17 @@ class Tables:
         return Runs(data, Runs.from_lengths(data, widths).offsets[offsets])
 
     @cached_property
+    def reachable(self) -> np.ndarray:
+        """The mask of tokens that merging gives for their own bytes."""
+        reachable = self._model.spellings.lengths == 1
+        reachable[self._model.merges.result] = True
+        return reachable
+
+    @cached_property
     def whole_piece_ids(self) -> np.ndarray:
         """The tokens that a piece with the same bytes encodes to."""
         spellings = self._model.spellings
-        whole = spellings.lengths == 1
-        whole[self._model.merges.result] = True
+        whole = self.reachable.copy()
         if self._model.ignore_merges:
             whole = spellings.lengths > 0
             whole[[id for id in self.spec.special_ids.values() if id < len(whole)]] = False

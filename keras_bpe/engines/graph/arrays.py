@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow import bitwise
 
 
 def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
@@ -80,6 +81,11 @@ def group_numbers(first: tf.Tensor) -> tf.Tensor:
     return tf.cumsum(tf.cast(first, tf.int32)) - 1
 
 
+def row_numbers(splits: tf.Tensor) -> tf.Tensor:
+    """The row of each value of a ragged tensor."""
+    return count_up_to(splits, tf.range(splits[-1])) - 1
+
+
 def changes(vector: tf.Tensor) -> tf.Tensor:
     """The mask of the first element, and of those that differ from the one before."""
     return tf.not_equal(vector, shift(vector, 1)) | tf.equal(tf.range(tf.size(vector)), 0)
@@ -123,6 +129,27 @@ def function(body: Callable, *dtypes: tf.DType) -> Callable:
     on_host.__name__ = body.__name__
     signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]
     return tf.function(on_host, input_signature=signature, autograph=False)
+
+
+def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
+    """Returns `body()` if `vector` has elements, or else the tensors `otherwise`.
+
+    TensorFlow visits every op of a branch that it skips, unless the branch is a single call.
+    """
+    call = tf.function(body, autograph=False, experimental_attributes={"_noinline": True})
+    return tf.cond(any_in(vector), call, lambda: otherwise)
+
+
+def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
+    """The bytes from each start as a little-endian `int64`, read from the two words that hold them."""
+    padded = tf.pad(data, [[0, 16 - tf.size(data) % 8]])
+    words = tf.bitcast(tf.reshape(padded, [-1, 8]), tf.uint64)
+    word = bitwise.right_shift(starts, 3)
+    skipped = tf.cast(bitwise.bitwise_and(starts, 7) * 8, tf.uint64)
+    low = bitwise.right_shift(take(words, word), skipped)
+    # In two steps, since a shift by all 64 bits is not defined.
+    high = bitwise.left_shift(bitwise.left_shift(take(words, word + 1), np.uint64(1)), 63 - skipped)
+    return tf.bitcast(bitwise.bitwise_or(low, high), tf.int64)
 
 
 def any_in(vector: tf.Tensor) -> tf.Tensor:

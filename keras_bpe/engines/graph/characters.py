@@ -1,6 +1,7 @@
 """Reads a Text as characters, and gives the split rules their masks."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -8,10 +9,20 @@ from tensorflow import bitwise
 
 from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.text import Text
-from keras_bpe.spec.characters import ESCAPED_BYTES, CharSet
+from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES, CharSet
 
 # The code point of each byte that is a character by itself: ASCII, or not valid UTF-8.
 _NARROW_POINTS = np.array([*range(0x80), *range(ESCAPED_BYTES + 0x80, ESCAPED_BYTES + 0x100)])
+
+
+class _Decoded(NamedTuple):
+    """Each character's offset and first byte. Character `wide[i]` is `points[which_point[i]]`."""
+
+    offsets: tf.Tensor
+    leading_bytes: tf.Tensor
+    wide: tf.Tensor
+    points: tf.Tensor
+    which_point: tf.Tensor
 
 
 class Characters:
@@ -30,12 +41,11 @@ class Characters:
     def __init__(self, text: Text) -> None:
         self._text = text
         self._masks: dict[CharSet, tf.Tensor] = {}
-        leads, extras, points = _wide_characters(text)
-        continuations = tf.expand_dims(leads, 1) + tf.minimum(tf.expand_dims(extras, 1), [1, 2, 3])
-        self.offsets = arrays.positions(~arrays.mark(tf.reshape(continuations, [-1]), text.data))
-        self._leading_bytes = arrays.take(text.data, self.offsets)
-        self._wide = leads - tf.cumsum(extras, exclusive=True)
-        self._wide_points = points
+        leads = arrays.positions(text.data >= 0xC2)
+        first = text.first
+        all_narrow = _Decoded(tf.range(text.size), text.data, leads, leads, leads)
+        self._decoded = arrays.if_any(leads, lambda: _decode(text.data, first, leads), all_narrow)
+        self.offsets = self._decoded.offsets
         self.first = self.at(text.starts)
 
     @cached_property
@@ -51,9 +61,9 @@ class Characters:
 
     @cached_property
     def points(self) -> tf.Tensor:
-        narrow = tf.cast(self._leading_bytes, tf.int32)
+        narrow = tf.cast(self._decoded.leading_bytes, tf.int32)
         narrow = tf.where(narrow < 0x80, narrow, narrow + ESCAPED_BYTES)
-        return arrays.overwrite(narrow, self._wide, self._wide_points)
+        return arrays.overwrite(narrow, self._decoded.wide, self._of_wide(self._decoded.points))
 
     def index(self, offsets: tf.Tensor) -> tf.Tensor:
         return arrays.count_below(self.offsets, offsets)
@@ -70,13 +80,13 @@ class Characters:
     def of(self, charset: CharSet) -> tf.Tensor:
         if charset not in self._masks:
             members = charset.contains(_NARROW_POINTS)
-            mask = arrays.in_ranges(self._leading_bytes, members)
+            mask = arrays.in_ranges(self._decoded.leading_bytes, members)
             if members[0x80:].any():
-                mask &= ~arrays.mark(self._wide, mask)
+                mask &= ~arrays.mark(self._decoded.wide, mask)
             if charset.edges and charset.edges[-1] > 0x80:
-                points, which = self._distinct_wide_points
-                inside = arrays.count_up_to(np.array(charset.edges, np.int32), points) % 2 > 0
-                mask |= arrays.place(self._wide, arrays.take(inside, which), mask, False)
+                edges = np.array(charset.edges, np.int32)
+                inside = self._of_wide(arrays.count_up_to(edges, self._decoded.points) % 2 > 0)
+                mask |= arrays.place(self._decoded.wide, inside, mask, False)
             self._masks[charset] = mask
         return self._masks[charset]
 
@@ -90,34 +100,43 @@ class Characters:
     def _not_first(self) -> tf.Tensor:
         return ~self.first
 
-    @cached_property
-    def _distinct_wide_points(self) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.unique(self._wide_points)
+    def _of_wide(self, by_point: tf.Tensor) -> tf.Tensor:
+        return arrays.take(by_point, self._decoded.which_point)
 
 
-def _wide_characters(text: Text) -> list[tf.Tensor]:
-    """Finds the valid multi-byte characters: their offsets, extra bytes and code points."""
-    leads = arrays.positions(text.data >= 0xC2)
-    first = text.first
+def _decode(data: tf.Tensor, first: tf.Tensor, leads: tf.Tensor) -> _Decoded:
+    """`leads` are the bytes that may start a wide character."""
+    # No character goes on into the next segment.
+    broken = first & (data < 0xC2)
+    words = arrays.eight_bytes(data * tf.cast(~broken, tf.uint8), leads)
+    lead = bitwise.bitwise_and(words, 0xFF)
+    bits = 16 + 8 * (tf.cast(lead >= 0xE0, tf.int64) + tf.cast(lead >= 0xF0, tf.int64))
+    own_bytes = bitwise.bitwise_and(words, bitwise.left_shift(np.int64(1), bits) - 1)
+    distinct, which_point = tf.unique(own_bytes)
+    points, extras = _code_points(distinct)
+    extras = arrays.take(extras, which_point)
 
-    def decode() -> list[tf.Tensor]:
-        # No character goes on into the next segment.
-        rest = tf.pad(text.data * tf.cast(~first, tf.uint8), [[0, 3]])
-        following = tf.cast(arrays.take(rest, leads + [[1], [2], [3]]), tf.int32) - 0x80
-        second, third, fourth = tf.unstack(following, 3)
-        has_second, has_third, has_fourth = tf.unstack((following >= 0) & (following < 0x40), 3)
-        lead = tf.cast(arrays.take(text.data, leads), tf.int32)
-        two = (lead - 0xC0) * 64 + second
-        three = (two - 0x800) * 64 + third
-        four = (three - 0x10000) * 64 + fourth
-        is_surrogate = tf.equal(bitwise.right_shift(three, 11), 0xD800 >> 11)
-        valid_three = has_third & (three >= 0x800) & ~is_surrogate
-        valid_four = has_third & has_fourth & (four >= 0x10000) & (four < 0x110000)
+    ahead = arrays.place(leads, tf.cast(extras, tf.uint8), data, np.uint8(0))
+    second, third, fourth = (arrays.shift(ahead >= count, count) for count in (1, 2, 3))
+    offsets = arrays.positions(~(second | third | fourth))
+    wide = leads - tf.cumsum(extras, exclusive=True)
+    return _Decoded(offsets, arrays.take(data, offsets), wide, points, which_point)
 
-        def by_length(*choices: tf.Tensor | int | bool) -> tf.Tensor:
-            return tf.where(lead < 0xE0, choices[0], tf.where(lead < 0xF0, *choices[1:]))
 
-        valid = has_second & by_length(True, valid_three, valid_four)
-        return arrays.keep(valid, leads, by_length(1, 2, 3), by_length(two, three, four))
+def _code_points(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The code point of each sequence of bytes, and its count of bytes after the first."""
+    lead, *rest = tf.unstack(tf.cast(tf.bitcast(tf.cast(words, tf.int32), tf.uint8), tf.int32), 4, 1)
+    second, third, fourth = (byte - 0x80 for byte in rest)
+    has_second, has_third, has_fourth = ((byte >= 0x80) & (byte < 0xC0) for byte in rest)
+    two = (lead - 0xC0) * 64 + second
+    three = (two - 0x800) * 64 + third
+    four = (three - 0x10000) * 64 + fourth
+    valid_three = has_third & (three >= 0x800) & ((three < 0xD800) | (three >= 0xE000))
+    valid_four = has_third & has_fourth & (four >= 0x10000) & (four < CODE_POINTS)
 
-    return tf.cond(arrays.any_in(leads), decode, lambda: [leads, leads, leads])
+    def by_length(*choices: tf.Tensor | int | bool) -> tf.Tensor:
+        return tf.where(lead < 0xE0, choices[0], tf.where(lead < 0xF0, *choices[1:]))
+
+    valid = has_second & by_length(True, valid_three, valid_four)
+    points = tf.where(valid, by_length(two, three, four), lead + ESCAPED_BYTES)
+    return points, tf.where(valid, by_length(1, 2, 3), 0)

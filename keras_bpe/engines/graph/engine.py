@@ -5,7 +5,7 @@ import tensorflow as tf
 from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.normalize import normalize
 from keras_bpe.engines.graph.offsets import token_offsets
-from keras_bpe.engines.graph.pieces import Encoded, PieceEncoder
+from keras_bpe.engines.graph.pieces import PieceEncoder
 from keras_bpe.engines.graph.placeholders import TokenFinder
 from keras_bpe.engines.graph.split import pre_tokenize
 from keras_bpe.engines.graph.text import Text
@@ -54,26 +54,20 @@ class GraphEngine:
 
     def _pieces(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
         text = self._split(Text.from_strings(strings), allowed)
-        row_splits = arrays.count_below(text.starts, text.rows)
-        return row_splits, text.slices(text.starts, text.ends), text.added_tokens
+        return text.row_splits, text.slices(text.starts, text.ends), text.added_tokens
 
     def _encode(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        encoded = self._encode_pieces(self._split(Text.from_strings(strings), allowed))
-        return _row_splits(encoded, encoded.text.rows), encoded.ids.values
+        text = self._split(Text.from_strings(strings), allowed)
+        splits, (ids,) = self._encode_pieces(text)
+        return arrays.take(splits, text.row_splits), ids
 
     def _encode_by_piece(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        text = self._split(Text.from_strings(strings), allowed)
-        encoded = self._encode_pieces(text)
-        return _row_splits(encoded, arrays.append(text.starts, text.size)), encoded.ids.values
+        splits, (ids,) = self._encode_pieces(self._split(Text.from_strings(strings), allowed))
+        return splits, ids
 
     def _encode_with_offsets(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
         original = Text.from_strings(strings)
-        encoded = self._encode_pieces(self._split(original, allowed))
-        row_splits = _row_splits(encoded, encoded.text.rows)
-        offsets = token_offsets(original, encoded, row_splits, self._spec.trim_offsets)
-        return row_splits, encoded.ids.values, *offsets
-
-
-def _row_splits(encoded: Encoded, byte_splits: tf.Tensor) -> tf.Tensor:
-    first_pieces = arrays.count_below(encoded.text.starts, byte_splits)
-    return arrays.take(encoded.ids.row_splits, first_pieces)
+        text = self._split(original, allowed)
+        splits, (ids, within) = self._encode_pieces(text, with_offsets=True)
+        offsets = token_offsets(original, text, splits, within, self._spec.trim_offsets)
+        return arrays.take(splits, text.row_splits), ids, *offsets

@@ -4,18 +4,19 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
-from keras_bpe.engines.graph.pieces import Encoded
 from keras_bpe.engines.graph.text import Edits, Text
 from keras_bpe.spec.characters import WHITESPACE, CharSet
 
 
 def token_offsets(
-    original: Text, encoded: Encoded, row_splits: tf.Tensor, trim: str
+    original: Text, text: Text, splits: tf.Tensor, within: tf.Tensor, trim: str
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns each token's start and end within its row. Both lie between characters."""
-    text = encoded.text
-    pieces = encoded.ids.value_rowids()
-    starts = arrays.take(text.starts, pieces) + encoded.offsets.values
+    """Returns each token's start and end within its row. Both lie between characters.
+
+    `splits` groups the tokens by the pieces of `text`, and `within` is their start in their piece.
+    """
+    pieces = arrays.row_numbers(splits)
+    starts = arrays.take(text.starts, pieces) + within
     ends = tf.minimum(arrays.ends_of(starts, text.size), arrays.take(text.ends, pieces))
     last_bytes = ends - 1
     for edits in reversed(text.history):
@@ -24,7 +25,7 @@ def token_offsets(
     characters = Characters(original)
     starts = arrays.count_up_to(characters.offsets, starts) - 1
     ends = arrays.count_up_to(characters.offsets, last_bytes)
-    rows = tf.ragged.row_splits_to_segment_ids(row_splits, out_type=tf.int32)
+    rows = arrays.row_numbers(arrays.take(splits, text.row_splits))
     if trim != "no":
         is_added = arrays.take(text.added_tokens, pieces) >= 0
         by_blanks = _trim(characters, CharSet.of(" "), starts, ends, trim)

@@ -1,5 +1,6 @@
 """Stages 3 and 4: encodes each distinct piece, and maps placeholders to their reserved ids."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,66 +15,92 @@ from keras_bpe.spec.tables import Tables
 
 
 class Encoded(NamedTuple):
-    """The tokens of a Text.
+    """The tokens of some pieces.
 
     Attributes:
-        text: The Text, perhaps cut further.
-        ids: The ids of each of its pieces.
-        offsets: Where each token starts within its piece, in bytes.
+        splits: Where each piece's tokens start, and the last one's end.
+        columns: The ids and, if asked for, where each token starts within its piece.
     """
 
-    text: Text
-    ids: tf.RaggedTensor
-    offsets: tf.RaggedTensor
+    splits: tf.Tensor
+    columns: tuple[tf.Tensor, ...]
 
 
 class PieceEncoder:
+    """Most pieces are one token. The others are cut where no token could span, and most parts are
+    one token again. Only the rest is merged. At both levels, equal pieces are encoded once.
+    """
+
     def __init__(self, tables: Tables) -> None:
-        model = tables.spec.model
         self._symbols = Symbols(tables)
         self._merge = WindowedMerger(tables)
         self._added_ids = np.array([-1, *tables.spec.added_ids], np.int32)
-        # Without a split pattern pieces are whole sentences, which hardly ever repeat.
-        self._cuts_early = not (model.byte_level or model.ignore_merges)
         data, offsets = tables.token_bytes
         ids = tables.whole_piece_ids
         keys = tf.strings.substr(data.tobytes(), offsets[ids], offsets[ids + 1] - offsets[ids])
         self._whole_pieces = arrays.hash_table(keys, ids, -1)
+        self._reachable = None
+        if tables.spec.model.ignore_merges:
+            self._reachable = arrays.constant(np.append(False, tables.reachable))
         self.tables = [self._whole_pieces, self._merge.table]
 
-    def __call__(self, text: Text) -> Encoded:
-        if self._cuts_early:
-            text = text.cut(self._symbols.safe_cuts(text))
-        examples, kinds = distinct_pieces(text)
-        strings = text.slices(arrays.take(text.starts, examples), arrays.take(text.ends, examples))
+    def __call__(self, text: Text, with_offsets: bool = False) -> Encoded:
+        examples, kinds = distinct_pieces(text, text.added_tokens)
+        strings = text.segments(examples)
         reserved = arrays.take(self._added_ids, arrays.take(text.added_tokens, examples) + 1)
         whole = tf.where(reserved >= 0, reserved, self._whole_pieces.lookup(strings))
+        return _by_piece(strings, whole, kinds, self._encode_parts, with_offsets)
 
-        # The merged pieces become further rows, after one row for each kind.
-        missed = arrays.positions(whole < 0)
-        ids, offsets, ends = tf.cond(
-            arrays.any_in(missed),
-            lambda: self._merge_pieces(arrays.take(strings, missed)),
-            lambda: (missed, missed, missed),
-        )
-        count = tf.size(whole)
-        splits = tf.concat([tf.range(count + 1), count + ends], 0)
-        row_of_kind = arrays.overwrite(tf.range(count), missed, count + tf.range(tf.size(missed)))
-        rows = arrays.take(row_of_kind, kinds)
+    def _encode_parts(self, pieces: Text, with_offsets: bool) -> Encoded:
+        parts = pieces.cut(self._symbols.safe_cuts(pieces))
+        examples, kinds = distinct_pieces(parts)
+        strings = parts.segments(examples)
+        whole = self._whole_pieces.lookup(strings)
+        if self._reachable is not None:  # `ignore_merges` holds for pieces, not for their parts.
+            whole = tf.where(arrays.take(self._reachable, whole + 1), whole, -1)
+        splits, (ids, *within) = _by_piece(strings, whole, kinds, self._merge_parts, with_offsets)
+        columns = (ids, *(_within(pieces, _in_text(parts, splits, column)) for column in within))
+        return Encoded(arrays.take(splits, parts.row_splits), columns)
 
-        def by_piece(*values: tf.Tensor) -> tf.RaggedTensor:
-            table = tf.RaggedTensor.from_row_splits(tf.concat(values, 0), splits, validate=False)
-            return tf.gather(table, rows)
-
-        return Encoded(text, by_piece(whole, ids), by_piece(tf.zeros_like(whole), offsets))
-
-    def _merge_pieces(self, strings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Returns the tokens' ids, their offsets in their piece, and where each piece's tokens end."""
-        text = Text.from_strings(strings)
-        first = text.first if self._cuts_early else text.first | self._symbols.safe_cuts(text)
-        symbols, offsets, first = self._symbols(text, first)
+    def _merge_parts(self, parts: Text, with_offsets: bool) -> Encoded:
+        symbols, offsets, first = self._symbols(parts)
         tokens = self._merge(symbols, first)
         ids, offsets = arrays.keep(tokens >= 0, tokens, offsets)
-        pieces = arrays.count_up_to(text.starts, offsets) - 1
-        within = offsets - arrays.take(text.starts, pieces)
-        return ids, within, arrays.count_below(offsets, text.ends)
+        columns = (ids, _within(parts, offsets)) if with_offsets else (ids,)
+        return Encoded(arrays.count_below(offsets, parts.rows), columns)
+
+
+def _in_text(text: Text, splits: tf.Tensor, within: tf.Tensor) -> tf.Tensor:
+    """Turns tokens' offsets within the segments of `text` into offsets in all of it."""
+    return arrays.take(text.starts, arrays.row_numbers(splits)) + within
+
+
+def _within(text: Text, offsets: tf.Tensor) -> tf.Tensor:
+    return offsets - arrays.take(text.starts, arrays.count_up_to(text.starts, offsets) - 1)
+
+
+def _by_piece(
+    strings: tf.Tensor,
+    whole: tf.Tensor,
+    kinds: tf.Tensor,
+    encode: Callable[[Text, bool], Encoded],
+    with_offsets: bool,
+) -> Encoded:
+    """Gives each piece the tokens of its kind: its `whole` id, or else what `encode` makes of it."""
+    known = (whole, tf.zeros_like(whole)) if with_offsets else (whole,)
+    missed = arrays.positions(whole < 0)
+
+    def with_missed() -> tuple[tf.Tensor, Encoded]:
+        # They become further rows, after one row for each kind.
+        splits, columns = encode(Text.from_strings(arrays.take(strings, missed)), with_offsets)
+        rows = arrays.overwrite(tf.range(count), missed, count + tf.range(tf.size(missed)))
+        joined = tuple(tf.concat(pair, 0) for pair in zip(known, columns, strict=True))
+        return arrays.take(rows, kinds), Encoded(tf.concat([tf.range(count), count + splits], 0), joined)
+
+    count = tf.size(whole)
+    rows, table = arrays.if_any(missed, with_missed, (kinds, Encoded(tf.range(count + 1), known)))
+    gathered = [
+        tf.gather(tf.RaggedTensor.from_row_splits(column, table.splits, validate=False), rows)
+        for column in table.columns
+    ]
+    return Encoded(gathered[0].row_splits, tuple(ragged.values for ragged in gathered))

@@ -40,19 +40,18 @@ class TokenFinder:
             possible &= arrays.shift(arrays.in_ranges(text.data, members), -at)
         candidates = arrays.positions(possible)
 
-        def unchanged() -> tuple[tf.Tensor, Placeholders]:
-            return text.starts, text.placeholders
+        unchanged = text.starts, text.placeholders
 
         def search() -> tuple[tf.Tensor, Placeholders]:
             # A branch gets its own copy, so that what a Text caches does not leak out of it.
             found = self._longest_matches(replace(text), candidates)
-            return tf.cond(
-                arrays.any_in(found.starts),
+            return arrays.if_any(
+                found.starts,
                 lambda: _with_placeholders(replace(text), self._accept(text, found, allowed)),
                 unchanged,
             )
 
-        starts, placeholders = tf.cond(arrays.any_in(candidates), search, unchanged)
+        starts, placeholders = arrays.if_any(candidates, search, unchanged)
         return replace(text, starts=starts, placeholders=placeholders)
 
     def _longest_matches(self, text: Text, candidates: tf.Tensor) -> Placeholders:

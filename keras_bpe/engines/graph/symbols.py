@@ -25,18 +25,18 @@ class Symbols:
         data = tf.cast(text.data, tf.int32)
         return arrays.take(self._separable, arrays.shift(data, 1) * 256 + data)
 
-    def __call__(self, text: Text, first: tf.Tensor) -> list[tf.Tensor]:
-        """Returns the symbols' ids, their byte offsets, and the mask `first` carried over to them."""
+    def __call__(self, text: Text) -> list[tf.Tensor]:
+        """Returns the symbols' ids, their byte offsets, and the mask of those first in a segment."""
         ids = arrays.take(self._byte_ids, tf.cast(text.data, tf.int32))
         offsets = tf.range(text.size)
         if self._model.byte_level and self._byte_ids.min() >= 0:
-            return [ids, offsets, first]
+            return [ids, offsets, text.first]
 
         if self._model.byte_level:
             ids = self._with_unknown(ids, ids < 0, text.first)
         else:
             ids = self._character_ids(text, fallback_ids=ids)
-        ids, offsets, groups = arrays.keep(ids >= 0, ids, offsets, arrays.group_numbers(first))
+        ids, offsets, groups = arrays.keep(ids >= 0, ids, offsets, arrays.group_numbers(text.first))
         return [ids, offsets, arrays.changes(groups)]
 
     def _character_ids(self, text: Text, fallback_ids: tf.Tensor) -> tf.Tensor:

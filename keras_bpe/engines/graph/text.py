@@ -81,15 +81,23 @@ class Text:
         segments = arrays.count_below(self.starts, self.placeholders.starts)
         return arrays.place(segments, self.placeholders.tokens, self.starts, -1)
 
+    @cached_property
+    def row_splits(self) -> tf.Tensor:
+        """Where each row's segments start, and the last one's end."""
+        return arrays.count_below(self.starts, self.rows)
+
     def plain_segments(self) -> list[tf.Tensor]:
         return arrays.keep(self.added_tokens < 0, self.starts, self.ends)
 
     def slices(self, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
         return tf.strings.substr(self.string, starts, ends - starts)
 
+    def segments(self, indexes: tf.Tensor) -> tf.Tensor:
+        return self.slices(arrays.take(self.starts, indexes), arrays.take(self.ends, indexes))
+
     def cut(self, before: tf.Tensor) -> "Text":
-        """Starts a new segment at each byte of the mask `before`."""
-        return replace(self, starts=arrays.positions(self.first | (before & ~self.reserved)))
+        """Starts a new segment at each byte of the mask `before`, which spares placeholders."""
+        return replace(self, starts=arrays.positions(self.first | before))
 
     def rewrite(self, starts: tf.Tensor, ends: tf.Tensor, contents: Any) -> "Text":
         """Replaces ascending spans, each within a plain segment, by one string or one each.

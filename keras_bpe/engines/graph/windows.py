@@ -31,15 +31,16 @@ class WindowedMerger:
         starts = arrays.positions(first)
         ends = arrays.ends_of(starts, tf.size(symbols))
         long = arrays.keep(ends - starts > _LONGEST_WHOLE_PIECE, starts, ends)
-        seams = tf.cond(
-            arrays.any_in(long[0]), lambda: self._seams(symbols, first, *long), lambda: long[0]
-        )
+        seams = arrays.if_any(long[0], lambda: self._seams(symbols, first, *long), long[0])
         tokens = self._merge(symbols, first | arrays.mark(seams, first))
 
         def mend(tokens: tf.Tensor, seams: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
             return *self._mend(symbols, first, tokens, seams, reach), reach * 2
 
-        return arrays.loop(lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1)[0]
+        def mend_all() -> tf.Tensor:
+            return arrays.loop(lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1)[0]
+
+        return arrays.if_any(seams, mend_all, tokens)
 
     def _seams(
         self, symbols: tf.Tensor, first: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor
