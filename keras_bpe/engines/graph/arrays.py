@@ -132,12 +132,13 @@ def function(body: Callable, *dtypes: tf.DType) -> Callable:
 
 
 def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
-    """Returns `body()` if `vector` has elements, or else the tensors `otherwise`.
+    """Returns `body()` if `vector` has an element, or a mask a true one, or else `otherwise`.
 
     TensorFlow visits every op of a branch that it skips, unless the branch is a single call.
     """
     call = tf.function(body, autograph=False, experimental_attributes={"_noinline": True})
-    return tf.cond(any_in(vector), call, lambda: otherwise)
+    found = tf.reduce_any(vector) if vector.dtype == tf.bool else any_in(vector)
+    return tf.cond(found, call, lambda: otherwise)
 
 
 def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:

@@ -125,7 +125,9 @@ def _decode(data: tf.Tensor, first: tf.Tensor, leads: tf.Tensor) -> _Decoded:
 
 def _code_points(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The code point of each sequence of bytes, and its count of bytes after the first."""
-    lead, *rest = tf.unstack(tf.cast(tf.bitcast(tf.cast(words, tf.int32), tf.uint8), tf.int32), 4, 1)
+    lead, *rest = tf.unstack(
+        tf.cast(tf.bitcast(tf.cast(words, tf.int32), tf.uint8), tf.int32), 4, 1
+    )
     second, third, fourth = (byte - 0x80 for byte in rest)
     has_second, has_third, has_fourth = ((byte >= 0x80) & (byte < 0xC0) for byte in rest)
     two = (lead - 0xC0) * 64 + second

@@ -8,22 +8,39 @@ from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.text import Text
 
 _KEY_BYTES = 7
+_MOST_SLOTS = 2**17  # A table that stays in the processor's cache.
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def distinct_pieces(text: Text, added_tokens: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
+def distinct_pieces(
+    text: Text, added_tokens: tf.Tensor | None = None
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the index of one piece of each kind, and each piece's kind.
 
-    `tf.unique` is five times faster on integers than on strings, and most pieces fit in one.
+    `tf.unique` takes 110 ns for a string. But most pieces fit in an integer, and writing those into
+    a hash table and reading them back takes 15. Only the others, and those that lose their slot to
+    another key, are compared as strings.
     """
     lengths = text.ends - text.starts
-    long = arrays.positions(lengths > _KEY_BYTES)
-    # Long pieces get the even negative keys, placeholders the odd ones.
-    numbers = arrays.place(long, -2 - 2 * tf.unique(text.segments(long)).idx, lengths, 0)
-    if added_tokens is not None:
-        numbers = tf.where(added_tokens >= 0, -1 - 2 * added_tokens, numbers)
-    keys = tf.where(numbers < 0, tf.cast(numbers, tf.int64), _short_keys(text, lengths))
-    distinct, kinds = tf.unique(keys)
-    return arrays.place(kinds, tf.range(tf.size(kinds)), distinct, 0), kinds
+    keys = _short_keys(text, lengths)
+    slot_count = tf.minimum(tf.size(keys), _MOST_SLOTS)
+    hashes = bitwise.right_shift(tf.bitcast(keys, tf.uint64) * _GOLDEN_RATIO, np.uint64(32))
+    slots = bitwise.right_shift(hashes * tf.cast(slot_count, tf.uint64), np.uint64(32))
+    slots = tf.cast(slots, tf.int32)
+    winners = arrays.place(slots, keys, tf.range(slot_count), np.int64(0))
+    hard = arrays.positions(
+        (lengths > _KEY_BYTES) | tf.not_equal(arrays.take(winners, slots), keys)
+    )
+    slots = arrays.overwrite(slots, hard, slot_count + tf.unique(text.segments(hard)).idx)
+    slot_count += tf.size(hard)
+    if added_tokens is not None:  # A placeholder is not of one kind with text that reads the same.
+        slots = tf.where(added_tokens >= 0, slot_count + added_tokens, slots)
+        slot_count += tf.reduce_max(arrays.append(added_tokens + 1, 0))
+
+    examples = arrays.place(slots, tf.range(tf.size(slots)), tf.range(slot_count), -1)
+    used = arrays.positions(examples >= 0)
+    kind_of_slot = arrays.place(used, tf.range(tf.size(used)), examples, 0)
+    return arrays.take(examples, used), arrays.take(kind_of_slot, slots)
 
 
 def _short_keys(text: Text, lengths: tf.Tensor) -> tf.Tensor:

@@ -8,8 +8,9 @@ from keras_bpe.engines.graph import arrays
 from keras_bpe.spec.tables import Tables
 
 # A merge is one integer: its rank, then a bit for "one at a time", then the token that it gives.
-_RANK_SHIFT = 32
+_HIGH = 32
 _ONE_AT_A_TIME = 1 << 31
+_ID_BITS = _ONE_AT_A_TIME - 1
 _NO_MERGE = 1 << 62
 
 
@@ -18,7 +19,7 @@ class Merger:
         left, right, result, rank = (column.astype(np.int64) for column in tables.spec.model.merges)
         self._size = len(tables.spec.model.tokens)
         self._all_repeatable = tables.repeatable.all()
-        merges = rank << _RANK_SHIFT | ~tables.repeatable * _ONE_AT_A_TIME | result
+        merges = rank << _HIGH | ~tables.repeatable * _ONE_AT_A_TIME | result
         keys = np.append(left * self._size + right, -1)  # A table cannot be empty.
         self.table = arrays.hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
         self._traced_once = arrays.function(self._merge, tf.int32, tf.bool)
@@ -34,38 +35,36 @@ class Merger:
         pieces = arrays.group_numbers(first)
         count = tf.reduce_max(arrays.append(pieces, 0)) + 1
 
+        # A symbol is one integer, its position and then its id, since each gather costs.
         def merge_best_pairs(
-            ids: tf.Tensor, at: tf.Tensor, pieces: tf.Tensor, log_at: tf.Tensor, log: tf.Tensor
+            active: tf.Tensor, pieces: tf.Tensor, finished: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
+            ids = bitwise.bitwise_and(active, _ID_BITS)
             merges = self.table.lookup(ids * self._size + arrays.shift(ids, -1))
-            is_last = arrays.shift(arrays.changes(pieces), -1)
-            merges = tf.where(is_last, np.int64(_NO_MERGE), merges)
-            order = self._order(merges, at)
+            has_next = tf.equal(pieces, arrays.append(pieces, -1)[1:])
+            merges = tf.where(has_next, merges, np.int64(_NO_MERGE))
+            order = self._order(merges, active)
             best = arrays.take(tf.math.unsorted_segment_min(order, pieces, count), pieces)
             unfinished = best < _NO_MERGE
             chosen = _without_overlaps(tf.equal(order, best) & unfinished)
-            ids = tf.where(chosen, bitwise.bitwise_and(merges, _ONE_AT_A_TIME - 1), ids)
-            absorbed = arrays.shift(chosen, 1)
-            changed_at, changed = arrays.keep(
-                chosen | absorbed, at, tf.where(absorbed, np.int64(-1), ids)
-            )
-            log_at, log = tf.concat([log_at, changed_at], 0), tf.concat([log, changed], 0)
-            return *arrays.keep(unfinished & ~absorbed, ids, at, pieces), log_at, log
+            active = tf.where(chosen, active - ids + bitwise.bitwise_and(merges, _ID_BITS), active)
+            finished = tf.concat([finished, *arrays.keep(~unfinished, active)], 0)
+            return *arrays.keep(unfinished & ~arrays.shift(chosen, 1), active, pieces), finished
 
-        # Changes go to a log, so that a round costs only as much as its unfinished pieces.
-        everywhere = tf.range(tf.size(symbols))
-        empty_log = tf.zeros([0], tf.int32), tf.zeros([0], tf.int64)
-        start = tf.cast(symbols, tf.int64), everywhere, pieces, *empty_log
-        *_, log_at, log = arrays.loop(lambda ids, *_: arrays.any_in(ids), merge_best_pairs, *start)
-        return tf.dynamic_stitch([everywhere, log_at], [symbols, tf.cast(log, tf.int32)])
+        at = tf.range(tf.size(symbols, tf.int64))
+        active = bitwise.left_shift(at, _HIGH) + tf.cast(symbols, tf.int64)
+        start = active, pieces, tf.zeros([0], tf.int64)
+        *_, tokens = arrays.loop(lambda active, *_: arrays.any_in(active), merge_best_pairs, *start)
+        ids = tf.cast(bitwise.bitwise_and(tokens, _ID_BITS), tf.int32)
+        return arrays.place(bitwise.right_shift(tokens, _HIGH), ids, symbols, -1)
 
-    def _order(self, merges: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
+    def _order(self, merges: tf.Tensor, symbols: tf.Tensor) -> tf.Tensor:
         """Keys whose minimum is all occurrences of the best merge, or else just the leftmost."""
         if self._all_repeatable:
             return merges
-        rank = bitwise.bitwise_and(merges, -1 << _RANK_SHIFT)
+        rank = bitwise.bitwise_and(merges, -1 << _HIGH)
         one_at_a_time = bitwise.bitwise_and(merges, _ONE_AT_A_TIME) > 0
-        return tf.where(one_at_a_time, rank + tf.cast(at, tf.int64), rank)
+        return tf.where(one_at_a_time, rank + bitwise.right_shift(symbols, _HIGH), rank)
 
 
 def _without_overlaps(pairs: tf.Tensor) -> tf.Tensor:

@@ -95,7 +95,9 @@ def _by_piece(
         splits, columns = encode(Text.from_strings(arrays.take(strings, missed)), with_offsets)
         rows = arrays.overwrite(tf.range(count), missed, count + tf.range(tf.size(missed)))
         joined = tuple(tf.concat(pair, 0) for pair in zip(known, columns, strict=True))
-        return arrays.take(rows, kinds), Encoded(tf.concat([tf.range(count), count + splits], 0), joined)
+        return arrays.take(rows, kinds), Encoded(
+            tf.concat([tf.range(count), count + splits], 0), joined
+        )
 
     count = tf.size(whole)
     rows, table = arrays.if_any(missed, with_missed, (kinds, Encoded(tf.range(count + 1), known)))

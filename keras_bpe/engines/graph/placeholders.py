@@ -13,7 +13,6 @@ from keras_bpe.spec.characters import WHITESPACE, word_characters
 from keras_bpe.spec.description import AddedToken
 from keras_bpe.spec.tables import Trie
 
-_FILTER_BYTES = 2
 _FILTER_RANGES = 6
 
 
@@ -24,7 +23,8 @@ class TokenFinder:
         states = np.arange(1, len(trie.tokens), dtype=np.int64)
         self.table = arrays.hash_table(trie.edges, states, -1)
         self._token_at_state = arrays.constant(trie.tokens)
-        depth = min(_FILTER_BYTES, *map(len, trie.texts))
+        # Candidates are picked by their first two bytes.
+        depth = min(2, *map(len, trie.texts))
         self._filters = [_cover({text[at] for text in trie.texts}) for at in range(depth)]
         searched = trie.tokens[trie.tokens >= 0]
         flags = {
@@ -35,23 +35,22 @@ class TokenFinder:
 
     def __call__(self, text: Text, allowed: tf.Tensor) -> Text:
         """`allowed` has one boolean for each added token."""
-        possible = ~text.reserved
-        for at, members in enumerate(self._filters):
-            possible &= arrays.shift(arrays.in_ranges(text.data, members), -at)
-        candidates = arrays.positions(possible)
-
+        possible, *seconds = (arrays.in_ranges(text.data, members) for members in self._filters)
+        for second in seconds:
+            possible &= arrays.shift(second, -1)
         unchanged = text.starts, text.placeholders
 
         def search() -> tuple[tf.Tensor, Placeholders]:
             # A branch gets its own copy, so that what a Text caches does not leak out of it.
-            found = self._longest_matches(replace(text), candidates)
+            own = replace(text)
+            found = self._longest_matches(own, arrays.positions(possible & ~own.reserved))
             return arrays.if_any(
                 found.starts,
                 lambda: _with_placeholders(replace(text), self._accept(text, found, allowed)),
                 unchanged,
             )
 
-        starts, placeholders = arrays.if_any(candidates, search, unchanged)
+        starts, placeholders = arrays.if_any(possible, search, unchanged)
         return replace(text, starts=starts, placeholders=placeholders)
 
     def _longest_matches(self, text: Text, candidates: tf.Tensor) -> Placeholders:
