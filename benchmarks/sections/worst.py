@@ -1,8 +1,10 @@
 """Text that is one long piece, or nothing but special tokens."""
 
+import os
 import random
 import string
 from statistics import median
+from unittest.mock import patch
 
 from benchmarks import samples
 from benchmarks.contestants import OURS, REFERENCE
@@ -28,7 +30,9 @@ def measure(quick):
     prose = samples.cut("".join(corpora.documents("prose")), size)
     batch = samples.batches("prose", quick)[0]
     rows = []
-    with workers(OURS, REFERENCE) as (ours, reference):
+    # oneDNN's allocator keeps freed memory, which would hide each peak after the first.
+    plain_allocator = patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS="0")
+    with plain_allocator, workers(OURS, REFERENCE) as (ours, reference):
         for name in real_tokenizers.ONE_PER_FAMILY:
             for worker in ours, reference:
                 worker.load(real_tokenizers.folder(name))

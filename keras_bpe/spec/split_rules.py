@@ -4,7 +4,6 @@ A mask has one boolean for each character. A rule returns the mask of characters
 piece, given that earlier steps have cut the text into segments, which no rule looks across.
 """
 
-import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -41,8 +40,11 @@ class Characters(Protocol):
     def next(self, mask: Mask) -> Mask:
         """Whether the segment has a next character, and `mask` is set there."""
 
-    def scan(self, values: Mask, linked: Mask, combine: Callable, step: int) -> Mask:
-        """Returns `out`: `combine(values[i], out[i - step])` where `linked[i]`, else `values[i]`."""
+    def spread(self, seeds: Mask, linked: Mask, step: int) -> Mask:
+        """Returns `out`, where `out[i] = seeds[i] | (linked[i] & out[i - step])`."""
+
+    def parity(self, marks: Mask, linked: Mask) -> Mask:
+        """Returns `out`, where `out[i] = marks[i] ^ (linked[i] & out[i - 1])`."""
 
 
 class Matches(NamedTuple):
@@ -68,7 +70,7 @@ def runs(text: Characters, members: Mask, limit: int | None) -> Matches:
     linked = members
     for _ in range(limit):
         linked = members & text.previous(linked)
-    return Matches(text.scan(starts, linked, operator.or_, limit), members)
+    return Matches(text.spread(starts, linked, limit), members)
 
 
 def apply_behavior(text: Characters, matches: Matches, step: steps.Split) -> tuple[Mask, Mask]:
@@ -126,7 +128,7 @@ def _o200k(text: Characters, digits: int, suffixes: bool) -> Mask:
         # A word takes one suffix: of 's's's every second one does, and the others are words.
         suffix = _suffixes(text, text.previous(word), ignore_case=True)
         chain = (suffix.apostrophes | suffix.letters) & ~text.first
-        odd = text.scan(suffix.apostrophes, chain, operator.xor, 1)
+        odd = text.parity(suffix.apostrophes, chain)
         signs &= ~(suffix.apostrophes & odd)
         word &= ~(suffix.letters & odd)
 
@@ -148,7 +150,8 @@ def _o200k_tail(text: Characters, opens: Mask, sign: Mask, mark: Mask) -> Mask:
     always = gate & text.previous(sign | _since(text, opens & ~leading_slash, sign | mark))
     flips = gate & ~always & text.previous(_since(text, opens, sign | mark))
     linked = ((sign | mark) & ~text.first) | (newline & text.previous(newline)) | flips
-    is_open = text.scan(always | flips, linked, operator.xor, 1)
+    linked &= text.spread(flips, text.next(linked), -1)  # Only chains into a flip matter.
+    is_open = text.parity(always | flips, linked)
     return _since(text, gate & is_open, newline | slash)
 
 
@@ -201,12 +204,12 @@ def _run_starts(text: Characters, members: Mask) -> Mask:
 
 def _since(text: Characters, seeds: Mask, through: Mask) -> Mask:
     """The seeds, spread forward over characters of `through`."""
-    return text.scan(seeds, through & ~text.first, operator.or_, 1)
+    return text.spread(seeds, through & ~text.first, 1)
 
 
 def _until(text: Characters, seeds: Mask, through: Mask) -> Mask:
     """The seeds, spread backward over characters of `through`."""
-    return text.scan(seeds, through & ~text.last, operator.or_, -1)
+    return text.spread(seeds, through & ~text.last, -1)
 
 
 _RULES: dict[str, Callable[[Characters], Mask]] = {

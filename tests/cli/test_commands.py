@@ -8,6 +8,7 @@ import tokenizers
 
 from keras_bpe.cli.main import main
 from tests.support import real_tokenizers
+from tests.support.other_references import sentencepiece_processor
 from tests.support.processes import ROOT
 
 
@@ -74,7 +75,8 @@ def test_convert(run, tmp_path):
     assert run("convert", model, tmp_path / "out.json") == (0, b"", "")
     converted = tokenizers.Tokenizer.from_file(str(tmp_path / "out.json"))
     text = "Hello   wörld 😀"
-    assert converted.encode(text).ids == real_tokenizers.reference("mistral").encode(text).ids
+    expected = sentencepiece_processor("tokenizer.model.v1").encode(text)
+    assert converted.encode(text, add_special_tokens=False).ids == expected
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def test_templates_truncation_and_padding_are_the_references(name):
     for length, cut, padding in [(8, "right", "left"), (9, "left", "right")]:
         layer.sequence_length, layer.truncation_side, layer.padding_side = length, cut, padding
         reference.enable_truncation(length, direction=cut)
-        reference.enable_padding(padding, pad_id=layer.pad_token_id, length=length)
+        reference.enable_padding(direction=padding, pad_id=layer.pad_token_id, length=length)
         for text_pair, inputs in ((None, first), (second, list(zip(first, second, strict=True)))):
             ids, mask = layer(first, text_pair=text_pair)
             expected = reference.encode_batch(inputs)

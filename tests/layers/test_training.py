@@ -70,35 +70,49 @@ def test_a_functional_model_with_a_mask_and_pairs(texts, expected):
     ]
 
 
-FIT_FROM_TF_DATA = """
-    import json, sys
-    import keras, keras_bpe
-    layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], sequence_length=12)
-    import tensorflow as tf
-    scope = keras.name_scope("plain")
-    if keras.backend.backend() == "tensorflow":
+def test_tf_data_feeds_a_model_on_jax(texts, expected):
+    code = """
+        import json, sys
+        import keras, keras_bpe, tensorflow as tf
+        layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], sequence_length=12)
+        data = tf.data.Dataset.from_tensor_slices((json.loads(sys.argv[2]), [1.0, 0.0, 1.0, 0.0]))
+        data = data.batch(4).map(lambda text, label: (layer(text), label))
+        keras.utils.set_random_seed(0)
+        embedding = keras.layers.Embedding(layer.vocabulary_size(), 4)
+        model = keras.Sequential([embedding, keras.layers.Flatten(), keras.layers.Dense(1)])
+        model.compile(keras.optimizers.SGD(0.05), "mse")
+        losses = model.fit(data, epochs=5, verbose=0).history["loss"]
+        print(json.dumps([next(iter(data))[0].numpy().tolist(), losses]))
+    """
+    folder = real_tokenizers.folder("gpt2")
+    ids, losses = run_python(code, folder, json.dumps(texts), KERAS_BACKEND="jax")
+    assert ids == [(row + [0] * 12)[:12] for row in expected]
+    assert losses[-1] < losses[0]
+
+
+def test_tf_data_feeds_a_compiled_step_on_two_devices(texts, expected):
+    # `fit` turns `jit_compile` off where there are several replicas, so the step is our own.
+    code = """
+        import json, sys
+        import keras, keras_bpe, tensorflow as tf
         (cpu,) = tf.config.list_physical_devices("CPU")
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-        scope = strategy.scope()
-    data = tf.data.Dataset.from_tensor_slices((json.loads(sys.argv[2]), [1.0, 0.0, 1.0, 0.0]))
-    data = data.batch(4).map(lambda text, label: (layer(text), label))
-    with scope:
-        layers = keras.layers
-        model = keras.Sequential([
-            keras.Input((12,), dtype="int32"),
-            layers.Embedding(layer.vocabulary_size(), 4), layers.Flatten(), layers.Dense(1),
-        ])
-        model.compile(keras.optimizers.SGD(0.3), "mse", jit_compile=True)
-    losses = model.fit(data, epochs=10, verbose=0).history["loss"]
-    ids = next(iter(data))[0].numpy().tolist()
-    print(json.dumps({"losses": losses, "ids": ids, "compiled": model.jit_compile}))
-"""
+        with strategy.scope():
+            layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], sequence_length=12)
+            weights = tf.Variable(tf.ones([layer.vocabulary_size()]))
+        data = tf.data.Dataset.from_tensor_slices(json.loads(sys.argv[2])).batch(4).map(layer)
 
+        @tf.function(jit_compile=True)
+        def step(ids):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.gather(weights, ids))
+            return tf.convert_to_tensor(tape.gradient(loss, weights))
 
-@pytest.mark.parametrize("backend", ["jax", "tensorflow"])
-def test_tf_data_feeds_a_compiled_step_on_jax_or_two_devices(backend, texts, expected):
-    folder = real_tokenizers.folder("gpt2")
-    result = run_python(FIT_FROM_TF_DATA, folder, json.dumps(texts), KERAS_BACKEND=backend)
-    assert result["ids"] == [(row + [0] * 12)[:12] for row in expected]
-    assert result["compiled"] and result["losses"][-1] < result["losses"][0]
+        (batch,) = strategy.experimental_distribute_dataset(data)
+        gradients = strategy.experimental_local_results(strategy.run(step, [batch]))
+        print(json.dumps([tf.where(gradient)[:, 0].numpy().tolist() for gradient in gradients]))
+    """
+    touched = run_python(code, real_tokenizers.folder("gpt2"), json.dumps(texts))
+    rows = [(row + [0] * 12)[:12] for row in expected]
+    assert touched == [sorted({*rows[0], *rows[1]}), sorted({*rows[2], *rows[3]})]

@@ -50,9 +50,11 @@ def overwrite(vector: tf.Tensor, indexes: tf.Tensor, values: tf.Tensor) -> tf.Te
     return tf.where(mark(indexes, vector), placed, vector)
 
 
-def shift(vector: tf.Tensor, distance: Any) -> tf.Tensor:
-    """Moves the elements to the right, around the end."""
-    return tf.roll(vector, distance, 0)
+def shift(vector: tf.Tensor, distance: Any, backward: bool = False) -> tf.Tensor:
+    """Moves the elements on by `distance`, and fills in zeros. `tf.roll` is ten times slower."""
+    if backward:
+        return tf.raw_ops.Pad(input=vector, paddings=[[0, distance]])[distance:]
+    return tf.raw_ops.Pad(input=vector, paddings=[[distance, 0]])[:-distance]
 
 
 def append(vector: tf.Tensor, value: Any) -> tf.Tensor:
@@ -102,14 +104,24 @@ def in_ranges(data: tf.Tensor, members: np.ndarray) -> tf.Tensor:
     return functools.reduce(tf.logical_or, tests) if tests else tf.zeros_like(data, tf.bool)
 
 
-def scan(values: tf.Tensor, linked: tf.Tensor, combine: Callable, step: int) -> tf.Tensor:
-    """See `Characters.scan`. Each round doubles the reach, so the longest chain sets the cost."""
+def spread(seeds: tf.Tensor, linked: tf.Tensor, step: int) -> tf.Tensor:
+    """See `Characters.spread`. Each round doubles the reach, until one reaches nothing new."""
 
-    def double(values: tf.Tensor, linked: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        values = combine(values, linked & shift(values, reach))
-        return values, linked & shift(linked, reach), reach * 2
+    def double(mask: tf.Tensor, linked: tf.Tensor, reach: tf.Tensor, _: Any) -> tuple[Any, ...]:
+        new = linked & shift(mask, reach, step < 0) & ~mask
+        return mask | new, linked & shift(linked, reach, step < 0), reach * 2, tf.reduce_any(new)
 
-    return loop(lambda _, linked, __: tf.reduce_any(linked), double, values, linked, step)[0]
+    return loop(lambda *state: state[3], double, seeds, linked, abs(step), tf.reduce_any(linked))[0]
+
+
+def parity(marks: tf.Tensor, linked: tf.Tensor) -> tf.Tensor:
+    """See `Characters.parity`. Each round doubles the reach, so the longest chain sets the cost."""
+
+    def double(odd: tf.Tensor, linked: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        odd = tf.not_equal(odd, linked & shift(odd, reach))
+        return odd, linked & shift(linked, reach), reach * 2
+
+    return loop(lambda _, linked, __: tf.reduce_any(linked), double, marks, linked, 1)[0]
 
 
 def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:

@@ -36,7 +36,8 @@ class Characters:
         first: The mask of characters that start a segment.
     """
 
-    scan = staticmethod(arrays.scan)
+    spread = staticmethod(arrays.spread)
+    parity = staticmethod(arrays.parity)
 
     def __init__(self, text: Text) -> None:
         self._text = text
@@ -50,7 +51,7 @@ class Characters:
 
     @cached_property
     def last(self) -> tf.Tensor:
-        return arrays.shift(self.first, -1)
+        return ~arrays.shift(self._not_first, 1, backward=True)
 
     @cached_property
     def reserved(self) -> tf.Tensor:
@@ -94,7 +95,7 @@ class Characters:
         return arrays.shift(mask, 1) & self._not_first
 
     def next(self, mask: tf.Tensor) -> tf.Tensor:
-        return arrays.shift(mask & self._not_first, -1)
+        return arrays.shift(mask & self._not_first, 1, backward=True)
 
     @cached_property
     def _not_first(self) -> tf.Tensor:

@@ -17,8 +17,8 @@ def distinct_pieces(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the index of one piece of each kind, and each piece's kind.
 
-    `tf.unique` takes 110 ns for a string. But most pieces fit in an integer, and writing those into
-    a hash table and reading them back takes 15. Only the others, and those that lose their slot to
+    `tf.unique` is slow on strings. But most pieces fit in an integer, and writing those into a
+    hash table and reading them back is quick. Only the others, and those that lose their slot to
     another key, are compared as strings.
     """
     lengths = text.ends - text.starts

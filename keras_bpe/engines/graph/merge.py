@@ -40,7 +40,7 @@ class Merger:
             active: tf.Tensor, pieces: tf.Tensor, finished: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
             ids = bitwise.bitwise_and(active, _ID_BITS)
-            merges = self.table.lookup(ids * self._size + arrays.shift(ids, -1))
+            merges = self.table.lookup(ids * self._size + arrays.shift(ids, 1, backward=True))
             has_next = tf.equal(pieces, arrays.append(pieces, -1)[1:])
             merges = tf.where(has_next, merges, np.int64(_NO_MERGE))
             order = self._order(merges, active)
@@ -69,4 +69,4 @@ class Merger:
 
 def _without_overlaps(pairs: tf.Tensor) -> tf.Tensor:
     """Of neighbouring pairs, as in "aaaa", keeps the first, the third and so on."""
-    return arrays.scan(pairs, pairs & arrays.shift(pairs, 1), tf.not_equal, 1)
+    return arrays.parity(pairs, pairs & arrays.shift(pairs, 1))

@@ -1,6 +1,5 @@
 """Stage 2a: the normalizers. Each finds the spans that it changes, and rewrites only those."""
 
-import operator
 from types import ModuleType
 
 import numpy as np
@@ -51,7 +50,7 @@ def _strip(text: Text, left: bool, right: bool) -> Text:
     unwanted = tf.zeros_like(space)
     for wanted, edge, step in ((left, characters.first, 1), (right, characters.last, -1)):
         if wanted:
-            unwanted |= arrays.scan(space & edge, space & ~edge, operator.or_, step)
+            unwanted |= arrays.spread(space & edge, space & ~edge, step)
     matches = split_rules.runs(characters, unwanted & ~characters.reserved, None)
     return text.rewrite(*byte_spans(characters, matches), "")
 

@@ -37,7 +37,7 @@ class TokenFinder:
         """`allowed` has one boolean for each added token."""
         possible, *seconds = (arrays.in_ranges(text.data, members) for members in self._filters)
         for second in seconds:
-            possible &= arrays.shift(second, -1)
+            possible &= arrays.shift(second, 1, backward=True)
         unchanged = text.starts, text.placeholders
 
         def search() -> tuple[tf.Tensor, Placeholders]:
@@ -104,7 +104,7 @@ class TokenFinder:
         if "lstrip" in self._flags:
             stops = arrays.positions(~characters.previous(space))
             stop = arrays.take(stops, arrays.count_up_to(stops, starts) - 1)
-            stop = tf.maximum(stop, tf.pad(ends, [[1, 0]])[:-1])
+            stop = tf.maximum(stop, arrays.shift(ends, 1))
             starts = tf.where(self._flag("lstrip", tokens), stop, starts)
             starts, ends, tokens = arrays.keep(starts < ends, starts, ends, tokens)
         # A token within swallowed whitespace is still emitted.

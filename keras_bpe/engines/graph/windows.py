@@ -96,4 +96,6 @@ class WindowedMerger:
 def _unite(starts: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Joins those of ascending spans that touch."""
     opens = starts > tf.concat([[-1], ends], 0)[:-1]
-    return arrays.keep(opens, starts)[0], arrays.keep(arrays.shift(opens, -1), ends)[0]
+    return arrays.keep(opens, starts)[0], arrays.keep(
+        ~arrays.shift(~opens, 1, backward=True), ends
+    )[0]
