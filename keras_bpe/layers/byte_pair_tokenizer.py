@@ -193,7 +193,7 @@ class BytePairTokenizer(keras.layers.Layer):
     ) -> tuple[Any, ...]:
         """Returns the ids, and each token's byte start and exclusive end in its original text.
 
-        A token that holds part of a character spans all of it. Padding and inserted tokens have 0, 0.
+        A token that holds part of a character spans all of it. Padding and templates have 0, 0.
         """
         arguments = self._arguments(texts, allowed_special, text_pair)
         return self._graph().tokenize_with_offsets(*arguments)

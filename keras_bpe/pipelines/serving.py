@@ -15,7 +15,7 @@ def export(
 ) -> None:
     """Writes a SavedModel, whole or not at all. It replaces an earlier one in `folder`.
 
-    A model gets Keras's `serve` endpoint. A tokenizer gets these signatures, whose tensors are dense:
+    A model gets Keras's `serve` endpoint. A tokenizer gets these signatures, with dense tensors:
 
     - `tokenize` (also `serve` and `serving_default`): `text` to `token_ids` and `padding_mask`.
     - `tokenize_plain`: the same, with no special token recognised in the text.

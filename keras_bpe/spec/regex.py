@@ -4,7 +4,7 @@ Regex engines differ in their Unicode version, in what `\\s` means and in what t
 invalid bytes. So each character is first replaced by one ASCII *letter* that stands for all
 characters that the pattern treats alike, and the pattern is rewritten over those letters.
 Whitespace before other text gets letters of its own, which expresses `\\s+(?!\\S)` without
-lookahead. The syntax is Oniguruma's, as in tokenizer.json. What has no exact translation is refused.
+lookahead. The syntax is Oniguruma's, as in tokenizer.json. What would not be exact is refused.
 """
 
 import re
@@ -235,10 +235,11 @@ class _Parser:
             return chr(int(digits, 16))
         if control := self._take(rf"\\([{''.join(_CONTROLS)}])"):
             return _CONTROLS[control[1]]
-        if literal := self._take(r"\\([^0-9A-Za-z])|([^\\])"):
-            return literal[1] or literal[2]
-        rest = self._pattern[self._at : self._at + 2]
-        self.refuse(f"the escape {rest}" if rest else "an unmatched [")
+        literal = self._take(r"\\([^0-9A-Za-z])|([^\\])")
+        if not literal:
+            rest = self._pattern[self._at : self._at + 2]
+            self.refuse(f"the escape {rest}" if rest else "an unmatched [")
+        return literal[1] or literal[2]
 
     def _with_other_case(self, charset: CharSet) -> CharSet:
         if charset.edges and charset.edges[-1] > 128:

@@ -96,7 +96,8 @@ def test_tf_data_feeds_a_compiled_step_on_two_devices(texts, expected):
         import json, sys
         import keras, keras_bpe, tensorflow as tf
         (cpu,) = tf.config.list_physical_devices("CPU")
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, halves)
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         with strategy.scope():
             layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], sequence_length=12)

@@ -18,7 +18,7 @@ def mixtures(parts, count, longest=12, seed=0):
 
 
 def any_characters(count, seed=0):
-    """Characters from all over Unicode, but for new marks, which references normalize differently."""
+    """Characters from all over Unicode, but for new marks, on whose NFC references differ."""
     chance = random.Random(seed)
     points = (chance.randrange(chance.choice([0x300, 0x3400, 0x20000])) for _ in range(count))
     return [

@@ -154,7 +154,7 @@ def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
 
 
 def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
-    """The bytes from each start as a little-endian `int64`, read from the two words that hold them."""
+    """The bytes from each start as a little-endian `int64`, from two aligned words."""
     padded = tf.pad(data, [[0, 16 - tf.size(data) % 8]])
     words = tf.bitcast(tf.reshape(padded, [-1, 8]), tf.uint64)
     word = bitwise.right_shift(starts, 3)

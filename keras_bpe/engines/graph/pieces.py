@@ -86,7 +86,7 @@ def _by_piece(
     encode: Callable[[Text, bool], Encoded],
     with_offsets: bool,
 ) -> Encoded:
-    """Gives each piece the tokens of its kind: its `whole` id, or else what `encode` makes of it."""
+    """Gives each piece the tokens of its kind: its `whole` id, or what `encode` makes of it."""
     known = (whole, tf.zeros_like(whole)) if with_offsets else (whole,)
     missed = arrays.positions(whole < 0)
 

@@ -26,7 +26,7 @@ class Symbols:
         return arrays.take(self._separable, arrays.shift(data, 1) * 256 + data)
 
     def __call__(self, text: Text) -> list[tf.Tensor]:
-        """Returns the symbols' ids, their byte offsets, and the mask of those first in a segment."""
+        """Returns the symbols' ids, their byte offsets, and which of them start a segment."""
         ids = arrays.take(self._byte_ids, tf.cast(text.data, tf.int32))
         offsets = tf.range(text.size)
         if self._model.byte_level and self._byte_ids.min() >= 0:

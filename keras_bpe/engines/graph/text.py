@@ -20,7 +20,7 @@ class Placeholders(NamedTuple):
 
 
 class Edits(NamedTuple):
-    """The spans that a rewrite replaced, before and after. The first is always an empty one at 0."""
+    """The spans that a rewrite replaced, before and after. The first is an empty one at 0."""
 
     old_starts: tf.Tensor
     old_ends: tf.Tensor
