@@ -98,11 +98,15 @@ class BytePairTokenizer(keras.layers.Layer):
         if engine != "graph":
             raise ValueError(f'engine is "graph". Received: {engine!r}')
 
-        spec = (
-            vocabulary
-            if isinstance(vocabulary, Spec)
-            else formats.from_vocabulary(vocabulary, merges)
-        )
+        if isinstance(vocabulary, Spec):
+            spec = vocabulary
+        elif merges is None:
+            raise ValueError(
+                "The constructor needs a vocabulary and its merges. For a model's name, folder or "
+                "single file, use BytePairTokenizer.from_pretrained."
+            )
+        else:
+            spec = formats.from_vocabulary(vocabulary, merges)
         if unsplittable_tokens is not None:
             unsplittable_tokens = options.token_list("unsplittable_tokens", unsplittable_tokens)
             for token in unsplittable_tokens:

@@ -12,9 +12,11 @@ Side = Literal["left", "right"]
 
 @dataclass(frozen=True)
 class Layout:
-    """Attributes:
-    slots: The row's parts in order: ids, and `"A"` and `"B"` for the texts.
-    length: The length that rows are truncated and padded to, if any.
+    """The shape of a row.
+
+    Attributes:
+        slots: The row's parts in order: ids, and `"A"` and `"B"` for the texts.
+        length: The length that rows are truncated and padded to, if any.
     """
 
     slots: tuple[int | str, ...]

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-Nested = tf.Tensor | tf.RaggedTensor
+Nested: TypeAlias = tf.Tensor | tf.RaggedTensor
 Restore = Callable[[Nested], Nested]
 
 

@@ -19,8 +19,10 @@ Allowed = frozenset[str] | None  # The special tokens that may match. `None` is 
 
 
 class GraphTokenizer:
-    """Attributes:
-    resources: The hash tables, which an export must track.
+    """Runs the layer's methods.
+
+    Attributes:
+        resources: The hash tables, which an export must track.
     """
 
     def __init__(self, tables: Tables) -> None:
