@@ -26,6 +26,8 @@ def save_tokenizer_json(spec: Spec, path: PathLike) -> None:
 @collector_paused()
 def save_folder(spec: Spec, folder: PathLike) -> None:
     """Writes tokenizer.json and tokenizer_config.json. Files of the model itself are left alone."""
+    if Path(folder).is_file():
+        raise NotADirectoryError(f"{folder} is a file. Name a folder to write.")
     spec = portable(spec)
     files = {"tokenizer.json": _tokenizer_json(spec), "tokenizer_config.json": _config(spec)}
     # Loading would mix in what an earlier tokenizer left in these.

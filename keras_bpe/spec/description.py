@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from keras_bpe.spec import steps
+from keras_bpe.spec.alphabet import unspell
 from keras_bpe.spec.decoding import check_decoders
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Model
 from keras_bpe.spec.patterns import PATTERNS
@@ -114,6 +115,12 @@ class Spec:
         contents = (token.content for token in self.added_tokens)
         return self.model.ids | dict(zip(contents, self.added_ids, strict=True))
 
+    @cached_property
+    def literal_tokens(self) -> frozenset[str]:
+        """The added tokens that decode as written. The others share their id with ordinary text."""
+        contents = (token.content for token in self.added_tokens)
+        return frozenset(text for text in contents if not self.model.spells_other_bytes(text))
+
     def with_added_tokens(self, tokens: Iterable[AddedToken]) -> "Spec":
         """Returns a Spec that also has `tokens`. No id moves.
 
@@ -129,6 +136,12 @@ class Spec:
             id = ids.setdefault(token.content, self.model.ids.get(token.content, wanted))
             owner = owners.get(id) or (0 <= id < len(self.tokens) and self.tokens[id])
             _check_added_token(token.content, id, owner or token.content)
+            if token.special and self.model.spells_other_bytes(token.content):
+                raise ValueError(
+                    f"{token.content!r} cannot be a special token: it is how this vocabulary "
+                    f"spells the bytes {unspell(token.content)!r} of ordinary text. Choose "
+                    f"another, such as '<{token.content}>'."
+                )
             owners[id], size = token.content, max(size, id + 1)
             added[token.content] = token if token.id == id else replace(token, id=id)
         specials = [ids[content] for content, token in added.items() if token.special]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_bpe.spec.alphabet import FALLBACK_TOKENS, Runs, code_points
+from keras_bpe.spec.alphabet import FALLBACK_TOKENS, Runs, code_points, unspell
 from keras_bpe.spec.live_merges import find_live_merges
 
 MAX_ID = 2**22 - 1
@@ -117,6 +117,19 @@ class Model:
         ids = dict(zip(self.tokens, range(len(self.tokens)), strict=True))
         ids.pop("", None)
         return ids
+
+    @cached_property
+    def reachable(self) -> np.ndarray:
+        """The mask of tokens that merging gives for their own bytes."""
+        reachable = self.spellings.lengths == 1
+        reachable[self.merges.result] = True
+        return reachable
+
+    def spells_other_bytes(self, token: str) -> bool:
+        """Whether ordinary text gives `token`, but other text than it reads as: `"Ġa"` or `"é"`."""
+        if not self.byte_level or unspell(token) in (None, token.encode()):
+            return False
+        return token in self.ids and bool(self.reachable[self.ids[token]])
 
     @cached_property
     def fallback_ids(self) -> tuple[int | None, ...]:

@@ -35,7 +35,7 @@ class PlainEncoder:
 
     def decode(self, ids: Iterable[int]) -> bytes:
         tokens = [self._spec.tokens[id] for id in ids]
-        settings = self._spec.decoders, {token.content for token in self._spec.added_tokens}
+        settings = self._spec.decoders, self._spec.literal_tokens
         first = decode_tokens(tokens[:1], *settings, first=True)
         return b"".join(first + decode_tokens(tokens[1:], *settings, first=False))
 

@@ -60,17 +60,10 @@ class Tables:
         return Runs(data, Runs.from_lengths(data, widths).offsets[offsets])
 
     @cached_property
-    def reachable(self) -> np.ndarray:
-        """The mask of tokens that merging gives for their own bytes."""
-        reachable = self._model.spellings.lengths == 1
-        reachable[self._model.merges.result] = True
-        return reachable
-
-    @cached_property
     def whole_piece_ids(self) -> np.ndarray:
         """The tokens that a piece with the same bytes encodes to."""
         spellings = self._model.spellings
-        whole = self.reachable.copy()
+        whole = self._model.reachable.copy()
         if self._model.ignore_merges:
             whole = spellings.lengths > 0
             whole[[id for id in self.spec.special_ids.values() if id < len(whole)]] = False
@@ -142,8 +135,7 @@ class Tables:
 
     def decoded(self, first: bool) -> Sequence[bytes]:
         """Each id's bytes: where it is the `first` of a text, or anywhere else."""
-        added = {token.content for token in self.spec.added_tokens}
-        return decode_tokens(self.spec.tokens, self.spec.decoders, added, first)
+        return decode_tokens(self.spec.tokens, self.spec.decoders, self.spec.literal_tokens, first)
 
     def _run_tile(self, symbol: int) -> int:
         spellings, merges = self._model.spellings, self._model.merges

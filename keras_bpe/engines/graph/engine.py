@@ -22,32 +22,29 @@ class GraphEngine:
         encode_with_offsets: Gives the ids, byte starts and byte ends.
         pieces: Gives the pieces, and for each the index of its added token or -1.
         encode_by_piece: Gives the ids with one row for each piece of `pieces`.
-        resources: The hash tables, which an export must track.
+        hash_tables: The resources that an export must track.
     """
 
     def __init__(self, tables: Tables) -> None:
         self._spec = tables.spec
         with tf.init_scope(), tf.device("/CPU:0"):
-            tries = {normalized: tables.trie(normalized) for normalized in (False, True)}
-            self._finders = {
-                normalized: TokenFinder(trie, self._spec.added_tokens)
-                for normalized, trie in tries.items()
-                if trie.texts
-            }
+            self._find_raw = _finder(tables, normalized=False)
+            self._find_normalized = _finder(tables, normalized=True)
             self._encode_pieces = PieceEncoder(tables)
-        self.resources = self._encode_pieces.tables + [f.table for f in self._finders.values()]
+        finders = filter(None, (self._find_raw, self._find_normalized))
+        self.hash_tables = [*self._encode_pieces.hash_tables, *(f.hash_table for f in finders)]
         self.encode = arrays.function(self._encode, tf.string, tf.bool)
         self.encode_with_offsets = arrays.function(self._encode_with_offsets, tf.string, tf.bool)
         self.encode_by_piece = arrays.function(self._encode_by_piece, tf.string, tf.bool)
         self.pieces = arrays.function(self._pieces, tf.string, tf.bool)
 
     def _split(self, text: Text, allowed: tf.Tensor) -> Text:
-        if False in self._finders:
-            text = self._finders[False](text, allowed)
+        if self._find_raw:
+            text = self._find_raw(text, allowed)
         for normalizer in self._spec.normalizers:
             text = normalize(text, normalizer)
-        if True in self._finders:
-            text = self._finders[True](text, allowed)
+        if self._find_normalized:
+            text = self._find_normalized(text, allowed)
         for pre_tokenizer in self._spec.pre_tokenizers:
             text = pre_tokenize(text, pre_tokenizer)
         return text
@@ -71,3 +68,8 @@ class GraphEngine:
         splits, (ids, within) = self._encode_pieces(text, with_offsets=True)
         offsets = token_offsets(original, text, splits, within, self._spec.trim_offsets)
         return arrays.take(splits, text.row_splits), ids, *offsets
+
+
+def _finder(tables: Tables, normalized: bool) -> TokenFinder | None:
+    trie = tables.trie(normalized)
+    return TokenFinder(trie, tables.spec.added_tokens) if trie.texts else None

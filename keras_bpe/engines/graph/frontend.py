@@ -1,13 +1,12 @@
 """The graph engine as the layer sees it: inputs of any kind and rank, and finished rows."""
 
-from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
 import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays, batches
-from keras_bpe.engines.graph.batches import Nested, Restore
+from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.engines.graph.decode import Decoder
 from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.graph.inputs import as_integers, as_strings
@@ -18,11 +17,11 @@ from keras_bpe.spec.tables import Tables
 Allowed = frozenset[str] | None  # The special tokens that may match. `None` is all of them.
 
 
-class GraphTokenizer:
+class Frontend:
     """Runs the layer's methods.
 
     Attributes:
-        resources: The hash tables, which an export must track.
+        hash_tables: The resources that an export must track.
     """
 
     def __init__(self, tables: Tables) -> None:
@@ -30,21 +29,34 @@ class GraphTokenizer:
         self._spec = tables.spec
         self._engine = GraphEngine(tables)
         self._allowed_mask = lru_cache(maxsize=16)(self._make_allowed_mask)
-        self.resources = self._engine.resources
+        self.hash_tables = self._engine.hash_tables
 
     def tokenize(
-        self, texts: list[Any], allowed: Allowed, layout: Layout, dtype: str, with_mask: bool
+        self,
+        texts: Any,
+        text_pair: Any,
+        *,
+        allowed: Allowed,
+        layout: Layout,
+        dtype: str,
+        with_offsets: bool,
+        with_mask: bool,
     ) -> Any:
-        """`texts` holds one batch, or two for pairs."""
-        rows, restore = self._rows(self._engine.encode, texts, allowed, layout)
-        ids = restore(self._as_dtype(rows.ids(), dtype))
-        return (ids, restore(rows.mask())) if with_mask else ids
-
-    def tokenize_with_offsets(
-        self, texts: list[Any], allowed: Allowed, layout: Layout, dtype: str
-    ) -> tuple[Nested, ...]:
-        rows, restore = self._rows(self._engine.encode_with_offsets, texts, allowed, layout)
-        return tuple(map(restore, (self._as_dtype(rows.ids(), dtype), *rows.offsets())))
+        """Returns the ids, or a tuple of them, the starts and ends, and the mask."""
+        encode = self._engine.encode_with_offsets if with_offsets else self._engine.encode
+        texts = as_strings(texts)
+        strings, restore = batches.flatten(texts)
+        encoded = [encode(strings, self._allowed_mask(allowed))]
+        if text_pair is not None:
+            pair = as_strings(text_pair)
+            check = batches.check_alike(texts, pair, "text_pair must have the shape of texts.")
+            with tf.control_dependencies([check]):
+                encoded.append(encode(batches.flatten(pair)[0], self._allowed_mask(allowed)))
+        rows = Rows(layout, encoded)
+        outputs = [self._as_dtype(rows.ids(), dtype), *rows.offsets()]
+        if with_mask:
+            outputs.append(rows.mask())
+        return tuple(map(restore, outputs)) if len(outputs) > 1 else restore(outputs[0])
 
     def pretokenize(self, texts: Any, allowed: Allowed) -> Nested:
         strings, restore = batches.flatten(as_strings(texts))
@@ -74,18 +86,6 @@ class GraphTokenizer:
                 wanted = tf.not_equal(batches.flatten_rows(mask)[0].values, 0)
         with tf.device("/CPU:0"):
             return restore(self._decode(rows, wanted, skip_special_tokens, errors))
-
-    def _rows(
-        self, encode: Callable, texts: list[Any], allowed: Allowed, layout: Layout
-    ) -> tuple[Rows, Restore]:
-        texts = list(map(as_strings, texts))
-        strings, restore = batches.flatten(texts[0])
-        encoded = [encode(strings, self._allowed_mask(allowed))]
-        for pair in texts[1:]:
-            check = batches.check_alike(texts[0], pair, "text_pair must have the shape of texts.")
-            with tf.control_dependencies([check]):
-                encoded.append(encode(batches.flatten(pair)[0], self._allowed_mask(allowed)))
-        return Rows(layout, encoded), restore
 
     def _as_dtype(self, ids: Nested, dtype: str) -> Nested:
         if dtype == "string":

@@ -14,7 +14,10 @@ _TEXT = "text (str or bytes)"
 def as_strings(texts: Any) -> Nested:
     tensor = _convert(texts, tf.string, (str, bytes), _TEXT)
     if tensor.dtype != tf.string:
-        raise TypeError(f"Expected {_TEXT}. Received a tensor of {tensor.dtype.name}.")
+        raise TypeError(
+            f"Expected {_TEXT}. Received a tensor of {tensor.dtype.name}. A model that takes text "
+            'needs Input((), dtype="string"), or in a subclass, input_dtype = "string".'
+        )
     return tensor
 
 
@@ -28,6 +31,8 @@ def as_integers(values: Any) -> Nested:
 def _convert(value: Any, dtype: tf.DType, kinds: tuple[type, ...], expected: str) -> Nested:
     if isinstance(value, tf.Tensor | tf.RaggedTensor):
         return value
+    if isinstance(value, tf.SparseTensor):
+        raise TypeError(f"Expected {expected}, dense or ragged. Received a SparseTensor.")
     if isinstance(value, np.ndarray) and value.size == 0:
         return tf.zeros(value.shape, dtype)
     value = _as_lists(value)

@@ -21,7 +21,7 @@ class Merger:
         self._all_repeatable = tables.repeatable.all()
         merges = rank << _HIGH | ~tables.repeatable * _ONE_AT_A_TIME | result
         keys = np.append(left * self._size + right, -1)  # A table cannot be empty.
-        self.table = arrays.hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
+        self.hash_table = arrays.hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
         self._traced_once = arrays.function(self._merge, tf.int32, tf.bool)
 
     def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
@@ -40,7 +40,7 @@ class Merger:
             active: tf.Tensor, pieces: tf.Tensor, finished: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
             ids = bitwise.bitwise_and(active, _ID_BITS)
-            merges = self.table.lookup(ids * self._size + arrays.shift(ids, 1, backward=True))
+            merges = self.hash_table.lookup(ids * self._size + arrays.shift(ids, 1, backward=True))
             has_next = tf.equal(pieces, arrays.append(pieces, -1)[1:])
             merges = tf.where(has_next, merges, np.int64(_NO_MERGE))
             order = self._order(merges, active)

@@ -41,8 +41,8 @@ class PieceEncoder:
         self._whole_pieces = arrays.hash_table(keys, ids, -1)
         self._reachable = None
         if tables.spec.model.ignore_merges:
-            self._reachable = arrays.constant(np.append(False, tables.reachable))
-        self.tables = [self._whole_pieces, self._merge.table]
+            self._reachable = arrays.constant(np.append(False, tables.spec.model.reachable))
+        self.hash_tables = [self._whole_pieces, self._merge.hash_table]
 
     def __call__(self, text: Text, with_offsets: bool = False) -> Encoded:
         examples, kinds = distinct_pieces(text, text.added_tokens)

@@ -21,7 +21,7 @@ class TokenFinder:
 
     def __init__(self, trie: Trie, added_tokens: tuple[AddedToken, ...]) -> None:
         states = np.arange(1, len(trie.tokens), dtype=np.int64)
-        self.table = arrays.hash_table(trie.edges, states, -1)
+        self.hash_table = arrays.hash_table(trie.edges, states, -1)
         self._token_at_state = arrays.constant(trie.tokens)
         # Candidates are picked by their first two bytes.
         depth = min(2, *map(len, trie.texts))
@@ -60,7 +60,9 @@ class TokenFinder:
         def step(
             walkers: tf.Tensor, at: tf.Tensor, states: tf.Tensor, ends: tf.Tensor, tokens: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
-            states = self.table.lookup(states * 256 + tf.cast(arrays.take(text.data, at), tf.int64))
+            states = self.hash_table.lookup(
+                states * 256 + tf.cast(arrays.take(text.data, at), tf.int64)
+            )
             walkers, at, states = arrays.keep(states > 0, walkers, at + 1, states)
             token = arrays.take(self._token_at_state, states)
             done, end, token = arrays.keep(token >= 0, walkers, at, token)

@@ -19,7 +19,7 @@ _LONGEST_WHOLE_PIECE = 2 * _WINDOW
 class WindowedMerger:
     def __init__(self, tables: Tables) -> None:
         self._merge = Merger(tables)
-        self.table = self._merge.table
+        self.hash_table = self._merge.hash_table
         # A run that merges one pair at a time is never merged whole: its windows hold whole tiles.
         tiled_windows = np.zeros(len(tables.spec.model.tokens), np.int32)
         for symbol, tile in tables.run_tiles.items():
