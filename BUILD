@@ -43,6 +43,7 @@ py_library(
     data = ["pyproject.toml"] + glob([
         "*.md",
         "docs/**",
+        "examples/**",
         "notebooks/*.ipynb",
         "tests/data/**",
     ]),

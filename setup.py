@@ -12,11 +12,14 @@ setup(
     package_data={"keras_bpe": ["py.typed"]},
     install_requires=Path(__file__).with_name("requirements.txt").read_text().splitlines(),
     extras_require={
+        "beam": ["apache-beam"],
         "test": [
+            "apache-beam",
             "filelock",
             "hypothesis",
             "ipykernel",
             "jax",
+            "matplotlib",
             "nbclient",
             "pytest>=8",
             "pytest-xdist",

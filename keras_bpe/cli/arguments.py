@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sized
 from contextlib import nullcontext
 from typing import Any, BinaryIO, TypeVar
 
+from keras_bpe.documents.codec import MODES, DocumentCodec
+from keras_bpe.formats.files import blaming
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
 Item = TypeVar("Item", bound=Sized)
@@ -29,6 +31,11 @@ def add_files(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-f", "--file", action="append", default=[], help="read this file, or - (repeatable)"
     )
+
+
+def add_document_codec(parser: ArgumentParser, help: str) -> None:
+    modes = "{" + ",".join(MODES) + "}"
+    parser.add_argument("--document-codec", type=DocumentCodec, metavar=modes, help=help)
 
 
 def add_texts(parser: ArgumentParser) -> None:
@@ -67,11 +74,16 @@ def open_files(names: list[str], or_stdin: bool) -> Iterator[tuple[str, BinaryIO
             yield "standard input" if name == "-" else name, file
 
 
-def read_texts(options: Namespace) -> Iterator[bytes]:
-    """A file is one text, byte for byte, unless `--lines` is given."""
+def read_texts(options: Namespace, codec: DocumentCodec | None = None) -> Iterator[bytes]:
+    """A file is one text, byte for byte, unless `--lines` or a codec is given."""
+    if codec and options.lines:
+        raise ValueError("--lines and --document-codec both cut files into texts. Choose one.")
     yield from map(os.fsencode, options.text)
-    for _, file in open_files(options.file, or_stdin=not options.text):
-        if options.lines:
+    for name, file in open_files(options.file, or_stdin=not options.text):
+        if codec:
+            with blaming(name):
+                yield from codec.decode(file)
+        elif options.lines:
             yield from (line.removesuffix(b"\n").removesuffix(b"\r") for line in without_bom(file))
         else:
             yield file.read()

@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 class _CommandParser(argparse.ArgumentParser):
-    """Lets options stand between the model and the texts."""
+    """Lets options stand between the model and the texts, and leaves Beam its own."""
 
     _intermixing = False
 
@@ -50,7 +50,12 @@ class _CommandParser(argparse.ArgumentParser):
         if self._intermixing:  # Intermixed parsing calls back here.
             return super().parse_known_args(args, namespace)
         self._intermixing = True
-        return self.parse_known_intermixed_args(args, namespace)
+        if not (self.get_default("takes_beam") and "--beam" in args):
+            return self.parse_known_intermixed_args(args, namespace)
+        at = args.index("--beam")
+        options, unknown = self.parse_known_intermixed_args(args[:at], namespace)
+        options.beam = args[at + 1 :]
+        return options, unknown
 
 
 def _report(kind: str, message: object) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self
 import keras
 
 from keras_bpe import formats
+from keras_bpe.documents import DocumentCodec
 from keras_bpe.layers import options
 from keras_bpe.layers.explanation import Explanation
 from keras_bpe.layers.options import AllowedSpecial
@@ -61,6 +62,7 @@ class BytePairTokenizer(keras.layers.Layer):
         return_padding_mask: Returns `(ids, mask)`, where the mask is false on padding.
         truncation_side: Where a text loses tokens: `"right"` or `"left"`.
         padding_side: Where padding goes: `"right"` or `"left"`.
+        document_codec: How `pack` cuts files into documents: a `DocumentCodec` or its mode.
         engine: What runs the tokenizer: `"graph"`.
 
     Example:
@@ -90,6 +92,7 @@ class BytePairTokenizer(keras.layers.Layer):
         return_padding_mask: bool = False,
         truncation_side: Side = "right",
         padding_side: Side = "right",
+        document_codec: DocumentCodec | str | None = None,
         engine: str = "graph",
         **kwargs: Any,
     ) -> None:
@@ -123,6 +126,7 @@ class BytePairTokenizer(keras.layers.Layer):
         self.return_padding_mask = return_padding_mask
         self.truncation_side = truncation_side
         self.padding_side = padding_side
+        self.document_codec = DocumentCodec.of(document_codec)
         self.engine = engine
         options.check_dtype(self._spec, self.compute_dtype)
         self._allowed(None)
@@ -342,6 +346,7 @@ class BytePairTokenizer(keras.layers.Layer):
             "return_padding_mask": self.return_padding_mask,
             "truncation_side": self.truncation_side,
             "padding_side": self.padding_side,
+            "document_codec": self.document_codec and self.document_codec.mode,
             "engine": self.engine,
         }
 
