@@ -1,0 +1,49 @@
+"""What training gave, for a person to read."""
+
+import heapq
+from dataclasses import dataclass
+
+from keras_bpe.spec.alphabet import unspell
+from keras_bpe.spec.description import Spec
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A new tokenizer, and the size of its corpus in bytes and in its tokens."""
+
+    spec: Spec
+    byte_count: int
+    token_count: int
+
+    def report(self) -> str:
+        spec, added = self.spec, set(self.spec.added_ids)
+        spellings = {id: unspell(token) for id, token in enumerate(spec.tokens) if id not in added}
+        tokens = {id: data for id, data in spellings.items() if data and len(data) > 1}
+        blanks = {id: data for id, data in tokens.items() if data.isspace()}
+        lines = [
+            f"Vocabulary: {len(spec.tokens):,} ids, {len(spec.special_ids):,} of them special",
+            f"Corpus: {self.byte_count:,} bytes, {self.token_count:,} tokens",
+            f"Bytes per token: {self.byte_count / max(self.token_count, 1):.3f}",
+            "Longest tokens:",
+            *_longest(tokens),
+            f"Whitespace tokens of several bytes: {len(blanks):,}",
+            *_rows(dict(list(blanks.items())[:_SHOWN])),
+        ]
+        return "\n".join(lines)
+
+
+def _longest(tokens: dict[int, bytes]) -> list[str]:
+    return _rows(dict(heapq.nlargest(_SHOWN, tokens.items(), key=lambda item: len(item[1]))))
+
+
+def _rows(tokens: dict[int, bytes]) -> list[str]:
+    return [f"{id:>9} {len(data):>4} bytes  {_shown(data)}" for id, data in tokens.items()]
+
+
+def _shown(data: bytes) -> str:
+    try:
+        return repr(data.decode())
+    except UnicodeDecodeError:  # It holds part of a character.
+        return repr(data)

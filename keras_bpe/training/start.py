@@ -1,0 +1,71 @@
+"""The tokenizer that training starts from: bare bytes or an existing one, and the specials."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from keras_bpe.spec import steps
+from keras_bpe.spec.alphabet import BYTE_LETTERS
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.model import Model
+from keras_bpe.spec.patterns import DEEPSEEK_WORDS, DIGIT, PATTERNS
+
+END_OF_TEXT = "<|endoftext|>"
+
+FAMILIES = {
+    **{name: (pattern,) for name, pattern in PATTERNS.items()},
+    "digits": (DIGIT, PATTERNS["gpt2"]),
+    "deepseek": (r"\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", DEEPSEEK_WORDS),
+}
+
+
+def from_bytes(pattern: str, special_tokens: Sequence[str]) -> Spec:
+    """The special tokens in their order, then the 256 bytes in theirs."""
+    _check_specials(special_tokens, ordinary=set(BYTE_LETTERS))
+    ids = {token: id for id, token in enumerate([*special_tokens, *BYTE_LETTERS])}
+    spec = Spec(Model.from_pairs(ids, []), pre_tokenizers=_splits(pattern))
+    return _with_specials(spec, special_tokens)
+
+
+def from_tokenizer(base: Spec, special_tokens: Sequence[str]) -> Spec:
+    """`base`, and after its last id the special tokens that it lacks."""
+    if not base.model.byte_level:
+        raise ValueError(
+            "Training continues only from a byte-level tokenizer, and this one merges characters, "
+            "as SentencePiece does. Choose another, or train a new one."
+        )
+    _check_specials(special_tokens, ordinary=base.ids.keys() - base.special_ids.keys())
+    return _with_specials(base, special_tokens)
+
+
+def _splits(pattern: str) -> tuple[steps.Split, ...]:
+    # A bare word is far more likely a misspelled name than a regex.
+    if pattern not in FAMILIES and (
+        not isinstance(pattern, str) or re.fullmatch(r"[\w-]*", pattern)
+    ):
+        raise ValueError(
+            f"pattern is a regex, or one of {', '.join(FAMILIES)}. Received: {pattern!r}"
+        )
+    return tuple(map(steps.Split, FAMILIES.get(pattern, (pattern,))))
+
+
+def _check_specials(tokens: Sequence[str], ordinary: set[str]) -> None:
+    seen = set()
+    for token in tokens:
+        if not token:
+            raise ValueError("special_tokens holds an empty string. Remove it.")
+        if token in seen:
+            raise ValueError(f"special_tokens holds {token!r} twice. List each once.")
+        if token in ordinary:
+            raise ValueError(
+                f"The special token {token!r} is an ordinary token already, so plain text would "
+                f"give its id. Spell it otherwise, such as '<|{token}|>'."
+            )
+        seen.add(token)
+
+
+def _with_specials(spec: Spec, tokens: Sequence[str]) -> Spec:
+    spec = spec.with_added_tokens(AddedToken(t) for t in tokens if t not in spec.special_ids)
+    if spec.end_id is None and END_OF_TEXT in tokens:
+        return replace(spec, end_id=spec.ids[END_OF_TEXT])
+    return spec
