@@ -1,0 +1,79 @@
+"""Learn a byte-level BPE tokenizer from documents, save it, and report on it."""
+
+import json
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Mapping
+from pathlib import Path
+
+from keras_bpe import formats
+from keras_bpe.cli import corpus
+from keras_bpe.pipelines.train import count, learn, starting_point
+from keras_bpe.training.start import FAMILIES
+from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    corpus.add_corpus(parser)
+    add("-o", "--output", required=True, help="a folder, or a .json file")
+    add("--vocabulary-size", type=int, required=True, help="with special tokens and the 256 bytes")
+    add("--special-token", action="append", default=[], help="reserve an id (repeatable)")
+    add("--pattern", help=f"a regex, or one of {', '.join(FAMILIES)}. The default is gpt2")
+    add("--min-frequency", type=int, default=1, help="a rarer pair is not merged")
+    add("--max-token-length", type=int, default=DEFAULT_MAX_TOKEN_LENGTH, help="in bytes")
+    add(
+        "--forced-token",
+        action="append",
+        default=[],
+        type=_with_escapes,
+        help=r"make this one token. It takes JSON's escapes, such as \n (repeatable)",
+    )
+    add("--continue-from", metavar="MODEL", help="add to this tokenizer, and move none of its ids")
+    add("--quiet", action="store_true", help="show no progress and no report")
+    corpus.add_beam(parser)
+
+
+def run(options: Namespace) -> None:
+    is_file = options.output.lower().endswith(".json")
+    _check_writable(Path(options.output), is_file)
+    trainer = Trainer(
+        starting_point(options.pattern, options.special_token, options.continue_from),
+        options.vocabulary_size,
+        min_frequency=options.min_frequency,
+        max_token_length=options.max_token_length,
+        forced_tokens=options.forced_token,
+    )
+    progress = False if options.quiet else None
+    trained = learn(trainer, _count(trainer, options, progress), progress)
+    (formats.save_tokenizer_json if is_file else formats.save_folder)(trained.spec, options.output)
+    if not options.quiet:
+        print(trained.report())
+
+
+def _count(trainer: Trainer, options: Namespace, progress: bool | None) -> Mapping[bytes, int]:
+    if options.beam is None:
+        return count(trainer, corpus.read(options), progress)
+    from keras_bpe.pipelines import beam
+
+    files, reading = corpus.files(options), corpus.reading_options(options)
+    return beam.count_pieces(files, trainer.count, options.beam, **reading)
+
+
+def _check_writable(output: Path, is_file: bool) -> None:
+    """A wrong destination should not cost a whole run."""
+    if is_file and output.is_dir():
+        raise IsADirectoryError(f"{output} is a folder. Name a file to write.")
+    folder = output.absolute().parent if is_file else output.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"{nearest} is a file. Name a folder, or a .json file.")
+    if not os.access(nearest, os.W_OK):
+        raise PermissionError(f"{nearest} cannot be written to. Choose another output.")
+
+
+def _with_escapes(text: str) -> str:
+    try:
+        return json.loads('"' + text.replace('"', r"\"") + '"', strict=False)
+    except ValueError:
+        raise ArgumentTypeError(rf"{text!r} has an unknown escape. Write \ as \\.") from None

@@ -1,0 +1,123 @@
+"""From documents to a trained tokenizer."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+from keras_bpe.documents import DocumentCodec, Source, read_documents
+from keras_bpe.formats.files import PathLike
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.options import token_list
+from keras_bpe.spec.description import Spec
+from keras_bpe.training import start
+from keras_bpe.training.report import Trained
+from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
+
+
+def train(
+    documents: Source,
+    vocabulary_size: int,
+    *,
+    special_tokens: Iterable[str] = (),
+    pattern: str | None = None,
+    min_frequency: int = 1,
+    max_token_length: int = DEFAULT_MAX_TOKEN_LENGTH,
+    forced_tokens: Iterable[str] = (),
+    continue_from: BytePairTokenizer | PathLike | None = None,
+    text_key: str = "text",
+    document_codec: DocumentCodec | str | None = None,
+    progress: bool | None = None,
+    report: bool = False,
+    **options: Any,
+) -> BytePairTokenizer:
+    """Learns a byte-level BPE tokenizer: the same one on every run, in any order of documents.
+
+    Warns, and gives fewer tokens, if the corpus is too small for `vocabulary_size`.
+
+    Args:
+        documents: A file, folder or glob, or a collection, iterator or `tf.data.Dataset` of texts
+            and `Path`s. A file is one document, byte for byte, unless it is JSON lines. A
+            `Counter` of `bytes` is taken as pieces that are counted already.
+        vocabulary_size: The number of ids, with the special tokens and the 256 bytes.
+        special_tokens: They get the first ids. Text that spells one is trained on as text.
+            `<|endoftext|>` becomes the end token.
+        pattern: How text is cut before merging: `"gpt2"` (the default), `"digits"` (that, with
+            digits one by one), `"cl100k"`, `"llama3"`, `"qwen"`, `"o200k"`, `"tekken"`,
+            `"deepseek"`, or a regex.
+        min_frequency: A rarer pair is not merged.
+        max_token_length: In bytes.
+        forced_tokens: Texts that each become one token, by real merges.
+        continue_from: A tokenizer, or its name, folder or file. It keeps its ids and its split.
+        text_key: Where the text is in JSON lines, and in dicts.
+        document_codec: Reads each file as a stream of documents. The layer keeps the choice.
+        progress: Whether to show progress bars. By default, only on a terminal.
+        report: Prints bytes per token, the longest tokens and the whitespace tokens.
+        **options: Further options of `BytePairTokenizer`, such as `pad_token`.
+
+    >>> tokenizer = train(["low lower lowest"], 258)
+    >>> tokenizer.get_vocabulary()[256:]
+    ['lo', 'low']
+    """
+    first = starting_point(pattern, special_tokens, continue_from)
+    options["document_codec"] = document_codec
+    BytePairTokenizer(first, **options)  # A wrong option should not cost a whole run.
+    trainer = Trainer(
+        first,
+        vocabulary_size,
+        min_frequency=min_frequency,
+        max_token_length=max_token_length,
+        forced_tokens=token_list("forced_tokens", forced_tokens),
+    )
+    if isinstance(documents, Counter):
+        counts = _ready(documents)
+    else:
+        texts = read_documents(documents, text_key=text_key, codec=document_codec)
+        counts = count(trainer, texts, progress)
+    trained = learn(trainer, counts, progress)
+    if report:
+        print(trained.report())
+    return BytePairTokenizer(trained.spec, **options)
+
+
+def starting_point(
+    pattern: str | None, special_tokens: Iterable[str], base: BytePairTokenizer | PathLike | None
+) -> Spec:
+    specials = token_list("special_tokens", special_tokens)
+    if base is None:
+        return start.from_bytes("gpt2" if pattern is None else pattern, specials)
+    if pattern is not None:
+        raise ValueError("A tokenizer that is continued keeps its own split. Leave out pattern.")
+    if not isinstance(base, BytePairTokenizer):
+        base = BytePairTokenizer.from_pretrained(base)
+    return start.from_tokenizer(base._spec, specials)
+
+
+def count(trainer: Trainer, documents: Iterable[bytes], progress: bool | None) -> Counter[bytes]:
+    def watched(bar: tqdm) -> Iterator[bytes]:
+        for document in documents:
+            yield document
+            bar.update(len(document))
+
+    with _bar("Counting", progress, unit="B", unit_scale=True) as bar:
+        return trainer.count(watched(bar))
+
+
+def learn(trainer: Trainer, counts: Mapping[bytes, int], progress: bool | None) -> Trained:
+    with _bar("Merging", progress, unit=" merges", total=trainer.merge_count) as bar:
+        return trainer.learn(counts, on_merge=bar.update)
+
+
+def _bar(title: str, progress: bool | None, **settings: Any) -> tqdm:
+    return tqdm(desc=title, disable=None if progress is None else not progress, **settings)
+
+
+def _ready(counts: Counter[Any]) -> Counter[bytes]:
+    for piece, times in counts.items():
+        if not (isinstance(piece, bytes) and piece and isinstance(times, int) and times > 0):
+            raise ValueError(
+                "A Counter of pieces maps non-empty bytes to positive integers. "
+                f"It holds {piece!r:.60}: {times!r:.60}."
+            )
+    return counts
