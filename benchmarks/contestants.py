@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from benchmarks import adapters
+from benchmarks import adapters, trainers
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Contestant:
     """
 
     name: str
-    adapter: type[adapters.Adapter]
+    adapter: type[adapters.Adapter | trainers.Trainer]
     clashes: tuple[str, ...] = ()
     share: float = 1
 

@@ -40,6 +40,12 @@ def times(ratio, *, at_least=None, at_most=None):
     return text
 
 
+def percent(change, *, within=None):
+    """A relative change, beside its target if it has one."""
+    text = f"{change:+.2%}"
+    return text if within is None else _judge(text, f"±{within:.1%}", met=abs(change) <= within)
+
+
 def _judge(text, target, *, met):
     return f"{text} ({target})" if met else f"**{text} (MISSES {target})**"
 

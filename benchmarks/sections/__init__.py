@@ -1,6 +1,6 @@
 """A section is a function from `quick` to a Markdown table."""
 
-from benchmarks.sections import families, latency, load, specials, throughput, worst
+from benchmarks.sections import families, latency, load, specials, throughput, training, worst
 
 SECTIONS = {
     "throughput": throughput.measure,
@@ -9,4 +9,5 @@ SECTIONS = {
     "load": load.measure,
     "families": families.measure,
     "worst": worst.measure,
+    "training": training.measure,
 }

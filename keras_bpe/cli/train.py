@@ -57,7 +57,7 @@ def _count(trainer: Trainer, options: Namespace, progress: bool | None) -> Mappi
     from keras_bpe.pipelines import beam
 
     files, reading = corpus.files(options), corpus.reading_options(options)
-    return beam.count_pieces(files, trainer.count, options.beam, **reading)
+    return beam.count_pieces(files, trainer.start, options=options.beam, **reading)
 
 
 def _check_writable(output: Path, is_file: bool) -> None:

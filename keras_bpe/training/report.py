@@ -20,26 +20,22 @@ class Trained:
     def report(self) -> str:
         spec, added = self.spec, set(self.spec.added_ids)
         spellings = {id: unspell(token) for id, token in enumerate(spec.tokens) if id not in added}
-        tokens = {id: data for id, data in spellings.items() if data and len(data) > 1}
-        blanks = {id: data for id, data in tokens.items() if data.isspace()}
+        tokens = [(id, data) for id, data in spellings.items() if data and len(data) > 1]
+        blanks = [(id, data) for id, data in tokens if data.isspace()]
         lines = [
             f"Vocabulary: {len(spec.tokens):,} ids, {len(spec.special_ids):,} of them special",
             f"Corpus: {self.byte_count:,} bytes, {self.token_count:,} tokens",
             f"Bytes per token: {self.byte_count / max(self.token_count, 1):.3f}",
             "Longest tokens:",
-            *_longest(tokens),
+            *_rows(heapq.nlargest(_SHOWN, tokens, key=lambda token: len(token[1]))),
             f"Whitespace tokens of several bytes: {len(blanks):,}",
-            *_rows(dict(list(blanks.items())[:_SHOWN])),
+            *_rows(blanks[:_SHOWN]),
         ]
         return "\n".join(lines)
 
 
-def _longest(tokens: dict[int, bytes]) -> list[str]:
-    return _rows(dict(heapq.nlargest(_SHOWN, tokens.items(), key=lambda item: len(item[1]))))
-
-
-def _rows(tokens: dict[int, bytes]) -> list[str]:
-    return [f"{id:>9} {len(data):>4} bytes  {_shown(data)}" for id, data in tokens.items()]
+def _rows(tokens: list[tuple[int, bytes]]) -> list[str]:
+    return [f"{id:>9} {len(data):>4} bytes  {_shown(data)}" for id, data in tokens]
 
 
 def _shown(data: bytes) -> str:

@@ -22,6 +22,7 @@ class Trainer:
     """Rejects bad settings at once, before a corpus is read. Then `learn(count(documents))`.
 
     Attributes:
+        start: The tokenizer before any new merge, which says how text is split.
         count: Gives the counts of the pieces of documents. It can be sent to other processes.
         merge_count: The merges that a large enough corpus gives.
     """
@@ -42,7 +43,7 @@ class Trainer:
         _check_range("max_token_length", max_token_length, 1, MAX_TOKEN_LENGTH)
         self.count = PieceCounter(start)
         self.merge_count = vocabulary_size - taken
-        self._start = start
+        self.start = start
         self._encode = StartEncoder(start)
         self._size = vocabulary_size
         self._min_frequency = min_frequency
@@ -70,7 +71,7 @@ class Trainer:
 
     def _grow(self, corpus: Pairs, on_merge: Callable[[], object]) -> Vocabulary:
         """Forced tokens wait for the last ids: they build on learned ones, and disturb none."""
-        vocabulary = Vocabulary(self._start, self._max_token_length)
+        vocabulary = Vocabulary(self.start, self._max_token_length)
         forced = self._pairs(self._forced)
 
         def owed() -> int:
@@ -102,11 +103,11 @@ class Trainer:
                 "a pattern that cuts more often."
             )
         weights = np.fromiter(counts.values(), np.int64, len(counts))
-        return Pairs(self._encode(counts), weights, first_new_id=len(self._start.tokens))
+        return Pairs(self._encode(counts), weights, first_new_id=len(self.start.tokens))
 
     def _as_piece(self, token: str) -> bytes:
         piece = token.encode()
-        if token in self._start.special_ids:
+        if token in self.start.special_ids:
             raise ValueError(f"{token!r} is a special token, which no merge may give. Unforce it.")
         if not 0 < len(piece) <= self._max_token_length:
             raise ValueError(
