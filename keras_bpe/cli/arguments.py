@@ -4,16 +4,13 @@ import codecs
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from keras_bpe.documents.codec import MODES, DocumentCodec
 from keras_bpe.formats.files import blaming
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-
-Item = TypeVar("Item", bound=Sized)
-_BATCH_SIZE = 2**20  # In bytes or ids.
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -63,8 +60,8 @@ def load_tokenizer(options: Namespace, **settings: Any) -> BytePairTokenizer:
     return BytePairTokenizer.from_pretrained(options.model, **loading_options(options), **settings)
 
 
-def allowed_special(options: Namespace) -> str | list[str]:
-    named = options.allowed_special or ["all"]
+def allowed_special(options: Namespace, default: str = "all") -> str | list[str]:
+    named = options.allowed_special or [default]
     return named[0] if named in (["all"], ["none"]) else named
 
 
@@ -92,16 +89,3 @@ def read_texts(options: Namespace, codec: DocumentCodec | None = None) -> Iterat
 def without_bom(lines: Iterator[bytes]) -> Iterator[bytes]:
     for number, line in enumerate(lines):
         yield line if number else line.removeprefix(codecs.BOM_UTF8)
-
-
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += len(item) + 1
-        if size >= _BATCH_SIZE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

@@ -3,10 +3,12 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from keras_bpe.cli import arguments
+from keras_bpe.documents.batches import batches
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,20 +21,41 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     arguments.add_files(parser)
     parser.add_argument("--skip-special-tokens", action="store_true", help="leave them out")
+    arguments.add_document_codec(parser, "write a stream in which each end token ends a document")
     parser.add_argument("--raw", action="store_true", help="write the exact bytes, not JSON")
 
 
 def run(options: Namespace) -> None:
     tokenizer = arguments.load_tokenizer(options)
-    errors = "keep" if options.raw else "replace"
+    codec = options.document_codec
+    errors = "keep" if options.raw or codec else "replace"
     known = {id for id, token in enumerate(tokenizer.get_vocabulary()) if token}
-    rows = (_parse(place, line, known) for place, line in _lines(options))
-    for batch in arguments.batches(rows):
+    rows: Iterable[list[int]] = (_parse(place, line, known) for place, line in _lines(options))
+    if codec:
+        rows = _documents(rows, tokenizer.end_token_id)
+    for batch in batches(rows):
         for text in tokenizer.detokenize(batch, options.skip_special_tokens, errors=errors).numpy():
-            if options.raw:
+            if codec:
+                sys.stdout.buffer.write(codec.encode([text]))
+            elif options.raw:
                 sys.stdout.buffer.write(text)
             else:
                 print(json.dumps({"text": text.decode()}, ensure_ascii=False))
+
+
+def _documents(rows: Iterable[list[int]], end_id: int | None) -> Iterator[list[int]]:
+    """Cuts the ids at each end id, wherever the lines end."""
+    if end_id is None:
+        raise ValueError("--document-codec needs an end token, and this tokenizer has none.")
+    document: list[int] = []
+    for id in chain.from_iterable(rows):
+        if id == end_id:
+            yield document
+            document = []
+        else:
+            document.append(id)
+    if document:
+        raise ValueError(f"The last document is cut off: the ids must finish with {end_id}.")
 
 
 def _lines(options: Namespace) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from keras_bpe.cli import arguments
+from keras_bpe.documents.batches import batches
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,16 +13,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--add-special-tokens", action="store_true", help="apply the template")
     parser.add_argument("--add-start-token", action="store_true", help="begin with the start token")
     parser.add_argument("--add-end-token", action="store_true", help="finish with the end token")
+    arguments.add_document_codec(
+        parser, "read files as streams: each document is plain text, followed by the end token"
+    )
 
 
 def run(options: Namespace) -> None:
+    codec = options.document_codec
     tokenizer = arguments.load_tokenizer(
         options,
-        allowed_special=arguments.allowed_special(options),
+        allowed_special=arguments.allowed_special(options, default="none" if codec else "all"),
         add_special_tokens=options.add_special_tokens,
         add_start_token=options.add_start_token,
-        add_end_token=options.add_end_token,
+        add_end_token=options.add_end_token or bool(codec),
     )
-    for batch in arguments.batches(arguments.read_texts(options)):
+    for batch in batches(arguments.read_texts(options, codec)):
         for ids in tokenizer(batch).to_list():
             print(json.dumps({"ids": ids}))

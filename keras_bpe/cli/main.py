@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from keras_bpe.cli import check, convert, decode, encode, explain
+from keras_bpe.cli import check, convert, decode, encode, explain, pack, train
 
-_COMMANDS = (encode, decode, explain, check, convert)
+_COMMANDS = (encode, decode, explain, check, convert, train, pack)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,0 +1,59 @@
+"""Pack a corpus into rows for training, as TFRecord shards. A rerun resumes."""
+
+import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from pathlib import Path
+
+from keras_bpe.cli import arguments, corpus
+from keras_bpe.pipelines.packing import Packing
+from keras_bpe.pipelines.shards import manifest
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_model(parser)
+    corpus.add_corpus(parser)
+    add = parser.add_argument
+    add("-o", "--output", required=True, type=Path, help="a new folder, or one to resume")
+    add("--sequence-length", required=True, type=int, help="the length of a row")
+    add("--add-start-token", action="store_true", help="put the start id before each document")
+    add(
+        "--add-end-token",
+        action=BooleanOptionalAction,
+        default=True,
+        help="put the end id after each document (the default)",
+    )
+    add("--start-token-id", type=int, help="replaces the tokenizer's")
+    add("--end-token-id", type=int, help="replaces the tokenizer's")
+    add("--drop-remainder", action="store_true", help="drop a last row that would need padding")
+    add("--rows-per-shard", type=int, help="by default, as many as hold 8 million tokens")
+    corpus.add_beam(parser)
+
+
+def run(options: Namespace) -> None:
+    # These import TensorFlow, which other commands can do without.
+    from keras_bpe.pipelines.shards.folder import ShardFolder
+    from keras_bpe.pipelines.shards.writing import write_shards
+
+    files, reading = corpus.files(options), corpus.reading_options(options)
+    tokenizer = arguments.load_tokenizer(options)
+    packing = Packing.of(
+        tokenizer,
+        options.sequence_length,
+        add_start_token=options.add_start_token,
+        add_end_token=options.add_end_token,
+        start_token_id=options.start_token_id,
+        end_token_id=options.end_token_id,
+        drop_remainder=options.drop_remainder,
+    )
+    folder = ShardFolder.of(
+        options.output, files, tokenizer, packing, options.rows_per_shard, **reading
+    )
+    if options.beam is None:
+        write_shards(corpus.read(options), tokenizer, folder)
+    else:
+        from keras_bpe.pipelines import beam
+
+        beam.write_shards(files, tokenizer, folder, options.beam, **reading)
+    written = manifest.read(folder.path)
+    counts = (f"{name}: {written[name]:,}" for name in ("documents", "tokens", "rows"))
+    print(*counts, f"shards: {len(written['shards']):,}", sep=", ", file=sys.stderr)

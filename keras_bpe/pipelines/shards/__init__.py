@@ -1,0 +1,1 @@
+"""Packed rows on disk: TFRecord shards and a manifest."""

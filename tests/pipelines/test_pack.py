@@ -1,0 +1,87 @@
+import keras
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from keras_bpe import BytePairTokenizer, DocumentCodec, pack
+from tests.support import pairs
+from tests.support.packing import DOCUMENTS, END, START, as_lists, expected_rows, small
+
+
+def dataset(documents):
+    return tf.data.Dataset.from_tensor_slices(tf.constant(documents, tf.string))
+
+
+@pytest.mark.slow
+@settings(max_examples=30)
+@given(
+    st.lists(st.sampled_from(DOCUMENTS), max_size=4),
+    st.sampled_from([1, 70]),
+    st.integers(1, 40),
+    st.tuples(st.booleans(), st.booleans(), st.booleans()),
+)
+def test_rows_follow_the_definition(documents, times, length, flags):
+    start, end, drop = flags
+    options = {"add_start_token": start, "add_end_token": end, "drop_remainder": drop}
+    rows = pack(dataset(documents * times), small()[0], length, **options)
+    expected = expected_rows(documents * times, length, [START] * start, [END] * end, drop)
+    assert as_lists(rows) == expected
+
+
+@pytest.mark.parametrize(("length", "drop"), [(19, False), (19, True), (16, True)])
+def test_the_last_row(length, drop):
+    rows = pack(dataset(DOCUMENTS), small()[0], length, drop_remainder=drop)  # 57 tokens.
+    assert as_lists(rows) == expected_rows(DOCUMENTS, length, drop_remainder=drop)
+
+
+def test_other_ids_and_a_batched_dataset_of_records():
+    records = tf.data.Dataset.from_tensor_slices({"text": DOCUMENTS * 30}).batch(4)
+    rows = pack(records, small()[0], 7, add_start_token=True, start_token_id=1, end_token_id=2)
+    assert as_lists(rows) == expected_rows(DOCUMENTS * 30, 7, [1], [2])
+
+
+def test_the_saved_codec_applies_and_the_layers_row_options_do_not(tmp_path):
+    codec = DocumentCodec("framed")
+    (tmp_path / "stream").write_bytes(codec.encode(DOCUMENTS))
+    options = {"sequence_length": 2, "add_end_token": True, "dtype": "int64"}
+    config = small()[0].with_special_tokens([], document_codec=codec, **options).get_config()
+    rows = pack(tmp_path / "stream", BytePairTokenizer.from_config(config), 5)
+    assert as_lists(rows) == as_lists(rows) == expected_rows(DOCUMENTS, 5)
+    del config["document_codec"]
+    assert BytePairTokenizer.from_config(config).document_codec is None
+
+
+@pytest.mark.slow
+def test_text_cannot_spell_an_end_token_that_is_not_special():
+    tokenizer, _ = pairs.made_up(added_tokens=[pairs.added("<e>")])
+    ((x, _, _),) = as_lists(pack(["<e>"], tokenizer, 4, end_token_id=256))
+    assert x["token_ids"] == [*b"<e>", 256]
+
+
+def test_fit_takes_the_rows():
+    tokenizer = small()[0]
+    rows = pack(dataset(DOCUMENTS), tokenizer, 8)
+    x = {
+        name: keras.Input([8], dtype=s.dtype, name=name) for name, s in rows.element_spec[0].items()
+    }
+    size = tokenizer.vocabulary_size()
+    model = keras.Model(x, keras.layers.Embedding(size, size)(x["token_ids"]))
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    first, second = model.fit(rows.batch(2).cache(), epochs=2, verbose=0).history["loss"]
+    assert second < first
+
+
+@pytest.mark.parametrize(
+    ("source", "length", "options", "message"),
+    [
+        (["a"], 0, {}, "sequence_length is an integer"),
+        (["a"], 4, {"end_token_id": 261}, "from 0 to 260"),
+        (["a"], 4, {"start_token_id": 1}, "add_start_token is off"),
+        ("no/such/file", 4, {}, "No file or folder"),
+        (tf.data.Dataset.range(1), 4, {}, "dataset of strings"),
+    ],
+)
+def test_bad_arguments_fail_at_once(source, length, options, message):
+    with pytest.raises((ValueError, TypeError, OSError), match=message):
+        pack(source, small()[0], length, **options)
