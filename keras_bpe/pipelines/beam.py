@@ -15,6 +15,7 @@ from keras_bpe.documents.batches import batches
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.rows import Packer
 from keras_bpe.pipelines.shards.folder import ShardFolder
+from keras_bpe.spec.description import Spec
 from keras_bpe.training.counting import PieceCounter
 
 try:
@@ -31,7 +32,7 @@ _GROUP_BYTES = 2**20
 
 def count_pieces(
     files: Sequence[Path],
-    counter: PieceCounter,
+    spec: Spec,
     options: Sequence[str] = (),
     *,
     text_key: str = "text",
@@ -45,7 +46,7 @@ def count_pieces(
         _ = (
             pipeline
             | ReadBatches(files, text_key, codec)
-            | CountPieces(counter)
+            | CountPieces(spec)
             | beam.MapTuple(lambda piece, count: f"{piece.hex()} {count}")
             | beam.io.WriteToText(path, shard_name_template="")
         )
@@ -84,7 +85,7 @@ class ReadBatches(beam.PTransform):
         return (
             pipeline
             | beam.Create(list(enumerate(_groups(self._files))))
-            | beam.FlatMapTuple(_read, text_key=self._text_key, codec=self._codec)
+            | beam.FlatMap(_read, self._text_key, self._codec)
             | beam.Reshuffle()  # One process reads a large file, and all of them tokenize it.
         )
 
@@ -92,9 +93,9 @@ class ReadBatches(beam.PTransform):
 class CountPieces(beam.PTransform):
     """Turns `(key, documents)` into `(piece, count)`."""
 
-    def __init__(self, counter: PieceCounter) -> None:
+    def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self._counter = counter
+        self._counter = PieceCounter(spec)
 
     def expand(self, documents: Any) -> Any:
         return documents | beam.ParDo(_Count(self._counter)) | beam.CombinePerKey(sum)
@@ -119,7 +120,7 @@ class WriteShards(beam.PTransform):
             runs
             | beam.FlatMap(_share_out, folder, side.AsDict(offsets))
             | beam.GroupByKey()
-            | beam.MapTuple(_write, folder)
+            | beam.Map(_write, folder)
         )
         return sizes | beam.Map(_finish, folder, side.AsList(written))
 
@@ -159,7 +160,8 @@ def _groups(files: Iterable[Path]) -> Iterator[list[str]]:
         yield group
 
 
-def _read(group: int, names: Any, text_key: str, codec: Any) -> Iterator[tuple[Key, list[bytes]]]:
+def _read(numbered: Any, text_key: str, codec: Any) -> Iterator[tuple[Key, list[bytes]]]:
+    group, names = numbered
     files = (read_file(Path(name), text_key=text_key, codec=codec) for name in names)
     for number, batch in enumerate(batches(document for file in files for document in file)):
         yield (group, number), batch
@@ -182,7 +184,8 @@ def _share_out(tokenized: Any, folder: ShardFolder, offsets: Any) -> Iterator[tu
         yield index, (key, part)
 
 
-def _write(index: int, parts: Any, folder: ShardFolder) -> int:
+def _write(shard: Any, folder: ShardFolder) -> int:
+    index, parts = shard
     folder.write(index, [part for _, part in sorted(parts, key=lambda pair: pair[0])])
     return index
 

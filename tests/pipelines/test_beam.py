@@ -9,7 +9,6 @@ import pytest
 
 from keras_bpe import read_shards
 from keras_bpe.cli.main import main
-from keras_bpe.training.counting import PieceCounter
 from tests.support.packing import DOCUMENTS, as_lists, contents, expected_rows, small
 from tests.support.processes import ROOT
 
@@ -44,8 +43,8 @@ def test_shards_from_several_processes():
 def test_counts_from_several_processes():
     split = small()[1].pre_tokenizer.pre_tokenize_str
     pieces = (text[slice(*span)].encode() for text in sum(FILES, []) for _, span in split(text))
-    counter = PieceCounter(small()[0]._spec)
-    assert beam.count_pieces(sorted(Path("corpus").iterdir()), counter, WORKERS) == Counter(pieces)
+    files = sorted(Path("corpus").iterdir())
+    assert beam.count_pieces(files, small()[0]._spec, WORKERS) == Counter(pieces)
 
 
 @pytest.mark.slow

@@ -73,8 +73,8 @@ def test_kill_and_resume(monkeypatch):
     monkeypatch.setattr(batches, "BATCH_SIZE", 2**20)
     save_corpus(DOCUMENTS * 150)
     small()[0].save_pretrained("model")
-    arguments = ["pack", "model", "in.jsonl", "--sequence-length", "16", "--rows-per-shard", "4", "-o", "out"]
-    command = [sys.executable, "-m", "keras_bpe.cli", *arguments]
+    arguments = ["pack", "model", "in.jsonl", "--sequence-length=16", "--rows-per-shard=4", "-o"]
+    command = [sys.executable, "-m", "keras_bpe.cli", *arguments, "out"]
     with subprocess.Popen(command, env={**os.environ, "PYTHONPATH": str(ROOT)}) as process:
         while not Path("out/shard-000002.tfrecord").exists() and process.poll() is None:
             time.sleep(0.001)
@@ -84,7 +84,7 @@ def test_kill_and_resume(monkeypatch):
     with pytest.raises(FileNotFoundError, match="again to finish"):
         read_shards("out")
 
-    assert main(arguments) == main([*arguments[:-1], "whole"]) == 0
+    assert main([*arguments, "out"]) == main([*arguments, "whole"]) == 0
     assert contents(Path("out")) == contents(Path("whole"))
     assert as_lists(read_shards("out")) == expected_rows(DOCUMENTS * 150, 16)
     for path, (content, state) in survivors.items():
