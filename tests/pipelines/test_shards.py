@@ -115,6 +115,11 @@ def test_a_folder_is_never_shared_with_another_job_or_other_files():
         write(".")
 
 
+def test_shards_do_not_go_where_a_rerun_would_read_them(capsys):
+    assert main(["pack", "model", ".", "--sequence-length=4", "-o", "new"]) == 1
+    assert "within the corpus" in capsys.readouterr().err
+
+
 def test_another_vocabulary_and_a_newer_format_are_refused():
     with pytest.raises(ValueError, match="another vocabulary"):
         read_shards(SAMPLE, tokenizer=BytePairTokenizer({"a": 0}, []))
