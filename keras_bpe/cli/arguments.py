@@ -4,14 +4,13 @@ import codecs
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
+from keras_bpe.documents.codec import MODES, DocumentCodec
+from keras_bpe.formats.files import blaming
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-
-Item = TypeVar("Item", bound=Sized)
-_BATCH_SIZE = 2**20  # In bytes or ids.
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -29,6 +28,11 @@ def add_files(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-f", "--file", action="append", default=[], help="read this file, or - (repeatable)"
     )
+
+
+def add_document_codec(parser: ArgumentParser, help: str) -> None:
+    modes = "{" + ",".join(MODES) + "}"
+    parser.add_argument("--document-codec", type=DocumentCodec, metavar=modes, help=help)
 
 
 def add_texts(parser: ArgumentParser) -> None:
@@ -56,8 +60,8 @@ def load_tokenizer(options: Namespace, **settings: Any) -> BytePairTokenizer:
     return BytePairTokenizer.from_pretrained(options.model, **loading_options(options), **settings)
 
 
-def allowed_special(options: Namespace) -> str | list[str]:
-    named = options.allowed_special or ["all"]
+def allowed_special(options: Namespace, default: str = "all") -> str | list[str]:
+    named = options.allowed_special or [default]
     return named[0] if named in (["all"], ["none"]) else named
 
 
@@ -67,11 +71,16 @@ def open_files(names: list[str], or_stdin: bool) -> Iterator[tuple[str, BinaryIO
             yield "standard input" if name == "-" else name, file
 
 
-def read_texts(options: Namespace) -> Iterator[bytes]:
-    """A file is one text, byte for byte, unless `--lines` is given."""
+def read_texts(options: Namespace, codec: DocumentCodec | None = None) -> Iterator[bytes]:
+    """A file is one text, byte for byte, unless `--lines` or a codec is given."""
+    if codec and options.lines:
+        raise ValueError("--lines and --document-codec both cut files into texts. Choose one.")
     yield from map(os.fsencode, options.text)
-    for _, file in open_files(options.file, or_stdin=not options.text):
-        if options.lines:
+    for name, file in open_files(options.file, or_stdin=not options.text):
+        if codec:
+            with blaming(name):
+                yield from codec.decode(file)
+        elif options.lines:
             yield from (line.removesuffix(b"\n").removesuffix(b"\r") for line in without_bom(file))
         else:
             yield file.read()
@@ -80,16 +89,3 @@ def read_texts(options: Namespace) -> Iterator[bytes]:
 def without_bom(lines: Iterator[bytes]) -> Iterator[bytes]:
     for number, line in enumerate(lines):
         yield line if number else line.removeprefix(codecs.BOM_UTF8)
-
-
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    size = 0
-    for item in items:
-        batch.append(item)
-        size += len(item) + 1
-        if size >= _BATCH_SIZE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
