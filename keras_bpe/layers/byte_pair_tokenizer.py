@@ -18,7 +18,7 @@ from keras_bpe.spec.layout import Layout, Side, framed
 from keras_bpe.spec.tables import Tables
 
 if TYPE_CHECKING:
-    from keras_bpe.engines.graph.frontend import GraphTokenizer
+    from keras_bpe.engines.graph.frontend import Frontend
 
 Path = str | os.PathLike[str]
 Arguments = ParamSpec("Arguments")
@@ -115,7 +115,8 @@ class BytePairTokenizer(keras.layers.Layer):
             for token in unsplittable_tokens:
                 options.known_id(spec, "unsplittable_tokens", token)
             spec = options.with_specials(spec, unsplittable_tokens)
-        spec = options.with_prefix_space(spec, True) if add_prefix_space else spec
+        if options.flag("add_prefix_space", add_prefix_space):
+            spec = options.with_prefix_space(spec, True)
         self._spec = options.with_named_tokens(
             spec, start_token=start_token, end_token=end_token, pad_token=pad_token
         )
@@ -124,15 +125,15 @@ class BytePairTokenizer(keras.layers.Layer):
 
         self.sequence_length = sequence_length
         self.allowed_special = allowed_special
-        self.add_start_token = add_start_token
-        self.add_end_token = add_end_token
-        self.add_special_tokens = add_special_tokens
-        self.return_padding_mask = return_padding_mask
+        self.add_start_token = options.flag("add_start_token", add_start_token)
+        self.add_end_token = options.flag("add_end_token", add_end_token)
+        self.add_special_tokens = options.flag("add_special_tokens", add_special_tokens)
+        self.return_padding_mask = options.flag("return_padding_mask", return_padding_mask)
         self.truncation_side = truncation_side
         self.padding_side = padding_side
         self.document_codec = DocumentCodec.of(document_codec)
         self.engine = engine
-        options.check_dtype(self._spec, self.compute_dtype)
+        options.check_dtype(self._spec, self.dtype)
         self._allowed(None)
         self._layout(pair=False)
 
@@ -172,14 +173,17 @@ class BytePairTokenizer(keras.layers.Layer):
         """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
         formats.save_folder(self._spec, folder)
 
-    def with_special_tokens(self, tokens: Iterable[str], **kwargs: Any) -> Self:
+    def with_special_tokens(self, tokens: Iterable[str] = (), **kwargs: Any) -> Self:
         """Returns a new layer that also has these special tokens. No id moves.
 
         Tokens that are not in the vocabulary get the next ids. `kwargs` replace this layer's
         options, as in `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
         spec = options.with_specials(self._spec, options.token_list("tokens", tokens))
-        return self._from_spec(spec, **{"dtype": self.compute_dtype, **self._options(), **kwargs})
+        derived = self._from_spec(spec, **{"dtype": self.dtype, **self._options(), **kwargs})
+        if derived._spec is self._spec and hasattr(self, "_frontend"):
+            derived._attach(self._frontend)
+        return derived
 
     @_without_autograph
     def tokenize(
@@ -192,8 +196,7 @@ class BytePairTokenizer(keras.layers.Layer):
             allowed_special: Replaces the layer's setting for this call.
             text_pair: Second texts, of the same shape. Each row then holds both.
         """
-        arguments = self._arguments(texts, allowed_special, text_pair)
-        return self._graph().tokenize(*arguments, self.return_padding_mask)
+        return self._tokenize(texts, text_pair, allowed_special, with_offsets=False)
 
     @_without_autograph
     def tokenize_with_offsets(
@@ -202,9 +205,9 @@ class BytePairTokenizer(keras.layers.Layer):
         """Returns the ids, and each token's byte start and exclusive end in its original text.
 
         A token that holds part of a character spans all of it. Padding and templates have 0, 0.
+        With `return_padding_mask`, the mask comes fourth.
         """
-        arguments = self._arguments(texts, allowed_special, text_pair)
-        return self._graph().tokenize_with_offsets(*arguments)
+        return self._tokenize(texts, text_pair, allowed_special, with_offsets=True)
 
     @_without_autograph
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
@@ -288,8 +291,12 @@ class BytePairTokenizer(keras.layers.Layer):
     def add_prefix_space(self) -> bool:
         return options.has_prefix_space(self._spec)
 
+    @property
+    def compute_dtype(self) -> str:
+        return "string"  # A `Sequential` without an `Input` takes this for its input's type.
+
     @_without_autograph
-    def __call__(self, texts: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, texts: Any, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
         # Keras would convert the input to the backend's tensors, and only TensorFlow's hold text.
         if not keras.backend.is_keras_tensor(texts):
             return self.call(texts, *args, **kwargs)
@@ -304,22 +311,24 @@ class BytePairTokenizer(keras.layers.Layer):
         return self.tokenize(texts, allowed_special, text_pair=text_pair)
 
     def build(self, input_shape: Any = None) -> None:
-        if hasattr(self, "_graph_tokenizer"):
-            return
-        from keras_bpe.engines.graph.frontend import GraphTokenizer
+        from keras_bpe.engines.graph.frontend import Frontend
 
-        self._graph_tokenizer = GraphTokenizer(Tables(self._spec))
-        self._hash_tables = self._graph_tokenizer.resources  # An export finds them here.
+        if not hasattr(self, "_frontend"):
+            self._attach(Frontend(Tables(self._spec)))
+
+    def compute_output_shape(self, input_shape: Sequence[int | None]) -> Any:
+        shape = (*input_shape, self.sequence_length)
+        return (shape, shape) if self.return_padding_mask else shape
 
     def compute_output_spec(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
     ) -> Any:
-        self._arguments(texts, allowed_special, text_pair)
+        self._allowed(allowed_special)
         if texts.dtype != "string":
             raise TypeError(f'Expected text: Input(shape, dtype="string"). Received {texts.dtype}.')
         shape = (*texts.shape, self.sequence_length)
         ragged = texts.ragged or (self.sequence_length is None and len(shape) > 1)
-        ids = keras.KerasTensor(shape, self.compute_dtype, ragged=ragged)
+        ids = keras.KerasTensor(shape, self.dtype, ragged=ragged)
         mask = keras.KerasTensor(shape, "bool", ragged=ragged)
         return (ids, mask) if self.return_padding_mask else ids
 
@@ -354,17 +363,27 @@ class BytePairTokenizer(keras.layers.Layer):
             "engine": self.engine,
         }
 
-    def _graph(self) -> "GraphTokenizer":
-        if not hasattr(self, "_graph_tokenizer"):
-            self.build()
-        return self._graph_tokenizer
+    def _attach(self, frontend: "Frontend") -> None:
+        self._frontend = frontend
+        self._hash_tables = list(frontend.hash_tables)  # An export finds them here.
 
-    def _arguments(
-        self, texts: Any, allowed_special: AllowedSpecial | None, text_pair: Any
-    ) -> tuple[list[Any], frozenset[str] | None, Layout, str]:
-        batches = [texts] if text_pair is None else [texts, text_pair]
-        layout = self._layout(pair=text_pair is not None)
-        return batches, self._allowed(allowed_special), layout, self.compute_dtype
+    def _graph(self) -> "Frontend":
+        if not hasattr(self, "_frontend"):
+            self.build()
+        return self._frontend
+
+    def _tokenize(
+        self, texts: Any, text_pair: Any, allowed_special: AllowedSpecial | None, with_offsets: bool
+    ) -> Any:
+        return self._graph().tokenize(
+            texts,
+            text_pair,
+            allowed=self._allowed(allowed_special),
+            layout=self._layout(pair=text_pair is not None),
+            dtype=self.dtype,
+            with_offsets=with_offsets,
+            with_mask=self.return_padding_mask,
+        )
 
     def _allowed(self, allowed_special: AllowedSpecial | None) -> frozenset[str] | None:
         setting = self.allowed_special if allowed_special is None else allowed_special

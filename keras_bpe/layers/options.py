@@ -1,6 +1,6 @@
 """Checks the layer's options against a Spec, and applies those that change it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +12,20 @@ AllowedSpecial = str | Iterable[str]
 
 
 def token_list(name: str, tokens: Iterable[str]) -> list[str]:
-    if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
+    if isinstance(tokens, str):
         raise TypeError(f"{name} is a collection of strings, such as [{tokens!r}].")
+    if isinstance(tokens, Mapping):
+        raise TypeError(
+            f"{name} is a collection of strings, not a dict. To give a token a role, call "
+            'with_special_tokens(["<pad>"], pad_token="<pad>").'
+        )
+    if hasattr(tokens, "get_shape"):
+        raise TypeError(
+            f"{name} is a collection of strings, not a tensor. On a dataset with labels, map "
+            "lambda text, label: (tokenizer(text), label)."
+        )
+    if not isinstance(tokens, Iterable):
+        raise TypeError(f"{name} is a collection of strings. Received: {tokens!r}")
     listed = list(tokens)
     for token in listed:
         if not isinstance(token, str):
@@ -34,6 +46,8 @@ def with_specials(spec: Spec, tokens: Iterable[str]) -> Spec:
 
 
 def known_id(spec: Spec, name: str, token: str) -> int:
+    if not isinstance(token, str):
+        raise TypeError(f"{name} is a token's text, such as '</s>'. Received: {token!r}")
     if token not in spec.ids:
         raise ValueError(
             f"{name} names {token!r}, which is not in the vocabulary. Check its spelling, or give "
@@ -84,6 +98,12 @@ def allowed_tokens(spec: Spec, allowed_special: AllowedSpecial) -> frozenset[str
             "tokenizer.special_tokens, or declare more with unsplittable_tokens."
         )
     return allowed
+
+
+def flag(name: str, value: bool) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} is True or False. Received: {value!r}")
+    return bool(value)
 
 
 def check_dtype(spec: Spec, dtype: str) -> None:

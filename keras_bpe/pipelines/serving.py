@@ -9,6 +9,8 @@ import keras
 from keras_bpe.formats import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
+_SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+
 
 def export(
     tokenizer_or_model: BytePairTokenizer | keras.Model, folder: str | os.PathLike[str]
@@ -27,8 +29,11 @@ def export(
             f"Expected a BytePairTokenizer or a keras.Model. Received: {tokenizer_or_model!r:.80}"
         )
     target = Path(folder)
-    if target.is_dir() and any(target.iterdir()) and not (target / "saved_model.pb").exists():
-        raise FileExistsError(f"{folder} holds files that are no SavedModel. Name a new folder.")
+    names = {path.name for path in target.iterdir()} if target.is_dir() else set()
+    if others := sorted(names - _SAVED_MODEL_FILES if "saved_model.pb" in names else names):
+        raise FileExistsError(
+            f"{folder} holds {others[0]}, which is part of no SavedModel. Name a new folder."
+        )
     with whole_folder(target) as draft:
         if isinstance(tokenizer_or_model, keras.Model):
             tokenizer_or_model.export(str(draft), verbose=False)
@@ -39,19 +44,18 @@ def export(
 def _save_tokenizer(original: BytePairTokenizer, folder: Path) -> None:
     import tensorflow as tf
 
-    tokenizer = original.with_special_tokens([], dtype="int32", return_padding_mask=True)
+    tokenizer = original.with_special_tokens(dtype="int32", return_padding_mask=True)
     tokenizer.build()
 
     def dense(rows: Any, padding: int | bool) -> Any:
         return rows.to_tensor(padding) if isinstance(rows, tf.RaggedTensor) else rows
 
-    def tokenize(text: Any, allowed_special: str | None = None) -> dict[str, Any]:
-        ids, mask = tokenizer(text, allowed_special)
+    def named(ids: Any, mask: Any) -> dict[str, Any]:
         return {"token_ids": dense(ids, tokenizer.pad_token_id), "padding_mask": dense(mask, False)}
 
     def tokenize_with_offsets(text: Any) -> dict[str, Any]:
-        _, starts, ends = tokenizer.tokenize_with_offsets(text)
-        return tokenize(text) | {"starts": dense(starts, 0), "ends": dense(ends, 0)}
+        ids, starts, ends, mask = tokenizer.tokenize_with_offsets(text)
+        return named(ids, mask) | {"starts": dense(starts, 0), "ends": dense(ends, 0)}
 
     def detokenize(token_ids: Any, padding_mask: Any) -> dict[str, Any]:
         return {
@@ -64,8 +68,8 @@ def _save_tokenizer(original: BytePairTokenizer, folder: Path) -> None:
         tf.TensorSpec([None, None], tf.bool, "padding_mask"),
     ]
     endpoints = {
-        "tokenize": (lambda text: tokenize(text), text),
-        "tokenize_plain": (lambda text: tokenize(text, "none"), text),
+        "tokenize": (lambda text: named(*tokenizer(text)), text),
+        "tokenize_plain": (lambda text: named(*tokenizer(text, "none")), text),
         "tokenize_with_offsets": (tokenize_with_offsets, text),
         "detokenize": (detokenize, rows),
     }

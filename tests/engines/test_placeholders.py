@@ -76,3 +76,9 @@ def test_single_word_beside_every_character():
     layer, reference = pairs.made_up(added_tokens=[added("<s>", "single_word")])
     points = [*range(0x3400), *range(0xFE00, 0x20000)]
     assert_same_ids(layer, reference, [f"{chr(point)}<s>" for point in points])
+
+
+def test_an_added_token_that_spells_a_byte_does_not_corrupt_other_text():
+    layer, reference = pairs.made_up(added_tokens=[added("é")])
+    assert_same_ids(layer, reference, ["銀行", "é"])
+    assert layer.detokenize(layer("銀行")).numpy().decode() == "銀行"

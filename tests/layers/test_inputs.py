@@ -71,7 +71,7 @@ def test_any_rank_with_a_sequence_length(reference, texts, padded):
 
 @pytest.fixture(scope="module")
 def padded(gpt2):
-    return gpt2.with_special_tokens([], sequence_length=4, return_padding_mask=True)
+    return gpt2.with_special_tokens(sequence_length=4, return_padding_mask=True)
 
 
 def test_unknown_dimensions_in_a_graph(gpt2, reference):
@@ -116,6 +116,8 @@ def test_unknown_ids(gpt2, unknown):
     [
         (lambda layer: layer(["a", None]), TypeError, "Expected text.*NoneType"),
         (lambda layer: layer(tf.constant([1])), TypeError, "Expected text.*int32"),
+        (lambda layer: layer(["a"], tf.constant([1.0])), TypeError, "dataset with labels"),
+        (lambda layer: layer(tf.sparse.from_dense(["a"])), TypeError, "SparseTensor"),
         (lambda layer: layer("a\ud800"), ValueError, "lone surrogate at index 1"),
         (lambda layer: layer(["a"], text_pair=["a", "b"]), ValueError, "text_pair must have"),
         (lambda layer: layer.detokenize([1.5]), TypeError, "Expected integers.*float"),

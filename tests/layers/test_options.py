@@ -36,7 +36,7 @@ def test_end_of_text_is_special_unless_it_is_not_allowed():
 
 
 def test_allowed_special_per_layer_and_per_call():
-    layer = pairs.real("roberta").with_special_tokens([], allowed_special={"</s>"})
+    layer = pairs.real("roberta").with_special_tokens(allowed_special={"</s>"})
     reference = real_tokenizers.reference("roberta")
     start, end = pairs.reference_ids(reference, ["<s>", "</s>"], "none")
     assert layer(["<s></s>"]).to_list() == [[*start, 2]]
@@ -100,7 +100,7 @@ def test_templates_truncation_and_padding_are_the_references(name):
 
 def test_the_template_does_not_double_start_and_end():
     options = {"add_special_tokens": True, "add_start_token": True, "add_end_token": True}
-    layer = pairs.real("roberta").with_special_tokens([], **options)
+    layer = pairs.real("roberta").with_special_tokens(**options)
     assert layer(["Hi"]).to_list() == [real_tokenizers.reference("roberta").encode("Hi").ids]
     _, starts, ends = layer.tokenize_with_offsets("Hi")
     assert (starts.numpy().tolist(), ends.numpy().tolist()) == ([0, 0, 0], [0, 2, 0])
@@ -154,6 +154,10 @@ def test_vocabulary_look_ups():
         ({"padding_side": "both"}, 'padding_side is "left" or "right"'),
         ({"dtype": "float32"}, 'integer type or "string"'),
         ({"engine": "fast"}, "engine is"),
+        ({"unsplittable_tokens": ["Ġ"]}, "spells the bytes b' ' of ordinary text"),
+        ({"unsplittable_tokens": {"pad_token": "<pad>"}}, "not a dict"),
+        ({"add_end_token": "false"}, "True or False"),
+        ({"pad_token": 5}, "a token's text"),
     ],
 )
 def test_bad_options_are_named(options, message):
@@ -163,4 +167,4 @@ def test_bad_options_are_named(options, message):
 
 def test_a_dtype_too_small_for_the_ids():
     with pytest.raises(ValueError, match="cannot hold ids up to 50256"):
-        pairs.real("gpt2").with_special_tokens([], dtype="int16")
+        pairs.real("gpt2").with_special_tokens(dtype="int16")

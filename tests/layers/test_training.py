@@ -46,7 +46,6 @@ def test_fit_and_predict_on_raw_strings(texts, sequence_length):
     layer = fresh(sequence_length=sequence_length)
     model = keras.Sequential(
         [
-            keras.Input((), dtype="string"),
             layer,
             keras.layers.Embedding(layer.vocabulary_size(), 4),
             keras.layers.GlobalAveragePooling1D(),

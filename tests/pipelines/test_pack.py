@@ -45,7 +45,7 @@ def test_the_saved_codec_applies_and_the_layers_row_options_do_not(tmp_path):
     codec = DocumentCodec("framed")
     (tmp_path / "stream").write_bytes(codec.encode(DOCUMENTS))
     options = {"sequence_length": 2, "add_end_token": True, "dtype": "int64"}
-    config = small()[0].with_special_tokens([], document_codec=codec, **options).get_config()
+    config = small()[0].with_special_tokens(document_codec=codec, **options).get_config()
     rows = pack(tmp_path / "stream", BytePairTokenizer.from_config(config), 5)
     assert as_lists(rows) == as_lists(rows) == expected_rows(DOCUMENTS, 5)
     del config["document_codec"]

@@ -2,6 +2,7 @@ import json
 
 import keras
 import pytest
+import tensorflow as tf
 
 import keras_bpe
 from tests.support import pairs, real_tokenizers
@@ -50,21 +51,40 @@ def test_an_exported_tokenizer(name, tmp_path):
     assert result["ends"][0][-1] == len(TEXTS[0].encode())
 
 
-@pytest.mark.parametrize("export", [keras.Model.export, keras_bpe.export])
-def test_an_exported_model(export, tmp_path):
-    layer = pairs.real("gpt2").with_special_tokens([], sequence_length=16)
-    model = keras.Sequential([keras.Input((), dtype="string"), layer])
+class Subclassed(keras.Model):
+    input_dtype = "string"
+
+    def __init__(self, tokenizer):
+        super().__init__()
+        self.tokenizer = tokenizer
+
+    def call(self, texts, training=False):
+        return self.tokenizer(texts, training=training)
+
+
+def sequential(layer):
+    return keras.Sequential([keras.Input((), dtype="string"), layer])
+
+
+@pytest.mark.parametrize(
+    ("export", "model_of"), [(keras.Model.export, sequential), (keras_bpe.export, Subclassed)]
+)
+def test_an_exported_model(export, model_of, tmp_path):
+    model = model_of(pairs.real("gpt2").with_special_tokens(sequence_length=16))
+    model(tf.constant(TEXTS))
     export(model, str(tmp_path / "saved"))
     expected = pairs.reference_ids(real_tokenizers.reference("gpt2"), TEXTS)
     ids = run_export(tmp_path / "saved", "\n    print(saved.serve(text).numpy().tolist())")
     assert ids == [(row + [0] * 16)[:16] for row in expected]
 
 
-def test_other_files_are_never_replaced(tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
+@pytest.mark.parametrize("names", [{"assets"}, {"notes.txt", "saved_model.pb"}])
+def test_other_files_are_never_replaced(names, tmp_path):
+    for name in names:
+        (tmp_path / name).write_text("mine")
     with pytest.raises(FileExistsError, match="no SavedModel"):
         keras_bpe.export(pairs.real("gpt2"), tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    assert {path.name for path in tmp_path.iterdir()} == names
 
 
 def test_a_failed_export_leaves_the_earlier_one(tmp_path):

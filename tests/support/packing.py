@@ -14,7 +14,7 @@ def small():
     merges = [("t", "h"), ("th", "e"), ("Ġ", "the")]
     specials = [pairs.added(token, "special") for token in ("<start>", "<end>")]
     layer, reference = pairs.made_up(merges, added_tokens=specials)
-    return layer.with_special_tokens([], start_token="<start>", end_token="<end>"), reference
+    return layer.with_special_tokens(start_token="<start>", end_token="<end>"), reference
 
 
 def expected_rows(documents, length, before=(), after=(END,), drop_remainder=False):
