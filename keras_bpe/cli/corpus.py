@@ -53,3 +53,10 @@ def read(options: Namespace) -> Iterator[bytes]:
         for name in options.corpus
     ]
     return (document for source in sources for document in source)
+
+
+def check_output_is_outside(options: Namespace) -> None:
+    """A second run would take the first one's output for documents."""
+    output = Path(options.output).resolve()
+    if any(output.is_relative_to(Path(name).resolve()) for name in options.corpus):
+        raise ValueError(f"{options.output} is within the corpus. Write it elsewhere.")

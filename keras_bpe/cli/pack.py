@@ -34,8 +34,7 @@ def run(options: Namespace) -> None:
     from keras_bpe.pipelines.shards.folder import ShardFolder
     from keras_bpe.pipelines.shards.writing import write_shards
 
-    if any(options.output.resolve().is_relative_to(Path(n).resolve()) for n in options.corpus):
-        raise ValueError(f"{options.output} is within the corpus. Write the shards elsewhere.")
+    corpus.check_output_is_outside(options)
     files, reading = corpus.files(options), corpus.reading_options(options)
     tokenizer = arguments.load_tokenizer(options)
     packing = Packing.of(

@@ -37,6 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     is_file = options.output.lower().endswith(".json")
     _check_writable(Path(options.output), is_file)
+    corpus.check_output_is_outside(options)
     trainer = Trainer(
         starting_point(options.pattern, options.special_token, options.continue_from),
         options.vocabulary_size,

@@ -1,6 +1,7 @@
 """Joins documents into one stream, and takes it apart again."""
 
 import io
+import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -141,7 +142,7 @@ def _cut_off(reader: _Reader, start: int, marker: bytes) -> ValueError:
 
 
 def _chunks(stream: Any) -> Iterator[bytes]:
-    if isinstance(stream, io.TextIOBase):
+    if isinstance(stream, io.TextIOBase | os.PathLike):
         raise TypeError('Open the stream with "rb". Text mode changes its line endings.')
     if isinstance(stream, str | bytes | bytearray | memoryview):
         stream = io.BytesIO(as_bytes(stream))

@@ -14,7 +14,8 @@ from keras_bpe.formats.files import PathLike
 
 Source = PathLike | bytes | Iterable[Any]
 
-_FILE_NAME = re.compile(r"\S*(\.(txt|md|rst|csv|jsonl?|ndjson|gz|py|cc|cpp)|\w/\*+(\.\w+)?)")
+_SUFFIXES = "txt|md|rst|csv|jsonl?|ndjson|gz|py|c|cc|cpp|h|hpp"
+_FILE_NAME = re.compile(rf"\S*(\.({_SUFFIXES})|\w/[\w-]*\*+(\.\w+)?)")
 
 
 def read_documents(
@@ -25,7 +26,8 @@ def read_documents(
     Args:
         source: A `str` or `Path` by itself is always a file, a folder or a glob. In a collection,
             an iterator or a `tf.data.Dataset`, a `str` or `bytes` is always a document, and only
-            a `Path` is opened. `bytes` or a binary file by itself is read as a file would be.
+            a `Path` is opened. `bytes` or a binary file by itself is one document, or with a
+            codec a stream.
         text_key: Where the text is in JSON lines, and in dicts.
         codec: Reads each file, other than JSON lines, as a stream of documents and not as one.
     """
@@ -35,10 +37,10 @@ def read_documents(
         return chain.from_iterable(read_file(f, text_key=text_key, codec=codec) for f in files)
     if isinstance(source, io.TextIOBase):
         raise TypeError('Pass the path, or open the file with "rb". Text mode changes newlines.')
-    if isinstance(source, bytes | io.IOBase):
-        if codec:
-            return codec.decode(source)
-        return iter([source if isinstance(source, bytes) else source.read()])
+    if isinstance(source, bytes | bytearray | memoryview):
+        source = io.BytesIO(source)
+    if hasattr(source, "read"):  # Not every file is an `IOBase`, and iterating would give lines.
+        return codec.decode(source) if codec else iter([as_bytes(source.read())])
     if hasattr(source, "as_numpy_iterator"):
         source = source.as_numpy_iterator()
     if not isinstance(source, Iterable):

@@ -1,7 +1,7 @@
 """Packs documents into fixed rows, as a `tf.data` pipeline."""
 
 from collections.abc import Iterator
-from io import IOBase
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from keras_bpe.documents import DocumentCodec, Source, read_documents
@@ -59,10 +59,11 @@ def pack(
         end_token_id=end_token_id,
         drop_remainder=drop_remainder,
     )
+    codec = DocumentCodec.of(document_codec or tokenizer.document_codec)
     if isinstance(dataset, tf.data.Dataset):
         documents = _unbatched(dataset, text_key)
     else:
-        documents = _read(dataset, text_key, document_codec or tokenizer.document_codec)
+        documents = _read(dataset, text_key, codec)
     packer = rows.Packer(tokenizer, packing)
 
     def cut(rest: Any, run: Any) -> Any:
@@ -97,13 +98,14 @@ def _unbatched(dataset: Any, text_key: str) -> Any:
 def _read(source: Source, text_key: str, codec: DocumentCodec | str | None) -> Any:
     import tensorflow as tf
 
-    # The first pass is opened here, so that a wrong path fails now and not inside `fit`.
-    unused = [read_documents(source, text_key=text_key, codec=codec)]
+    # The first document is read here, so that a wrong source fails now and not inside `fit`.
+    first_pass = read_documents(source, text_key=text_key, codec=codec)
+    unused = [chain(list(islice(first_pass, 1)), first_pass)]
 
     def documents() -> Iterator[bytes]:
         if unused:
             return unused.pop()
-        if isinstance(source, Iterator | IOBase):
+        if isinstance(source, Iterator) or hasattr(source, "read"):
             raise ValueError("An iterator can be read only once. Pack a list, path or dataset.")
         return read_documents(source, text_key=text_key, codec=codec)
 

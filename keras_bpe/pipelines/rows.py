@@ -82,7 +82,7 @@ def _for_plain_text(tokenizer: BytePairTokenizer, packing: Packing) -> BytePairT
         for token in tokenizer._spec.added_tokens
         if token.id in boundaries and not token.special
     ]
-    if exposed or tokenizer.compute_dtype != "int32" or any(getattr(tokenizer, o) for o in _BARE):
+    if exposed or tokenizer.dtype != "int32" or any(getattr(tokenizer, o) for o in _BARE):
         tokenizer = tokenizer.with_special_tokens(exposed, dtype="int32", **_BARE)
     tokenizer.build()
     return tokenizer

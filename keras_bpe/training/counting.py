@@ -1,20 +1,18 @@
 """Counts the distinct pieces of documents, as the graph engine cuts them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_bpe.documents.batches import batches
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.tables import Tables
 
 if TYPE_CHECKING:
     from keras_bpe.engines.graph.engine import GraphEngine
-
-_BATCH_BYTES = 2**20
-_MAX_DOCUMENT_BYTES = 2**30  # The most that the engine takes at once.
 
 
 class PieceCounter:
@@ -46,22 +44,3 @@ class PieceCounter:
         from keras_bpe.engines.graph.engine import GraphEngine
 
         return GraphEngine(Tables(self._spec))
-
-
-def batches(documents: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """Groups documents into about a megabyte. A larger one is a batch of its own."""
-    batch: list[bytes] = []
-    size = 0
-    for document in documents:
-        if len(document) > _MAX_DOCUMENT_BYTES:
-            raise ValueError(
-                f"A document holds at most {_MAX_DOCUMENT_BYTES:,} bytes, and one has "
-                f"{len(document):,}. Cut it into several."
-            )
-        if batch and size + len(document) > _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-        batch.append(document)
-        size += len(document) + 1
-    if batch:
-        yield batch

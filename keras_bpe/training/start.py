@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS
@@ -10,7 +11,7 @@ from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.patterns import DEEPSEEK_WORDS, DIGIT, PATTERNS
 
-END_OF_TEXT = "<|endoftext|>"
+_ROLES = {"<|beginoftext|>": "start_id", "<|endoftext|>": "end_id", "<pad>": "pad_id"}
 
 FAMILIES = {
     **{name: (pattern,) for name, pattern in PATTERNS.items()},
@@ -40,8 +41,8 @@ def from_tokenizer(base: Spec, special_tokens: Sequence[str]) -> Spec:
 
 def _splits(pattern: str) -> tuple[steps.Split, ...]:
     # A bare word is far more likely a misspelled name than a regex.
-    if pattern not in FAMILIES and (
-        not isinstance(pattern, str) or re.fullmatch(r"[\w-]*", pattern)
+    if not isinstance(pattern, str) or (
+        pattern not in FAMILIES and re.fullmatch(r"(\w[\w.-]*)?", pattern)
     ):
         raise ValueError(
             f"pattern is a regex, or one of {', '.join(FAMILIES)}. Received: {pattern!r}"
@@ -66,6 +67,9 @@ def _check_specials(tokens: Sequence[str], ordinary: set[str]) -> None:
 
 def _with_specials(spec: Spec, tokens: Sequence[str]) -> Spec:
     spec = spec.with_added_tokens(AddedToken(t) for t in tokens if t not in spec.special_ids)
-    if spec.end_id is None and END_OF_TEXT in tokens:
-        return replace(spec, end_id=spec.ids[END_OF_TEXT])
-    return spec
+    roles: dict[str, Any] = {
+        role: spec.ids[token]
+        for token, role in _ROLES.items()
+        if token in tokens and getattr(spec, role) is None
+    }
+    return replace(spec, **roles)

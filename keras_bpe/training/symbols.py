@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from keras_bpe.documents.batches import batches
 from keras_bpe.spec.alphabet import BYTE_LETTERS, Runs
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.tables import Tables
-from keras_bpe.training.counting import batches
 
 if TYPE_CHECKING:
     from keras_bpe.engines.graph.engine import GraphEngine

@@ -64,7 +64,7 @@ class Trainer:
                 f"The corpus is too small for {self._size:,} tokens, so the vocabulary has "
                 f"{len(vocabulary):,}. Add text, ask for fewer, or relax min_frequency "
                 f"({self._min_frequency}) and max_token_length ({self._max_token_length}).",
-                stacklevel=4,
+                stacklevel=5,
             )
         byte_count = sum(len(piece) * count for piece, count in counts.items())
         return Trained(vocabulary.to_spec(), byte_count, corpus.token_count)

@@ -85,3 +85,8 @@ def test_a_bad_file_is_named(name, content, message):
     Path(name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         read(name)
+
+
+def test_any_binary_file_is_one_document():
+    with tf.io.gfile.GFile("corpus/a[1].txt", "rb") as file:
+        assert read(file) == read(bytearray(RAW)) == [RAW]

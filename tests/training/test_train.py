@@ -148,3 +148,14 @@ def test_the_example(monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples/train_multi.py"), run_name="__main__")
     output = capsys.readouterr().out
     assert output.count("come back exactly") == 3 and "with <|endoftext|> as text" in output
+
+
+def test_the_usual_special_tokens_get_their_roles():
+    tokenizer = keras_bpe.train(["abab"], 260, special_tokens=SPECIALS[::-1])
+    assert (tokenizer.end_token_id, tokenizer.start_token_id, tokenizer.pad_token_id) == (0, 1, 2)
+
+
+def test_the_command_never_trains_on_its_own_output(tmp_path, capsys):
+    (tmp_path / "text").write_text("abab")
+    assert main(["train", str(tmp_path), "-o", str(tmp_path / "out"), "--vocabulary-size", "257"])
+    assert "within the corpus" in capsys.readouterr().err

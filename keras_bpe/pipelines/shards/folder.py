@@ -95,7 +95,8 @@ class ShardFolder:
             for shard in damaged:
                 shard.unlink(missing_ok=True)
         elif (self.path / _PROGRESS).exists():
-            progress = self._saved_progress()
+            if any(self.path.glob("*.tfrecord")):  # Or else the last job left nothing to keep.
+                progress = self._saved_progress()
         elif self.path.exists() and not all(p.match(_DRAFTS) for p in self.path.iterdir()):
             raise FileExistsError(f"{self.path} holds other files. Name a new or empty folder.")
         self.save(progress)

@@ -26,6 +26,8 @@ def read_shards(
 
     from keras_bpe.pipelines import rows
 
+    if not isinstance(tokenizer, BytePairTokenizer | None):
+        raise TypeError(f"tokenizer is a BytePairTokenizer. Received: {tokenizer!r:.80}")
     folder = Path(folder)
     content = manifest.read(folder)
     if damaged := manifest.damaged_shards(folder, content):
