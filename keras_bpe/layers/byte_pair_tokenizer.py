@@ -292,8 +292,14 @@ class BytePairTokenizer(keras.layers.Layer):
         return options.has_prefix_space(self._spec)
 
     @property
+    def dtype(self) -> str:
+        return self.dtype_policy.name
+
+    @property
     def compute_dtype(self) -> str:
         return "string"  # A `Sequential` without an `Input` takes this for its input's type.
+
+    variable_dtype = compute_dtype  # Keras casts automatically where the two differ.
 
     @_without_autograph
     def __call__(self, texts: Any, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:

@@ -27,9 +27,7 @@ def run_export(folder, code, normalizes=False):
     return run_python(WITH_TENSORFLOW_ALONE + code, folder, json.dumps(TEXTS), normalizes)
 
 
-@pytest.mark.parametrize(
-    "name", mostly_slow(real_tokenizers.NAMES, quick=["gpt2", "llama2", "pythia"])
-)
+@pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, quick=["gpt2", "pythia"]))
 def test_an_exported_tokenizer(name, tmp_path):
     keras_bpe.export(pairs.real(name), tmp_path / "saved")
     code = """
