@@ -4,15 +4,14 @@ Under a tie the leftmost pair merges first. Listing longer results first has the
 SentencePiece's runs of spaces, but not everywhere, so each group of ties is proved or refused.
 """
 
-from itertools import pairwise, product
+from itertools import product
 
 import numpy as np
 
 from keras_bpe.spec.model import Merges, Model
+from keras_bpe.spec.plain import merge_symbols
 
 MAX_TIED_MERGES = 64
-
-_Table = dict[tuple[int, int], tuple[int, int]]  # From a pair to its rank and result.
 
 
 def in_list_order(model: Model) -> Merges:
@@ -48,15 +47,4 @@ def _agrees(group: Merges) -> bool:
     for left, right, result in reversed(rows):
         leaves[result] = leaves.setdefault(left, [left]) + leaves.setdefault(right, [right])
     texts = (first + second for first, second in product(leaves.values(), [[], *leaves.values()]))
-    return all(_merge(text, tied) == _merge(text, listed) for text in texts)
-
-
-def _merge(ids: list[int], table: _Table) -> list[int]:
-    while found := [
-        (table[pair][0], at, table[pair][1])
-        for at, pair in enumerate(pairwise(ids))
-        if pair in table
-    ]:
-        _, at, result = min(found)
-        ids = [*ids[:at], result, *ids[at + 2 :]]
-    return ids
+    return all(merge_symbols(text, tied) == merge_symbols(text, listed) for text in texts)
