@@ -104,13 +104,15 @@ def test_tf_data_feeds_a_compiled_step_on_two_devices(texts, expected):
         data = tf.data.Dataset.from_tensor_slices(json.loads(sys.argv[2])).batch(4).map(layer)
 
         @tf.function(jit_compile=True)
-        def step(ids):
+        def replica_step(ids):
             with tf.GradientTape() as tape:
                 loss = tf.reduce_sum(tf.gather(weights, ids))
             return tf.convert_to_tensor(tape.gradient(loss, weights))
 
+        # Handed to `run` directly, the step would be compiled for both devices as one program.
+        step = tf.function(lambda batch: strategy.run(lambda ids: replica_step(ids), [batch]))
         (batch,) = strategy.experimental_distribute_dataset(data)
-        gradients = strategy.experimental_local_results(strategy.run(step, [batch]))
+        gradients = strategy.experimental_local_results(step(batch))
         print(json.dumps([tf.where(gradient)[:, 0].numpy().tolist() for gradient in gradients]))
     """
     touched = run_python(code, real_tokenizers.folder("gpt2"), json.dumps(texts))

@@ -25,11 +25,11 @@ class Frontend:
     """
 
     def __init__(self, tables: Tables) -> None:
-        self._tables = tables
+        self.tables = tables
         self._spec = tables.spec
-        self._engine = GraphEngine(tables)
+        self.engine = GraphEngine(tables)
         self._allowed_mask = lru_cache(maxsize=16)(self._make_allowed_mask)
-        self.hash_tables = self._engine.hash_tables
+        self.hash_tables = self.engine.hash_tables
 
     def tokenize(
         self,
@@ -43,7 +43,7 @@ class Frontend:
         with_mask: bool,
     ) -> Any:
         """Returns the ids, or a tuple of them, the starts and ends, and the mask."""
-        encode = self._engine.encode_with_offsets if with_offsets else self._engine.encode
+        encode = self.engine.encode_with_offsets if with_offsets else self.engine.encode
         texts = as_strings(texts)
         strings, restore = batches.flatten(texts)
         encoded = [encode(strings, self._allowed_mask(allowed))]
@@ -60,7 +60,7 @@ class Frontend:
 
     def pretokenize(self, texts: Any, allowed: Allowed) -> Nested:
         strings, restore = batches.flatten(as_strings(texts))
-        splits, pieces, added = self._engine.pieces(strings, self._allowed_mask(allowed))
+        splits, pieces, added = self.engine.pieces(strings, self._allowed_mask(allowed))
         shown = tf.where(added < 0, pieces, arrays.take(self._placeholders, added + 1))
         return restore(tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64)))
 
@@ -69,9 +69,9 @@ class Frontend:
     ) -> list[tuple[bytes, str | None, list[int]]]:
         """Each piece of one text, its placeholder if it has one, and its ids."""
         arguments = as_strings([text]), self._allowed_mask(allowed)
-        _, pieces, added = (tensor.numpy() for tensor in self._engine.pieces(*arguments))
-        splits, ids = self._engine.encode_by_piece(*arguments)
-        placeholders = [self._tables.placeholders[index] if index >= 0 else None for index in added]
+        _, pieces, added = (tensor.numpy() for tensor in self.engine.pieces(*arguments))
+        splits, ids = self.engine.encode_by_piece(*arguments)
+        placeholders = [self.tables.placeholders[index] if index >= 0 else None for index in added]
         rows = tf.RaggedTensor.from_row_splits(ids, splits).to_list()
         return list(zip(pieces, placeholders, rows, strict=True))
 
@@ -101,7 +101,7 @@ class Frontend:
 
     @cached_property
     def _decode(self) -> Decoder:
-        return Decoder(self._tables)
+        return Decoder(self.tables)
 
     @cached_property
     def _spellings(self) -> tf.Tensor:
@@ -109,4 +109,4 @@ class Frontend:
 
     @cached_property
     def _placeholders(self) -> tf.Tensor:
-        return arrays.constant(["", *self._tables.placeholders], tf.string)
+        return arrays.constant(["", *self.tables.placeholders], tf.string)
