@@ -49,6 +49,14 @@ def check_alike(first: Nested, second: Nested, message: str) -> tf.Operation | N
     return tf.debugging.Assert(same, [message])
 
 
+def for_each(batch: Nested, setting: Nested, message: str) -> tf.Tensor:
+    """Flattens a `setting` that has one value for all of `batch`, or one for each element."""
+    if setting.shape.rank == 0:
+        return tf.fill([tf.size(batch)], setting)
+    with tf.control_dependencies([check_alike(batch, setting, message)]):
+        return tf.identity(flatten(setting)[0])
+
+
 def _shape_text(batch: Nested) -> tf.Tensor:
     parts = [
         *getattr(batch, "nested_row_splits", ()),

@@ -1,15 +1,25 @@
 """Turns ids back into text."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph import arrays, batches
+from keras_bpe.engines.graph.inputs import as_integers
 from keras_bpe.spec import steps
-from keras_bpe.spec.alphabet import FALLBACK_TOKENS
+from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
 
 
 class Decoder:
+    """Decodes rows of ids.
+
+    Attributes:
+        is_byte: The mask of the ids of `<0xNN>` tokens, or `None` without byte fallback.
+    """
+
     def __init__(self, tables: Tables) -> None:
         spec = tables.spec
         self._size = len(spec.tokens)
@@ -20,16 +30,21 @@ class Decoder:
         self._first_offset = len(first)
         tokens = np.array(spec.tokens, object)
         self._is_known = arrays.constant(np.append(tokens != "", False))
-        named = [id for id in (spec.start_id, spec.end_id, spec.pad_id) if id is not None]
-        self._is_special = self._mask([*spec.special_ids.values(), *named])
-        self._is_fallback = None
-        if steps.ByteFallback() in (spec.decoders or ()):
-            self._is_fallback = self._mask([spec.ids[t] for t in FALLBACK_TOKENS if t in spec.ids])
+        self._is_special = self._mask(skipped_ids(spec))
+        self.is_byte = self._mask(byte_ids) if (byte_ids := fallback_bytes(spec)) else None
 
     def __call__(
         self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
     ) -> tf.Tensor:
         """Decodes each row of `ids`, leaving out the values that are not `wanted`."""
+        tokens, rows = self.select(ids, wanted, skip_special_tokens, errors)
+        texts = self.spell(tokens, rows, tf.zeros([ids.nrows()], tf.bool), errors)
+        return valid(texts) if errors == "replace" else texts
+
+    def select(
+        self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
+    ) -> list[tf.Tensor]:
+        """Returns the ids that give text, and the row of each."""
         values = tf.cast(ids.values, tf.int64)
         indexes = tf.where((values >= 0) & (values < self._size), values, self._size)
         known = arrays.take(self._is_known, indexes)
@@ -38,17 +53,33 @@ class Decoder:
             wanted &= known
         if skip_special_tokens:
             wanted &= ~arrays.take(self._is_special, indexes)
-        indexes, rows = arrays.keep(wanted, indexes, ids.value_rowids())
+        return arrays.keep(wanted, indexes, ids.value_rowids())
 
+    def spell(
+        self, tokens: tf.Tensor, rows: tf.Tensor, started: tf.Tensor, errors: str
+    ) -> tf.Tensor:
+        """Returns the bytes of each row. A row that has `started` goes on from earlier tokens."""
         first = arrays.changes(rows)
-        strings = arrays.take(self._strings, tf.where(first, indexes + self._first_offset, indexes))
-        if errors == "replace" and self._is_fallback is not None:
-            strings = _replace_bad_runs(strings, arrays.take(self._is_fallback, indexes), first)
-        texts = _join(strings, rows, ids.nrows())
-        return _valid(texts) if errors == "replace" else texts
+        opens = first & ~arrays.take(started, rows)
+        strings = arrays.take(self._strings, tf.where(opens, tokens + self._first_offset, tokens))
+        if errors == "replace" and self.is_byte is not None:
+            strings = _replace_bad_runs(strings, arrays.take(self.is_byte, tokens), first)
+        return join(strings, rows, tf.size(started))
 
-    def _mask(self, ids: list[int]) -> tf.Tensor:
-        return arrays.constant(np.isin(np.arange(self._size + 1), ids))
+    def _mask(self, ids: Iterable[int]) -> tf.Tensor:
+        return arrays.constant(np.isin(np.arange(self._size + 1), list(ids)))
+
+
+def masked_rows(ids: Any, mask: Any) -> tuple[tf.RaggedTensor, tf.Tensor, batches.Restore]:
+    """As `batches.flatten_rows` for what users pass, with the mask of the wanted values."""
+    ids = as_integers(ids)
+    rows, restore = batches.flatten_rows(ids)
+    if mask is None:
+        return rows, tf.ones_like(rows.values, tf.bool), restore
+    mask = as_integers(mask)
+    check = batches.check_alike(ids, mask, "padding_mask must have the shape of the ids.")
+    with tf.control_dependencies([check]):
+        return rows, tf.not_equal(batches.flatten_rows(mask)[0].values, 0), restore
 
 
 def _reject(unknown: tf.Tensor) -> tf.Operation:
@@ -59,12 +90,12 @@ def _reject(unknown: tf.Tensor) -> tf.Operation:
 def _replace_bad_runs(strings: tf.Tensor, is_byte: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
     """As in the reference, every byte of a run of `<0xNN>` tokens is lost if one is not valid."""
     runs = arrays.group_numbers(first | arrays.changes(is_byte))
-    joined = _join(strings, runs, tf.size(runs))
-    is_bad = arrays.take(tf.not_equal(joined, _valid(joined)), runs)
+    joined = join(strings, runs, tf.size(runs))
+    is_bad = arrays.take(tf.not_equal(joined, valid(joined)), runs)
     return tf.where(is_bad & is_byte, "\ufffd", strings)
 
 
-def _join(strings: tf.Tensor, groups: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+def join(strings: tf.Tensor, groups: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     """Concatenates by ascending `groups`. `unsorted_segment_join` would take quadratic time."""
     offsets = tf.cumsum(arrays.append(tf.strings.length(strings), 0), exclusive=True)
     numbers = tf.range(tf.cast(count, groups.dtype) + 1)
@@ -72,5 +103,5 @@ def _join(strings: tf.Tensor, groups: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     return tf.strings.substr(tf.strings.reduce_join(strings), edges[:-1], edges[1:] - edges[:-1])
 
 
-def _valid(texts: tf.Tensor) -> tf.Tensor:
+def valid(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")

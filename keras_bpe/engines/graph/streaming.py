@@ -1,0 +1,103 @@
+"""Decodes ids as they come, with the state passed in and out.
+
+A row's state is "1" if a token has been spelled or else "0", then in base64 the bytes held back.
+That is valid UTF-8, which a server needs, and the empty string reads as a new stream.
+"""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays, batches, decode
+from keras_bpe.engines.graph.batches import Nested
+from keras_bpe.engines.graph.inputs import as_integers, as_strings
+from keras_bpe.spec.streaming import StreamRules
+from keras_bpe.spec.tables import Tables
+
+
+class Stepper:
+    def __init__(self, rules: StreamRules) -> None:
+        self._rules = rules
+        self._decoder = decode.Decoder(Tables(rules.spec))
+        if rules.run_bytes:
+            id_of_byte = np.zeros(256, np.int64)
+            id_of_byte[list(rules.run_bytes.values())] = list(rules.run_bytes)
+            self._id_of_byte = arrays.constant(id_of_byte)
+            self._byte_of_id = arrays.constant(
+                [bytes([rules.run_bytes.get(id, 0)]) for id in range(max(rules.run_bytes) + 1)]
+            )
+        self._advance = arrays.function(self._step, tf.int64, tf.int64, tf.bool, tf.string, tf.bool)
+
+    def __call__(self, ids: Any, state: Any, mask: Any, final: Any) -> tuple[Nested, Nested]:
+        rows, wanted, restore = decode.masked_rows(ids, mask)
+        texts = restore(tf.zeros([rows.nrows()], tf.string))
+        problem = "is one value, or has the shape of the ids without their last axis."
+        state = batches.for_each(texts, as_strings(state), f"state {problem}")
+        final = batches.for_each(texts, as_integers(final), f"final {problem}")
+        splits = tf.cast(rows.row_splits, tf.int64)
+        texts, state = self._advance(rows.values, splits, wanted, state, tf.not_equal(final, 0))
+        return restore(texts), restore(state)
+
+    def _step(
+        self,
+        ids: tf.Tensor,
+        splits: tf.Tensor,
+        wanted: tf.Tensor,
+        state: tf.Tensor,
+        final: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        rules = self._rules
+        started = tf.equal(tf.strings.substr(state, 0, 1), "1") | rules.continues_text
+        held = tf.io.decode_base64(tf.strings.regex_replace(state, "^[01]", ""))
+        new = tf.RaggedTensor.from_row_splits(ids, splits, validate=False)
+        tokens, rows = self._decoder.select(new, wanted, bool(rules.skipped), rules.errors)
+        if rules.run_bytes:
+            tokens, rows, held = self._hold_last_run(tokens, rows, held, final)
+            texts = self._decoder.spell(tokens, rows, started, rules.errors)
+        else:
+            texts = held + self._decoder.spell(tokens, rows, started, rules.errors)
+            texts, held = _hold_unfinished(texts, final)
+        started = tf.where(started | arrays.mark(rows, started), "1", "0")
+        state = tf.where(final, "", started + tf.io.encode_base64(held))
+        return decode.valid(texts) if rules.errors == "replace" else texts, state
+
+    def _hold_last_run(
+        self, tokens: tf.Tensor, rows: tf.Tensor, held: tf.Tensor, final: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Puts the held run before each row, and takes off the run that the row now ends with."""
+        held_bytes = tf.io.decode_raw(tf.strings.reduce_join(held), tf.uint8)
+        held_rows = arrays.row_numbers(tf.pad(tf.cumsum(tf.strings.length(held)), [[1, 0]]))
+        tokens = tf.concat(
+            [arrays.take(self._id_of_byte, tf.cast(held_bytes, tf.int32)), tokens], 0
+        )
+        rows = tf.concat([tf.cast(held_rows, rows.dtype), rows], 0)
+        order = tf.argsort(rows, stable=True)
+        tokens, rows = arrays.take(tokens, order), arrays.take(rows, order)
+
+        places = tf.range(tf.size(tokens))
+        ends_run = ~arrays.take(self._decoder.is_byte, tokens) | arrays.take(final, rows)
+        last = tf.math.unsorted_segment_max(tf.where(ends_run, places, -1), rows, tf.size(held))
+        waits = places > arrays.take(last, rows)
+        run, run_rows = arrays.keep(waits, tokens, rows)
+        tokens, rows = arrays.keep(~waits, tokens, rows)
+        return (
+            tokens,
+            rows,
+            decode.join(arrays.take(self._byte_of_id, run), run_rows, tf.size(held)),
+        )
+
+
+def _hold_unfinished(texts: tf.Tensor, final: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Cuts each text before a last character that lacks some of its bytes."""
+    ending = tf.io.decode_raw(tf.strings.substr("..." + texts, -3, 3), tf.uint8)
+    third_last, second_last, last = tf.unstack(tf.reshape(ending, [-1, 3]), axis=1)
+
+    def follows(byte: tf.Tensor) -> tf.Tensor:
+        return (byte >= 0x80) & (byte < 0xC0)
+
+    size = tf.where((third_last >= 0xF0) & follows(second_last) & follows(last), 3, 0)
+    size = tf.where((second_last >= 0xE0) & follows(last), 2, size)
+    size = tf.where(final, 0, tf.where(last >= 0xC2, 1, size))
+    ends = tf.strings.length(texts) - size
+    return tf.strings.substr(texts, 0 * ends, ends), tf.strings.substr(texts, ends, size)

@@ -1,0 +1,81 @@
+"""Turns ids into text while a model generates them."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from keras_bpe.layers import options
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, _without_autograph
+from keras_bpe.spec.streaming import Stream, StreamRules, fallback_bytes, skipped_ids
+
+if TYPE_CHECKING:
+    from keras_bpe.engines.graph.streaming import Stepper
+
+
+class StreamingDecoder:
+    """Decodes ids a few at a time, and gives whole characters only.
+
+    The pieces, joined, equal `tokenizer.detokenize` of all the ids with the same options. The
+    decoder holds no state, so one serves any number of streams and threads.
+
+    Args:
+        tokenizer: The tokenizer whose ids these are.
+        skip_special_tokens: Leaves out the special tokens, and the start, end and pad token.
+        errors: `"replace"` gives valid UTF-8, and drops unknown ids. `"keep"` gives the bytes as
+            they are, and rejects an unknown id.
+        continues_text: The ids follow a prompt, so the first one keeps its leading space.
+
+    Example:
+
+    >>> tokenizer = BytePairTokenizer({"a": 0, "Ã": 1, "©": 2}, [])
+    >>> stream = StreamingDecoder(tokenizer).stream()
+    >>> stream.push([0, 1]), stream.push(2), stream.finish()
+    ('a', 'é', '')
+    """
+
+    def __init__(
+        self,
+        tokenizer: BytePairTokenizer,
+        *,
+        skip_special_tokens: bool = False,
+        errors: str = "replace",
+        continues_text: bool = False,
+    ) -> None:
+        if not isinstance(tokenizer, BytePairTokenizer):
+            raise TypeError(f"Expected a BytePairTokenizer. Received: {tokenizer!r:.80}")
+        if errors not in ("keep", "replace"):
+            raise ValueError(f'errors is "keep" or "replace". Received: {errors!r}')
+        spec, skips = tokenizer._spec, options.flag("skip_special_tokens", skip_special_tokens)
+        self._rules = StreamRules(
+            spec,
+            errors,
+            continues_text=options.flag("continues_text", continues_text),
+            skipped=skipped_ids(spec) if skips else frozenset(),
+            run_bytes=fallback_bytes(spec) if errors == "replace" else {},
+        )
+
+    def stream(self) -> Stream:
+        """Returns a new stream in plain Python: `push` ids into it, then `finish` it."""
+        return Stream(self._rules)
+
+    @_without_autograph
+    def step(
+        self, ids: Any, state: Any = "", *, padding_mask: Any = None, final: Any = False
+    ) -> tuple[Any, Any]:
+        """Returns the new text and the next state, on stock TensorFlow ops.
+
+        Both are string tensors with one dimension less than `ids`.
+
+        Args:
+            ids: The new ids of each stream along the last axis, dense or ragged.
+            state: What the last step returned. `""` starts a stream, or all of them.
+            padding_mask: Leaves out the ids where it is false.
+            final: Ends all streams, or those where it is true: what they held back comes out,
+                and their state is `""` again.
+        """
+        return self._stepper(ids, state, padding_mask, final)
+
+    @cached_property
+    def _stepper(self) -> "Stepper":
+        from keras_bpe.engines.graph.streaming import Stepper
+
+        return Stepper(self._rules)

@@ -1,0 +1,116 @@
+"""Decodes ids as they come, in plain Python."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from keras_bpe.spec import steps
+from keras_bpe.spec.alphabet import FALLBACK_TOKENS
+from keras_bpe.spec.decoding import decode_tokens
+from keras_bpe.spec.description import Spec
+
+# A leading byte that lacks some of its followers, at the end of the text.
+_UNFINISHED = re.compile(rb"([\xc2-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2})?\Z")
+
+
+def skipped_ids(spec: Spec) -> frozenset[int]:
+    """The ids that `skip_special_tokens` leaves out."""
+    named = (id for id in (spec.start_id, spec.end_id, spec.pad_id) if id is not None)
+    return frozenset([*spec.special_ids.values(), *named])
+
+
+def fallback_bytes(spec: Spec) -> dict[int, int]:
+    """The byte of each id that decodes by byte fallback."""
+    if steps.ByteFallback() not in (spec.decoders or ()):
+        return {}
+    return {spec.ids[name]: byte for byte, name in enumerate(FALLBACK_TOKENS) if name in spec.ids}
+
+
+@dataclass(frozen=True)
+class StreamRules:
+    """What all streams of a decoder share.
+
+    Attributes:
+        run_bytes: The ids whose runs are valid or lost as a whole, and so wait for their end.
+    """
+
+    spec: Spec
+    errors: str
+    continues_text: bool
+    skipped: frozenset[int]
+    run_bytes: dict[int, int]
+
+
+class Stream:
+    """One text being decoded. Pieces are `str`, or `bytes` with `errors="keep"`."""
+
+    def __init__(self, rules: StreamRules) -> None:
+        self._rules = rules
+        self._started = rules.continues_text
+        self._unfinished = b""
+        self._run: list[bytes] = []
+
+    def push(self, ids: Any) -> Any:
+        """Takes one id or a sequence of them, and returns the text that is now certain."""
+        parts = [self._unfinished]
+        for id in list(self._wanted(ids)):  # A list, so that a bad id leaves the stream as it was.
+            if id in self._rules.run_bytes:
+                self._run.append(self._spell(id))
+            else:
+                parts += self._end_run(), self._spell(id)
+        text = b"".join(parts)
+        end = next(_UNFINISHED.finditer(text, max(0, len(text) - 3))).start()
+        self._unfinished = text[end:]
+        return self._piece(text[:end])
+
+    def finish(self) -> Any:
+        """Returns what was held back. The stream is then ready for a new text."""
+        rest = self._unfinished + self._end_run()
+        self._started, self._unfinished = self._rules.continues_text, b""
+        return self._piece(rest)
+
+    def _wanted(self, ids: Any) -> Iterator[int]:
+        tokens = self._rules.spec.tokens
+        for id in _integers(ids):
+            if 0 <= id < len(tokens) and tokens[id]:
+                if id not in self._rules.skipped:
+                    yield id
+            elif self._rules.errors == "keep":
+                raise ValueError(
+                    f'The id {id} is not in the vocabulary. Pass errors="replace" to drop it.'
+                )
+
+    def _spell(self, id: int) -> bytes:
+        spec, first = self._rules.spec, not self._started
+        self._started = True
+        return decode_tokens([spec.tokens[id]], spec.decoders, spec.literal_tokens, first)[0]
+
+    def _end_run(self) -> bytes:
+        run, self._run = self._run, []
+        try:
+            return b"".join(run).decode().encode()
+        except UnicodeDecodeError:
+            return "\ufffd".encode() * len(run)
+
+    def _piece(self, text: bytes) -> str | bytes:
+        return text if self._rules.errors == "keep" else text.decode(errors="replace")
+
+
+def _integers(ids: Any) -> Iterator[int]:
+    ids = _plain(ids)
+    many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    for id in map(_plain, ids) if many else [ids]:
+        if not isinstance(id, int):
+            raise TypeError(
+                "A stream takes one id or a flat sequence of ids. For a batch, make a stream for "
+                f"each row, or call step. Received: {id!r:.80}"
+            )
+        yield id
+
+
+def _plain(value: Any) -> Any:
+    """Turns any framework's array into Python's integers and lists."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value.numpy().tolist() if hasattr(value, "numpy") else value
