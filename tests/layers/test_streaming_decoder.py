@@ -67,7 +67,8 @@ def stepped(decoder, streams):
         text, state = decoder.step(rows, state, final=ids is None)
         pieces.append(text.numpy())
     assert set(state.numpy()) == {b""}
-    return [[*row[: len(ids)], row[-1]] for row, ids in zip(zip(*pieces), streams, strict=True)]
+    rows = zip(np.transpose(pieces), streams, strict=True)
+    return [[*row[: len(chunks)], row[-1]] for row, chunks in rows]
 
 
 @pytest.mark.parametrize(
