@@ -1,0 +1,72 @@
+"""The layer with the habits that keras-hub's preprocessors and presets count on."""
+
+import json
+from pathlib import Path as FilePath
+from typing import Any, Self
+
+import keras
+
+from keras_bpe.formats.atomic import whole_file
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, Path
+
+_MASK_TOKENS = ("<mask>", "[MASK]")
+_LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
+
+
+@keras.saving.register_keras_serializable(package="keras_bpe")
+class KerasHubTokenizer(BytePairTokenizer):
+    """A `BytePairTokenizer` to give to keras-hub's preprocessors. It does not import keras-hub.
+
+    It is made as the layer is, or from one by `of`.
+
+    Attributes:
+        mask_token_id: Only where `<mask>` or `[MASK]` is a special token.
+        end_token2_id: Only for Llama 3: its other end token, at which `generate` stops too.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # keras-hub asks whether these attributes exist, so `None` would not do.
+        specials = self._spec.special_ids
+        for token in filter(specials.__contains__, _MASK_TOKENS):
+            self.mask_token_id = specials[token]
+        for token in filter(specials.__contains__, _LLAMA3_END_TOKENS):
+            if specials[token] != self.end_token_id:
+                self.end_token2_id = specials[token]
+
+    @classmethod
+    def of(cls, tokenizer: BytePairTokenizer) -> Self:
+        """Adapts a layer, without its length, mask and added tokens: a preprocessor does those."""
+        if not isinstance(tokenizer, BytePairTokenizer):
+            raise TypeError(
+                "Expected keras_bpe's BytePairTokenizer. For a model's name or files, use "
+                f"KerasHubTokenizer.from_pretrained. Received: {tokenizer!r:.80}"
+            )
+        return cls(
+            tokenizer._spec, allowed_special=tokenizer.allowed_special, engine=tokenizer.engine
+        )
+
+    def detokenize(
+        self,
+        ids: Any,
+        skip_special_tokens: bool = False,
+        padding_mask: Any = None,
+        errors: str = "replace",
+    ) -> Any:
+        """As the layer's, but replaces errors by default, and outside a graph then gives `str`."""
+        import tensorflow as tf
+
+        texts = super().detokenize(ids, skip_special_tokens, padding_mask, errors)
+        if errors == "keep" or not tf.executing_eagerly():
+            return texts
+        if isinstance(texts, tf.RaggedTensor):
+            return keras.tree.map_structure(bytes.decode, texts.to_list())
+        nested = texts.numpy().tolist() if texts.shape.rank else texts.numpy()
+        return keras.tree.map_structure(bytes.decode, nested)
+
+    def save_to_preset(self, preset_dir: Path) -> None:
+        """Writes the preset's tokenizer.json, which holds the whole tokenizer."""
+        config = keras.saving.serialize_keras_object(self)
+        config.pop("build_config", None)
+        with whole_file(FilePath(preset_dir, "tokenizer.json")) as draft:
+            draft.write_text(json.dumps(config), "utf-8")

@@ -1,0 +1,51 @@
+import os
+import subprocess
+
+import pytest
+import tensorflow as tf
+
+from benchmarks.contestants import KERAS_HUB
+from benchmarks.environments import python_with
+from keras_bpe import KerasHubTokenizer
+from tests.support import pairs
+from tests.support.processes import ROOT
+from tests.support.variants import mostly_slow
+
+
+@pytest.mark.parametrize("backend", mostly_slow(["tensorflow", "jax"], quick=["tensorflow"]))
+def test_with_real_keras_hub(backend, everything):
+    """keras-hub does not import under the newest Keras, so it gets an environment of its own."""
+    checks = ["tests/layers/with_keras_hub.py", *["--everything"] * everything]
+    command = [python_with(KERAS_HUB.clashes), "-m", "pytest", "-p", "no:cacheprovider", *checks]
+    environment = {**os.environ, "KERAS_BACKEND": backend}
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-5000:] + result.stderr[-1000:]
+
+
+def test_text_comes_back_as_str_outside_a_graph():
+    tokenizer = KerasHubTokenizer({"a": 0, "Ã": 1, "©": 2}, [])
+    assert tokenizer.detokenize([0, 1, 2, 99]) == "aé"
+    assert tokenizer.detokenize([[0], [1], []]) == ["a", "\ufffd", ""]
+    assert tokenizer.detokenize([[[0], [0, 0]], [[0]]]) == [["a", "aa"], ["a"]]
+    assert tokenizer.detokenize([1], errors="keep").numpy() == b"\xc3"
+    assert tf.function(tokenizer.detokenize)(tf.constant([0, 1])).numpy() == "a\ufffd".encode()
+
+
+def test_the_mask_and_second_end_token_exist_only_where_the_model_has_them():
+    plain = KerasHubTokenizer({"a": 0}, [])
+    assert not hasattr(plain, "mask_token_id") and not hasattr(plain, "end_token2_id")
+    tokens = ["<mask>", "<|end_of_text|>", "<|eot_id|>"]
+    for end_token, other_id in ("<|end_of_text|>", 3), ("<|eot_id|>", 2):
+        tokenizer = plain.with_special_tokens(tokens, end_token=end_token)
+        assert (tokenizer.mask_token_id, tokenizer.end_token2_id) == (1, other_id)
+
+
+def test_adapting_a_layer_leaves_the_row_to_the_preprocessor():
+    layer = pairs.real("gpt2").with_special_tokens(
+        sequence_length=4, add_end_token=True, allowed_special="none"
+    )
+    adapted = KerasHubTokenizer.of(layer)
+    assert (adapted.sequence_length, adapted.add_end_token) == (None, False)
+    assert (adapted.allowed_special, adapted.end_token_id) == ("none", 50256)
+    with pytest.raises(TypeError, match="from_pretrained"):
+        KerasHubTokenizer.of("gpt2")
