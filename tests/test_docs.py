@@ -15,6 +15,10 @@ PAGES = [
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
     if ">>>" in page.read_text("utf-8")
 ]
+NOTEBOOKS = [
+    pytest.param(path, marks=pytest.mark.slow if path.name == "gpt2.ipynb" else ())
+    for path in sorted(ROOT.glob("notebooks/*.ipynb"))
+]
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +36,7 @@ def test_page(page):
     assert results.attempted and not results.failed
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
 def test_notebook(path):
     notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=300).execute()
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
