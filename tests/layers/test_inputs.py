@@ -6,6 +6,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from keras_bpe import BytePairTokenizer
 from tests.support import pairs, real_tokenizers
 
 
@@ -133,3 +134,11 @@ def test_unknown_ids(gpt2, unknown):
 def test_bad_input_is_named(gpt2, call, error, message):
     with pytest.raises(error, match=message):
         call(gpt2)
+
+
+def test_rows_after_an_empty_first_one_are_kept():
+    layer = BytePairTokenizer({"a": 0, "b": 1}, [])
+    assert layer([[], ["ab"]]).to_list() == [[], [[0, 1]]]
+    assert layer.detokenize([[], [0, 1]]).numpy().tolist() == [b"", b"ab"]
+    assert layer.detokenize([[[]], [[], []]]).to_list() == [[b""], [b"", b""]]
+    assert layer.detokenize([[], []]).numpy().tolist() == [b"", b""]

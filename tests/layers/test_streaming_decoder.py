@@ -81,7 +81,7 @@ def test_the_pieces_join_to_the_whole(name, errors, skip, everything):
     layer, reference = pair(name)
     decoder = StreamingDecoder(layer, skip_special_tokens=skip, errors=errors)
 
-    @settings(max_examples=40 if everything else 6)
+    @settings(max_examples=30 if everything else 10)
     @given(st.lists(chunked_ids(name), min_size=12, max_size=12))
     def check(streams):
         if errors == "keep":

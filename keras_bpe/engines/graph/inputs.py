@@ -42,10 +42,18 @@ def _convert(value: Any, dtype: tf.DType, kinds: tuple[type, ...], expected: str
         if not isinstance(leaf, kinds):
             raise TypeError(f"Expected {expected}. Received {type(leaf).__name__}: {leaf!r:.80}")
     try:
-        return tf.constant(value, dtype)
+        return _dense(value, dtype)
     except (ValueError, TypeError):
         _check_encodable(value)
         return tf.ragged.constant(value, dtype)
+
+
+def _dense(value: Any, dtype: tf.DType) -> tf.Tensor:
+    """Raises a ValueError if the lists are ragged."""
+    tensor = tf.constant(value, dtype)
+    if 0 in tensor.shape:  # After an empty first row, TensorFlow drops the others unread.
+        return tf.zeros(np.shape(value), dtype)
+    return tensor
 
 
 def _as_lists(value: Any) -> Any:
