@@ -9,14 +9,14 @@ from benchmarks.environments import python_with
 from keras_bpe import KerasHubTokenizer
 from tests.support import pairs
 from tests.support.processes import ROOT
-from tests.support.variants import mostly_slow
 
 
-@pytest.mark.parametrize("backend", mostly_slow(["tensorflow", "jax"], quick=["tensorflow"]))
-def test_with_real_keras_hub(backend, everything):
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_with_real_keras_hub(backend):
     """keras-hub does not import under the newest Keras, so it gets an environment of its own."""
-    checks = ["tests/layers/with_keras_hub.py", *["--everything"] * everything]
-    command = [python_with(KERAS_HUB.clashes), "-m", "pytest", "-p", "no:cacheprovider", *checks]
+    checks = "tests/layers/with_keras_hub.py"
+    command = [python_with(KERAS_HUB.clashes), "-m", "pytest", "-p", "no:cacheprovider", checks]
     environment = {**os.environ, "KERAS_BACKEND": backend}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-5000:] + result.stderr[-1000:]

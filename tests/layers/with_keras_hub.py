@@ -67,7 +67,6 @@ def test_a_preset_keeps_the_vocabulary(gpt2, tmp_path):
         assert tokenizer(TEXTS).to_list() == expected
 
 
-@pytest.mark.slow
 def test_a_preset_loaded_with_another_preprocessor(gpt2, tmp_path):
     gpt2_model(their_gpt2()).save_to_preset(tmp_path)
     preprocessor = models.GPT2CausalLMPreprocessor(gpt2, sequence_length=24)
@@ -76,7 +75,6 @@ def test_a_preset_loaded_with_another_preprocessor(gpt2, tmp_path):
     assert model.generate(TEXTS[0]).startswith(TEXTS[0])
 
 
-@pytest.mark.slow
 def test_swapping_the_preprocessor_of_a_model_that_has_run(gpt2, tmp_path):
     model = gpt2_model(their_gpt2())
     before = model.preprocessor("Good film")[0]["token_ids"]
@@ -95,7 +93,6 @@ def test_swapping_the_preprocessor_of_a_model_that_has_run(gpt2, tmp_path):
     assert isinstance(models.Tokenizer.from_preset(str(tmp_path)), KerasHubTokenizer)
 
 
-@pytest.mark.slow
 def test_the_plain_layer_is_accepted_and_saved_too(tmp_path):
     gpt2_model(pairs.real("gpt2")).save_to_preset(tmp_path)
     preprocessor = models.CausalLM.from_preset(str(tmp_path)).preprocessor
@@ -104,7 +101,6 @@ def test_the_plain_layer_is_accepted_and_saved_too(tmp_path):
         assert as_lists(x["token_ids"]) == expected_rows("gpt2", 24, [50256], [50256], 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind", "start", "end", "pad"),
     [
@@ -122,7 +118,6 @@ def test_causal_preprocessors(name, kind, start, end, pad):
         assert preprocessor.generate_postprocess(preprocessor.generate_preprocess(texts)) == texts
 
 
-@pytest.mark.slow
 def test_roberta_preprocessors():
     tokenizer = KerasHubTokenizer.of(pairs.real("roberta"))
     expected = expected_rows("roberta", 24, [0], [2], 1)
