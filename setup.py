@@ -1,6 +1,20 @@
 from pathlib import Path
 
+from pybind11.setup_helpers import Pybind11Extension
 from setuptools import find_packages, setup
+
+KERNEL = Path("keras_bpe/engines/native/kernel")
+
+# Where the kernel does not compile, the installation goes on without the native engine.
+kernel = Pybind11Extension(
+    "keras_bpe.engines.native._kernel",
+    [str(KERNEL / "module.cpp")],
+    depends=sorted(map(str, KERNEL.glob("*.h"))),
+    cxx_std=17,
+    extra_compile_args=["-O3", "-pthread"],
+    extra_link_args=["-pthread"],
+    optional=True,
+)
 
 setup(
     name="keras-bpe",
@@ -10,6 +24,7 @@ setup(
     packages=[*find_packages(include=["keras_bpe*"], exclude=["*.launcher"]), "keras_bpe_launcher"],
     package_dir={"keras_bpe_launcher": "keras_bpe/cli/launcher"},
     package_data={"keras_bpe": ["py.typed"]},
+    ext_modules=[kernel],
     install_requires=Path(__file__).with_name("requirements.txt").read_text().splitlines(),
     extras_require={
         "beam": ["apache-beam"],
@@ -27,7 +42,7 @@ setup(
             "tiktoken",
             "tokenizers==0.23.3",
         ],
-        "dev": ["import-linter", "mypy", "ruff"],
+        "dev": ["clang-format==23.*", "import-linter", "mypy", "pybind11>=3", "ruff", "setuptools"],
     },
     entry_points={"console_scripts": ["keras-bpe = keras_bpe_launcher:main"]},
     # The default, `build`, is Bazel's `BUILD` on a file system that ignores case.

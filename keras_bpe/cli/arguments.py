@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from typing import Any, BinaryIO
 
 from keras_bpe.documents.codec import MODES, DocumentCodec
+from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.formats.files import blaming
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
@@ -57,7 +58,10 @@ def loading_options(options: Namespace) -> dict[str, Any]:
 
 
 def load_tokenizer(options: Namespace, **settings: Any) -> BytePairTokenizer:
-    return BytePairTokenizer.from_pretrained(options.model, **loading_options(options), **settings)
+    """On the native engine, where that is built and has all the tokenizer's steps."""
+    loaded = BytePairTokenizer.from_pretrained(options.model, **loading_options(options), **settings)
+    can_be_native = NativeEngine.if_possible(loaded._engines.tables)
+    return loaded.with_special_tokens(engine="native") if can_be_native else loaded
 
 
 def allowed_special(options: Namespace, default: str = "all") -> str | list[str]:

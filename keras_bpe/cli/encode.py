@@ -2,9 +2,11 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from itertools import pairwise
 
 from keras_bpe.cli import arguments
 from keras_bpe.documents.batches import batches
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,5 +30,12 @@ def run(options: Namespace) -> None:
         add_end_token=options.add_end_token or bool(codec),
     )
     for batch in batches(arguments.read_texts(options, codec)):
-        for ids in tokenizer(batch).to_list():
+        for ids in _rows(tokenizer, batch):
             print(json.dumps({"ids": ids}))
+
+
+def _rows(tokenizer: BytePairTokenizer, texts: list[bytes]) -> list[list[int]]:
+    if tokenizer.engine == "graph":
+        return tokenizer(texts).to_list()
+    ids, offsets = tokenizer.tokenize_to_numpy(texts)
+    return [ids[start:end].tolist() for start, end in pairwise(offsets)]

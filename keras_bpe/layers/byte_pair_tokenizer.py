@@ -7,18 +7,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Self
 
 import keras
+import numpy as np
 
 from keras_bpe import formats
 from keras_bpe.documents import DocumentCodec
+from keras_bpe.engines.native import library
 from keras_bpe.layers import options
+from keras_bpe.layers.engines import Engines
 from keras_bpe.layers.explanation import Explanation
 from keras_bpe.layers.options import AllowedSpecial
 from keras_bpe.spec.description import Spec, Template
 from keras_bpe.spec.layout import Layout, Side, framed
-from keras_bpe.spec.tables import Tables
 
 if TYPE_CHECKING:
-    from keras_bpe.engines.graph.frontend import Frontend
+    from keras_bpe.engines.graph.frontend import Encode, Frontend
 
 Path = str | os.PathLike[str]
 Arguments = ParamSpec("Arguments")
@@ -63,7 +65,7 @@ class BytePairTokenizer(keras.layers.Layer):
         truncation_side: Where a text loses tokens: `"right"` or `"left"`.
         padding_side: Where padding goes: `"right"` or `"left"`.
         document_codec: How `pack` cuts files into documents: a `DocumentCodec` or its mode.
-        engine: What runs the tokenizer: `"graph"`.
+        engine: What runs the tokenizer: `"graph"`, or `"native"` for the C++ kernel.
 
     Example:
 
@@ -98,8 +100,8 @@ class BytePairTokenizer(keras.layers.Layer):
     ) -> None:
         super().__init__(dtype=dtype, **kwargs)
         self.supports_jit = False  # XLA has no string ops.
-        if engine != "graph":
-            raise ValueError(f'engine is "graph". Received: {engine!r}')
+        if engine not in ("graph", "native"):
+            raise ValueError(f'engine is "graph" or "native". Received: {engine!r}')
 
         if isinstance(vocabulary, Spec):
             spec = vocabulary
@@ -136,6 +138,9 @@ class BytePairTokenizer(keras.layers.Layer):
         options.check_dtype(self._spec, self.dtype)
         self._allowed(None)
         self._layout(pair=False)
+        self._engines = Engines(self._spec)
+        if engine == "native":
+            _ = self._engines.native  # Fails if it is not built, or lacks a step.
 
     @classmethod
     def from_pretrained(
@@ -181,8 +186,8 @@ class BytePairTokenizer(keras.layers.Layer):
         """
         spec = options.with_specials(self._spec, options.token_list("tokens", tokens))
         derived = self._from_spec(spec, **{"dtype": self.dtype, **self._options(), **kwargs})
-        if derived._spec is self._spec and hasattr(self, "_frontend"):
-            derived._attach(self._frontend)
+        if derived._spec is self._spec:
+            derived._engines = self._engines
         return derived
 
     @_without_autograph
@@ -196,7 +201,32 @@ class BytePairTokenizer(keras.layers.Layer):
             allowed_special: Replaces the layer's setting for this call.
             text_pair: Second texts, of the same shape. Each row then holds both.
         """
-        return self._tokenize(texts, text_pair, allowed_special, with_offsets=False)
+        encode = self._engines.encoder(self.engine)
+        return self._tokenize(encode, texts, text_pair, allowed_special)
+
+    def tokenize_to_numpy(
+        self,
+        texts: Iterable[str | bytes],
+        allowed_special: AllowedSpecial | None = None,
+        *,
+        threads: int | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns `(ids, offsets)`: text `i` has the int32 ids `ids[offsets[i]:offsets[i + 1]]`.
+
+        It runs on the native engine, with no TensorFlow op. Rows get the layer's special tokens
+        and truncation, but no padding.
+
+        Args:
+            texts: A list or other iterable of `str` or `bytes`. One alone gives one row.
+            allowed_special: Replaces the layer's setting for this call.
+            threads: The most threads to use. By default, one for each core.
+        """
+        return self._engines.native.encode(
+            [texts] if isinstance(texts, str | bytes) else texts,
+            self._engines.tables.allowed_mask(self._allowed(allowed_special)),
+            self._layout(pair=False),
+            None if threads is None else options.positive("threads", threads),
+        )
 
     @_without_autograph
     def tokenize_with_offsets(
@@ -207,7 +237,8 @@ class BytePairTokenizer(keras.layers.Layer):
         A token that holds part of a character spans all of it. Padding and templates have 0, 0.
         With `return_padding_mask`, the mask comes fourth.
         """
-        return self._tokenize(texts, text_pair, allowed_special, with_offsets=True)
+        encode = self._graph().engine.encode_with_offsets
+        return self._tokenize(encode, texts, text_pair, allowed_special)
 
     @_without_autograph
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
@@ -317,10 +348,8 @@ class BytePairTokenizer(keras.layers.Layer):
         return self.tokenize(texts, allowed_special, text_pair=text_pair)
 
     def build(self, input_shape: Any = None) -> None:
-        from keras_bpe.engines.graph.frontend import Frontend
-
-        if not hasattr(self, "_frontend"):
-            self._attach(Frontend(Tables(self._spec)))
+        if not hasattr(self, "_hash_tables"):
+            self._hash_tables = list(self._engines.graph.hash_tables)  # An export finds them here.
 
     def compute_output_shape(self, input_shape: Sequence[int | None]) -> Any:
         shape = (*input_shape, self.sequence_length)
@@ -345,6 +374,13 @@ class BytePairTokenizer(keras.layers.Layer):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
+        if config.get("engine") == "native" and not library.is_built():
+            warnings.warn(
+                "This tokenizer was saved with the native engine, which is not built here. It "
+                "runs on the graph engine, which gives the same ids.",
+                stacklevel=2,
+            )
+            config = {**config, "engine": "graph"}
         return cls(**{**config, "vocabulary": formats.from_config(config["vocabulary"])})
 
     @classmethod
@@ -369,25 +405,21 @@ class BytePairTokenizer(keras.layers.Layer):
             "engine": self.engine,
         }
 
-    def _attach(self, frontend: "Frontend") -> None:
-        self._frontend = frontend
-        self._hash_tables = list(frontend.hash_tables)  # An export finds them here.
-
     def _graph(self) -> "Frontend":
-        if not hasattr(self, "_frontend"):
+        if not hasattr(self, "_hash_tables"):
             self.build()
-        return self._frontend
+        return self._engines.graph
 
     def _tokenize(
-        self, texts: Any, text_pair: Any, allowed_special: AllowedSpecial | None, with_offsets: bool
+        self, encode: "Encode", texts: Any, text_pair: Any, allowed_special: AllowedSpecial | None
     ) -> Any:
         return self._graph().tokenize(
             texts,
             text_pair,
+            encode=encode,
             allowed=self._allowed(allowed_special),
             layout=self._layout(pair=text_pair is not None),
             dtype=self.dtype,
-            with_offsets=with_offsets,
             with_mask=self.return_padding_mask,
         )
 

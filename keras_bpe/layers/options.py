@@ -106,6 +106,12 @@ def flag(name: str, value: bool) -> bool:
     return bool(value)
 
 
+def positive(name: str, value: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} is a positive integer. Received: {value!r}")
+    return int(value)
+
+
 def check_dtype(spec: Spec, dtype: str) -> None:
     if dtype == "string":
         return

@@ -1,6 +1,6 @@
 """The arrays that engines need, compiled from a Spec when first asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,6 +48,16 @@ class Tables:
         tokens = np.full(len(states) + 1, -1, np.int32)
         tokens[ends] = list(searched.values())
         return Trie(np.array(list(states), np.int64), tokens, tuple(searched))
+
+    def allowed_mask(self, allowed: Container[str] | None) -> np.ndarray:
+        """Which added tokens may match: the special ones in `allowed`, or all, and the others."""
+        return np.array(
+            [
+                allowed is None or not token.special or token.content in allowed
+                for token in self.spec.added_tokens
+            ],
+            bool,
+        )
 
     @cached_property
     def token_bytes(self) -> Runs:

@@ -1,4 +1,7 @@
-"""The pairs of neighbouring tokens in weighted pieces, kept up to date as they merge."""
+"""The pairs of neighbouring tokens in weighted pieces, kept up to date as they merge.
+
+Where the native kernel is built, its `Pairs` takes the place of this one.
+"""
 
 import heapq
 from array import array

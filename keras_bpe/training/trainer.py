@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from keras_bpe.engines.native import library
 from keras_bpe.formats.files import collector_paused
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH
@@ -103,7 +104,8 @@ class Trainer:
                 "a pattern that cuts more often."
             )
         weights = np.fromiter(counts.values(), np.int64, len(counts))
-        return Pairs(self._encode(counts), weights, first_new_id=len(self.start.tokens))
+        pairs = library.kernel().Pairs if library.is_built() else Pairs
+        return pairs(self._encode(counts), weights, first_new_id=len(self.start.tokens))
 
     def _as_piece(self, token: str) -> bytes:
         piece = token.encode()

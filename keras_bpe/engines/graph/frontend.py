@@ -1,5 +1,6 @@
 """The graph engine as the layer sees it: inputs of any kind and rank, and finished rows."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.tables import Tables
 
 Allowed = frozenset[str] | None  # The special tokens that may match. `None` is all of them.
+Encode = Callable[[tf.Tensor, tf.Tensor], Sequence[tf.Tensor]]  # See `GraphEngine`.
 
 
 class Frontend:
@@ -36,14 +38,13 @@ class Frontend:
         texts: Any,
         text_pair: Any,
         *,
+        encode: Encode,
         allowed: Allowed,
         layout: Layout,
         dtype: str,
-        with_offsets: bool,
         with_mask: bool,
     ) -> Any:
         """Returns the ids, or a tuple of them, the starts and ends, and the mask."""
-        encode = self.engine.encode_with_offsets if with_offsets else self.engine.encode
         texts = as_strings(texts)
         strings, restore = batches.flatten(texts)
         encoded = [encode(strings, self._allowed_mask(allowed))]
@@ -93,11 +94,7 @@ class Frontend:
         return ids if dtype == "int32" else tf.cast(ids, dtype)
 
     def _make_allowed_mask(self, allowed: Allowed) -> tf.Tensor:
-        tokens = self._spec.added_tokens
-        mask = [
-            allowed is None or not token.special or token.content in allowed for token in tokens
-        ]
-        return arrays.constant(mask, tf.bool)
+        return arrays.constant(self.tables.allowed_mask(allowed), tf.bool)
 
     @cached_property
     def _decode(self) -> Decoder:

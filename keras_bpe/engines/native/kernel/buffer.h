@@ -1,0 +1,52 @@
+// A vector for hot loops, which write past their results instead of branching.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+
+namespace keras_bpe {
+
+template <class T>
+class Buffer {
+ public:
+  // So many elements beyond the room asked for may be read and overwritten.
+  static constexpr size_t kSlack = 64;
+
+  size_t size() const { return size_; }
+  size_t capacity() const { return capacity_; }
+  T* data() { return data_.get(); }
+  const T* data() const { return data_.get(); }
+
+  // Returns where `count` more elements can be written. `end_at` then keeps them.
+  T* room(size_t count) {
+    if (size_ + count + kSlack > capacity_) grow(size_ + count + kSlack);
+    return data() + size_;
+  }
+
+  void end_at(const T* end) { size_ = end - data(); }
+  void append(const T* values, size_t count) { end_at(std::copy_n(values, count, room(count))); }
+  void push_back(T value) { append(&value, 1); }
+  void clear() { size_ = 0; }
+
+  // Empties the buffer, and returns room for `count` elements.
+  T* reuse(size_t count) {
+    clear();
+    return room(count);
+  }
+
+ private:
+  void grow(size_t needed) {
+    const size_t capacity = std::max(needed, 2 * capacity_);
+    std::unique_ptr<T[]> larger(new T[capacity]);
+    std::copy_n(data(), size_, larger.get());
+    data_ = std::move(larger);
+    capacity_ = capacity;
+  }
+
+  std::unique_ptr<T[]> data_;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace keras_bpe

@@ -1,0 +1,33 @@
+// Hashes whose top bits are the good ones.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "machine.h"
+
+namespace keras_bpe {
+
+constexpr uint64_t kOddNumbers[] = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93,
+                                    0xA0761D6478BD642F};
+
+// No two words have the same hash.
+inline uint64_t hash_word(uint64_t word) { return (word ^ word >> 32) * kOddNumbers[0]; }
+
+// The first `count` bytes of a word, up to 8.
+constexpr uint64_t low_bytes(size_t count) {
+  return count >= 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * count) - 1;
+}
+
+// Reads up to 8 bytes past the end, so the bytes must lie in a Buffer.
+inline uint64_t hash_bytes(std::string_view bytes) {
+  uint64_t hash = bytes.size() * kOddNumbers[1];
+  size_t at = 0;
+  for (; at + 8 < bytes.size(); at += 8) hash = hash_word(hash ^ load_word(bytes.data() + at));
+  return hash_word(hash ^ (load_word(bytes.data() + at) & low_bytes(bytes.size() - at)));
+}
+
+// Maps a hash evenly to the numbers below `size`.
+inline size_t scale(uint64_t hash, uint64_t size) { return (hash >> 32) * size >> 32; }
+
+}  // namespace keras_bpe

@@ -1,0 +1,122 @@
+// Merges the best-ranked pair, the leftmost on a tie, until none is left.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <queue>
+#include <vector>
+
+#include "machine.h"
+#include "static_map.h"
+
+namespace keras_bpe {
+
+class Merges {
+ public:
+  // Ranks are below 2**24.
+  Merges(const std::vector<int32_t>& left, const std::vector<int32_t>& right,
+         const std::vector<int32_t>& result, const std::vector<int32_t>& rank)
+      : by_pair_([&] {
+          std::vector<StaticMap::Entry> entries(left.size());
+          for (size_t at = 0; at < entries.size(); ++at) {
+            entries[at] = {join(left[at], right[at]), join(rank[at], result[at])};
+          }
+          return entries;
+        }()) {}
+
+  // Merges in place, and returns the new end.
+  int32_t* apply(int32_t* begin, int32_t* end) const {
+    const size_t count = end - begin;
+    if (count < 2) return end;
+    return count <= kFew ? by_scanning(begin, count) : by_heap(begin, count);
+  }
+
+ private:
+  static constexpr uint32_t kFew = 128;
+  static constexpr uint32_t kNoRank = UINT32_MAX;
+
+  struct Merge {
+    uint32_t rank;
+    int32_t result;
+  };
+
+  static uint64_t join(uint32_t high, uint32_t low) { return uint64_t{high} << 32 | low; }
+
+  Merge find(int32_t left, int32_t right) const {
+    const uint64_t value = by_pair_.find(join(left, right));
+    return {static_cast<uint32_t>(value >> 32), static_cast<int32_t>(value)};
+  }
+
+  // Among few symbols, looking at all pairs is quicker than keeping them in order. Places count
+  // from 1, between two ends that merge with nothing.
+  VECTORIZED int32_t* by_scanning(int32_t* symbols, uint32_t count) const {
+    constexpr int32_t kEnd = INT32_MAX;
+    constexpr uint32_t kNone = kNoRank << 8;
+    int32_t ids[kFew + 2], results[kFew + 2];
+    uint32_t order[kFew + 16];  // Rank, then place.
+    uint8_t previous[kFew + 2], next[kFew + 2];
+    const auto rate = [&](uint32_t at, uint32_t right) {
+      const Merge merge = find(ids[at], ids[right]);
+      order[at] = merge.rank << 8 | at;
+      results[at] = merge.result;
+    };
+    ids[0] = ids[count + 1] = kEnd;
+    std::fill_n(order + count, 8, kNone);
+    ids[1] = symbols[0], previous[1] = 0, next[count] = count + 1;
+    for (uint32_t at = 1; at < count; ++at) {
+      ids[at + 1] = symbols[at], previous[at + 1] = at, next[at] = at + 1;
+      rate(at, at + 1);
+    }
+    while (true) {
+      uint32_t best = kNone;
+      for (uint32_t at = 1; at < count; ++at) best = std::min(best, order[at]);
+      if (best == kNone) break;
+      const uint32_t at = best & 0xFF, gone = next[at], after = next[gone];
+      ids[at] = results[at], order[gone] = kNone;
+      next[at] = after, previous[after] = at;
+      rate(previous[at], at);
+      rate(at, after);
+    }
+    for (uint32_t at = 1; at <= count; at = next[at]) *symbols++ = ids[at];
+    return symbols;
+  }
+
+  // O(n log n). An entry of the heap is out of date if its place has another rank by now.
+  int32_t* by_heap(int32_t* ids, uint32_t count) const {
+    struct Link {
+      uint32_t previous;
+      uint32_t next;
+      Merge merge;
+    };
+    std::vector<Link> links(count + 1);
+    std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> heap;
+    const auto rate = [&](uint32_t at) {
+      Link& link = links[at];
+      link.merge = link.next < count ? find(ids[at], ids[link.next]) : Merge{kNoRank, 0};
+      if (link.merge.rank != kNoRank) heap.push(join(link.merge.rank, at));
+    };
+    for (uint32_t at = 0; at < count; ++at) {
+      links[at].previous = at - 1, links[at].next = at + 1;
+      rate(at);
+    }
+    while (!heap.empty()) {
+      const uint32_t rank = heap.top() >> 32, at = static_cast<uint32_t>(heap.top());
+      heap.pop();
+      Link& link = links[at];
+      if (link.merge.rank != rank) continue;
+      Link& gone = links[link.next];
+      ids[at] = link.merge.result, gone.merge.rank = kNoRank;
+      link.next = gone.next, links[gone.next].previous = at;
+      if (at > 0) rate(link.previous);
+      rate(at);
+    }
+    int32_t* out = ids;
+    for (uint32_t at = 0; at < count; at = links[at].next) *out++ = ids[at];
+    return out;
+  }
+
+  StaticMap by_pair_;
+};
+
+}  // namespace keras_bpe

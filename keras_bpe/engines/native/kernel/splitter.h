@@ -1,0 +1,120 @@
+// Cuts the segments of a text into pieces.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "buffer.h"
+#include "machine.h"
+#include "masks.h"
+#include "symbol_set.h"
+#include "text.h"
+#include "utf8.h"
+
+namespace keras_bpe {
+
+class Splitter {
+ public:
+  struct Scratch {
+    Buffer<char> symbols;      // One for each character.
+    Buffer<uint32_t> offsets;  // Where each character starts.
+    std::vector<size_t> segment_ends;
+    Masks masks;
+  };
+
+  // The arguments are a Program of program.py.
+  Splitter(std::vector<uint8_t> symbol_of_point, std::vector<SymbolSet> sets,
+           std::vector<Instruction> instructions, int result)
+      : symbol_of_point_(std::move(symbol_of_point)),
+        sets_(std::move(sets)),
+        instructions_(std::move(instructions)),
+        result_(result),
+        mask_count_(1 + sets_.size()) {
+    for (const Instruction& instruction : instructions_) {
+      mask_count_ = std::max<size_t>(mask_count_, instruction.out + 1);
+    }
+  }
+
+  // Gives the offset at which each piece starts, and last the size of the text.
+  void cut(const Text& text, Scratch& scratch, Buffer<uint32_t>& bounds) const {
+    const size_t count = read_characters(text, scratch);
+    Masks& masks = scratch.masks;
+    // What lies past the text is a segment of its own, so no rule sees it.
+    masks.reset(mask_count_, count + 1);
+    std::fill_n(masks[0], masks.words(), 0);
+    masks[0][0] = 1;
+    for (const size_t end : scratch.segment_ends) masks[0][end / 64] |= uint64_t{1} << end % 64;
+    for (size_t index = 0; index < sets_.size(); ++index) {
+      sets_[index].mark(scratch.symbols.data(), masks.words(), masks[1 + index]);
+    }
+    for (const Instruction& instruction : instructions_) execute(instruction, masks);
+    masks[result_][count / 64] &= ~uint64_t{0} >> (63 - count % 64);
+    bounds.end_at(
+        select(masks[result_], masks.words(), scratch.offsets.data(), bounds.reuse(count + 1)));
+  }
+
+ private:
+  static constexpr uint32_t kBlock = 16;
+
+  VECTORIZED size_t read_characters(const Text& text, Scratch& scratch) const {
+    char* __restrict symbols = scratch.symbols.reuse(text.bytes.size());
+    uint32_t* __restrict offsets = scratch.offsets.reuse(text.bytes.size());
+    const uint8_t* symbol_of_point = symbol_of_point_.data();
+    scratch.segment_ends.clear();
+    size_t count = 0;
+    uint32_t at = 0;
+    for (const Segment& segment : text.segments) {
+      const std::string_view bytes = text.slice(0, segment.end);
+      while (at < bytes.size()) {
+        // ASCII characters are their own symbols. Take a block for such, and keep what was.
+        std::memcpy(symbols + count, &bytes[at], kBlock);
+        for (uint32_t index = 0; index < kBlock; ++index) offsets[count + index] = at + index;
+        const uint64_t low = load_word(&bytes[at]) & kTopBits;
+        const uint64_t high = load_word(&bytes[at] + 8) & kTopBits;
+        if ((low | high) == 0 && at + kBlock <= bytes.size()) {
+          at += kBlock, count += kBlock;
+          continue;
+        }
+        const uint32_t bits = low ? __builtin_ctzll(low) : high ? 64 + __builtin_ctzll(high) : 128;
+        const uint32_t ascii = std::min<uint32_t>(bits / 8, bytes.size() - at);
+        at += ascii, count += ascii;
+        while (at < bytes.size() && !is_ascii(bytes[at])) {
+          const Character character = character_at(bytes, at);
+          symbols[count] = static_cast<char>(symbol_of_point[character.point]);
+          offsets[count++] = at;
+          at += character.width;
+        }
+      }
+      scratch.segment_ends.push_back(count);
+    }
+    std::fill_n(symbols + count, 64, 0);
+    std::fill_n(offsets + count, 64, at);
+    return count;
+  }
+
+  // Writes the values at the set bits, eight at a time, since a branch for each would cost more.
+  VECTORIZED static uint32_t* select(const uint64_t* mask, size_t words, const uint32_t* values,
+                                     uint32_t* out) {
+    for (size_t at = 0; at < words; ++at, values += 64) {
+      uint64_t word = mask[at];
+      uint32_t* const end = out + __builtin_popcountll(word);
+      while (out < end) {
+        for (int index = 0; index < 8; ++index, word &= word - 1) {
+          *out++ = values[__builtin_ctzll(word | uint64_t{1} << 63)];
+        }
+      }
+      out = end;
+    }
+    return out;
+  }
+
+  std::vector<uint8_t> symbol_of_point_;
+  std::vector<SymbolSet> sets_;
+  std::vector<Instruction> instructions_;
+  int result_;
+  size_t mask_count_;
+};
+
+}  // namespace keras_bpe

@@ -1,0 +1,124 @@
+// Finds the added tokens, leftmost then longest. `_find_tokens` in spec/plain.py defines it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "static_map.h"
+#include "steps.h"
+#include "utf8.h"
+
+namespace keras_bpe {
+
+struct AddedToken {
+  int32_t id;
+  bool lstrip;
+  bool rstrip;
+  bool single_word;
+};
+
+class TokenFinder : public Step {
+ public:
+  // `edges` and `token_of_state` are a Trie of spec/tables.py.
+  TokenFinder(const std::vector<int64_t>& edges, std::vector<int32_t> token_of_state,
+              std::vector<AddedToken> tokens, CharSet whitespace, CharSet word_characters)
+      : edges_(numbered(edges)),
+        token_of_state_(std::move(token_of_state)),
+        tokens_(std::move(tokens)),
+        whitespace_(std::move(whitespace)),
+        word_characters_(std::move(word_characters)) {
+    for (int first = 0; first < 256; ++first) {
+      const uint64_t state = edges_.find(first);
+      if (state == StaticMap::kMissing) continue;
+      first_bytes_.push_back(static_cast<char>(first));
+      for (int second = 0; second < 256; ++second) {
+        openings_[first | second << 8] =
+            token_of_state_[state] >= 0 || edges_.find(state * 256 + second) != StaticMap::kMissing;
+      }
+    }
+  }
+
+ private:
+  struct Match {
+    size_t begin;
+    size_t end;
+    int32_t token;  // -1 if there is none.
+  };
+
+  static StaticMap numbered(const std::vector<int64_t>& edges) {
+    std::vector<StaticMap::Entry> entries;
+    for (const uint64_t edge : edges) entries.push_back({edge, entries.size() + 1});
+    return StaticMap(entries);
+  }
+
+  void rewrite(const PlainSegment& segment, Text& out) const override {
+    const std::string_view text = segment.text;
+    size_t done = 0;
+    size_t end_of_spaces = 0;  // Remembered, so that no run of spaces is read twice.
+    for (Match match = search(text, 0); match.token >= 0; match = search(text, match.end)) {
+      const AddedToken& token = tokens_[match.token];
+      if (!segment.allowed[match.token]) continue;
+      if (token.single_word && touches_word(text, match)) continue;
+      size_t begin = match.begin, end = match.end;
+      if (token.lstrip) begin = std::max(done, before_spaces(text, begin, done));
+      if (token.rstrip) end = end_of_spaces = after_spaces(text, std::max(end, end_of_spaces));
+      if (done < begin) out.append(text.substr(done, begin - done));
+      if (begin < end) out.close(token.id);
+      done = std::max(begin, end);
+    }
+    out.append(text.substr(done));
+  }
+
+  Match search(std::string_view text, size_t from) const {
+    for (size_t at = from; (at = next_opening(text, at)) < text.size(); ++at) {
+      Match match = {at, at, -1};
+      uint64_t state = 0;
+      for (size_t end = at; end < text.size();) {
+        state = edges_.find(state * 256 + static_cast<uint8_t>(text[end++]));
+        if (state == StaticMap::kMissing) break;
+        if (token_of_state_[state] >= 0) match = {at, end, token_of_state_[state]};
+      }
+      if (match.token >= 0) return match;
+    }
+    return {0, 0, -1};
+  }
+
+  size_t next_opening(std::string_view text, size_t at) const {
+    if (first_bytes_.size() == 1) return text.find(first_bytes_[0], at);
+    while (at < text.size() && !openings_[load_word(text.data() + at) & 0xFFFF]) ++at;
+    return at;
+  }
+
+  bool touches_word(std::string_view text, const Match& match) const {
+    return (match.begin > 0 && word_characters_.contains(character_before(text, match.begin))) ||
+           (match.end < text.size() && word_characters_.contains(character_at(text, match.end)));
+  }
+
+  size_t before_spaces(std::string_view text, size_t at, size_t limit) const {
+    while (at > limit && whitespace_.contains(character_before(text, at))) {
+      at -= character_before(text, at).width;
+    }
+    return at;
+  }
+
+  size_t after_spaces(std::string_view text, size_t at) const {
+    while (at < text.size() && whitespace_.contains(character_at(text, at))) {
+      at += character_at(text, at).width;
+    }
+    return at;
+  }
+
+  StaticMap edges_;
+  std::vector<int32_t> token_of_state_;
+  std::vector<AddedToken> tokens_;
+  CharSet whitespace_;
+  CharSet word_characters_;
+  std::vector<char> first_bytes_;
+  std::array<bool, 1 << 16> openings_ = {};  // The pairs of bytes that a token can start with.
+};
+
+}  // namespace keras_bpe

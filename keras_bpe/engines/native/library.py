@@ -1,0 +1,24 @@
+"""Finds the compiled kernel, which an installation may lack."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+def kernel() -> ModuleType:
+    try:
+        return import_module("keras_bpe.engines.native._kernel")
+    except ImportError as error:
+        raise ImportError(
+            "The native engine is not built in this installation. Install a C++17 compiler (g++ or "
+            "clang++) and Python's headers, then install keras-bpe again with `pip install "
+            '--force-reinstall --no-deps --no-cache-dir -v`. Or use engine="graph", which gives '
+            "the same ids."
+        ) from error
+
+
+def is_built() -> bool:
+    try:
+        kernel()
+    except ImportError:
+        return False
+    return True
