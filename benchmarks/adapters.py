@@ -1,12 +1,18 @@
-"""Each library behind one interface, called in its fastest way on one thread.
+"""Each library behind one interface, called in its fastest way on the cores that it has.
 
 An adapter lives in a worker process, and imports its library when it is made: the libraries
 cannot all share an environment, and importing is not part of any timing.
 """
 
 import json
+import os
 import unicodedata
 from abc import ABC, abstractmethod
+from itertools import pairwise
+
+
+def cores():
+    return len(os.sched_getaffinity(0))
 
 
 class Adapter(ABC):
@@ -29,8 +35,8 @@ class TensorFlowLayer(Adapter):
     def __init__(self):
         import tensorflow as tf
 
-        tf.config.threading.set_intra_op_parallelism_threads(1)
-        tf.config.threading.set_inter_op_parallelism_threads(1)
+        tf.config.threading.set_intra_op_parallelism_threads(cores())
+        tf.config.threading.set_inter_op_parallelism_threads(cores())
         # The first graph of a process pays for TensorFlow's own start-up.
         tf.function(lambda texts: tf.strings.length(texts))(tf.constant([""]))
         self.tf = tf
@@ -73,6 +79,19 @@ class KerasBpe(TensorFlowLayer):
 class KerasBpeEager(KerasBpe):
     def encode(self, texts):
         return self.layer(texts)
+
+
+class KerasBpeNative(KerasBpe):
+    def load(self, path):
+        self.use(self.from_pretrained(path, engine="native"))
+        self.layer.tokenize_to_numpy([])  # The first call compiles the tables, as loading does.
+
+    def encode(self, texts):
+        return self.layer.tokenize_to_numpy(texts)
+
+    def to_lists(self, encoded):
+        ids, offsets = encoded
+        return [ids[start:end].tolist() for start, end in pairwise(offsets)]
 
 
 class KerasHub(TensorFlowLayer):
@@ -145,8 +164,25 @@ class Tokenizers(Adapter):
 class CompiledTokenizers(Tokenizers):
     def load(self, path):
         super().load(path)
-        self.library.set_max_threads(1)
+        self.library.set_max_threads(cores())
         self.tokenizer = self.tokenizer.compile()
 
     def encode(self, texts):
         return self.tokenizer.encode_batch(texts, add_special_tokens=False)
+
+
+class Gigatoken(Adapter):
+    def __init__(self):
+        import gigatoken
+
+        self.tokenizer_class = gigatoken.Tokenizer
+
+    def load(self, path):
+        self.tokenizer = self.tokenizer_class(path / "tokenizer.json")
+        self.tokenizer.encode_batch([""], parallel=False)  # The first call imports its container.
+
+    def encode(self, texts):
+        return self.tokenizer.encode_batch(texts, parallel=cores() > 1)
+
+    def to_lists(self, encoded):
+        return encoded.to_list()

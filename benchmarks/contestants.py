@@ -25,6 +25,8 @@ class Contestant:
 
 OURS = Contestant("keras_bpe", adapters.KerasBpe)
 OURS_EAGER = Contestant("keras_bpe, eager", adapters.KerasBpeEager)
+NATIVE = Contestant("keras_bpe, native", adapters.KerasBpeNative)
+GIGATOKEN = Contestant("gigatoken 0.10", adapters.Gigatoken, ("gigatoken==0.10.0",))
 TIKTOKEN = Contestant("tiktoken", adapters.Tiktoken)
 REFERENCE = Contestant("tokenizers 0.23", adapters.Tokenizers)
 TOKENIZERS_1 = Contestant("tokenizers 1.0", adapters.CompiledTokenizers, ("tokenizers==1.0.0",))

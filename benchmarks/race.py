@@ -48,8 +48,8 @@ class Result:
         return verdict
 
 
-def race(workers, batches, *, singly=False):
-    """Returns a `Result` for each worker. The first batch only warms them up."""
+def race(workers, batches, *, singly=False, keep_first=False):
+    """Returns a `Result` for each worker. The first batch only warms them up, by default."""
     runs = {worker: [] for worker in workers}
     for number, batch in enumerate(batches):
         # Whoever follows a heavy neighbour finds cold caches, so the order alternates.
@@ -59,4 +59,4 @@ def race(workers, batches, *, singly=False):
             else:
                 run = worker.time_batch(batch[: math.ceil(len(batch) * worker.contestant.share)])
             runs[worker].append(run)
-    return [Result(worker.contestant, runs[worker][1:]) for worker in workers]
+    return [Result(worker.contestant, runs[worker][0 if keep_first else 1 :]) for worker in workers]

@@ -13,7 +13,8 @@ def describe_machine():
     versions = ", ".join(f"{name} {version(name)}" for name in packages)
     return (
         f"{_processor()}, {os.cpu_count()} cores, {platform.system()}. "
-        f"Python {platform.python_version()}, {versions}. Every contestant runs on one thread."
+        f"Python {platform.python_version()}, {versions}. "
+        "Every contestant runs on one core, unless its table says otherwise."
     )
 
 

@@ -1,6 +1,7 @@
 """Each library's trainer behind one interface. Like an adapter, one lives in a worker process."""
 
 import io
+import sys
 from abc import ABC, abstractmethod
 
 from benchmarks import adapters
@@ -32,6 +33,12 @@ class KerasBpe(Trainer):
 
     def count_tokens(self, texts):
         return len(self.tokenizer(texts).flat_values)
+
+
+class KerasBpeWithoutKernel(KerasBpe):
+    def __init__(self):
+        sys.modules["keras_bpe.engines.native._kernel"] = None
+        super().__init__()
 
 
 class Tokenizers(Trainer):

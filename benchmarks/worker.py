@@ -9,26 +9,33 @@ from pathlib import Path
 
 from benchmarks.environments import python_with
 
-_ONE_CPU_THREAD = {
+_ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
     "KERAS_BACKEND": "tensorflow",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    "RAYON_NUM_THREADS": "1",
     "TF_CPP_MIN_LOG_LEVEL": "3",
-    "TOKENIZERS_PARALLELISM": "false",
 }
 
 
 class Worker:
-    """Has the methods of `stopwatch.Stopwatch` and of the adapter, and runs them remotely."""
+    """Has the methods of `stopwatch.Stopwatch` and of the adapter, and runs them remotely.
 
-    def __init__(self, contestant):
+    It is confined to one core, the same for every worker, unless it gets `all_cores`.
+    """
+
+    def __init__(self, contestant, all_cores=False):
         self.contestant = contestant
+        cores = sorted(os.sched_getaffinity(0))[0 if all_cores else -1 :]
+        threads = {
+            "RAYON_NUM_THREADS": str(len(cores)),
+            "TOKENIZERS_PARALLELISM": str(all_cores).lower(),
+        }
         self._process = subprocess.Popen(
             [python_with(contestant.clashes), "-m", "benchmarks.serve"],
             cwd=Path(__file__).parents[1],
-            env=os.environ | _ONE_CPU_THREAD,
+            env=os.environ | _ENVIRONMENT | threads,
+            preexec_fn=partial(os.sched_setaffinity, 0, cores),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -60,6 +67,6 @@ class Worker:
 
 
 @contextmanager
-def workers(*contestants):
+def workers(*contestants, all_cores=False):
     with ExitStack() as stack:
-        yield [stack.enter_context(Worker(contestant)) for contestant in contestants]
+        yield [stack.enter_context(Worker(who, all_cores)) for who in contestants]

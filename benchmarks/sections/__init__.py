@@ -1,6 +1,16 @@
 """A section is a function from `quick` to a Markdown table."""
 
-from benchmarks.sections import families, latency, load, specials, throughput, training, worst
+from benchmarks.sections import (
+    families,
+    latency,
+    load,
+    native,
+    pipeline,
+    specials,
+    throughput,
+    training,
+    worst,
+)
 
 SECTIONS = {
     "throughput": throughput.measure,
@@ -9,5 +19,7 @@ SECTIONS = {
     "load": load.measure,
     "families": families.measure,
     "worst": worst.measure,
+    "native": native.measure,
+    "pipeline": pipeline.measure,
     "training": training.measure,
 }

@@ -1,6 +1,7 @@
 """Time, memory and compression of training a vocabulary."""
 
 import random
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks import trainers
@@ -11,9 +12,10 @@ from tests.support import corpora
 
 OURS = Contestant("keras_bpe", trainers.KerasBpe)
 REFERENCE = Contestant("tokenizers 0.23", trainers.Tokenizers)
-PEERS = (
-    Contestant("gigatoken 0.10", trainers.Gigatoken, ("gigatoken==0.10.0",)),
+GIGATOKEN = Contestant("gigatoken 0.10", trainers.Gigatoken, ("gigatoken==0.10.0",))
+OTHERS = (
     Contestant("sentencepiece", trainers.SentencePiece),
+    Contestant("keras_bpe, no kernel", trainers.KerasBpeWithoutKernel),
 )
 
 METHOD = """
@@ -38,16 +40,20 @@ def measure(quick):
     cut = len(documents) // 20
     held_out, corpus = documents[:cut], documents[cut:]
 
-    contestants = (OURS, REFERENCE, *PEERS)
-    tenth = {who: _train(who, corpus[: len(corpus) // 10], size, held_out) for who in contestants}
-    whole = {who: _train(who, corpus, size, held_out) for who in contestants}
-    rows = [_row(who, whole[who], tenth[who], whole[REFERENCE]) for who in contestants]
+    rows = []
+    for all_cores in (False, True):
+        field = (OURS, REFERENCE, GIGATOKEN, *(() if all_cores else OTHERS))
+        train = partial(_train, size=size, held_out=held_out, all_cores=all_cores)
+        tenth = {who: train(who, corpus[: len(corpus) // 10]) for who in field}
+        whole = {who: train(who, corpus) for who in field}
+        cores = {"cores": "all" if all_cores else "one"}
+        rows += [cores | _row(who, whole[who], tenth[who], whole[REFERENCE]) for who in field]
     megabytes = figure(_size(corpus) / 1e6)
     return table(METHOD.format(size=size, megabytes=megabytes, reference=REFERENCE.name), rows)
 
 
-def _train(contestant, corpus, size, held_out):
-    with Worker(contestant) as worker:
+def _train(contestant, corpus, size, held_out, all_cores):
+    with Worker(contestant, all_cores) as worker:
         worker.give(corpus)
         seconds, megabytes = worker.time_training(size)
         return Training(seconds, megabytes, _size(held_out) / worker.count_tokens(held_out))
@@ -59,7 +65,7 @@ def _row(contestant, whole, tenth, reference):
     return {
         "trainer": contestant.name,
         "time, s": figure(whole.seconds),
-        "time, ratio": times(whole.seconds / reference.seconds, at_most=4 if is_ours else None),
+        "time, ratio": times(whole.seconds / reference.seconds, at_most=0.33 if is_ours else None),
         "time, growth": times(whole.seconds / tenth.seconds),
         "memory, MB": figure(whole.megabytes),
         "memory, growth": times(whole.megabytes / tenth.megabytes),

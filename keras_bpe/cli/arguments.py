@@ -59,7 +59,9 @@ def loading_options(options: Namespace) -> dict[str, Any]:
 
 def load_tokenizer(options: Namespace, **settings: Any) -> BytePairTokenizer:
     """On the native engine, where that is built and has all the tokenizer's steps."""
-    loaded = BytePairTokenizer.from_pretrained(options.model, **loading_options(options), **settings)
+    loaded = BytePairTokenizer.from_pretrained(
+        options.model, **loading_options(options), **settings
+    )
     can_be_native = NativeEngine.if_possible(loaded._engines.tables)
     return loaded.with_special_tokens(engine="native") if can_be_native else loaded
 

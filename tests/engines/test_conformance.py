@@ -26,8 +26,8 @@ def added_contents(reference):
 
 def assert_same_ids_and_text(layer, reference, texts, allowed_special="all"):
     expected = reference_ids(reference, texts, allowed_special)
+    pairs.assert_ids(layer, texts, expected, allowed_special)
     ids = layer(texts, allowed_special)
-    assert_rows_equal(texts, ids.to_list(), expected)
     decoded = [text.decode() for text in layer.detokenize(ids, errors="replace").numpy()]
     assert_rows_equal(texts, decoded, reference.decode_batch(expected, skip_special_tokens=False))
 

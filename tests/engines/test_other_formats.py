@@ -4,7 +4,7 @@ import pytest
 
 from keras_bpe import BytePairTokenizer
 from tests.support import corpora, other_references, pairs, real_tokenizers
-from tests.support.pairs import assert_rows_equal
+from tests.support.pairs import assert_ids, assert_rows_equal
 from tests.support.random_text import hard_texts
 from tests.support.variants import mostly_slow
 
@@ -27,12 +27,10 @@ def test_against_tiktoken(name, everything):
     encoding = other_references.tiktoken_encoding(name)
     specials = sorted(encoding.special_tokens_set)
     for texts in batches(specials, everything):
-        ids = layer(texts, specials)
         expected = [encoding.encode(text, allowed_special="all") for text in texts]
-        assert_rows_equal(texts, ids.to_list(), expected)
-        assert_same_text(texts, layer, ids, texts)
-        plain = list(map(encoding.encode_ordinary, texts))
-        assert_rows_equal(texts, layer(texts, "none").to_list(), plain)
+        assert_ids(layer, texts, expected, specials)
+        assert_same_text(texts, layer, layer(texts, specials), texts)
+        assert_ids(layer, texts, list(map(encoding.encode_ordinary, texts)), "none")
 
 
 FILES = real_tokenizers.SENTENCEPIECE_FILES
@@ -46,11 +44,11 @@ def test_against_sentencepiece(name, everything, tmp_path):
     processor = other_references.sentencepiece_processor(name)
     for texts in batches(layer.special_tokens, everything):
         ids, expected = layer(texts), processor.encode(texts)
-        assert_rows_equal(texts, ids.to_list(), expected)
+        assert_ids(layer, texts, expected)
         assert_same_text(texts, layer, ids, processor.decode(expected))
 
     odd = [b"a\xff\xe4\xb8 b", b"[REFERENCE_DOC_1]a[REFERENCE_DOC_12]<0x41>", b"[REF]"]
-    assert layer(odd).to_list() == list(map(processor.encode, odd))
+    assert_ids(layer, odd, list(map(processor.encode, odd)))
     layer.save_pretrained(tmp_path)
     assert BytePairTokenizer.from_pretrained(tmp_path)(odd).to_list() == layer(odd).to_list()
 

@@ -5,7 +5,7 @@ import pytest
 
 from keras_bpe import BytePairTokenizer
 from tests.support import pairs
-from tests.support.pairs import BYTES, added, assert_same_ids
+from tests.support.pairs import BYTES, added, assert_ids, assert_same_ids
 from tests.support.random_text import TRICKY, mixtures
 from tests.support.variants import mostly_slow
 
@@ -40,13 +40,13 @@ def test_no_two_tokens_collide_and_none_can_be_typed():
 
 
 def test_a_token_does_not_span_rows():
-    assert with_specials(["<s>"])(["<", "s>"]).to_list() == [[60], [115, 62]]
+    assert_ids(with_specials(["<s>"]), ["<", "s>"], [[60], [115, 62]])
 
 
 def test_plain_text_never_merges_into_a_special_token():
     layer = with_specials(["ab"], [("a", "b"), ("ab", "c")])
-    assert layer(["ab", "abc"], "none").to_list() == [[97, 98], [97, 98, 99]]
-    assert layer(["ab"]).to_list() == [[256]]
+    assert_ids(layer, ["ab", "abc"], [[97, 98], [97, 98, 99]], "none")
+    assert_ids(layer, ["ab"], [[256]])
 
 
 def test_plain_text_is_never_looked_up_as_a_special_token():
@@ -55,7 +55,7 @@ def test_plain_text_is_never_looked_up_as_a_special_token():
         added_tokens=[added("stop", "special")],
         model={"ignore_merges": True},
     )
-    assert layer("stop", "none").numpy().tolist() == list(b"stop")
+    assert_ids(layer, ["stop"], [list(b"stop")], "none")
 
 
 @pytest.mark.parametrize("seed", mostly_slow(range(40), quick=range(4)))

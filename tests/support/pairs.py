@@ -3,11 +3,13 @@
 import json
 import tempfile
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import tokenizers
 
 from keras_bpe import BytePairTokenizer
+from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.spec.alphabet import BYTE_LETTERS
 from tests.support import real_tokenizers
 
@@ -65,6 +67,17 @@ def assert_rows_equal(texts, actual, expected):
         )
 
 
-def assert_same_ids(layer, reference, texts, allowed_special="all"):
-    expected = reference_ids(reference, texts, allowed_special)
+def native_ids(layer, texts, allowed_special=None, **options):
+    ids, offsets = layer.tokenize_to_numpy(texts, allowed_special, **options)
+    return [ids[start:end].tolist() for start, end in pairwise(offsets)]
+
+
+def assert_ids(layer, texts, expected, allowed_special=None):
+    """On the graph engine, and on the native one if it takes this tokenizer."""
     assert_rows_equal(texts, layer(texts, allowed_special).to_list(), expected)
+    if NativeEngine.if_possible(layer._engines.tables):
+        assert_rows_equal(texts, native_ids(layer, texts, allowed_special), expected)
+
+
+def assert_same_ids(layer, reference, texts, allowed_special="all"):
+    assert_ids(layer, texts, reference_ids(reference, texts, allowed_special), allowed_special)

@@ -11,6 +11,7 @@ from keras_bpe.spec.alphabet import spell, unspell
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
 from keras_bpe.training.trainer import Trainer
+from tests.support import kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore:The corpus is too small")
 
@@ -18,6 +19,12 @@ BYTES = start.from_bytes("gpt2", [])
 COUNT = Trainer(BYTES, 256).count
 WORDS = st.text("ab", min_size=1, max_size=12)
 DOCUMENTS = st.lists(st.text("aaab é\n1", min_size=1, max_size=40), min_size=1, max_size=6)
+
+
+@pytest.fixture(scope="module", autouse=True, params=["in Python", "in the kernel"])
+def merging(request):
+    with kernel.absent() if request.param == "in Python" else kernel.required():
+        yield
 
 
 def naive_merges(pieces, merge_count, min_frequency=1, max_token_length=256):

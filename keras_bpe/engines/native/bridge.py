@@ -6,30 +6,19 @@ import tensorflow as tf
 from keras_bpe.engines.graph.frontend import Encode
 from keras_bpe.engines.native.engine import NativeEngine
 
-
-
-class _NotForExport(tf.saved_model.experimental.TrackableResource):
-    """A resource that nothing tracks, so that TensorFlow will not save a graph that uses it.
-
-    It would save the call to Python without complaint, and the model would fail once it is served.
-    """
-
-    def _create_resource(self) -> tf.Tensor:
-        return tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[])
-
-    def __repr__(self) -> str:
-        return (
-            'A tokenizer with engine="native", which cannot be exported. Use keras_bpe.export, '
-            'which writes the graph engine in its place, or make the layer with engine="graph".'
-        )
+_REMEDY = (
+    "A tokenizer with engine='native' cannot be exported this way. Use keras_bpe.export, which "
+    "writes the graph engine in its place, or make the layer with engine='graph'."
+)
 
 
 def in_tensorflow(engine: NativeEngine) -> Encode:
     """Returns a function that takes and gives the same tensors as `GraphEngine.encode`."""
     engine.build()
-    guard = _NotForExport(device="/CPU:0")
-    with tf.init_scope():
-        _ = guard.resource_handle
+    # TensorFlow would save the call to Python without complaint, and the model would fail once it
+    # is served. But it will not save a graph that uses an untracked resource, and prints its name.
+    with tf.init_scope(), tf.device("/CPU:0"):
+        not_for_export = tf.raw_ops.VarHandleOp(dtype=tf.bool, shape=[], shared_name=_REMEDY)
 
     def call_kernel(strings: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ids, offsets = engine.encode(strings, allowed)
@@ -39,8 +28,7 @@ def in_tensorflow(engine: NativeEngine) -> Encode:
 
     def encode(strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.device("/CPU:0"):
-            if not tf.executing_eagerly():
-                tf.identity(guard.resource_handle)
+            tf.identity(not_for_export)
             splits, ids = tf.numpy_function(
                 call_kernel, [strings, allowed], [tf.int32, tf.int32], stateful=False
             )

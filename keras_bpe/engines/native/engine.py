@@ -68,7 +68,10 @@ class NativeEngine:
             list(map(self._step, self._plan.rewrites)),
             split.symbols,
             list(map(kernel.SymbolSet, split.sets)),
-            [kernel.Instruction(kernel.Operation[name], *rest) for name, *rest in split.instructions],
+            [
+                kernel.Instruction(kernel.Operation[name], *rest)
+                for name, *rest in split.instructions
+            ],
             split.result,
         )
 

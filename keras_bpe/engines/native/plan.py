@@ -1,5 +1,6 @@
 """What the kernel does to text for a Spec, in order. Whatever it cannot do is refused here."""
 
+import string
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, NoReturn
@@ -107,14 +108,22 @@ def _around_runs(step: steps.Split, members: CharSet, limit: int | None, text: C
 
 
 def _word_rules(model: Model, mark: str) -> list[Rule]:
-    """Cuts before a mark where no merge reaches across, which gives pieces that recur."""
-    drops_characters = not model.byte_fallback and model.unknown_id is None
-    if model.ignore_merges or drops_characters or mark not in model.ids:
+    """Cuts where no merge reaches across, since text that nothing splits would never recur."""
+    drops_characters = model.unknown_id is None and None in model.fallback_ids
+    if model.ignore_merges or drops_characters:
         return []
     points, offsets = model.spellings
-    reaching = model.merges.left[points[offsets[model.merges.right]] == ord(mark)]
-    joining = CharSet.of("".join(map(chr, np.unique(points[offsets[reaching + 1] - 1]))))
-    return [lambda text: text.of(CharSet.of(mark)) & ~text.previous(text.of(joining))]
+    left_ends = points[offsets[model.merges.left + 1] - 1]
+    right_starts = points[offsets[model.merges.right]]
+
+    def before(characters: str, text: Characters) -> Mask:
+        # Unknown characters may fuse with their neighbours.
+        known = CharSet.of("".join(c for c in characters if model.byte_fallback or c in model.ids))
+        joining = CharSet.of("".join(map(chr, np.unique(left_ends[known.contains(right_starts)]))))
+        return text.of(known) & ~text.previous(text.of(joining))
+
+    kinds = mark, string.ascii_letters, string.digits, string.punctuation, "\t\n\r"
+    return [partial(before, characters) for characters in kinds]
 
 
 def _refuse(setting: str) -> NoReturn:

@@ -3,9 +3,18 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <memory>
 
 namespace keras_bpe {
+
+// Copies whole blocks, so both sides need slack. For a few values this beats a call of memcpy.
+template <class T>
+T* copy_few(const T* values, size_t count, T* out) {
+  constexpr size_t kBlock = 64 / sizeof(T);
+  for (size_t at = 0; at < count; at += kBlock) std::memcpy(out + at, values + at, 64);
+  return out + count;
+}
 
 template <class T>
 class Buffer {
@@ -26,7 +35,7 @@ class Buffer {
 
   void end_at(const T* end) { size_ = end - data(); }
   void append(const T* values, size_t count) { end_at(std::copy_n(values, count, room(count))); }
-  void push_back(T value) { append(&value, 1); }
+  void push_back(T value) { *room(1) = value, ++size_; }
   void clear() { size_ = 0; }
 
   // Empties the buffer, and returns room for `count` elements.

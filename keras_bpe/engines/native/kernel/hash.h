@@ -27,6 +27,16 @@ inline uint64_t hash_bytes(std::string_view bytes) {
   return hash_word(hash ^ (load_word(bytes.data() + at) & low_bytes(bytes.size() - at)));
 }
 
+// Likewise. For a few bytes this is quicker than a call of memcmp.
+inline bool same_bytes(std::string_view a, std::string_view b) {
+  if (a.size() != b.size()) return false;
+  uint64_t difference = 0;
+  for (size_t at = 0; at < a.size(); at += 8) {
+    difference |= (load_word(&a[at]) ^ load_word(&b[at])) & low_bytes(a.size() - at);
+  }
+  return difference == 0;
+}
+
 // Maps a hash evenly to the numbers below `size`.
 inline size_t scale(uint64_t hash, uint64_t size) { return (hash >> 32) * size >> 32; }
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 #include <new>
+#include <vector>
 
 #ifdef __linux__
 #include <sys/mman.h>
@@ -37,20 +37,31 @@ inline uint64_t load_word(const char* bytes) {
 // The top bit of each byte of a word: set in all that are not ASCII.
 constexpr uint64_t kTopBits = 0x8080808080808080;
 
+// Puts a large table on huge pages, which spare its readers most address translations. It leaves
+// plain values unset, so that memory is not taken before it is used.
 template <class T>
-using Allocation = std::unique_ptr<T[], void (*)(void*)>;
+struct TableAllocator {
+  using value_type = T;
 
-// Memory for a table that is read at random, where huge pages spare most address translations.
-template <class T>
-Allocation<T> allocate_table(size_t count) {
-  constexpr size_t kHugePage = size_t{1} << 21;
-  const size_t size = (count * sizeof(T) + kHugePage - 1) / kHugePage * kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, kHugePage, size) != 0) throw std::bad_alloc();
+  static T* allocate(size_t count) {
+    constexpr size_t kHugePage = 1 << 21;
+    const size_t unit = count * sizeof(T) < kHugePage / 4 ? 64 : kHugePage;
+    const size_t size = (count * sizeof(T) + unit - 1) / unit * unit;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, unit, size) != 0) throw std::bad_alloc();
 #ifdef __linux__
-  madvise(memory, size, MADV_HUGEPAGE);
+    if (unit == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
 #endif
-  return {static_cast<T*>(memory), std::free};
-}
+    return static_cast<T*>(memory);
+  }
+
+  static void deallocate(T* memory, size_t) { std::free(memory); }
+  static void construct(T* place) { new (place) T; }
+  bool operator==(const TableAllocator&) const { return true; }
+  bool operator!=(const TableAllocator&) const { return false; }
+};
+
+template <class T>
+using Table = std::vector<T, TableAllocator<T>>;
 
 }  // namespace keras_bpe

@@ -33,7 +33,8 @@ class Merges {
   }
 
  private:
-  static constexpr uint32_t kFew = 128;
+  static constexpr uint32_t kFew = 250;  // A place fits in a byte.
+  static constexpr uint32_t kBlock = 16;
   static constexpr uint32_t kNoRank = UINT32_MAX;
 
   struct Merge {
@@ -48,35 +49,45 @@ class Merges {
     return {static_cast<uint32_t>(value >> 32), static_cast<int32_t>(value)};
   }
 
+  // The least of the first `count` values, and of those that fill up their last block.
+  static uint32_t least(const uint32_t* values, uint32_t count) {
+    uint32_t result = UINT32_MAX;
+    for (uint32_t at = 0; at < count; at += kBlock, values += kBlock) {
+#pragma GCC unroll 1  // Unrolled first, it would not become vector instructions.
+      for (uint32_t index = 0; index < kBlock; ++index) result = std::min(result, values[index]);
+    }
+    return result;
+  }
+
   // Among few symbols, looking at all pairs is quicker than keeping them in order. Places count
   // from 1, between two ends that merge with nothing.
   VECTORIZED int32_t* by_scanning(int32_t* symbols, uint32_t count) const {
     constexpr int32_t kEnd = INT32_MAX;
     constexpr uint32_t kNone = kNoRank << 8;
     int32_t ids[kFew + 2], results[kFew + 2];
-    uint32_t order[kFew + 16];  // Rank, then place.
+    uint32_t order[kFew + kBlock];  // Each pair's rank, then its place.
     uint8_t previous[kFew + 2], next[kFew + 2];
     const auto rate = [&](uint32_t at, uint32_t right) {
       const Merge merge = find(ids[at], ids[right]);
-      order[at] = merge.rank << 8 | at;
       results[at] = merge.result;
+      return merge.rank << 8 | at;
     };
+    std::fill_n(order + count, kBlock, order[0] = kNone);
     ids[0] = ids[count + 1] = kEnd;
-    std::fill_n(order + count, 8, kNone);
     ids[1] = symbols[0], previous[1] = 0, next[count] = count + 1;
+    uint32_t best = kNone;
     for (uint32_t at = 1; at < count; ++at) {
       ids[at + 1] = symbols[at], previous[at + 1] = at, next[at] = at + 1;
-      rate(at, at + 1);
+      best = std::min(best, order[at] = rate(at, at + 1));
     }
-    while (true) {
-      uint32_t best = kNone;
-      for (uint32_t at = 1; at < count; ++at) best = std::min(best, order[at]);
-      if (best == kNone) break;
-      const uint32_t at = best & 0xFF, gone = next[at], after = next[gone];
-      ids[at] = results[at], order[gone] = kNone;
-      next[at] = after, previous[after] = at;
-      rate(previous[at], at);
-      rate(at, after);
+    while (best < kNone) {
+      const uint32_t at = best & 0xFF, before = previous[at], gone = next[at], after = next[gone];
+      ids[at] = results[at], next[at] = after, previous[after] = at;
+      const uint32_t with_before = rate(before, at), with_after = rate(at, after);
+      // The scan leaves the new pairs out, so that it need not wait for their look-ups.
+      order[before] = order[at] = order[gone] = kNone;
+      best = std::min({least(order, count), with_before, with_after});
+      order[before] = with_before, order[at] = with_after;
     }
     for (uint32_t at = 1; at <= count; at = next[at]) *symbols++ = ids[at];
     return symbols;

@@ -64,7 +64,8 @@ void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& batches,
       });
     }
   }
-  counted.for_each([&](std::string_view piece, int64_t count) { counts[py::bytes(piece)] = count; });
+  counted.for_each(
+      [&](std::string_view piece, int64_t count) { counts[py::bytes(piece)] = count; });
 }
 
 void bind_steps(py::module_& module) {
@@ -123,17 +124,17 @@ void bind_encoder(py::module_& module) {
         return Merges(to_vector(left), to_vector(right), to_vector(result), to_vector(rank));
       }));
   py::classh<StringMap>(module, "WholePieces")
-      .def(py::init([](std::string_view data, const Array<int64_t>& offsets,
-                       const Array<int32_t>& ids) {
-        Buffer<char> bytes;
-        bytes.append(data.data(), data.size());
-        StringMap map;
-        for (const int32_t id : to_vector(ids)) {
-          const size_t length = offsets.at(id + 1) - offsets.at(id);
-          map[{bytes.data() + offsets.at(id), length}] = id;
-        }
-        return map;
-      }));
+      .def(py::init(
+          [](std::string_view data, const Array<int64_t>& offsets, const Array<int32_t>& ids) {
+            Buffer<char> bytes;
+            bytes.append(data.data(), data.size());
+            StringMap map;
+            for (const int32_t id : to_vector(ids)) {
+              const size_t length = offsets.at(id + 1) - offsets.at(id);
+              map[{bytes.data() + offsets.at(id), length}] = id;
+            }
+            return map;
+          }));
   py::classh<Frame>(module, "Frame")
       .def(py::init<std::vector<int32_t>, std::vector<int32_t>, size_t, bool>());
   py::classh<SharedEncoder>(module, "Encoder")

@@ -15,18 +15,12 @@
 #include "hash.h"
 #include "machine.h"
 
-#ifndef KW
-#define KW 2
-#define NI 3
-#define BB 17
-#endif
-
 namespace keras_bpe {
 
 // A short piece's bytes, then zeros, and in the last byte its length. A longer piece's key has its
 // hash in place of the bytes.
 struct PieceKey {
-  static constexpr size_t kWords = KW;
+  static constexpr size_t kWords = 2;
   static constexpr size_t kLong = 8 * kWords;
   using Words = std::array<uint64_t, kWords>;
 
@@ -80,7 +74,7 @@ struct PieceKey {
 class PieceCache {
  public:
   static constexpr size_t kLongestPiece = 256;
-  static constexpr size_t kIdsInSlot = NI;
+  static constexpr size_t kIdsInSlot = 3;
 
   // For a long piece or many ids, `ids[0]` says where in the store the ids are, then the bytes.
   struct Slot {
@@ -106,25 +100,31 @@ class PieceCache {
       std::swap(bucket.front, bucket.back);
     }
     const Slot& slot = bucket.front;
-    const int32_t* known = fits_slot(piece, slot.count) ? slot.ids : &store_[slot.ids[0]];
-    if (piece.size() >= PieceKey::kLong &&
-        std::memcmp(known + slot.count, piece.data(), piece.size()) != 0) {
-      return false;
+    if (fits_slot(piece, slot.count)) {
+      int32_t* const out = ids.room(kIdsInSlot);
+      std::memcpy(out, slot.ids, sizeof slot.ids);
+      ids.end_at(out + slot.count);
+      return true;
     }
-    ids.append(known, slot.count);
+    const int32_t* const stored = &store_[slot.ids[0]];
+    const auto* const bytes = reinterpret_cast<const char*>(stored + slot.count);
+    if (piece.size() >= PieceKey::kLong && !same_bytes(piece, {bytes, piece.size()})) return false;
+    ids.end_at(copy_few(stored, slot.count, ids.room(slot.count)));
     return true;
   }
 
+  // The piece and the ids lie in Buffers.
   void remember(std::string_view piece, const PieceKey& key, const int32_t* ids, size_t count) {
     Slot slot = {key, {}, static_cast<uint32_t>(count)};
     if (fits_slot(piece, count)) {
-      std::copy_n(ids, count, slot.ids);
+      std::memcpy(slot.ids, ids, sizeof slot.ids);
     } else {
       const size_t kept_bytes = piece.size() < PieceKey::kLong ? 0 : piece.size();
       const size_t size = count + (kept_bytes + 3) / 4;
-      if (stored_ + size > kStoreSize) clear();
+      if (stored_ + size + Buffer<int32_t>::kSlack > store_.size()) clear();
       slot.ids[0] = static_cast<int32_t>(stored_);
-      std::memcpy(std::copy_n(ids, count, &store_[stored_]), piece.data(), kept_bytes);
+      int32_t* const after_ids = copy_few(ids, count, &store_[stored_]);
+      copy_few(piece.data(), kept_bytes, reinterpret_cast<char*>(after_ids));
       stored_ += size;
     }
     Bucket& bucket = bucket_of(key);
@@ -132,20 +132,19 @@ class PieceCache {
   }
 
  private:
-  static constexpr int kBucketBits = BB;
-  static constexpr size_t kStoreSize = 1 << 22;
+  static constexpr int kBucketBits = 17;
 
   static bool fits_slot(std::string_view piece, size_t count) {
     return piece.size() < PieceKey::kLong && count <= kIdsInSlot;
   }
 
   void clear() {
-    std::fill_n(buckets_.get(), 1 << kBucketBits, Bucket{});
+    std::fill(buckets_.begin(), buckets_.end(), Bucket{});
     stored_ = 0;
   }
 
-  Allocation<Bucket> buckets_ = allocate_table<Bucket>(1 << kBucketBits);
-  Allocation<int32_t> store_ = allocate_table<int32_t>(kStoreSize);
+  Table<Bucket> buckets_ = Table<Bucket>(1 << kBucketBits);  // 8 MiB
+  Table<int32_t> store_ = Table<int32_t>(1 << 21);           // 8 MiB
   size_t stored_ = 0;
 };
 

@@ -42,8 +42,9 @@ inline std::vector<Document> to_documents(const py::tuple& texts) {
       documents.emplace_back(PyBytes_AS_STRING(text), PyBytes_GET_SIZE(text), Document::kBytes);
     } else if (PyUnicode_Check(text)) {
       const size_t length = PyUnicode_GetLength(text);  // In Python 3.11 this readies it too.
-      const auto form = PyUnicode_IS_ASCII(text) ? Document::kBytes
-                                                 : static_cast<Document::Form>(PyUnicode_KIND(text));
+      const auto form = PyUnicode_IS_ASCII(text)
+                            ? Document::kBytes
+                            : static_cast<Document::Form>(PyUnicode_KIND(text));
       documents.emplace_back(PyUnicode_DATA(text), length, form);
     } else {
       throw py::type_error(py::str("Expected text (str or bytes). Received {}: {!r:.80}")

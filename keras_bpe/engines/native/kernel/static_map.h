@@ -80,7 +80,7 @@ class StaticMap {
     return true;
   }
 
-  std::vector<Entry> slots_;
+  Table<Entry> slots_;
   std::vector<uint16_t> seeds_;
   uint64_t slot_count_ = 0;
   uint64_t group_count_ = 0;

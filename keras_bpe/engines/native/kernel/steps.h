@@ -31,7 +31,8 @@ class Step {
     Segment previous = {0, kEndOfRow};
     for (const Segment& segment : in.segments) {
       if (segment.end > previous.end) {
-        rewrite({in.slice(previous.end, segment.end), previous.follower == kEndOfRow, allowed}, out);
+        rewrite({in.slice(previous.end, segment.end), previous.follower == kEndOfRow, allowed},
+                out);
       }
       out.close(segment.follower);
       previous = segment;

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <stdexcept>
 #include <string_view>
-#include <vector>
 
 #include "buffer.h"
 #include "hash.h"
@@ -57,12 +55,13 @@ class StringMap {
   // The slot that has the key, or the free one where it belongs.
   size_t search(std::string_view key) const {
     size_t at = scale(hash_bytes(key), slots_.size());
-    while (slots_[at].length != 0 && key_of(slots_[at]) != key) at = (at + 1) & (slots_.size() - 1);
+    while (slots_[at].length != 0 && !same_bytes(key_of(slots_[at]), key))
+      at = (at + 1) & (slots_.size() - 1);
     return at;
   }
 
   void grow() {
-    std::vector<Slot> old(2 * slots_.size());
+    Table<Slot> old(2 * slots_.size(), Slot{});
     old.swap(slots_);
     for (const Slot& slot : old) {
       if (slot.length != 0) slots_[search(key_of(slot))] = slot;
@@ -70,7 +69,7 @@ class StringMap {
   }
 
   Buffer<char> keys_;
-  std::vector<Slot> slots_ = std::vector<Slot>(16);
+  Table<Slot> slots_ = Table<Slot>(16, Slot{});
   size_t size_ = 0;
 };
 

@@ -1,0 +1,157 @@
+"""`engine="native"` where people use it, and where it is not built."""
+
+import json
+import pickle
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_bpe
+from tests.support import corpora, kernel, pairs, real_tokenizers
+from tests.support.pairs import native_ids, reference_ids
+from tests.support.processes import run_python
+
+TEXTS = ["Good film!", "", "Dreadful,<|endoftext|> très 😀"]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return reference_ids(real_tokenizers.reference("gpt2"), TEXTS)
+
+
+def native(**options):
+    return pairs.real("gpt2").with_special_tokens(engine="native", **options)
+
+
+def small_model():
+    layer = pairs.made_up([("a", "b")])[0].with_special_tokens(engine="native", sequence_length=3)
+    return keras.Sequential([keras.Input((), dtype="string"), layer])
+
+
+def test_eagerly_in_a_function_and_in_tf_data(expected):
+    layer = native()
+    function = tf.function(lambda texts: layer(texts)).get_concrete_function(tf.constant(TEXTS))
+    assert "PyFuncStateless" in {op.type for op in function.graph.get_operations()}
+    assert function(tf.constant(TEXTS)).to_list() == layer(TEXTS).to_list() == expected
+    data = tf.data.Dataset.from_tensor_slices(TEXTS * 20)
+    assert [ids.numpy().tolist() for ids in data.map(layer, 4)] == expected * 20
+    assert [row for ids in data.batch(7).map(layer, 4) for row in ids.to_list()] == expected * 20
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dtype": "string", "allowed_special": "none"},
+        {"dtype": "int64", "sequence_length": 4, "padding_side": "left", "add_end_token": True},
+    ],
+)
+def test_the_same_tensors_as_the_graph_engine(options):
+    ours, graph = native(**options), native(**options).with_special_tokens(engine="graph")
+    for texts in (b"a\0\xff\0", [], [TEXTS, TEXTS], tf.ragged.constant([TEXTS, []])):
+        assert repr(ours(texts)) == repr(graph(texts))
+        assert repr(ours(texts, text_pair=texts)) == repr(graph(texts, text_pair=texts))
+    assert repr(ours.tokenize_with_offsets(TEXTS)) == repr(graph.tokenize_with_offsets(TEXTS))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_numpy_rows_are_framed_and_truncated_but_not_padded(side):
+    reference = real_tokenizers.reference("roberta")
+    reference = reference.from_str(reference.to_str())
+    reference.enable_truncation(6, direction=side)
+    layer = pairs.real("roberta").with_special_tokens(
+        add_special_tokens=True, sequence_length=6, truncation_side=side
+    )
+    assert native_ids(layer, TEXTS) == [row.ids for row in reference.encode_batch(TEXTS)]
+
+
+def test_numpy_inputs(expected):
+    for texts in (iter(TEXTS), np.array(TEXTS), np.array(TEXTS, object)):
+        assert native_ids(native(), texts) == expected
+    assert native_ids(native(), TEXTS[0]) == expected[:1]
+    assert [array.tolist() for array in native().tokenize_to_numpy([])] == [[], [0]]
+    with pytest.raises(ValueError, match="threads is a positive integer"):
+        native().tokenize_to_numpy(TEXTS, threads=0)
+
+
+def test_numpy_needs_no_tensorflow_and_survives_fork_and_pickle(expected):
+    code = """
+        import json, multiprocessing, pickle, sys
+        sys.modules["tensorflow"] = None
+        import keras_bpe
+        layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], engine="native")
+        texts = json.loads(sys.argv[2]) * 20_000
+
+        def first_ids(layer=layer):
+            ids, offsets = layer.tokenize_to_numpy(texts, threads=4)
+            return ids[: offsets[3]].tolist()
+
+        before = first_ids()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            forked = pool.apply_async(first_ids).get(120)
+        print(json.dumps([before, forked, first_ids(pickle.loads(pickle.dumps(layer)))]))
+    """
+    folder = real_tokenizers.folder("gpt2")
+    results = run_python(code, folder, json.dumps(TEXTS), KERAS_BACKEND="jax")
+    assert results == [sum(expected, [])] * 3
+
+
+@pytest.mark.parametrize(
+    ("parts", "name"),
+    [
+        ({"normalizer": {"type": "Lowercase"}}, "the normalizer Lowercase"),
+        ({"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}, "content": ""}}, "Replace"),
+        ({"pre_tokenizer": {"type": "WhitespaceSplit"}, "decoder": None}, "behavior Removed"),
+    ],
+)
+def test_a_step_that_the_kernel_lacks_is_refused_by_name(parts, name):
+    layer, _ = pairs.made_up(**parts)
+    with pytest.raises(ValueError, match=f'lacks .*{name}.* Use engine="graph"'):
+        layer.with_special_tokens(engine="native")
+
+
+def test_export_writes_the_graph_engine(tmp_path):
+    model = small_model()
+    assert model.predict(tf.constant(["abc"]), verbose=0).tolist() == [[256, 99, 0]]
+    keras_bpe.export(model, tmp_path / "model")
+    keras_bpe.export(model.layers[0], tmp_path / "layer")
+    for name in ("model", "layer"):
+        assert b"PyFunc" not in (tmp_path / name / "saved_model.pb").read_bytes()
+    loaded = tf.saved_model.load(tmp_path / "model")
+    assert loaded.serve(tf.constant(["abc"])).numpy().tolist() == [[256, 99, 0]]
+
+
+def test_other_routes_to_an_export_fail_with_the_remedy(tmp_path):
+    model, module = small_model(), tf.Module()
+    module.serve = tf.function(lambda texts: model(texts))
+    module.serve(tf.constant(["traced before the export"]))
+    for save in (model.export, lambda folder: tf.saved_model.save(module, folder)):
+        with pytest.raises((AssertionError, KeyError), match="Use keras_bpe.export"):
+            save(str(tmp_path))
+    assert not (tmp_path / "saved_model.pb").exists()
+
+
+def test_where_the_kernel_is_not_built(tmp_path):
+    model = small_model()
+    model.save(tmp_path / "model.keras")
+    assert pickle.loads(pickle.dumps(model.layers[0])).engine == "native"
+    with kernel.absent():
+        with pytest.warns(UserWarning, match="runs on the graph engine"):
+            opened = keras.saving.load_model(tmp_path / "model.keras")
+        assert opened(tf.constant(["abc"])).numpy().tolist() == [[256, 99, 0]]
+        with pytest.raises(ImportError, match="Install a C\\+\\+17 compiler"):
+            pairs.made_up()[0].with_special_tokens(engine="native")
+
+
+def test_training_gives_the_same_tokenizer_without_the_kernel(everything):
+    count, size = (1000, 16_000) if everything else (20, 2000)
+    documents = [text for name in corpora.NAMES for text in corpora.documents(name)[:count]]
+    options = {
+        "forced_tokens": [" zebrafish", "qqqq"],
+        "special_tokens": ["self"],
+        "progress": False,
+    }
+    with kernel.absent():
+        expected = keras_bpe.train(documents, size, **options).get_config()["vocabulary"]
+    assert keras_bpe.train(documents, size, **options).get_config()["vocabulary"] == expected
