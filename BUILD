@@ -5,7 +5,8 @@
 py_library(
     name = "library",
     srcs = glob(["keras_bpe/**/*.py"]),
-    data = ["keras_bpe/py.typed"],
+    # The native kernel is there after `pip install -e .`, and its tests skip without it.
+    data = ["keras_bpe/py.typed"] + glob(["keras_bpe/**/*.so"]),
     visibility = ["//visibility:public"],
 )
 

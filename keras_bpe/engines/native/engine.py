@@ -80,11 +80,12 @@ class NativeEngine:
         kernel, tables = self._kernel, self._tables
         left, right, result, rank = tables.spec.model.merges
         data, offsets = tables.token_bytes
+        unreachable = tables.whole_piece_ids[~tables.spec.model.reachable[tables.whole_piece_ids]]
         return kernel.Encoder(
             self._pretokenizer,
             self._alphabet(),
             kernel.Merges(left, right, result, np.unique(rank, return_inverse=True)[1]),
-            kernel.WholePieces(data.tobytes(), offsets, tables.whole_piece_ids),
+            kernel.WholePieces(data.tobytes(), offsets, unreachable),
             tables.joinable,
             self._plan.space_mark,
         )

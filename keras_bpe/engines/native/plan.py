@@ -88,7 +88,8 @@ def _normalizer(step: steps.Normalizer) -> Rewrite:
             return Prefix(text)
         case steps.Replace(pattern, content):
             return Replace(literal_of(pattern) or _refuse(f"Replace of {pattern!r:.200}"), content)
-    _refuse(f"the normalizer {type(step).__name__}")
+        case _:
+            _refuse(f"the normalizer {type(step).__name__}")
 
 
 def _rule(step: steps.Split) -> Rule:

@@ -11,8 +11,8 @@ namespace keras_bpe {
 // Copies whole blocks, so both sides need slack. For a few values this beats a call of memcpy.
 template <class T>
 T* copy_few(const T* values, size_t count, T* out) {
-  constexpr size_t kBlock = 64 / sizeof(T);
-  for (size_t at = 0; at < count; at += kBlock) std::memcpy(out + at, values + at, 64);
+  constexpr size_t kBlock = 32 / sizeof(T);
+  for (size_t at = 0; at < count; at += kBlock) std::memcpy(out + at, values + at, 32);
   return out + count;
 }
 

@@ -1,4 +1,4 @@
-// Turns pieces into ids, by the cheapest way that knows them: cache, vocabulary, merges.
+// Turns pieces into ids, from the cache or else by merging.
 #pragma once
 
 #include <algorithm>
@@ -26,8 +26,9 @@ class PieceEncoder {
     Buffer<char> respelled;
   };
 
-  // `joinable` is that of spec/tables.py. With a `space_mark`, pieces come with their spaces, and
-  // only those that the cache lacks are rewritten.
+  // `whole_pieces` are the tokens that only `ignore_merges` reaches: looking up the others costs
+  // more than it saves. `joinable` is that of spec/tables.py. With a `space_mark`, pieces come with
+  // their spaces, and only those that the cache lacks are rewritten.
   PieceEncoder(Alphabet alphabet, Merges merges, StringMap whole_pieces,
                std::vector<uint8_t> joinable, std::string space_mark)
       : alphabet_(std::move(alphabet)),
@@ -38,30 +39,33 @@ class PieceEncoder {
 
   // Nearly all pieces are short, known and of few ids, and take no branch here.
   VECTORIZED void encode(const Pieces pieces, Memory& memory, Buffer<int32_t>& ids) const {
-    constexpr size_t kBlock = 64;
-    constexpr size_t kRoom = kBlock * PieceCache::kIdsInSlot;
-    PieceKey keys[kBlock];
-    const PieceCache::Slot* slots[kBlock];
-    for (size_t first = 0; first < pieces.count; first += kBlock) {
-      const size_t count = std::min(kBlock, pieces.count - first);
-      for (size_t index = 0; index < count; ++index) {
-        keys[index] = PieceKey::of_short(pieces[first + index]);
-        __builtin_prefetch(slots[index] = &memory.cache.bucket_of(keys[index]).front);
+    // A piece's slot is fetched from memory while the pieces before it are served.
+    constexpr size_t kAhead = 32;
+    PieceKey keys[kAhead];
+    const PieceCache::Slot* slots[kAhead];
+    const auto prepare = [&](size_t index) {
+      const PieceKey key = keys[index % kAhead] = PieceKey::of_short(pieces[index]);
+      __builtin_prefetch(slots[index % kAhead] = &memory.cache.bucket_of(key).front);
+    };
+    const auto room_from = [&](size_t index) {
+      return ids.room((pieces.count - index) * PieceCache::kIdsInSlot);
+    };
+    for (size_t index = 0; index < std::min(kAhead, pieces.count); ++index) prepare(index);
+    int32_t* out = room_from(0);
+    for (size_t index = 0; index < pieces.count; ++index) {
+      const PieceCache::Slot& slot = *slots[index % kAhead];
+      if (__builtin_expect(slot.key == keys[index % kAhead] && slot.count <= PieceCache::kIdsInSlot,
+                           true)) {
+        std::memcpy(out, slot.ids, sizeof slot.ids);
+        out += slot.count;
+      } else {
+        ids.end_at(out);
+        encode_one(pieces[index], memory, ids);
+        out = room_from(index);
       }
-      int32_t* out = ids.room(kRoom);
-      for (size_t index = 0; index < count; ++index) {
-        const PieceCache::Slot& slot = *slots[index];
-        if (__builtin_expect(slot.key == keys[index] && slot.count <= PieceCache::kIdsInSlot, 1)) {
-          std::memcpy(out, slot.ids, sizeof slot.ids);
-          out += slot.count;
-        } else {
-          ids.end_at(out);
-          encode_one(pieces[first + index], memory, ids);
-          out = ids.room(kRoom);
-        }
-      }
-      ids.end_at(out);
+      if (index + kAhead < pieces.count) prepare(index + kAhead);
     }
+    ids.end_at(out);
   }
 
  private:
@@ -101,7 +105,7 @@ class PieceEncoder {
     for (size_t begin = 0, end = 1; begin < piece.size(); begin = end++) {
       while (end < piece.size() && joinable_[byte(end - 1) << 8 | byte(end)]) ++end;
       const std::string_view part = piece.substr(begin, end - begin);
-      if (part.size() == piece.size() || part.size() == 1) {
+      if (part.size() == piece.size() || part.size() <= 2) {
         merge(part, ids);
       } else {
         cached(part, PieceKey::of(part).as_part(), cache, ids, [&] { merge(part, ids); });
