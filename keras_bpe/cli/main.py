@@ -6,15 +6,17 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import metadata
 from typing import Any
 
-from keras_bpe.cli import check, convert, decode, encode, explain, pack, train
+from keras_bpe.cli import check, convert, decode, encode, explain, export, pack, train
 
-_COMMANDS = (encode, decode, explain, check, convert, train, pack)
+_COMMANDS = (encode, decode, explain, check, convert, train, pack, export)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="keras-bpe", description="Exact BPE tokenization.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=_CommandParser)
     for module in _COMMANDS:
         name, summary = module.__name__.rpartition(".")[2], module.__doc__
@@ -56,6 +58,13 @@ class _CommandParser(argparse.ArgumentParser):
         options, unknown = self.parse_known_intermixed_args(args[:at], namespace)
         options.beam = args[at + 1 :]
         return options, unknown
+
+
+def _version() -> str:
+    try:
+        return metadata.version("keras-bpe")
+    except metadata.PackageNotFoundError:
+        return "(not installed: run from its sources)"
 
 
 def _report(kind: str, message: object) -> None:

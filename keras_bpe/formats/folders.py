@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 PAIRS = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
+CHAT_FILES = ("chat_template.jinja", "chat_template.json")
 SIDE_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
+    *CHAT_FILES,
 )
 
 # In order of precedence.

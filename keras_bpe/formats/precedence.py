@@ -40,7 +40,9 @@ def settle(
         f"{role}_id": _settle_role(role, settled, [*naming, sides["config.json"]])
         for role in ROLE_KEYS
     }
-    return replace(settled, spec=replace(settled.spec, **roles))
+    chat_files = [sides["chat_template.jinja"], config, sides["chat_template.json"]]
+    chat_template = _settle_chat_template(settled, chat_files)
+    return replace(settled, spec=replace(settled.spec, **roles, chat_template=chat_template))
 
 
 class _Ledger:
@@ -128,6 +130,20 @@ def _prefix_conflicts(loaded: Loaded, config: SideFile) -> list[str]:
         return []
     file = loaded.sources["vocabulary"]
     return [disagreement("add_prefix_space is", prefixed, file, not prefixed, config.name)]
+
+
+def _settle_chat_template(loaded: Loaded, files: list[SideFile]) -> str | None:
+    claims = [(file.name, file.chat_template) for file in files if file.chat_template]
+    if not claims:
+        return None
+    (winner, template), *others = claims
+    loaded.sources["chat template"] = winner
+    loaded.conflicts += [
+        f"{winner} and {other} hold different chat templates. Following {winner}."
+        for other, text in others
+        if text.splitlines() != template.splitlines()
+    ]
+    return template
 
 
 def _settle_role(role: str, loaded: Loaded, files: list[SideFile]) -> int | None:

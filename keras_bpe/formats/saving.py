@@ -9,6 +9,7 @@ import orjson
 from keras_bpe.formats import component_writing
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike, collector_paused
+from keras_bpe.formats.folders import CHAT_FILES
 from keras_bpe.formats.portable import portable
 from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS
 from keras_bpe.formats.tied_ranks import in_list_order
@@ -37,6 +38,8 @@ def save_folder(spec: Spec, folder: PathLike) -> None:
     }
     files |= {name: content for name, content in older.items() if Path(folder, name).exists()}
     _write({Path(folder, name): content for name, content in files.items()})
+    for name in CHAT_FILES:  # The template is in the config now, and these would compete with it.
+        Path(folder, name).unlink(missing_ok=True)
 
 
 def _write(files: dict[Path, dict[str, Any]]) -> None:
@@ -89,6 +92,8 @@ def _config(spec: Spec) -> dict[str, Any]:
         **names,
         "added_tokens_decoder": {str(token.id): _entry(token) for token in spec.added_tokens},
     }
+    if spec.chat_template is not None:
+        config["chat_template"] = spec.chat_template
     ordinary = {
         f"{key}_id": id for key, id in _role_ids(spec).items() if id is not None and not names[key]
     }

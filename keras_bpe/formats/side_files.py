@@ -1,11 +1,11 @@
-"""Reads what the small JSON files beside a vocabulary say about added and special tokens."""
+"""Reads what the small files beside a vocabulary say about added and special tokens, and chat."""
 
 import dataclasses
 import re
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.formats.files import blaming, read_bytes
+from keras_bpe.formats.files import blaming, decode_text, read_bytes
 from keras_bpe.formats.json_values import brief, expect, field, parse_object
 from keras_bpe.formats.tokenizer_json import read_added_token
 from keras_bpe.spec.description import AddedToken
@@ -42,13 +42,18 @@ class SideFile:
     role_ids: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     tokenizer_class: str = ""
     add_prefix_space: bool | None = None
+    chat_template: str | None = None
 
 
 def read_side_file(name: str, path: Path | None) -> SideFile:
     if path is None:
         return SideFile(name)
     with blaming(path):
+        if name == "chat_template.jinja":
+            return SideFile(path.name, chat_template=_jinja_source(path))
         content = parse_object(read_bytes(path))
+        if name == "chat_template.json":
+            return SideFile(path.name, chat_template=_chat_template(content))
         if name == "added_tokens.json":
             return SideFile(path.name, numbered=_plain_tokens(content))
         kind = field(content, "tokenizer_class", str, default="")
@@ -63,7 +68,22 @@ def read_side_file(name: str, path: Path | None) -> SideFile:
             role_ids=_role_ids(field(content, ORDINARY_ROLES, dict, default={})),
             tokenizer_class=kind,
             add_prefix_space=field(content, "add_prefix_space", bool, default=None),
+            chat_template=_chat_template(content),
         )
+
+
+def _jinja_source(path: Path) -> str | None:
+    return decode_text(read_bytes(path)) if path.stat().st_size else None
+
+
+def _chat_template(content: dict[str, Any]) -> str | None:
+    """Of several named templates, the one for conversations without tools."""
+    templates = field(content, "chat_template", str, list, dict, default="")
+    if isinstance(templates, list):
+        templates = {field(t, "name", str): field(t, "template", str) for t in templates}
+    if isinstance(templates, dict):
+        templates = field(templates, "default", str, default="")
+    return templates or None
 
 
 def _plain_tokens(content: dict[str, Any]) -> list[AddedToken]:

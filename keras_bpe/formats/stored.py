@@ -1,6 +1,7 @@
 """A Spec as a small dict of strings, for Keras configs and so for .keras files and pickles.
 
 The names of the steps and of all fields are part of this format: renaming one needs a new version.
+Version 2 added the chat template.
 """
 
 import base64
@@ -19,7 +20,7 @@ from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Slot, Spec, Template
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Merges, Model
 
-VERSION = 1
+VERSION = 2
 
 _STAGES = {
     "normalizers": steps.Normalizer,
@@ -38,6 +39,8 @@ def to_config(spec: Spec) -> dict[str, Any]:
         "added_tokens": list(map(_changed_fields, spec.added_tokens)),
         "template": {"single": spec.template.single, "pair": spec.template.pair},
     }
+    if spec.chat_template is not None:
+        description["chat_template"] = spec.chat_template
     for stage in _STAGES:
         if (members := getattr(spec, stage)) is not None:
             description[stage] = [{"type": type(step).__name__, **vars(step)} for step in members]
@@ -59,7 +62,7 @@ def from_config(config: Mapping[str, Any]) -> Spec:
             f"format {VERSION}. Upgrade keras_bpe."
         )
     try:
-        if version != VERSION:
+        if version not in range(1, VERSION + 1):
             raise ValueError(f"It has no known version: {brief(config)}.")
         description, merges = (_unpack(config.get(key)) for key in ("description", "merges"))
         return _spec(parse_object(description), merges)
@@ -94,7 +97,8 @@ def _spec(description: dict[str, Any], merges: bytes) -> Spec:
         if stage != "decoders" or stage in description
     }
     added = [_build(AddedToken, entry) for entry in field(description, "added_tokens", list)]
-    spec = Spec(model, **stages).with_added_tokens(added)
+    chat_template = field(description, "chat_template", str, default=None)
+    spec = Spec(model, **stages, chat_template=chat_template).with_added_tokens(added)
     template = field(description, "template", dict)
     slots = (tuple(map(_slot, field(template, key, list))) for key in ("single", "pair"))
     settings = field(description, "settings", dict)

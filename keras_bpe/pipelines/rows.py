@@ -9,9 +9,11 @@ import tensorflow as tf
 
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.packing import Packing
+from keras_bpe.spec.markers import exposed_markers
 
 _PADDING, _FIRST, _LATER = range(3)
 _BARE = {
+    "dtype": "int32",
     "sequence_length": None,
     "add_start_token": False,
     "add_end_token": False,
@@ -75,14 +77,11 @@ def for_fit(fields: dict[str, tf.Tensor]) -> tuple[dict[str, tf.Tensor], tf.Tens
 
 
 def _for_plain_text(tokenizer: BytePairTokenizer, packing: Packing) -> BytePairTokenizer:
-    """Drops the options that shape a row, and keeps text from spelling a boundary's id."""
+    """Drops the options that shape a row, and makes every control token special."""
     boundaries = packing.start_token_id, packing.end_token_id
-    exposed = [
-        token.content
-        for token in tokenizer._spec.added_tokens
-        if token.id in boundaries and not token.special
-    ]
-    if exposed or tokenizer.dtype != "int32" or any(getattr(tokenizer, o) for o in _BARE):
-        tokenizer = tokenizer.with_special_tokens(exposed, dtype="int32", **_BARE)
-    tokenizer.build()
-    return tokenizer
+    markers = exposed_markers(tokenizer._spec, boundaries)
+    if not markers:
+        tokenizer.build()  # So that both layers share the tables.
+    bare = tokenizer.with_special_tokens(markers, **_BARE)
+    bare.build()
+    return bare

@@ -1,6 +1,7 @@
 """Writes SavedModels that run without this package."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,14 @@ import keras
 
 from keras_bpe.formats import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.chat_encoder import ChatEncoder
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
 def export(
-    tokenizer_or_model: BytePairTokenizer | keras.Model, folder: str | os.PathLike[str]
+    tokenizer_or_model: BytePairTokenizer | ChatEncoder | keras.Model,
+    folder: str | os.PathLike[str],
 ) -> None:
     """Writes a SavedModel, whole or not at all. It replaces an earlier one in `folder`.
 
@@ -23,10 +26,15 @@ def export(
     - `tokenize_plain`: the same, with no special token recognised in the text.
     - `tokenize_with_offsets`: as `tokenize`, and also `starts` and `ends`.
     - `detokenize`: `token_ids` and `padding_mask` to `text`, as valid UTF-8.
+    - `chat`, if it has a chat template: `role`, `content` and `add_generation_prompt` to
+      `token_ids`, `padding_mask` and `assistant_mask`.
+
+    A `ChatEncoder` gets those of its tokenizer, and `chat` with its own template and length.
     """
-    if not isinstance(tokenizer_or_model, BytePairTokenizer | keras.Model):
+    if not isinstance(tokenizer_or_model, BytePairTokenizer | ChatEncoder | keras.Model):
         raise TypeError(
-            f"Expected a BytePairTokenizer or a keras.Model. Received: {tokenizer_or_model!r:.80}"
+            "Expected a BytePairTokenizer, a ChatEncoder or a keras.Model. "
+            f"Received: {tokenizer_or_model!r:.80}"
         )
     target = Path(folder)
     names = {path.name for path in target.iterdir()} if target.is_dir() else set()
@@ -37,13 +45,26 @@ def export(
     with whole_folder(target) as draft:
         if isinstance(tokenizer_or_model, keras.Model):
             tokenizer_or_model.export(str(draft), verbose=False)
+        elif isinstance(tokenizer_or_model, ChatEncoder):
+            _save_tokenizer(tokenizer_or_model.tokenizer, tokenizer_or_model, draft)
         else:
-            _save_tokenizer(tokenizer_or_model, draft)
+            _save_tokenizer(tokenizer_or_model, _default_chat(tokenizer_or_model), draft)
 
 
-def _save_tokenizer(original: BytePairTokenizer, folder: Path) -> None:
+def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
+    if tokenizer._spec.chat_template is None:
+        return None
+    try:
+        return ChatEncoder(tokenizer)
+    except ValueError as error:
+        warnings.warn(f"The export has no chat signature. {error}", stacklevel=3)
+        return None
+
+
+def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
     import tensorflow as tf
 
+    original.build()  # So that all the signatures share one set of tables.
     tokenizer = original.with_special_tokens(dtype="int32", return_padding_mask=True)
     tokenizer.build()
 
@@ -67,19 +88,32 @@ def _save_tokenizer(original: BytePairTokenizer, folder: Path) -> None:
         tf.TensorSpec([None, None], tf.int32, "token_ids"),
         tf.TensorSpec([None, None], tf.bool, "padding_mask"),
     ]
-    endpoints = {
+    endpoints: dict[str, tuple[Any, list[Any]]] = {
         "tokenize": (lambda text: named(*tokenizer(text)), text),
         "tokenize_plain": (lambda text: named(*tokenizer(text, "none")), text),
         "tokenize_with_offsets": (tokenize_with_offsets, text),
         "detokenize": (detokenize, rows),
     }
+    module = tf.Module()
+    module.hash_tables = list(tokenizer._hash_tables)
+    if chat is not None:
+        chat.build()
+        module.chat_hash_tables = list(chat._hash_tables)
+
+        def encode_chat(role: Any, content: Any, add_generation_prompt: Any) -> dict[str, Any]:
+            rows = chat({"role": role, "content": content}, add_generation_prompt)
+            mask = rows.get("padding_mask", tf.ones_like(rows["token_ids"], tf.bool))
+            assistant_mask = dense(rows["assistant_mask"], False)
+            return named(rows["token_ids"], mask) | {"assistant_mask": assistant_mask}
+
+        messages = [tf.TensorSpec([None, None], tf.string, name) for name in ("role", "content")]
+        prompted = tf.TensorSpec([None], tf.bool, "add_generation_prompt")
+        endpoints["chat"] = (encode_chat, [*messages, prompted])
     signatures = {
         name: tf.function(function, input_signature=signature, autograph=False)
         for name, (function, signature) in endpoints.items()
     }
     signatures["serve"] = signatures["serving_default"] = signatures["tokenize"]
-    module = tf.Module()
-    module.hash_tables = list(tokenizer._hash_tables)
     for name, function in signatures.items():
         setattr(module, name, function)
     tf.saved_model.save(module, str(folder), signatures)

@@ -69,6 +69,7 @@ class Spec:
         decoders: `None` joins the tokens with spaces.
         trim_offsets: Whether offsets leave out a token's outer spaces. `"keep_prefix"` spares a
             single space at the start of the text, as `add_prefix_space` in a post-processor does.
+        chat_template: The model's Jinja source, as inert text. Only `ChatEncoder` renders it.
     """
 
     model: Model
@@ -82,6 +83,7 @@ class Spec:
     end_id: int | None = None
     pad_id: int | None = None
     unknown_id: int | None = None
+    chat_template: str | None = None
 
     def __post_init__(self) -> None:
         check_decoders(self.decoders)

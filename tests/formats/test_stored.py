@@ -56,7 +56,7 @@ def test_format_1_still_opens():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (CONFIG | {"version": 2}, "format 2.*Upgrade keras_bpe"),
+        (CONFIG | {"version": 3}, "format 3.*Upgrade keras_bpe"),
         (None, "damaged.*no known version"),
         ({"version": 1}, "damaged.*Expected base64"),
         (CONFIG | {"merges": CONFIG["merges"][:40]}, "damaged.*cut short"),

@@ -38,6 +38,15 @@ class GraphEngine:
         self.encode_by_piece = arrays.function(self._encode_by_piece, tf.string, tf.bool)
         self.pieces = arrays.function(self._pieces, tf.string, tf.bool)
 
+    def encode_text(
+        self, original: Text, text: Text, allowed: tf.Tensor, trim_offsets: str = "no"
+    ) -> tuple[tf.Tensor, ...]:
+        """As `encode_with_offsets`, for a `text` that the caller has prepared from `original`."""
+        text = self._split(text, allowed)
+        splits, (ids, within) = self._encode_pieces(text, with_offsets=True)
+        offsets = token_offsets(original, text, splits, within, trim_offsets)
+        return arrays.take(splits, text.row_splits), ids, *offsets
+
     def _split(self, text: Text, allowed: tf.Tensor) -> Text:
         if self._find_raw:
             text = self._find_raw(text, allowed)
@@ -63,11 +72,8 @@ class GraphEngine:
         return splits, ids
 
     def _encode_with_offsets(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        original = Text.from_strings(strings)
-        text = self._split(original, allowed)
-        splits, (ids, within) = self._encode_pieces(text, with_offsets=True)
-        offsets = token_offsets(original, text, splits, within, self._spec.trim_offsets)
-        return arrays.take(splits, text.row_splits), ids, *offsets
+        text = Text.from_strings(strings)
+        return self.encode_text(text, text, allowed, self._spec.trim_offsets)
 
 
 def _finder(tables: Tables, normalized: bool) -> TokenFinder | None:

@@ -46,7 +46,7 @@ class TokenFinder:
             found = self._longest_matches(own, arrays.positions(possible & ~own.reserved))
             return arrays.if_any(
                 found.starts,
-                lambda: _with_placeholders(replace(text), self._accept(text, found, allowed)),
+                lambda: with_placeholders(replace(text), self._accept(text, found, allowed)),
                 unchanged,
             )
 
@@ -133,7 +133,7 @@ def _leftmost(found: Placeholders) -> tf.Tensor:
     return taken[:-1]
 
 
-def _with_placeholders(text: Text, new: Placeholders) -> tuple[tf.Tensor, Placeholders]:
+def with_placeholders(text: Text, new: Placeholders) -> tuple[tf.Tensor, Placeholders]:
     edges = arrays.mark(
         tf.concat([text.starts, new.starts, new.ends], 0), tf.pad(text.data, [[0, 1]])
     )

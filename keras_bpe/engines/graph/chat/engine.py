@@ -1,0 +1,86 @@
+"""The way of a batch of conversations through the graph engine."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.chat.conversations import Conversations, read
+from keras_bpe.engines.graph.chat.script import Script, Writer
+from keras_bpe.engines.graph.chat.shortening import Tokens, shortened
+from keras_bpe.engines.graph.engine import GraphEngine
+from keras_bpe.engines.graph.rows import Rows
+from keras_bpe.spec.chat import ChatTemplate
+from keras_bpe.spec.description import Spec
+from keras_bpe.spec.layout import Layout
+
+
+class ChatEngine:
+    """Markers are placed by position. In the text between them, no control token may match."""
+
+    def __init__(
+        self,
+        engine: GraphEngine,
+        spec: Spec,
+        template: ChatTemplate,
+        markers: frozenset[str],
+        layout: Layout,
+    ) -> None:
+        self._engine = engine
+        self._write = Writer(template, spec)
+        self._layout = layout
+        allowed = [not (token.special or token.content in markers) for token in spec.added_tokens]
+        self._allowed = arrays.constant(allowed, tf.bool)
+        self._encode = arrays.function(self._encode_all, tf.string, tf.string, tf.int32, tf.bool)
+
+    def __call__(self, inputs: Any, prompted: Any) -> dict[str, Any]:
+        """`prompted` is one flag, or one for each conversation."""
+        conversations, is_batch = read(inputs)
+        prompted = tf.reshape(tf.convert_to_tensor(prompted, tf.bool), [-1])
+        rows = Rows(self._layout, [self._encode(*conversations, prompted)])
+        (is_reply,) = rows.offsets()
+        outputs = {"token_ids": rows.ids(), "assistant_mask": tf.cast(is_reply, tf.bool)}
+        if self._layout.length is not None:
+            outputs["padding_mask"] = rows.mask()
+        return outputs if is_batch else {name: batch[0] for name, batch in outputs.items()}
+
+    def _encode_all(
+        self, roles: tf.Tensor, contents: tf.Tensor, splits: tf.Tensor, prompted: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
+        """Returns the row splits, the ids, and 1 for each of the assistant's tokens."""
+        is_padding = tf.equal(roles, "") & tf.equal(contents, "")
+        conversations = Conversations(roles, contents, splits).only(~is_padding)
+        conversations = self._write.turns.checked(conversations)
+        prompted = _for_each(prompted, tf.size(splits) - 1)
+        length = self._layout.length
+        if length is None:
+            return self._encode_once(conversations, prompted)[2]
+
+        def attempt(_: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            current = Conversations(*state[:3])
+            script, tokens, encoded = self._encode_once(current, prompted)
+            too_long = tf.reduce_any(tokens.splits[1:] - tokens.splits[:-1] > length)
+            return too_long, *shortened(current, script, tokens, length), *encoded
+
+        nothing = [tf.zeros([0], tf.int32)] * 3
+        state = arrays.loop(lambda again, *_: again, attempt, True, *conversations, *nothing)
+        return tuple(state[-3:])
+
+    def _encode_once(
+        self, conversations: Conversations, prompted: tf.Tensor
+    ) -> tuple[Script, Tokens, tuple[tf.Tensor, ...]]:
+        script = self._write(conversations, prompted)
+        splits, ids, starts, ends = self._engine.encode_text(
+            script.original, script.text, self._allowed
+        )
+        row_starts = arrays.take(script.original.rows, arrays.row_numbers(splits))
+        tokens = Tokens(splits, row_starts + starts, row_starts + ends)
+        is_reply = script.touches(script.is_reply, tokens.starts, tokens.ends)
+        return script, tokens, (splits, ids, tf.cast(is_reply, tf.int32))
+
+
+def _for_each(flags: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    fits = tf.equal(tf.size(flags), 1) | tf.equal(tf.size(flags), count)
+    message = tf.constant("add_generation_prompt is one flag, or one for each conversation.")
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[message])]):
+        return tf.broadcast_to(flags, [count])

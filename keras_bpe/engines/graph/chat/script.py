@@ -1,0 +1,176 @@
+"""Writes conversations out as text in which the markers are placeholders from the start."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.chat.conversations import Conversations
+from keras_bpe.engines.graph.chat.turns import OWN_SLOT, SLOTS, Turns, any_of
+from keras_bpe.engines.graph.placeholders import with_placeholders
+from keras_bpe.engines.graph.text import Placeholders, Text
+from keras_bpe.spec.characters import WHITESPACE_CHARACTERS
+from keras_bpe.spec.chat import ChatTemplate, Field, parse
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.markers import MarkerFinder
+
+_OWN_TEXT, _ROLE, _CONTENT = range(3)
+
+
+class _Part(NamedTuple):
+    """A part of a form. `is_reply` says that, in the assistant's turn, the model is to write it."""
+
+    kind: int
+    text: str
+    marker: int
+    is_reply: bool
+
+
+class Script(NamedTuple):
+    """Conversations as text, in parts.
+
+    Attributes:
+        original: The text, with a row for each conversation.
+        text: The same, without the whitespace that markers swallow.
+        offsets: Where each part starts in `original`, and the last one ends.
+        messages: The message that each part was written for.
+        in_turn: Which parts belong to that message's turn, and would go with it.
+        is_content: Which parts are contents. Each message has one.
+        is_reply: Which parts are the assistant's own.
+        contents: The contents as they were written, after trimming.
+    """
+
+    original: Text
+    text: Text
+    offsets: tf.Tensor
+    messages: tf.Tensor
+    in_turn: tf.Tensor
+    is_content: tf.Tensor
+    is_reply: tf.Tensor
+    contents: tf.Tensor
+
+    def parts_at(self, positions: tf.Tensor) -> tf.Tensor:
+        return arrays.count_up_to(self.offsets, positions) - 1
+
+    def touches(self, parts: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+        """Which spans hold a byte of the mask `parts`."""
+        sizes = tf.where(parts, self.offsets[1:] - self.offsets[:-1], 0)
+        before = tf.cumsum(arrays.append(sizes, 0), exclusive=True)
+        first, last = self.parts_at(starts), self.parts_at(ends - 1)
+        return arrays.take(before, last + 1) > arrays.take(before, first)
+
+
+class Writer:
+    """Holds the parts of every form in one table, and gathers them.
+
+    Attributes:
+        turns: Chooses among the template's forms.
+    """
+
+    def __init__(self, template: ChatTemplate, spec: Spec) -> None:
+        self.turns = Turns(template)
+        self._added_tokens = spec.added_tokens
+        finder, prompt = MarkerFinder(spec), template.generation_prompt
+        forms = [list(self._parts(form, finder, prompt)) for form in self.turns.forms]
+        parts = [part for form in forms for part in form]
+        self._form_splits = np.cumsum([0, *map(len, forms)], dtype=np.int32)
+        self._kinds = np.array([part.kind for part in parts], np.int32)
+        self._texts = [part.text for part in parts]
+        self._markers = np.array([part.marker for part in parts], np.int32)
+        self._is_reply = np.array([part.is_reply for part in parts])
+        self._trims: dict[Field, list[int]] = {}
+        for number, form in enumerate(self.turns.forms):
+            for field in parse(form):
+                if isinstance(field, Field) and (field.leading or field.trailing):
+                    self._trims.setdefault(field, []).append(number)
+
+    def __call__(self, conversations: Conversations, prompted: tf.Tensor) -> Script:
+        forms = self.turns.choose(conversations, prompted)
+        picked = arrays.ranges(*(arrays.take(self._form_splits, forms + at) for at in (0, 1)))
+        parts, message_splits = picked.values, picked.row_splits[::SLOTS]
+        slots = arrays.row_numbers(picked.row_splits)
+        messages, in_turn = slots // SLOTS, tf.equal(slots % SLOTS, OWN_SLOT)
+        contents = self._trimmed(conversations.contents, forms[OWN_SLOT::SLOTS])
+
+        kinds, roles = arrays.take(self._kinds, parts), arrays.take(conversations.roles, messages)
+        is_content = tf.equal(kinds, _CONTENT)
+        pool = tf.concat([self._texts, conversations.roles, contents], 0)
+        fields = len(self._texts) + messages + tf.where(is_content, tf.size(contents), 0)
+        which = tf.where(tf.equal(kinds, _OWN_TEXT), parts, fields)
+        by_part = Text.from_strings(arrays.take(pool, which))
+
+        offsets = by_part.rows
+        rows = arrays.take(offsets, arrays.take(message_splits, conversations.splits))
+        text = replace(by_part, rows=rows, starts=arrays.keep(rows[1:] > rows[:-1], rows)[0])
+        markers = arrays.take(self._markers, parts)
+        placed = Placeholders(*arrays.keep(markers >= 0, offsets, offsets[1:], markers))
+        starts, placeholders = with_placeholders(text, placed)
+        text = replace(text, starts=starts, placeholders=placeholders)
+        is_reply = arrays.take(self._is_reply, parts) & in_turn & tf.equal(roles, "assistant")
+        stripped = self._swallow_whitespace(replace(text))
+        return Script(text, stripped, offsets, messages, in_turn, is_content, is_reply, contents)
+
+    def _parts(self, form: str, finder: MarkerFinder, prompt: str) -> Iterator[_Part]:
+        """A reply runs from the content, or the end of the prompt, through the next marker."""
+        reply_start = len(prompt) if prompt and form.startswith(prompt) else len(form)
+        done, after_content, closed = 0, False, False
+        for piece in parse(form):
+            for part in [piece] if isinstance(piece, Field) else finder.split(piece):
+                is_reply = (after_content or done >= reply_start) and not closed
+                if isinstance(part, Field):
+                    after_content |= part.name == "content"
+                    kind = _CONTENT if part.name == "content" else _ROLE
+                    yield _Part(kind, "", -1, is_reply or kind == _CONTENT)
+                elif isinstance(part, AddedToken):
+                    yield _Part(_OWN_TEXT, part.content, self._added_tokens.index(part), is_reply)
+                    done, closed = done + len(part.content), after_content
+                else:
+                    cut = reply_start - done if 0 < reply_start - done < len(part) else 0
+                    if cut:
+                        yield _Part(_OWN_TEXT, part[:cut], -1, False)
+                    yield _Part(_OWN_TEXT, part[cut:], -1, is_reply or bool(cut))
+                    done += len(part)
+
+    def _trimmed(self, contents: tf.Tensor, forms: tf.Tensor) -> tf.Tensor:
+        for field, numbers in self._trims.items():
+            applies = tf.reduce_any(tf.equal(forms[:, None], numbers), 1)
+            contents = tf.where(applies, _strip(contents, field.leading, field.trailing), contents)
+        return contents
+
+    def _swallow_whitespace(self, text: Text) -> Text:
+        """Removes the whitespace after a marker with `rstrip`, and before one with `lstrip`."""
+        lstrip, rstrip = (
+            np.array([False, *(getattr(token, flag) for token in self._added_tokens)])
+            for flag in ("lstrip", "rstrip")
+        )
+        if not (lstrip | rstrip)[self._markers + 1].any():
+            return text
+        tokens = text.added_tokens + 1
+        goes_on = ~arrays.changes(arrays.count_up_to(text.rows, text.starts))
+        after = arrays.shift(arrays.take(rstrip, tokens), 1) & goes_on
+        before = arrays.shift(arrays.take(lstrip, tokens) & goes_on, 1, backward=True)
+        starts, ends, after, before = arrays.keep(
+            tf.equal(tokens, 0), text.starts, text.ends, after, before
+        )
+        rest = text.slices(starts, ends)
+        rest = tf.where(after, _strip(rest, WHITESPACE_CHARACTERS, ""), rest)
+        new_starts = ends - tf.strings.length(rest)
+        rest = tf.where(before, _strip(rest, "", WHITESPACE_CHARACTERS), rest)
+        new_ends = new_starts + tf.strings.length(rest)
+        lows, highs = (
+            tf.reshape(tf.stack(pair, axis=1), [-1])
+            for pair in ((starts, new_ends), (new_starts, ends))
+        )
+        return text.rewrite(*arrays.keep(lows < highs, lows, highs), "")
+
+
+def _strip(strings: tf.Tensor, leading: str, trailing: str) -> tf.Tensor:
+    for characters, pattern in ((leading, r"\A{}+"), (trailing, r"{}+\z")):
+        if characters:
+            strings = tf.strings.regex_replace(
+                strings, pattern.format(any_of(characters)), "", replace_global=False
+            )
+    return strings

@@ -1,0 +1,126 @@
+"""Derives the declarative form of a Jinja template, and holds it to the original on every probe."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from keras_bpe.formats.chat.probes import ROLES, all_probes
+from keras_bpe.formats.chat.reading import Reader
+from keras_bpe.formats.chat.sandbox import Probe, Rendered, render
+from keras_bpe.spec.chat import ANY_ROLE, ChatTemplate, Pair, neighbours
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.markers import MarkerFinder, literals
+
+MAX_SOURCE_CHARACTERS = 2**20
+
+_LONGEST_PROBED_LITERAL = 100
+_BLANK = "blank"
+_ORDINARY = neighbours(["system", "user", "assistant", "user"]) | neighbours(["user", "assistant"])
+
+# What a form may do without: a role, blank contents, or two roles as neighbours.
+Feature = str | Pair
+
+
+def derive(source: str, spec: Spec, variables: Mapping[str, Any]) -> ChatTemplate:
+    """Returns a form that accepts only the kinds of conversation that it writes as `source` does.
+
+    Raises:
+        ValueError: If it cannot do so even for turns of user and assistant in alternation.
+    """
+    try:
+        if len(source) > MAX_SOURCE_CHARACTERS:
+            raise ValueError(f"it has over {MAX_SOURCE_CHARACTERS:,} characters")
+        finder = MarkerFinder(spec)
+        probes = all_probes(_plain_literals(source, finder))
+        rendered = render(source, {**_named_tokens(spec), **variables}, probes)
+        return _first_that_holds(Reader(rendered, finder).guesses(), rendered, finder)
+    except ValueError as error:
+        raise ValueError(
+            f"This chat template cannot be reproduced exactly: {error}. Pass ChatEncoder a "
+            "template of your own, as docs/chat.md shows."
+        ) from None
+
+
+def _named_tokens(spec: Spec) -> dict[str, str]:
+    ids = {"bos": spec.start_id, "eos": spec.end_id, "pad": spec.pad_id, "unk": spec.unknown_id}
+    return {f"{name}_token": spec.tokens[id] for name, id in ids.items() if id is not None}
+
+
+def _plain_literals(source: str, finder: MarkerFinder) -> list[str]:
+    """Without those that hold a marker: whatever the template makes of one, we keep it as text."""
+    distinct = dict.fromkeys(literals(source))
+    short = (text for text in distinct if 0 < len(text) <= _LONGEST_PROBED_LITERAL)
+    return [text for text in short if finder.split(text) == [text]]
+
+
+def _first_that_holds(
+    guesses: Iterable[ChatTemplate], rendered: Mapping[Probe, Rendered], finder: MarkerFinder
+) -> ChatTemplate:
+    # With the plainest probes first, a mismatch is blamed on as few features as can be.
+    features = {probe: _features(probe) for probe in rendered}
+    probes = sorted(rendered, key=lambda probe: list(map(len, features[probe])))
+    reason = None
+    for guess in guesses:
+        dropped: set[Feature] = set()
+        for probe in probes:
+            if not all(map(dropped.isdisjoint, features[probe])):
+                continue
+            if _agrees(guess, probe, rendered[probe], finder):
+                continue
+            if not any(features[probe]):
+                reason = reason or _mismatch(probe, rendered[probe])
+                break
+            dropped |= next(filter(None, features[probe]))
+        else:
+            return _restricted(guess, dropped)
+    raise ValueError(reason or "the text around a message depends on the message's place")
+
+
+def _features(probe: Probe) -> list[set[Feature]]:
+    """What a conversation needs beyond the ordinary, from the most dispensable to the least."""
+    roles = [message.role for message in probe.messages]
+    unusual = set(roles) - {ROLES[initial] for initial in "sua"}
+    return [
+        {ANY_ROLE} if unusual else set(),
+        {pair for pair in neighbours(roles) - _ORDINARY if unusual.isdisjoint(pair)},
+        {_BLANK for message in probe.messages if not message.content.strip()},
+        {role for role in roles if role == "system"},
+    ]
+
+
+def _agrees(guess: ChatTemplate, probe: Probe, expected: Rendered, finder: MarkerFinder) -> bool:
+    """Whether both write the same text, and every marker in it is the template's own."""
+    try:
+        written = list(guess.write(*probe))
+    except KeyError:
+        return False
+    if "".join(text for text, _ in written) != expected.text:
+        return False
+    parts = (part for text, own in written for part in (finder.split(text) if own else [text]))
+    return _joined(parts) == _joined(finder.split(expected.text))
+
+
+def _joined(parts: Iterable[str | AddedToken]) -> list[Any]:
+    runs = groupby(filter(None, parts), lambda part: isinstance(part, str))
+    return ["".join(map(str, run)) if is_text else list(run) for is_text, run in runs]
+
+
+def _mismatch(probe: Probe, rendered: Rendered) -> str:
+    outcome = f"fails ({rendered.error})" if rendered.text is None else f"writes {rendered.text!r}"
+    messages = list(map(tuple, probe.messages))
+    return f"for {messages!r:.200} it {outcome:.300}, which no fixed text around messages gives"
+
+
+def _restricted(template: ChatTemplate, dropped: set[Feature]) -> ChatTemplate:
+    turns = {role: turn for role, turn in template.turns.items() if role not in dropped}
+    if "system" in dropped:  # Or else the turn for any role would write system messages.
+        turns.pop(ANY_ROLE, None)
+    roles = [None, *turns]
+    return replace(
+        template,
+        turns=turns,
+        user_after_system=template.user_after_system if "system" in turns else None,
+        forbidden=tuple((one, two) for one in roles for two in roles if (one, two) in dropped),
+        allow_blank=_BLANK not in dropped,
+    )

@@ -1,0 +1,173 @@
+"""The layer that turns conversations into ids."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Self
+
+import keras
+
+from keras_bpe.formats.chat.derivation import derive
+from keras_bpe.layers import options
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, _without_autograph
+from keras_bpe.spec.chat import ChatTemplate
+from keras_bpe.spec.description import Spec
+from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.markers import MarkerFinder, exposed_markers
+
+
+@keras.saving.register_keras_serializable(package="keras_bpe")
+class ChatEncoder(keras.layers.Layer):
+    """Turns conversations into the ids of a chat model, inside the TensorFlow graph.
+
+    The template's markers are placed by position. Roles and contents are plain text, and never
+    give the id of a special token or of a marker.
+
+    The input is a list of `{"role", "content"}` dicts, a list of such lists, or a dict of two
+    string tensors, ragged or padded with `""`. The output is a dict of `token_ids` (int32) and
+    `assistant_mask` (bool): ragged, or with `sequence_length` dense and with a `padding_mask`.
+
+    Args:
+        tokenizer: The model's tokenizer. Its pad token and `padding_side` apply.
+        template: Replaces the model's chat template: the declarative form as a dict, or Jinja.
+        sequence_length: Pads rows to this length, and makes longer conversations lose their
+            oldest turns. The default is the tokenizer's.
+        add_generation_prompt: Ends each row with the opening of the assistant's turn.
+        template_variables: JSON values for a Jinja template, such as `{"enable_thinking": False}`.
+
+    Example:
+
+    >>> vocabulary = {"a": 0, "b": 1, "ab": 2, "<user>": 3, "<end>": 4}
+    >>> tokenizer = BytePairTokenizer(vocabulary, ["a b"], unsplittable_tokens=["<user>", "<end>"])
+    >>> chat = ChatEncoder(tokenizer, {"turns": {"user": "<user>{content}<end>"}})
+    >>> chat([{"role": "user", "content": "abb"}])["token_ids"].numpy().tolist()
+    [3, 2, 1, 4]
+    """
+
+    def __init__(
+        self,
+        tokenizer: BytePairTokenizer,
+        template: Mapping[str, Any] | str | None = None,
+        *,
+        sequence_length: int | None = None,
+        add_generation_prompt: bool = False,
+        template_variables: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.supports_jit = False  # XLA has no string ops.
+        if not isinstance(tokenizer, BytePairTokenizer):
+            raise TypeError(f"Expected a BytePairTokenizer. Received: {tokenizer!r:.80}")
+        self.tokenizer = tokenizer
+        self.sequence_length = (
+            tokenizer.sequence_length if sequence_length is None else sequence_length
+        )
+        self.add_generation_prompt = options.flag("add_generation_prompt", add_generation_prompt)
+        self._layout = Layout(
+            ("A",), self.sequence_length, tokenizer.pad_token_id, "right", tokenizer.padding_side
+        )
+        self._template = _declarative(tokenizer._spec, template, template_variables)
+        self._markers = _markers(tokenizer._spec, self._template)
+
+    @property
+    def template(self) -> dict[str, Any]:
+        """The declarative form, which the constructor also takes."""
+        return self._template.to_dict()
+
+    @property
+    def control_token_ids(self) -> list[int]:
+        """The ids that no role or content can give: the special tokens' and the markers'."""
+        spec = self.tokenizer._spec
+        return sorted({*spec.special_ids.values(), *map(spec.ids.__getitem__, self._markers)})
+
+    @_without_autograph
+    def __call__(
+        self, conversations: Any, add_generation_prompt: Any = None, *, training: bool | None = None
+    ) -> Any:
+        # Keras would convert the input to the backend's tensors, and only TensorFlow's hold text.
+        columns = conversations.values() if isinstance(conversations, Mapping) else ()
+        if any(map(keras.backend.is_keras_tensor, columns)):
+            return super().__call__(conversations, add_generation_prompt=add_generation_prompt)
+        return self.call(conversations, add_generation_prompt)
+
+    @_without_autograph
+    def call(self, conversations: Any, add_generation_prompt: Any = None) -> dict[str, Any]:
+        """`add_generation_prompt` replaces the layer's setting: for all rows, or for each."""
+        self.build()
+        if add_generation_prompt is None:
+            add_generation_prompt = self.add_generation_prompt
+        return self._engine(conversations, add_generation_prompt)
+
+    def build(self, input_shape: Any = None) -> None:
+        from keras_bpe.engines.graph.chat.engine import ChatEngine
+
+        if hasattr(self, "_engine"):
+            return
+        tokenizer, spec = self.tokenizer, self.tokenizer._spec
+        # A marker that the model also has as a token could be built by merges, unless special.
+        if buildable := self._markers.difference(spec.special_ids) & spec.model.ids.keys():
+            tokenizer = tokenizer.with_special_tokens(buildable)
+        engine = tokenizer._graph().engine
+        self._hash_tables = list(engine.hash_tables)  # An export finds them here.
+        self._engine = ChatEngine(
+            engine, tokenizer._spec, self._template, self._markers, self._layout
+        )
+
+    def compute_output_spec(self, conversations: Any, add_generation_prompt: Any = None) -> Any:
+        shape = (*conversations["role"].shape[:-1], self.sequence_length)
+        dtypes = {"token_ids": "int32", "assistant_mask": "bool"}
+        if self.sequence_length is not None:
+            dtypes["padding_mask"] = "bool"
+        ragged = self.sequence_length is None and len(shape) > 1
+        return {
+            name: keras.KerasTensor(shape, dtype, ragged=ragged) for name, dtype in dtypes.items()
+        }
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "tokenizer": keras.saving.serialize_keras_object(self.tokenizer),
+            # As text, since Keras would take a role named "class_name" for one of its own keys.
+            "template": json.dumps(self.template),
+            "sequence_length": self.sequence_length,
+            "add_generation_prompt": self.add_generation_prompt,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        # The form is always declarative here, so that loading never renders Jinja.
+        template = dict(json.loads(config["template"]))
+        tokenizer = keras.saving.deserialize_keras_object(config["tokenizer"])
+        return cls(**{**config, "tokenizer": tokenizer, "template": template})
+
+
+def _declarative(spec: Spec, template: Any, variables: Mapping[str, Any] | None) -> ChatTemplate:
+    if isinstance(template, Mapping):
+        if variables:
+            raise ValueError("template_variables are for Jinja, and this template is declarative.")
+        return ChatTemplate.from_dict(json.loads(_as_json("template", template)))
+    source = spec.chat_template if template is None else template
+    if source is None:
+        raise ValueError(
+            "This tokenizer has no chat template. Load the whole folder of a chat model, or pass "
+            'one, such as template={"turns": {"*": "{role}: {content}\\n"}}.'
+        )
+    if not isinstance(source, str):
+        raise TypeError(f"template is a dict or Jinja source. Received: {template!r:.80}")
+    return derive(source, spec, json.loads(_as_json("template_variables", variables or {})))
+
+
+def _as_json(name: str, entries: Mapping[str, Any]) -> str:
+    try:
+        return json.dumps(dict(entries))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} is a dict of JSON values. {error}") from None
+
+
+def _markers(spec: Spec, template: ChatTemplate) -> frozenset[str]:
+    """Those that `template` writes, and those that the model's own template may."""
+    finder = MarkerFinder(spec)
+    markers = set(exposed_markers(spec))
+    for text in template.texts():
+        finder.check(text)
+        markers.update(part.content for part in finder.split(text) if not isinstance(part, str))
+    return frozenset(markers)

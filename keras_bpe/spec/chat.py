@@ -1,0 +1,163 @@
+"""The declarative chat template: what is written around each message. docs/chat.md has the form."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+ANY_ROLE = "*"
+
+# Jinja trims what Python calls whitespace, which is four characters more than tokenizers do.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+Pair = tuple[str | None, str | None]
+
+
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
+class Field(NamedTuple):
+    """A place for a message's role or content, and the characters that it loses at each end."""
+
+    name: str
+    leading: str = ""
+    trailing: str = ""
+
+    def filled(self, message: Message) -> str:
+        return getattr(message, self.name).lstrip(self.leading).rstrip(self.trailing)
+
+
+FIELDS = {
+    "{role}": Field("role"),
+    "{content}": Field("content"),
+    "{content|trim}": Field("content", SPACES, SPACES),
+    "{content|trim_start}": Field("content", SPACES, ""),
+    "{content|trim_end}": Field("content", "", SPACES),
+    "{content|trim_newlines}": Field("content", "\n", "\n"),
+    "{content|trim_start_newlines}": Field("content", "\n", ""),
+    "{content|trim_end_newlines}": Field("content", "", "\n"),
+}
+_FIELD = re.compile(r"(\{(?:role|content)(?:\|\w*)?\})")
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    """The form of a conversation. A turn is text with one `{content}` and any number of `{role}`.
+
+    Attributes:
+        turns: The turn of each role. `"*"` serves all the others.
+        start: Opens the conversation.
+        default_system: Follows `start` unless the first message is a system message.
+        generation_prompt: Closes the conversation if the assistant is to speak next.
+        end: Closes it otherwise.
+        user_after_system: Replaces the user's turn right after a system message.
+        last_assistant: Replaces the assistant's turn in the last message.
+        forbidden: Pairs of roles that cannot be neighbours. `None` is the start or the end.
+        allow_blank: Whether a content may be empty, or whitespace alone.
+    """
+
+    turns: Mapping[str, str]
+    start: str = ""
+    default_system: str = ""
+    generation_prompt: str = ""
+    end: str = ""
+    user_after_system: str | None = None
+    last_assistant: str | None = None
+    forbidden: tuple[Pair, ...] = ()
+    allow_blank: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.turns, Mapping) or not self.turns:
+            raise ValueError(f'"turns" is a dict from role to turn. Received: {self.turns!r:.80}')
+        for name in ("start", "default_system", "generation_prompt", "end"):
+            _check_text(name, getattr(self, name), is_turn=False)
+        variants = {name: getattr(self, name) for name in ("user_after_system", "last_assistant")}
+        for name, turn in [*self.turns.items(), *variants.items()]:
+            if not isinstance(name, str):
+                raise ValueError(f"A role is a string. Received: {name!r:.80}")
+            if turn is not None or name in self.turns:
+                _check_text(name, turn, is_turn=True)
+        for pair in self.forbidden:
+            if len(pair) != 2 or any(role not in (None, *self.turns) for role in pair):
+                raise ValueError(
+                    f'"forbidden" holds pairs of None and the roles {list(self.turns)}. '
+                    f"Received: {pair!r:.80}"
+                )
+        if not isinstance(self.allow_blank, bool):
+            raise ValueError(f'"allow_blank" is True or False. Received: {self.allow_blank!r:.80}')
+
+    @classmethod
+    def from_dict(cls, entries: Mapping[str, Any]) -> "ChatTemplate":
+        names = [member.name for member in fields(cls)]
+        if "turns" not in entries or any(key not in names for key in entries):
+            raise ValueError(
+                f'A chat template has "turns", and may have {", ".join(names[1:])}. '
+                f"Received: {list(entries)!r:.200}"
+            )
+        pairs = entries.get("forbidden", ())
+        if not _is_list(pairs) or not all(map(_is_list, pairs)):
+            raise ValueError(f'"forbidden" is a list of pairs of roles. Received: {pairs!r:.80}')
+        return cls(**{**entries, "forbidden": tuple(map(tuple, pairs))})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The entries that differ from their defaults, as JSON would give them."""
+        values = ((member, getattr(self, member.name)) for member in fields(self))
+        entries = {member.name: value for member, value in values if value != member.default}
+        if self.forbidden:
+            entries["forbidden"] = list(map(list, self.forbidden))
+        return entries | {"turns": dict(self.turns)}
+
+    def texts(self) -> list[str]:
+        """All that the template itself can write."""
+        frame = self.start, self.default_system, self.generation_prompt, self.end
+        turns = filter(None, (*self.turns.values(), self.user_after_system, self.last_assistant))
+        return [part for form in (*frame, *turns) for part in parse(form) if isinstance(part, str)]
+
+    def write(self, messages: Sequence[Message], prompted: bool) -> Iterator[tuple[str, bool]]:
+        """Yields a conversation's text in parts, each with whether it is the template's own.
+
+        This is the definition that the graph follows. A role without a turn raises `KeyError`.
+        """
+        yield self.start, True
+        if messages[0].role != "system":
+            yield self.default_system, True
+        for at, message in enumerate(messages):
+            turn = self.turns[message.role if message.role in self.turns else ANY_ROLE]
+            if message.role == "user" and at and messages[at - 1].role == "system":
+                turn = self.user_after_system or turn
+            if message.role == "assistant" and at == len(messages) - 1:
+                turn = self.last_assistant or turn
+            for part in parse(turn):
+                yield (part, True) if isinstance(part, str) else (part.filled(message), False)
+        yield self.generation_prompt if prompted else self.end, True
+
+
+@lru_cache(maxsize=64)
+def parse(form: str) -> tuple[str | Field, ...]:
+    return tuple(FIELDS.get(part, part) for part in _FIELD.split(form) if part)
+
+
+def neighbours(roles: Sequence[str]) -> set[Pair]:
+    return set(pairwise([None, *roles, None]))
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _check_text(name: str, form: Any, is_turn: bool) -> None:
+    if not isinstance(form, str) or re.search("[\ud800-\udfff]", form):
+        raise ValueError(f"{name!r} must be text. Received: {form!r:.80}")
+    found = _FIELD.findall(form)
+    if not is_turn and found:
+        raise ValueError(f"{name!r} belongs to no message, so it cannot hold {found[0]}.")
+    contents = [field for field in found if field != "{role}"]
+    if is_turn and (len(contents) != 1 or contents[0] not in FIELDS):
+        raise ValueError(
+            f"The turn {name!r} needs exactly one of {', '.join(list(FIELDS)[1:])}. "
+            f"Received: {form!r:.80}"
+        )
