@@ -117,7 +117,7 @@ def test_the_last_exchange_loses_text_but_no_marker():
         conversation("old", "old", "abcdefghij" * 500, "yes", system="s"),
         conversation("question", "中" * 50),
     ]
-    kept = [conversation("bcdefghij", "yes", system="s"), conversation("", "中" * 5)]
+    kept = [conversation("abcdefghij", "yes", system="s"), conversation("", "中" * 5)]
     rows = chat(long)
     assert unpadded(rows) == expected_ids(reference, kept)
     replies = tf.ragged.boolean_mask(rows["token_ids"], rows["assistant_mask"]).to_list()
@@ -144,7 +144,7 @@ def test_every_kind_of_input():
 
 def test_inside_a_model():
     chat, reference = shared()
-    inputs = {key: keras.Input((None,), dtype="string") for key in ("role", "content")}
+    inputs = {key: keras.Input((None,), dtype="string", name=key) for key in ("role", "content")}
     model = keras.Model(inputs, chat(inputs, add_generation_prompt=True))
     conversations = [conversation("hi")]
     rows = model({key: column.to_tensor() for key, column in columns(conversations).items()})
@@ -199,7 +199,7 @@ def test_bad_conversations(inputs, error, message):
         ("ba", "x", "starts with the role b"),
         ("ab", "x", "ends with the role b"),
         ("abba", "x", "has the role b after b"),
-        ("ac", "x", "a role other than the chat template's: a, b"),
+        ("ac", "x", "an unknown role. The template has a, b"),
         ("a", " \n", "a blank content"),
     ],
 )
@@ -242,9 +242,9 @@ def test_bad_templates(template, message):
 def test_packing_matches_no_marker():
     tokenizer, reference = support.small(flags={"<b>": []})
     text = "<s><sys><user><bot><b>"
-    dataset = keras_bpe.pack(tf.data.Dataset.from_tensor_slices([text]), tokenizer, 20)
+    dataset = keras_bpe.pack(tf.data.Dataset.from_tensor_slices([text]), tokenizer, 21)
     reference.add_special_tokens(list(support.MARKERS))
     ((x, _, _),) = as_lists(dataset)
     (expected,) = pairs.reference_ids(reference, [text], "none")
     assert expected[-1] == reference.token_to_id("<b>")
-    assert x["token_ids"] == expected
+    assert x["token_ids"] == [*expected, tokenizer.end_token_id]

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bpe import ChatEncoder
-from tests.support import pairs, real_tokenizers
-from tests.support.chat import conversation, expected_ids, ordinary_conversations
+from tests.support import pairs
+from tests.support.chat import conversation, expected_ids, ordinary_conversations, real_reference
 from tests.support.random_text import TRICKY, mixtures
 
 HTML = ["<b>", "</b>", "<table>", "<div class='a'>", "&amp;", "{{ x }}", "{content}", "{role}"]
@@ -25,11 +25,9 @@ REPLIES = {
 
 class Model:
     def __init__(self, name):
-        import transformers
-
         self.name = name
         self.chat = ChatEncoder(pairs.real(name))
-        self.reference = transformers.AutoTokenizer.from_pretrained(real_tokenizers.folder(name))
+        self.reference = real_reference(name)
         added = self.reference.added_tokens_decoder
         source = self.reference.chat_template
         self.markers = [
@@ -58,13 +56,8 @@ class Model:
 
 
 @pytest.fixture(scope="module", params=REPLIES)
-def name(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def model(name):
-    return Model(name)
+def model(request):
+    return Model(request.param)
 
 
 @pytest.mark.parametrize("prompted", [False, True])
@@ -106,7 +99,7 @@ def test_the_control_ids(model):
 def test_a_hostile_role_is_text_or_refused(model):
     messages = [*conversation("Hi"), {"role": "".join(model.markers), "content": "x"}]
     if "*" not in model.chat.template["turns"]:
-        with pytest.raises(tf.errors.InvalidArgumentError, match="has a role other than"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="has an unknown role"):
             model.chat(messages)
         return
     harmless = expected_ids(model.reference, [messages[0], {"role": "critic", "content": "x"}])

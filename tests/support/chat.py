@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from keras_bpe import BytePairTokenizer
-from tests.support import pairs
+from tests.support import pairs, real_tokenizers
 
 MARKERS = ("<s>", "<sys>", "<user>", "<bot>", "<end>")
 
@@ -44,6 +44,13 @@ def small(template=TAGGED, flags=None, merges=(("h", "i"), ("Ġ", "hi"), ("Ċ", 
     ours, reference = pairs.made_up(merges, added_tokens=added, **parts)
     spec = replace(ours._spec, chat_template=template)
     return BytePairTokenizer(spec, start_token="<s>", end_token="<end>"), reference
+
+
+def real_reference(name):
+    """The class that follows tokenizer.json. `AutoTokenizer` drops smollm2's split of digits."""
+    import transformers
+
+    return transformers.PreTrainedTokenizerFast.from_pretrained(real_tokenizers.folder(name))
 
 
 def with_template(reference, template=TAGGED):

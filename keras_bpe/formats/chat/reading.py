@@ -61,7 +61,8 @@ class Reader:
         opening, to_user, _ = self._gaps("su")
         start = template.start if opening.startswith(template.start) else ""
         with suppress(ValueError):  # A later system message shows where the first one begins.
-            start = _without("", opening, _without(after_assistant, self._gaps("uasu")[2]))
+            before = _without("", opening, _without(after_assistant, self._gaps("uasu")[2]))
+            start = before if template.start.startswith(before) else start
         stands_alone = to_user.endswith(before_user)
         after_system = to_user.removesuffix(before_user)
         system = _without(start, opening) + self._field("su", 0) + after_system

@@ -34,8 +34,8 @@ def shortened(
     limits = tf.math.unsorted_segment_max(tf.where(doomed, tokens.ends, 0), rows, tf.size(excess))
     limits = tf.maximum(limits, 0)
     problem = (
-        f"needs over sequence_length={length} tokens for its system message and the template's "
-        "own text. Raise sequence_length."
+        f"needs over sequence_length={length} tokens for its system message and the text of "
+        "the template. Raise sequence_length."
     )
     stuck = reject(arrays.positions((excess > 0) & tf.equal(limits, 0)), problem)
     with tf.control_dependencies([stuck]):

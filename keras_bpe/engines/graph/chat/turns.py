@@ -52,7 +52,7 @@ class Turns:
         with tf.control_dependencies([reject(empty, "has no message.")]):
             numbers = self._numbers(tf.identity(roles))
         problems = [
-            (numbers < 0, f"has a role other than the chat template's: {', '.join(self._roles)}."),
+            (numbers < 0, f"has an unknown role. The template has {', '.join(self._roles)}."),
             *self._misplaced(conversations, numbers),
         ]
         if not self._template.allow_blank:
