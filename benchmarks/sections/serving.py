@@ -12,7 +12,7 @@ from benchmarks.race import WrongIds
 from benchmarks.report import figure, percent, table
 from benchmarks.server import Server
 from benchmarks.worker import Worker
-from tests.support import c_api, corpora, real_tokenizers
+from tests.support import c_api, corpora
 
 MODEL = "smollm2"
 REQUEST_BYTES = 64
@@ -33,7 +33,7 @@ def measure(quick):
     import keras_bpe
     from tests.support import pairs
 
-    counts = {"tokenize": 100, "chat": 100} if quick else {"tokenize": 100_000, "chat": 5_000}
+    counts = {"tokenize": 100, "chat": 100} if quick else {"tokenize": 100_000, "chat": 3_000}
     texts, rows = _distinct_texts(), []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "1")

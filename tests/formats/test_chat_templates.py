@@ -89,7 +89,7 @@ def test_a_derived_form_writes_what_transformers_does(name):
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        (each("{{ loop.index }}. {{ m.content }}"), "depends on the message's place|no fixed text"),
+        (each("{{ loop.index }}. {{ m.content }}"), "depends on its place"),
         (each("{{ m.content | upper }}"), "each content once, unchanged"),
         (each("{{ m.content.replace('colour', 'color') }}<end>"), "colour.*no fixed text"),
         (each("{{ m.content }}{{ sep_token }}"), "sep_token is not known"),

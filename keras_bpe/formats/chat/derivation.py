@@ -34,7 +34,8 @@ def derive(source: str, spec: Spec, variables: Mapping[str, Any]) -> ChatTemplat
         finder = MarkerFinder(spec)
         probes = all_probes(_plain_literals(source, finder))
         rendered = render(source, {**_named_tokens(spec), **variables}, probes)
-        return _first_that_holds(Reader(rendered, finder).guesses(), rendered, finder)
+        guess = Reader(rendered, finder).guess()
+        return _restricted(guess, _unsupported(guess, rendered, finder))
     except ValueError as error:
         raise ValueError(
             f"This chat template cannot be reproduced exactly: {error}. Pass ChatEncoder a "
@@ -54,27 +55,20 @@ def _plain_literals(source: str, finder: MarkerFinder) -> list[str]:
     return [text for text in short if finder.split(text) == [text]]
 
 
-def _first_that_holds(
-    guesses: Iterable[ChatTemplate], rendered: Mapping[Probe, Rendered], finder: MarkerFinder
-) -> ChatTemplate:
-    # With the plainest probes first, a mismatch is blamed on as few features as can be.
+def _unsupported(
+    guess: ChatTemplate, rendered: Mapping[Probe, Rendered], finder: MarkerFinder
+) -> set[Feature]:
+    """The features without which `guess` agrees with the template on every probe."""
     features = {probe: _features(probe) for probe in rendered}
-    probes = sorted(rendered, key=lambda probe: list(map(len, features[probe])))
-    reason = None
-    for guess in guesses:
-        dropped: set[Feature] = set()
-        for probe in probes:
-            if not all(map(dropped.isdisjoint, features[probe])):
-                continue
-            if _agrees(guess, probe, rendered[probe], finder):
-                continue
+    dropped: set[Feature] = set()
+    # With the plainest probes first, a mismatch is blamed on as few features as can be.
+    for probe in sorted(rendered, key=lambda probe: list(map(len, features[probe]))):
+        is_accepted = all(map(dropped.isdisjoint, features[probe]))
+        if is_accepted and not _agrees(guess, probe, rendered[probe], finder):
             if not any(features[probe]):
-                reason = reason or _mismatch(probe, rendered[probe])
-                break
+                raise ValueError(_mismatch(probe, rendered[probe]))
             dropped |= next(filter(None, features[probe]))
-        else:
-            return _restricted(guess, dropped)
-    raise ValueError(reason or "the text around a message depends on the message's place")
+    return dropped
 
 
 def _features(probe: Probe) -> list[set[Feature]]:

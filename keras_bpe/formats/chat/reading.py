@@ -3,8 +3,7 @@
 What comes of it is only a guess, which `derivation.py` checks.
 """
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,15 +20,27 @@ class Reader:
         self._rendered = rendered
         self._finder = finder
 
-    def guesses(self) -> Iterator[ChatTemplate]:
-        """Text between two contents closes one turn and opens the next. Each guess cuts it anew."""
-        shared = os.path.commonprefix([self._gaps("uau")[2], self._gaps("ua")[2]])
-        shared = shared[:_LONGEST_CLOSING]
-        for size in (self._through_first_marker(shared), *range(len(shared), -1, -1)):
-            with suppress(ValueError):
-                yield self._guess(shared[:size])
+    def guess(self) -> ChatTemplate:
+        """Text between two contents closes one turn and opens the next: this finds where to cut."""
+        to_user, ending = self._gaps("uau")[2], self._gaps("ua")[2]
+        for closing in self._closings(to_user):
+            if ending.startswith(closing):
+                with suppress(ValueError):
+                    return self._cut_after(closing)
+        raise ValueError("the text around a message depends on its place in the conversation")
 
-    def _guess(self, after_assistant: str) -> ChatTemplate:
+    def _closings(self, gap: str) -> list[str]:
+        """The starts of `gap` that cut no marker. Most turns end with a marker and whitespace."""
+        usual: list[str] = []
+        closings = [""]
+        for part in self._finder.split(gap[:_LONGEST_CLOSING]):
+            for unit in part if isinstance(part, str) else [part.content]:
+                closings.append(closings[-1] + unit)
+            if not usual and not isinstance(part, str):
+                usual = [gap.removesuffix(gap.removeprefix(closings[-1]).lstrip())]
+        return usual + closings[::-1]
+
+    def _cut_after(self, after_assistant: str) -> ChatTemplate:
         opening, to_assistant, to_user, _ = self._gaps("uau")
         _, to_last_assistant, ending = self._gaps("ua")
         end = _without(after_assistant, ending)
@@ -96,13 +107,6 @@ class Reader:
                 if (before[1], after[0]) == (left, right):
                     return name
         return "{content}"
-
-    def _through_first_marker(self, text: str) -> int:
-        """The usual end of a turn: its closing marker, and the whitespace after that."""
-        markers = (part.content for part in self._finder.split(text) if not isinstance(part, str))
-        if marker := next(markers, None):
-            return len(text) - len(text.partition(marker)[2].lstrip())
-        return len(text)
 
 
 def _without(prefix: str, text: str, suffix: str = "") -> str:

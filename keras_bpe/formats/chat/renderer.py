@@ -34,6 +34,7 @@ class _GenerationBlocks(jinja2.ext.Extension):
 def main() -> None:
     job = json.load(sys.stdin)
     _limit(job["seconds"], job["memory"])
+    answer: dict[str, Any]
     try:
         answer = {"results": _render_all(job)}
     except MemoryError:

@@ -164,7 +164,8 @@ class Writer:
             tf.reshape(tf.stack(pair, axis=1), [-1])
             for pair in ((starts, new_ends), (new_starts, ends))
         )
-        return text.rewrite(*arrays.keep(lows < highs, lows, highs), "")
+        lows, highs = arrays.keep(lows < highs, lows, highs)
+        return text.rewrite(lows, highs, "")
 
 
 def _strip(strings: tf.Tensor, leading: str, trailing: str) -> tf.Tensor:
