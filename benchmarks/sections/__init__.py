@@ -1,25 +1,6 @@
-"""A section is a function from `quick` to a Markdown table."""
+"""A section is a module whose `measure(quick)` gives Markdown tables."""
 
-from benchmarks.sections import (
-    families,
-    latency,
-    load,
-    native,
-    pipeline,
-    specials,
-    throughput,
-    training,
-    worst,
-)
+from importlib import import_module
 
-SECTIONS = {
-    "throughput": throughput.measure,
-    "latency": latency.measure,
-    "specials": specials.measure,
-    "load": load.measure,
-    "families": families.measure,
-    "worst": worst.measure,
-    "native": native.measure,
-    "pipeline": pipeline.measure,
-    "training": training.measure,
-}
+_NAMES = "native pipeline throughput latency specials families load worst serving training"
+SECTIONS = {name: import_module(f"{__name__}.{name}").measure for name in _NAMES.split()}
