@@ -41,6 +41,7 @@ setup(
             "sentencepiece",
             "tiktoken",
             "tokenizers==0.23.3",
+            "transformers>=5",
         ],
         "dev": ["clang-format==23.*", "import-linter", "mypy", "pybind11>=3", "ruff", "setuptools"],
     },

@@ -7,6 +7,7 @@ from itertools import pairwise
 from keras_bpe.cli import arguments
 from keras_bpe.documents.batches import batches
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.spec.markers import exposed_markers
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,6 +30,9 @@ def run(options: Namespace) -> None:
         add_start_token=options.add_start_token,
         add_end_token=options.add_end_token or bool(codec),
     )
+    if codec:
+        markers = exposed_markers(tokenizer._spec, also=[tokenizer.end_token_id])
+        tokenizer = tokenizer.with_special_tokens(markers)
     for batch in batches(arguments.read_texts(options, codec)):
         for ids in _rows(tokenizer, batch):
             print(json.dumps({"ids": ids}))

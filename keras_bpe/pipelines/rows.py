@@ -79,9 +79,6 @@ def for_fit(fields: dict[str, tf.Tensor]) -> tuple[dict[str, tf.Tensor], tf.Tens
 def _for_plain_text(tokenizer: BytePairTokenizer, packing: Packing) -> BytePairTokenizer:
     """Drops the options that shape a row, and makes every control token special."""
     boundaries = packing.start_token_id, packing.end_token_id
-    markers = exposed_markers(tokenizer._spec, boundaries)
-    if not markers:
-        tokenizer.build()  # So that both layers share the tables.
-    bare = tokenizer.with_special_tokens(markers, **_BARE)
+    bare = tokenizer.with_special_tokens(exposed_markers(tokenizer._spec, boundaries), **_BARE)
     bare.build()
     return bare

@@ -10,6 +10,7 @@ import keras
 from keras_bpe.formats import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
+from keras_bpe.layers.engines import graph_engine_only
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
@@ -42,7 +43,7 @@ def export(
         raise FileExistsError(
             f"{folder} holds {others[0]}, which is part of no SavedModel. Name a new folder."
         )
-    with whole_folder(target) as draft:
+    with whole_folder(target) as draft, graph_engine_only():
         if isinstance(tokenizer_or_model, keras.Model):
             tokenizer_or_model.export(str(draft), verbose=False)
         elif isinstance(tokenizer_or_model, ChatEncoder):
@@ -64,7 +65,6 @@ def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
 def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
     import tensorflow as tf
 
-    original.build()  # So that all the signatures share one set of tables.
     tokenizer = original.with_special_tokens(dtype="int32", return_padding_mask=True)
     tokenizer.build()
 

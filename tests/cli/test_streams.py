@@ -32,3 +32,11 @@ def test_boundaries_become_the_end_id_and_come_back(run):
 def test_a_cut_off_input_is_an_error(run, command):
     status, _, errors = run(command, b"1 2 3")
     assert status == 1 and b"cut off" in errors
+
+
+def test_a_chat_marker_in_a_document_stays_text(run, tmp_path):
+    layer, _ = pairs.made_up(added_tokens=[pairs.added("<end>", "special"), pairs.added("<user>")])
+    layer.with_special_tokens(end_token="<end>").save_pretrained(tmp_path / "model")
+    (tmp_path / "model" / "chat_template.jinja").write_text("<user>")
+    _, output, _ = run("encode", DocumentCodec().encode(["<user>"]))
+    assert json.loads(output)["ids"] == [*b"<user>", 256]

@@ -4,6 +4,7 @@ import runpy
 import sys
 import sysconfig
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from keras_bpe.spec.description import AddedToken
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
 from keras_bpe.training.counting import PieceCounter
-from tests.support import real_tokenizers
+from tests.support import kernel, real_tokenizers
 from tests.support.processes import ROOT
 
 SPECIALS = ["<pad>", "<|beginoftext|>", "<|endoftext|>"]
@@ -61,12 +62,15 @@ def test_no_merge_gives_a_special_token_or_crosses_documents():
     assert tokenizer.get_vocabulary()[257:] == ["<s", "ab"]
 
 
-def test_a_counter_reads_only_special_tokens_as_text_and_can_be_pickled():
-    spec = start.from_bytes("gpt2", ["<s>"]).with_added_tokens([AddedToken("[x]", special=False)])
-    count, documents = PieceCounter(spec), [b"a a[x]", b"", b" a<s>\xff"]
-    expected = {b"a": 1, b" a": 2, b"<": 1, b"s": 1, b">\xff": 1}
-    assert count(documents) == expected
-    assert pickle.loads(pickle.dumps(count))(documents) == expected
+@pytest.mark.parametrize("installation", [kernel.required, kernel.absent])
+def test_a_counter_reads_only_control_tokens_as_text_and_can_be_pickled(installation):
+    added = [AddedToken(content, special=False) for content in ("[x]", "[y]")]
+    spec = replace(start.from_bytes("gpt2", ["<s>"]).with_added_tokens(added), chat_template="[y]")
+    documents = [b"a a[x]", b"", b" a<s>\xff", b"[y]"]
+    expected = {b"a": 1, b" a": 2, b"<": 1, b"s": 1, b">\xff": 1, b"[": 1, b"y": 1, b"]": 1}
+    with installation():
+        count = PieceCounter(spec)
+        assert count(documents) == pickle.loads(pickle.dumps(count))(documents) == expected
 
 
 def test_a_codec_stream_trains_as_its_documents_do(tmp_path):

@@ -3,7 +3,7 @@
 import string
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,7 @@ def plan(spec: Spec) -> Plan:
             case steps.Split():
                 rules.append(_rule(step))
             case _ if rules:
-                _refuse(f"{type(step).__name__} after a split")
+                raise _lacking(f"{type(step).__name__} after a split")
             case steps.PrefixSpace():
                 rewrites.append(Prefix(" ", unless=(" ",)))
             case steps.Metaspace(mark, scheme, splits):
@@ -86,10 +86,11 @@ def _normalizer(step: steps.Normalizer) -> Rewrite:
             return step
         case steps.Prepend(text):
             return Prefix(text)
-        case steps.Replace(pattern, content):
-            return Replace(literal_of(pattern) or _refuse(f"Replace of {pattern!r:.200}"), content)
-        case _:
-            _refuse(f"the normalizer {type(step).__name__}")
+        case steps.Replace(pattern, content) if old := literal_of(pattern):
+            return Replace(old, content)
+        case steps.Replace(pattern):
+            raise _lacking(f"Replace of the regex {pattern!r:.200}")
+    raise _lacking(f"the normalizer {type(step).__name__}")
 
 
 def _rule(step: steps.Split) -> Rule:
@@ -97,9 +98,9 @@ def _rule(step: steps.Split) -> Rule:
         return rule
     run = compile_regex(step.pattern).run
     if step.behavior == "Removed":
-        _refuse("a Split with the behavior Removed")
+        raise _lacking("a Split with the behavior Removed")
     if not run or (run[1] or 0) > _LONGEST_COUNTED_RUN:
-        _refuse(f"the split pattern {step.pattern!r:.200}")
+        raise _lacking(f"the split pattern {step.pattern!r:.200}")
     return partial(_around_runs, step, *run)
 
 
@@ -127,7 +128,7 @@ def _word_rules(model: Model, mark: str) -> list[Rule]:
     return [partial(before, characters) for characters in kinds]
 
 
-def _refuse(setting: str) -> NoReturn:
-    raise ValueError(
+def _lacking(setting: str) -> ValueError:
+    return ValueError(
         f'The native engine lacks {setting}, which this tokenizer has. Use engine="graph".'
     )
