@@ -1,9 +1,11 @@
 // A map from byte strings to integers. Keys must lie in a Buffer, as `hash_bytes` needs.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <stdexcept>
 #include <string_view>
+#include <vector>
 
 #include "buffer.h"
 #include "hash.h"
@@ -34,11 +36,15 @@ class StringMap {
     return slot.length == 0 ? nullptr : &slot.value;
   }
 
+  // In the order in which the keys were added.
   template <class Visit>
   void for_each(Visit visit) const {
+    std::vector<const Slot*> used;
     for (const Slot& slot : slots_) {
-      if (slot.length != 0) visit(key_of(slot), slot.value);
+      if (slot.length != 0) used.push_back(&slot);
     }
+    std::sort(used.begin(), used.end(), [](auto* a, auto* b) { return a->begin < b->begin; });
+    for (const Slot* slot : used) visit(key_of(*slot), slot->value);
   }
 
  private:
