@@ -2,6 +2,7 @@
 
 from keras_bpe.documents import DocumentCodec
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.chat_encoder import ChatEncoder
 from keras_bpe.layers.streaming_decoder import StreamingDecoder
 from keras_bpe.pipelines.pack import pack
 from keras_bpe.pipelines.serving import export
@@ -10,6 +11,7 @@ from keras_bpe.pipelines.train import train
 
 __all__ = [
     "BytePairTokenizer",
+    "ChatEncoder",
     "DocumentCodec",
     "StreamingDecoder",
     "export",

@@ -1,0 +1,67 @@
+// All that depends on the processor or the operating system.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <vector>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Bytes are read as little-endian words.");
+
+// The build names no processor. Where the loader can choose, a function marked VECTORIZED is
+// compiled twice, and the AVX2 version runs if the processor has it.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(KERAS_BPE_PORTABLE)
+#define VECTORIZED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORIZED
+#endif
+
+#if defined(__x86_64__) && !defined(KERAS_BPE_PORTABLE)
+#define KERAS_BPE_AVX2
+#include <immintrin.h>
+#endif
+
+namespace keras_bpe {
+
+inline uint64_t load_word(const char* bytes) {
+  uint64_t word;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+// The top bit of each byte of a word: set in all that are not ASCII.
+constexpr uint64_t kTopBits = 0x8080808080808080;
+
+// Puts a large table on huge pages, which spare its readers most address translations. It leaves
+// plain values unset, so that memory is not taken before it is used.
+template <class T>
+struct TableAllocator {
+  using value_type = T;
+
+  static T* allocate(size_t count) {
+    constexpr size_t kHugePage = 1 << 21;
+    const size_t unit = count * sizeof(T) < kHugePage / 4 ? 64 : kHugePage;
+    const size_t size = (count * sizeof(T) + unit - 1) / unit * unit;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, unit, size) != 0) throw std::bad_alloc();
+#ifdef __linux__
+    if (unit == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    return static_cast<T*>(memory);
+  }
+
+  static void deallocate(T* memory, size_t) { std::free(memory); }
+  static void construct(T* place) { new (place) T; }
+  bool operator==(const TableAllocator&) const { return true; }
+  bool operator!=(const TableAllocator&) const { return false; }
+};
+
+template <class T>
+using Table = std::vector<T, TableAllocator<T>>;
+
+}  // namespace keras_bpe

@@ -1,0 +1,151 @@
+// Remembers the ids of recent pieces, in a fixed amount of memory. One thread uses it at a time.
+//
+// A piece can only be in the two slots of its bucket, so pieces that collide cost a miss and never
+// a search. The front slot has the one that was found last.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+#include <utility>
+
+#include "buffer.h"
+#include "hash.h"
+#include "machine.h"
+
+namespace keras_bpe {
+
+// A short piece's bytes, then zeros, and in the last byte its length. A longer piece's key has its
+// hash in place of the bytes.
+struct PieceKey {
+  static constexpr size_t kWords = 2;
+  static constexpr size_t kLong = 8 * kWords;
+  using Words = std::array<uint64_t, kWords>;
+
+  Words words;
+
+  // Right for short pieces. For long ones it gives a key that no slot has, and takes no time.
+  static PieceKey of_short(std::string_view piece) {
+    static constexpr auto kMasks = [] {
+      std::array<Words, kLong + 1> masks = {};
+      for (size_t length = 0; length < kLong; ++length) {
+        for (size_t at = 0; 8 * at < length; ++at) masks[length][at] = low_bytes(length - 8 * at);
+      }
+      return masks;
+    }();
+    const uint64_t length = std::min(piece.size(), kLong);
+    PieceKey key;
+    for (size_t at = 0; at < kWords; ++at) {
+      key.words[at] = load_word(piece.data() + 8 * at) & kMasks[length][at];
+    }
+    key.words.back() |= length << 56;
+    return key;
+  }
+
+  static PieceKey of(std::string_view piece) {
+    if (piece.size() < kLong) return of_short(piece);
+    PieceKey key = {{hash_bytes(piece)}};
+    key.words.back() = uint64_t{kLong} << 56 | piece.size();
+    return key;
+  }
+
+  // The same bytes as a part of a piece, which may have other ids: see `ignore_merges`.
+  PieceKey as_part() const {
+    PieceKey key = *this;
+    key.words.back() |= uint64_t{1} << 63;
+    return key;
+  }
+
+  uint64_t hash() const {
+    uint64_t hash = 0;
+    for (size_t at = 0; at < kWords; ++at) hash += words[at] * kOddNumbers[at];
+    return hash;
+  }
+
+  bool operator==(const PieceKey& other) const {
+    uint64_t difference = 0;
+    for (size_t at = 0; at < kWords; ++at) difference |= words[at] ^ other.words[at];
+    return difference == 0;
+  }
+};
+
+class PieceCache {
+ public:
+  static constexpr size_t kLongestPiece = 256;
+  static constexpr size_t kIdsInSlot = 3;
+
+  // For a long piece or many ids, `ids[0]` says where in the store the ids are, then the bytes.
+  struct Slot {
+    PieceKey key;
+    int32_t ids[kIdsInSlot];
+    uint32_t count;
+  };
+
+  struct alignas(64) Bucket {
+    Slot front;
+    Slot back;
+  };
+
+  PieceCache() { clear(); }
+
+  Bucket& bucket_of(const PieceKey& key) { return buckets_[key.hash() >> (64 - kBucketBits)]; }
+
+  // Appends the piece's ids, if they are known.
+  bool recall(std::string_view piece, const PieceKey& key, Buffer<int32_t>& ids) {
+    Bucket& bucket = bucket_of(key);
+    if (!(bucket.front.key == key)) {
+      if (!(bucket.back.key == key)) return false;
+      std::swap(bucket.front, bucket.back);
+    }
+    const Slot& slot = bucket.front;
+    if (fits_slot(piece, slot.count)) {
+      int32_t* const out = ids.room(kIdsInSlot);
+      std::memcpy(out, slot.ids, sizeof slot.ids);
+      ids.end_at(out + slot.count);
+      return true;
+    }
+    const int32_t* const stored = &store_[slot.ids[0]];
+    const auto* const bytes = reinterpret_cast<const char*>(stored + slot.count);
+    if (piece.size() >= PieceKey::kLong && !same_bytes(piece, {bytes, piece.size()})) return false;
+    ids.end_at(copy_few(stored, slot.count, ids.room(slot.count)));
+    return true;
+  }
+
+  // The piece and the ids lie in Buffers.
+  void remember(std::string_view piece, const PieceKey& key, const int32_t* ids, size_t count) {
+    Slot slot = {key, {}, static_cast<uint32_t>(count)};
+    if (fits_slot(piece, count)) {
+      std::memcpy(slot.ids, ids, sizeof slot.ids);
+    } else {
+      const size_t kept_bytes = piece.size() < PieceKey::kLong ? 0 : piece.size();
+      const size_t size = count + (kept_bytes + 3) / 4;
+      if (stored_ + size + Buffer<int32_t>::kSlack > store_.size()) clear();
+      slot.ids[0] = static_cast<int32_t>(stored_);
+      int32_t* const after_ids = copy_few(ids, count, &store_[stored_]);
+      copy_few(piece.data(), kept_bytes, reinterpret_cast<char*>(after_ids));
+      stored_ += size;
+    }
+    Bucket& bucket = bucket_of(key);
+    (bucket.front.key == PieceKey{} ? bucket.front : bucket.back) = slot;
+  }
+
+ private:
+  static constexpr int kBucketBits = 17;
+
+  static bool fits_slot(std::string_view piece, size_t count) {
+    return piece.size() < PieceKey::kLong && count <= kIdsInSlot;
+  }
+
+  void clear() {
+    std::fill(buckets_.begin(), buckets_.end(), Bucket{});
+    stored_ = 0;
+  }
+
+  Table<Bucket> buckets_ = Table<Bucket>(1 << kBucketBits);  // 8 MiB
+  Table<int32_t> store_ = Table<int32_t>(1 << 21);           // 8 MiB
+  size_t stored_ = 0;
+};
+
+}  // namespace keras_bpe
