@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_bpe.engines.graph import arrays, batches
 from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.engines.graph.characters import Characters
-from keras_bpe.engines.graph.frontend import Allowed, Frontend
+from keras_bpe.engines.graph.frontend import Allowed, Encode, Frontend
 from keras_bpe.engines.graph.inputs import as_integers, as_strings
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.layout import Layout
@@ -20,7 +20,7 @@ _TEXT_ALONE = Layout(("A",), None, 0, "right", "right")
 
 def count_tokens(frontend: Frontend, texts: Any, allowed: Allowed, added: int) -> Nested:
     texts = as_strings(texts)
-    ids = _encode(frontend, batches.flatten(texts)[0], allowed, with_offsets=False)
+    ids = _encode(frontend, frontend.engine.encode, batches.flatten(texts)[0], allowed)
     return _shaped_like(texts, tf.cast(ids.row_lengths(), tf.int32) + added)
 
 
@@ -38,7 +38,7 @@ def truncate(
 
     def cut_again(strings: tf.Tensor, unchecked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         chosen, budgets = arrays.take(strings, unchecked), arrays.take(room, unchecked)
-        _, starts, ends = _encode(frontend, chosen, allowed, with_offsets=True)
+        _, starts, ends = _encode(frontend, frontend.engine.encode_with_offsets, chosen, allowed)
         first_extra = starts.row_starts() + tf.minimum(budgets, starts.row_lengths())
         unchecked, chosen, budgets, first_extra = arrays.keep(
             starts.row_lengths() > budgets, unchecked, chosen, budgets, first_extra
@@ -58,14 +58,14 @@ def truncate(
         return _shaped_like(texts, strings)
 
 
-def _encode(frontend: Frontend, strings: tf.Tensor, allowed: Allowed, with_offsets: bool) -> Any:
+def _encode(frontend: Frontend, encode: Encode, strings: tf.Tensor, allowed: Allowed) -> Any:
     return frontend.tokenize(
         strings,
         None,
+        encode=encode,
         allowed=allowed,
         layout=_TEXT_ALONE,
         dtype="int32",
-        with_offsets=with_offsets,
         with_mask=False,
     )
 
