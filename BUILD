@@ -43,6 +43,7 @@ py_library(
     ),
     data = ["pyproject.toml"] + glob([
         "*.md",
+        "benchmarks/**/*.py",
         "docs/**",
         "examples/**",
         "notebooks/*.ipynb",

@@ -38,6 +38,7 @@ setup(
             "nbclient",
             "pytest>=8",
             "pytest-xdist",
+            "safetensors",
             "sentencepiece",
             "tiktoken",
             "tokenizers==0.23.3",

@@ -3,6 +3,7 @@
 from keras_bpe.documents import DocumentCodec
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
+from keras_bpe.layers.keras_hub_tokenizer import KerasHubTokenizer
 from keras_bpe.layers.streaming_decoder import StreamingDecoder
 from keras_bpe.pipelines.pack import pack
 from keras_bpe.pipelines.serving import export
@@ -13,6 +14,7 @@ __all__ = [
     "BytePairTokenizer",
     "ChatEncoder",
     "DocumentCodec",
+    "KerasHubTokenizer",
     "StreamingDecoder",
     "export",
     "pack",

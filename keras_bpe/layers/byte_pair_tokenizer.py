@@ -1,10 +1,9 @@
 """The tokenizer layer."""
 
-import functools
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import keras
 import numpy as np
@@ -13,9 +12,11 @@ from keras_bpe import formats
 from keras_bpe.documents import DocumentCodec
 from keras_bpe.engines.native import library
 from keras_bpe.layers import options
+from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.engines import Engines
 from keras_bpe.layers.explanation import Explanation
 from keras_bpe.layers.options import AllowedSpecial
+from keras_bpe.layers.vocabulary import VocabularyMethods
 from keras_bpe.spec.description import Spec, Template
 from keras_bpe.spec.layout import Layout, Side, framed
 
@@ -23,23 +24,10 @@ if TYPE_CHECKING:
     from keras_bpe.engines.graph.frontend import Encode, Frontend
 
 Path = str | os.PathLike[str]
-Arguments = ParamSpec("Arguments")
-
-
-def _without_autograph(method: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
-    """Keeps `tf.function` from rewriting the package's code, which is slow and of no use."""
-
-    @functools.wraps(method)
-    def unconverted(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        import tensorflow as tf
-
-        return tf.autograph.experimental.do_not_convert(method)(*args, **kwargs)
-
-    return unconverted
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
-class BytePairTokenizer(keras.layers.Layer):
+class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     """Turns strings into the ids of a BPE model, inside the TensorFlow graph.
 
     Text of any rank gives ids with one more dimension: ragged, or dense with `sequence_length`.
@@ -190,7 +178,7 @@ class BytePairTokenizer(keras.layers.Layer):
             derived._engines = self._engines
         return derived
 
-    @_without_autograph
+    @without_autograph
     def tokenize(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
     ) -> Any:
@@ -228,7 +216,7 @@ class BytePairTokenizer(keras.layers.Layer):
             None if threads is None else options.positive("threads", threads),
         )
 
-    @_without_autograph
+    @without_autograph
     def tokenize_with_offsets(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
     ) -> tuple[Any, ...]:
@@ -240,10 +228,31 @@ class BytePairTokenizer(keras.layers.Layer):
         encode = self._graph().engine.encode_with_offsets
         return self._tokenize(encode, texts, text_pair, allowed_special)
 
-    @_without_autograph
+    @without_autograph
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
         """Returns the pieces that get merged. An added token shows as its placeholder."""
         return self._graph().pretokenize(texts, self._allowed(allowed_special))
+
+    @without_autograph
+    def count_tokens(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
+        """Returns how many ids each text gives, before `sequence_length` cuts or pads them."""
+        from keras_bpe.engines.graph import budget
+
+        added = len(self._layout(pair=False).fixed_ids)
+        return budget.count_tokens(self._graph(), texts, self._allowed(allowed_special), added)
+
+    @without_autograph
+    def truncate(
+        self, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None = None
+    ) -> Any:
+        """Returns the start of each text, cut between characters to at most `max_tokens`.
+
+        `max_tokens` is one integer, or one for each text. It is counted as by `count_tokens`.
+        """
+        from keras_bpe.engines.graph import budget
+
+        allowed, added = self._allowed(allowed_special), len(self._layout(pair=False).fixed_ids)
+        return budget.truncate(self._graph(), texts, max_tokens, allowed, added)
 
     def explain(
         self, text: str | bytes, allowed_special: AllowedSpecial | None = None
@@ -254,7 +263,7 @@ class BytePairTokenizer(keras.layers.Layer):
         pieces = self._graph().pieces_with_ids(text, self._allowed(allowed_special))
         return Explanation.of(pieces, self._spec.tokens)
 
-    @_without_autograph
+    @without_autograph
     def detokenize(
         self,
         ids: Any,
@@ -275,49 +284,6 @@ class BytePairTokenizer(keras.layers.Layer):
             raise ValueError(f'errors is "keep" or "replace". Received: {errors!r}')
         return self._graph().detokenize(ids, skip_special_tokens, padding_mask, errors)
 
-    def vocabulary_size(self) -> int:
-        """One more than the largest id: the size that an `Embedding` needs."""
-        return len(self._spec.tokens)
-
-    def get_vocabulary(self) -> list[str]:
-        """The tokens by id, as the model's files spell them. An unused id has `""`."""
-        return list(self._spec.tokens)
-
-    def token_to_id(self, token: str) -> int:
-        if token not in self._spec.ids:
-            raise KeyError(f"{token!r} is not in the vocabulary. See get_vocabulary().")
-        return self._spec.ids[token]
-
-    def id_to_token(self, id: int) -> str:
-        if not (0 <= id < self.vocabulary_size() and self._spec.tokens[id]):
-            raise ValueError(f"No token has the id {id}. Ids are below {self.vocabulary_size()}.")
-        return self._spec.tokens[id]
-
-    @property
-    def special_tokens(self) -> list[str]:
-        return list(self._spec.special_ids)
-
-    @property
-    def special_token_ids(self) -> list[int]:
-        return list(self._spec.special_ids.values())
-
-    @property
-    def start_token_id(self) -> int | None:
-        return self._spec.start_id
-
-    @property
-    def end_token_id(self) -> int | None:
-        return self._spec.end_id
-
-    @property
-    def pad_token_id(self) -> int:
-        """The id that padding uses: 0 where the model has no pad token."""
-        return self._spec.pad_id or 0
-
-    @property
-    def unknown_token_id(self) -> int | None:
-        return self._spec.unknown_id
-
     @property
     def add_prefix_space(self) -> bool:
         return options.has_prefix_space(self._spec)
@@ -332,7 +298,7 @@ class BytePairTokenizer(keras.layers.Layer):
 
     variable_dtype = compute_dtype  # Keras casts automatically where the two differ.
 
-    @_without_autograph
+    @without_autograph
     def __call__(self, texts: Any, *args: Any, training: bool | None = None, **kwargs: Any) -> Any:
         # Keras would convert the input to the backend's tensors, and only TensorFlow's hold text.
         if not keras.backend.is_keras_tensor(texts):

@@ -8,7 +8,8 @@ import keras
 
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.layers import options
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, _without_autograph
+from keras_bpe.layers.autograph import without_autograph
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
@@ -79,7 +80,7 @@ class ChatEncoder(keras.layers.Layer):
         spec = self.tokenizer._spec
         return sorted({*spec.special_ids.values(), *map(spec.ids.__getitem__, self._markers)})
 
-    @_without_autograph
+    @without_autograph
     def __call__(
         self, conversations: Any, add_generation_prompt: Any = None, *, training: bool | None = None
     ) -> Any:
@@ -89,7 +90,7 @@ class ChatEncoder(keras.layers.Layer):
             return super().__call__(conversations, add_generation_prompt=add_generation_prompt)
         return self.call(conversations, add_generation_prompt)
 
-    @_without_autograph
+    @without_autograph
     def call(self, conversations: Any, add_generation_prompt: Any = None) -> dict[str, Any]:
         """`add_generation_prompt` replaces the layer's setting: for all rows, or for each."""
         self.build()

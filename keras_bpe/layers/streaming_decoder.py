@@ -4,7 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from keras_bpe.layers import options
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, _without_autograph
+from keras_bpe.layers.autograph import without_autograph
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec.streaming import Stream, StreamRules, fallback_bytes, skipped_ids
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class StreamingDecoder:
         """Returns a new stream in plain Python: `push` ids into it, then `finish` it."""
         return Stream(self._rules)
 
-    @_without_autograph
+    @without_autograph
     def step(
         self, ids: Any, state: Any = "", *, padding_mask: Any = None, final: Any = False
     ) -> tuple[Any, Any]:

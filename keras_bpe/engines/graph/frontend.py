@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays, batches
 from keras_bpe.engines.graph.batches import Nested
-from keras_bpe.engines.graph.decode import Decoder
+from keras_bpe.engines.graph.decode import Decoder, masked_rows
 from keras_bpe.engines.graph.engine import GraphEngine
-from keras_bpe.engines.graph.inputs import as_integers, as_strings
+from keras_bpe.engines.graph.inputs import as_strings
 from keras_bpe.engines.graph.rows import Rows
 from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.tables import Tables
@@ -77,14 +77,7 @@ class Frontend:
         return list(zip(pieces, placeholders, rows, strict=True))
 
     def detokenize(self, ids: Any, skip_special_tokens: bool, mask: Any, errors: str) -> Nested:
-        ids = as_integers(ids)
-        rows, restore = batches.flatten_rows(ids)
-        wanted = tf.ones_like(rows.values, tf.bool)
-        if mask is not None:
-            mask = as_integers(mask)
-            check = batches.check_alike(ids, mask, "padding_mask must have the shape of the ids.")
-            with tf.control_dependencies([check]):
-                wanted = tf.not_equal(batches.flatten_rows(mask)[0].values, 0)
+        rows, wanted, restore = masked_rows(ids, mask)
         with tf.device("/CPU:0"):
             return restore(self._decode(rows, wanted, skip_special_tokens, errors))
 
