@@ -1,0 +1,85 @@
+"""Gives the split rules their masks."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from keras import ops
+
+from keras_bpe.engines.device import arrays
+from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.engines.device.lookups import PointTable
+from keras_bpe.engines.device.text import Text
+from keras_bpe.spec.characters import CODE_POINTS, CharSet
+
+_MOST_COMPARISONS = 12
+_MOST_BITS = 31
+
+
+def tabulate(sets: Iterable[CharSet]) -> tuple[list[CharSet], PointTable]:
+    """Returns the sets that are too intricate for comparisons, and a table with a bit for each."""
+    intricate = [charset for charset in dict.fromkeys(sets) if _is_intricate(charset)]
+    if len(intricate) > _MOST_BITS:
+        raise ValueError(
+            f"DeviceTokenizer supports {_MOST_BITS} large character classes, and this tokenizer "
+            f"has {len(intricate)}. Run its BytePairTokenizer in tf.data instead."
+        )
+    flips = np.zeros(CODE_POINTS + 1, np.int32)
+    for bit, charset in enumerate(intricate):
+        flips[list(charset.edges)] ^= 1 << bit
+    return intricate, PointTable.of(np.bitwise_xor.accumulate(flips[:-1]))
+
+
+class Characters:
+    """Implements `split_rules.Characters`, given what `tabulate` returned."""
+
+    spread = staticmethod(arrays.spread)
+    parity = staticmethod(arrays.parity)
+
+    def __init__(self, text: Text, sets: list[CharSet], table: PointTable) -> None:
+        self.first = text.first
+        self._text, self._sets, self._table = text, sets, table
+
+    @cached_property
+    def last(self) -> Tensor:
+        return arrays.shift(self.first, -1, True)
+
+    def of(self, charset: CharSet) -> Tensor:
+        if _is_intricate(charset):
+            return self._text.plain & ((self._bits & 1 << self._sets.index(charset)) > 0)
+        inside = ops.zeros_like(self.first)
+        for start, end in zip(charset.edges[::2], charset.edges[1::2], strict=True):
+            inside = inside | ((self._text.points >= start) & (self._text.points < end))
+        return inside
+
+    def previous(self, mask: Tensor) -> Tensor:
+        return arrays.shift(mask, 1) & ~self.first
+
+    def next(self, mask: Tensor) -> Tensor:
+        return arrays.shift(mask & ~self.first, -1)
+
+    @cached_property
+    def _bits(self) -> Tensor:
+        return self._table.read(self._text.points)
+
+
+class Rehearsal:
+    """Stands in for `Characters`, to learn which sets a rule asks for."""
+
+    first = last = np.False_
+
+    def __init__(self) -> None:
+        self.sets: list[CharSet] = []
+
+    def of(self, charset: CharSet) -> np.bool_:
+        self.sets.append(charset)
+        return np.False_
+
+    def _any_mask(self, *_: object, **__: object) -> np.bool_:
+        return np.False_
+
+    previous = next = spread = parity = _any_mask
+
+
+def _is_intricate(charset: CharSet) -> bool:
+    return len(charset.edges) > _MOST_COMPARISONS

@@ -1,0 +1,88 @@
+"""The normalizers that stay on the host, such as NFC.
+
+They come after the first pass for added tokens, which the device makes. Mostly the order does not
+matter. But NFC joins the `>` of a token with a following U+0338, and makes `[MASK]` of the same
+letters with a Kelvin sign. For such a row the host finds the tokens itself, and puts each between
+`OPEN` and `CLOSE`. In a row that has a `CLOSE`, the device takes no others.
+"""
+
+import re
+from collections.abc import Container
+from functools import cached_property
+
+from keras_bpe.engines.device.normalize import runs_on_device
+from keras_bpe.spec import steps
+from keras_bpe.spec.description import Spec
+from keras_bpe.spec.layout import Side
+from keras_bpe.spec.plain import PlainEncoder, normalize, searched_tokens
+
+# No text has these after a Unicode form or lowercasing.
+OPEN, CLOSE = "\N{OHM SIGN}", "\N{ANGSTROM SIGN}"
+
+_REMOVES_BRACKETS = steps.UnicodeForm | steps.Lowercase
+
+
+class HostSteps:
+    """The normalizers up to the last that cannot run on the device.
+
+    Attributes:
+        steps: Those normalizers. Most tokenizers have none.
+    """
+
+    def __init__(self, spec: Spec, cut_side: Side) -> None:
+        count = max(
+            (index + 1 for index, step in enumerate(spec.normalizers) if not runs_on_device(step)),
+            default=0,
+        )
+        self.steps = spec.normalizers[:count]
+        self._model, self._cut_side = spec.model, cut_side
+        self._tokens = searched_tokens(spec, normalized=False)
+        if self.steps and self._tokens:
+            self._check_brackets_are_free()
+
+    def __call__(self, data: bytes, allowed: Container[str] | None) -> bytes:
+        text = data.decode("utf-8", "surrogateescape")
+        return self._prepare(text, allowed).encode("utf-8", "surrogateescape")
+
+    def _prepare(self, text: str, allowed: Container[str] | None) -> str:
+        normalized = normalize(text, self.steps)
+        if not self._tokens or (normalized == text and self._keeps_parts_of_normal_text):
+            return normalized
+        if not (self._any_token.search(text) or self._any_token.search(normalized)):
+            return normalized
+        pieces = list(self._normalizing_finder.pieces(text, allowed))
+        if pieces == list(self._finder.pieces(normalized, allowed)):
+            return normalized
+        row = "".join(p if isinstance(p, str) else OPEN + p.content + CLOSE for p in pieces)
+        return CLOSE + row if self._cut_side == "right" else row + CLOSE
+
+    @property
+    def _keeps_parts_of_normal_text(self) -> bool:
+        return len(self.steps) == 1 and isinstance(self.steps[0], _REMOVES_BRACKETS)
+
+    @cached_property
+    def _any_token(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, self._tokens)))
+
+    @cached_property
+    def _finder(self) -> PlainEncoder:
+        return PlainEncoder(Spec(self._model, tuple(self._tokens.values()), (), ()))
+
+    @cached_property
+    def _normalizing_finder(self) -> PlainEncoder:
+        return PlainEncoder(Spec(self._model, tuple(self._tokens.values()), self.steps, ()))
+
+    def _check_brackets_are_free(self) -> None:
+        advice = "Run this BytePairTokenizer in tf.data instead."
+        if not any(isinstance(step, _REMOVES_BRACKETS) for step in self.steps):
+            raise ValueError(
+                f"DeviceTokenizer does not support the normalizer {self.steps[-1]!r:.200}. By "
+                f"itself, a Replace must put one character in place of another. {advice}"
+            )
+        inserted = (str(value) for step in self.steps for value in vars(step).values())
+        for text in (*self._tokens, *inserted):
+            if OPEN in text or CLOSE in text:
+                raise ValueError(
+                    "DeviceTokenizer does not support U+2126 or U+212B in an added token or a "
+                    f"normalizer of a tokenizer that normalizes: {text!r:.80}. {advice}"
+                )

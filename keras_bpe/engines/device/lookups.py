@@ -1,0 +1,77 @@
+"""Tables that are read in a fixed number of steps.
+
+Each is a tuple of vectors. It is built from NumPy arrays, and read once they are the backend's.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+
+from keras_bpe.engines.device.arrays import Tensor, look_up
+
+_BUCKET_SEED = 0x2545F491
+_BLOCK_BITS = 7
+_BLOCK = 1 << _BLOCK_BITS
+
+
+class PairIndex(NamedTuple):
+    """A perfect hash of pairs. Each bucket has a seed under which its pairs get free slots."""
+
+    seeds: Tensor
+    slots: Tensor
+    left: Tensor
+    right: Tensor
+
+    @classmethod
+    def of(cls, left: np.ndarray, right: np.ndarray) -> "PairIndex":
+        """Indexes distinct pairs of integers from 0 up."""
+        # A last pair, which nobody asks for, keeps the vectors from being empty.
+        left, right = (np.append(side, -2).astype(np.int32) for side in (left, right))
+        seeds = np.ones(2 << len(left).bit_length() - 1, np.int32)
+        slots = np.full(2 * len(seeds), -1, np.int32)
+        buckets = _hash(left, right, _BUCKET_SEED, len(seeds), np.right_shift)
+        homeless = np.arange(len(left))
+        chance = np.random.default_rng(0)
+        while len(homeless):
+            own = buckets[homeless]
+            seeds[own] = chance.integers(2**30, size=len(own)) * 2 + 1
+            at = _hash(left[homeless], right[homeless], seeds[own], len(slots), np.right_shift)
+            free = slots[at] < 0
+            slots[at[free]] = homeless[free]
+            failed = np.isin(own, own[slots[at] != homeless])
+            slots[at[free & failed & (slots[at] == homeless)]] = -1
+            homeless = homeless[failed]
+        return cls(seeds, slots, left, right)
+
+    def find(self, left: Tensor, right: Tensor) -> Tensor:
+        """The index of each pair, or -1."""
+        buckets = _hash(left, right, _BUCKET_SEED, self.seeds.shape[0], ops.right_shift)
+        seeds = look_up(self.seeds, buckets)
+        found = look_up(self.slots, _hash(left, right, seeds, self.slots.shape[0], ops.right_shift))
+        same = (look_up(self.left, found) == left) & (look_up(self.right, found) == right)
+        return ops.where(same, found, -1)
+
+
+def _hash(left: Tensor, right: Tensor, seed: Tensor, size: int, shift: Callable) -> Tensor:
+    """The top bits of a polynomial that wraps around at 32 bits. `size` is a power of two."""
+    return shift(((left + 1) * seed + right + 1) * seed, 33 - size.bit_length()) & (size - 1)
+
+
+class PointTable(NamedTuple):
+    """An integer for each code point. Blocks of code points with equal values are stored once."""
+
+    blocks: Tensor
+    values: Tensor
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "PointTable":
+        rows = values.astype(np.int32).reshape(-1, _BLOCK)
+        distinct: dict[bytes, int] = {}
+        blocks = [distinct.setdefault(row.tobytes(), len(distinct)) for row in rows]
+        return cls(np.array(blocks, np.int32), np.frombuffer(b"".join(distinct), np.int32))
+
+    def read(self, points: Tensor) -> Tensor:
+        blocks = look_up(self.blocks, ops.right_shift(points, _BLOCK_BITS))
+        return look_up(self.values, blocks * _BLOCK + (points & (_BLOCK - 1)))

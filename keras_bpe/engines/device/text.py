@@ -1,0 +1,89 @@
+"""A batch as rows of characters, which each stage cuts further or rewrites."""
+
+from dataclasses import dataclass, replace
+
+from keras import ops
+
+from keras_bpe.engines.device import arrays
+from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.spec.model import MAX_TOKEN_LENGTH, Model
+
+NOTHING = -1
+
+
+@dataclass(frozen=True)
+class Text:
+    """Each position holds a character, a placeholder or nothing. A segment has no gaps.
+
+    The rows are always wide enough for the symbols that their characters will become.
+
+    Attributes:
+        points: The code point of each character, and `NOTHING` elsewhere.
+        first: The mask of positions that do not go on with a segment.
+        tokens: The id of each placeholder, and `NOTHING` elsewhere.
+        spare: How many positions are sure to be free between two segments.
+    """
+
+    points: Tensor
+    first: Tensor
+    tokens: Tensor
+    spare: int = MAX_TOKEN_LENGTH
+
+    @classmethod
+    def from_points(cls, points: Tensor) -> "Text":
+        text = cls(points, arrays.positions(points) == 0, ops.full_like(points, NOTHING))
+        return text.without(points < 0)
+
+    @property
+    def width(self) -> int:
+        return self.points.shape[1]
+
+    @property
+    def plain(self) -> Tensor:
+        return self.points >= 0
+
+    @property
+    def used(self) -> Tensor:
+        return self.plain | (self.tokens >= 0)
+
+    def cut(self, before: Tensor) -> "Text":
+        return replace(self, first=self.first | before, spare=0)
+
+    def without(self, gone: Tensor) -> "Text":
+        """Removes the characters of a mask. That ends a segment."""
+        first = self.first | gone | arrays.shift(gone, 1)
+        return replace(self, points=ops.where(gone, NOTHING, self.points), first=first)
+
+    def with_placeholders(self, starts: Tensor, ids: Tensor, gone: Tensor) -> "Text":
+        """Puts `ids` at the mask `starts`, in place of the characters of `gone`."""
+        return replace(self.without(gone), tokens=ops.where(starts, ids, self.tokens))
+
+    def substituted(self, where: Tensor, character: str, model: Model) -> "Text":
+        """Puts `character` in place of each character of a mask."""
+        points = ops.where(where & self.plain, ord(character), self.points)
+        extra = (_most_symbols(character, model) - 1) * self.width
+        if not extra:
+            return replace(self, points=points)
+        points, tokens = (arrays.widen(rows, extra, NOTHING) for rows in (points, self.tokens))
+        return Text(points, arrays.widen(self.first, extra, True), tokens, self.spare)
+
+    def prefixed(self, where: Tensor, prefix: str, model: Model) -> "Text":
+        """Puts `prefix` before each segment whose first character is in a mask."""
+        cost = _most_symbols(prefix, model)
+        width = self.width + (cost if cost <= self.spare else cost * self.width)
+        added = arrays.integers(where & self.first & self.plain) * len(prefix)
+        sources, copies, used = arrays.repeat(arrays.integers(self.used) + added, width)
+        inserted = arrays.look_up(ops.convert_to_tensor(list(map(ord, prefix)), "int32"), copies)
+        points = arrays.take(self.points, sources)
+        points = ops.where(copies < arrays.take(added, sources), inserted, points)
+        return Text(
+            ops.where(used, points, NOTHING),
+            (arrays.take(self.first, sources) & (copies == 0)) | ~used,
+            ops.where(used, arrays.take(self.tokens, sources), NOTHING),
+            max(0, self.spare - cost),
+        )
+
+
+def _most_symbols(text: str, model: Model) -> int:
+    whole = () if model.byte_level else model.ids
+    return sum(1 if character in whole else len(character.encode()) for character in text)

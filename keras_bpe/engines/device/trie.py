@@ -1,0 +1,58 @@
+"""Finds the longest of many texts at every position at once."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+
+from keras_bpe.engines.device import arrays
+from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.engines.device.lookups import PairIndex
+from keras_bpe.engines.device.text import NOTHING, Text
+
+
+class Trie(NamedTuple):
+    """Texts by their characters. State 0 is the root, and edge `i` leads to state `i + 1`.
+
+    Attributes:
+        edges: Pairs of a state and a code point.
+        values: For each state, the value of the text that ends there, or `NOTHING`.
+    """
+
+    edges: PairIndex
+    values: Tensor
+
+    @classmethod
+    def of(cls, texts: Mapping[str, int]) -> "Trie":
+        states: dict[tuple[int, int], int] = {}
+        ends = []
+        for text in texts:
+            state = 0
+            for character in text:
+                state = states.setdefault((state, ord(character)), len(states) + 1)
+            ends.append(state)
+        values = np.full(len(states) + 1, NOTHING, np.int32)
+        values[ends] = list(texts.values())
+        return cls(PairIndex.of(*np.array(list(states), np.int32).reshape(-1, 2).T), values)
+
+    def longest(self, text: Text, candidates: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the value and the end of the longest match at each of the mask `candidates`.
+
+        A match lies within a segment. Where there is none, the value is `NOTHING`.
+        """
+        inner = ops.where(text.first, NOTHING, text.points)
+
+        def step(
+            states: Tensor, points: Tensor, at: Tensor, values: Tensor, ends: Tensor
+        ) -> tuple[Tensor, ...]:
+            states = self.edges.find(states, points) + 1
+            going = states > 0
+            value = arrays.look_up(self.values, states)
+            values, ends = ops.where(value >= 0, value, values), ops.where(value >= 0, at + 1, ends)
+            points = ops.where(going & (at + 1 < text.width), arrays.take(inner, at + 1), NOTHING)
+            return points >= 0, states, points, at + 1, values, ends
+
+        points, at = ops.where(candidates, text.points, NOTHING), arrays.positions(candidates)
+        start = ops.zeros_like(at), points, at, ops.full_like(at, NOTHING), at + 1
+        return arrays.loop(step, points >= 0, *start)[-2:]

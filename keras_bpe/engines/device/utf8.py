@@ -1,0 +1,69 @@
+"""From bytes to code points and back. An invalid byte is a character by itself."""
+
+from keras import ops
+
+from keras_bpe.engines.device import arrays
+from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.engines.device.text import NOTHING
+from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES
+from keras_bpe.spec.layout import Side
+
+
+def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
+    """Returns each row's code points, then `NOTHING`.
+
+    A row that is longer than `data` was cut at `cut_side`, and loses a part of a character there.
+    """
+    at, width = arrays.positions(data), data.shape[1]
+    present = at < lengths[:, None]
+    lead = ops.where(present, arrays.integers(data), 0)
+    follows = (lead & 0xC0) == 0x80
+    second, third, fourth = (arrays.shift(lead, -ahead) & 0x3F for ahead in (1, 2, 3))
+    two = (lead & 0x1F) * 64 + second
+    three = (two & 0x3FF) * 64 + third
+    four = (three & 0x7FFF) * 64 + fourth
+    extras = _count_reached(lead, 0xC2, 0xE0, 0xF0)
+    points = ops.where(extras == 1, two, ops.where(extras == 2, three, four))
+
+    opens = (lead >= 0xC2) & (lead < 0xF5)
+    for ahead in (1, 2, 3):  # Beyond the width, anything may have followed.
+        opens = opens & ((extras < ahead) | arrays.shift(follows, -ahead, True))
+    complete = at + extras < width
+    shortest = _count_reached(points, 0x80, 0x800, 0x10000) == extras
+    scalar = (points < 0xD800) | ((points >= 0xE000) & (points < CODE_POINTS))
+    wide = opens & complete & shortest & scalar
+    points = ops.where(wide, points, ops.where(lead < 0x80, lead, lead + ESCAPED_BYTES))
+
+    if cut_side == "right":
+        broken = opens & ~complete
+        broken = broken | _after(broken, extras)
+    else:
+        broken = follows & (at < 3)
+        broken = broken & arrays.shift(follows, 1, True) & arrays.shift(follows, 2, True)
+    starts = present & ~_after(wide, extras) & ~(broken & (lengths[:, None] > width))
+    sources, _, used = arrays.repeat(starts, width)
+    return ops.where(used, arrays.take(points, sources), NOTHING)
+
+
+def sizes(points: Tensor) -> Tensor:
+    """How many bytes each character has."""
+    escaped = (points >= ESCAPED_BYTES) & (points < ESCAPED_BYTES + 0x100)
+    return ops.where(escaped, 1, 1 + _count_reached(points, 0x80, 0x800, 0x10000))
+
+
+def byte_of(points: Tensor, index: Tensor) -> Tensor:
+    """One byte of each character."""
+    size = sizes(points)
+    bits = ops.right_shift(points, 6 * ops.clip(size - 1 - index, 0, 3))
+    lead = bits | ops.where(size == 2, 0xC0, ops.where(size == 3, 0xE0, 0xF0))
+    return ops.where(size == 1, points, ops.where(index == 0, lead, (bits & 0x3F) | 0x80)) & 0xFF
+
+
+def _count_reached(values: Tensor, *thresholds: int) -> Tensor:
+    return sum(arrays.integers(values >= threshold) for threshold in thresholds)
+
+
+def _after(leads: Tensor, extras: Tensor) -> Tensor:
+    """The mask of the `extras` bytes after each of `leads`."""
+    second, third, fourth = (arrays.shift(leads & (extras >= n), n) for n in (1, 2, 3))
+    return second | third | fourth

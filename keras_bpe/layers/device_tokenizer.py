@@ -1,0 +1,181 @@
+"""The tokenizer layer that compiles."""
+
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_bpe import formats
+from keras_bpe.engines.device import inputs
+from keras_bpe.engines.device.engine import DeviceEngine
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.options import AllowedSpecial
+from keras_bpe.spec.tables import Tables
+
+MAX_ROW_LENGTH = 2**24
+
+_OPTIONS = (
+    "allowed_special",
+    "add_special_tokens",
+    "add_start_token",
+    "add_end_token",
+    "truncation_side",
+    "padding_side",
+)
+
+
+@keras.saving.register_keras_serializable(package="keras_bpe")
+class DeviceTokenizer(keras.layers.Layer):
+    """Turns rows of bytes into a tokenizer's ids, inside a compiled step and on any backend.
+
+    It takes `(bytes, lengths)` as `to_bytes` makes them: uint8 `[batch, max_bytes]` and int32
+    `[batch]`. It returns a dict of int32 `token_ids` and boolean `padding_mask`, both
+    `[batch, sequence_length]`, and `truncated`, which tells for each row whether its bytes or its
+    ids did not fit.
+
+    Args:
+        tokenizer: The `BytePairTokenizer` whose ids to give.
+        max_bytes: The width of the input. Time and memory grow with it.
+        sequence_length: Truncates and pads each row to this length.
+        **kwargs: `allowed_special`, `add_special_tokens`, `add_start_token`, `add_end_token`,
+            `truncation_side` and `padding_side` replace the tokenizer's settings.
+
+    Example:
+
+    >>> vocabulary = {"a": 0, "b": 1, "ab": 2, "<end>": 3}
+    >>> tokenizer = BytePairTokenizer(vocabulary, ["a b"], unsplittable_tokens=["<end>"])
+    >>> device = DeviceTokenizer(tokenizer, max_bytes=16, sequence_length=4)
+    >>> keras.ops.convert_to_numpy(device(device.to_bytes(["abba<end>"]))["token_ids"]).tolist()
+    [[2, 1, 0, 3]]
+    """
+
+    def __init__(
+        self, tokenizer: BytePairTokenizer, max_bytes: int, sequence_length: int, **kwargs: Any
+    ) -> None:
+        chosen = {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
+        super().__init__(**kwargs)
+        if not isinstance(tokenizer, BytePairTokenizer):
+            raise TypeError(
+                "tokenizer is a BytePairTokenizer, such as BytePairTokenizer.from_pretrained(name)."
+                f" Received: {tokenizer!r:.80}"
+            )
+        self.max_bytes = _row_length("max_bytes", max_bytes)
+        self.sequence_length = _row_length("sequence_length", sequence_length)
+        settings = {name: getattr(tokenizer, name) for name in _OPTIONS}
+        settings |= {name: value for name, value in chosen.items() if value is not None}
+        own = BytePairTokenizer(tokenizer._spec, sequence_length=self.sequence_length, **settings)
+        self._spec = own._spec
+        # A method hides the tokenizer from Keras, which would not compile a model that holds it.
+        self._allowed = own._allowed
+        self._settings = {name: own._options()[name] for name in _OPTIONS}
+        self._engine = DeviceEngine(Tables(self._spec), own._layout(pair=False))
+        self._vectors = [self._add_vector(*entry) for entry in enumerate(self._engine.vectors)]
+        self.built = True
+
+    def to_bytes(
+        self, texts: Any, allowed_special: AllowedSpecial | None = None
+    ) -> tuple[Any, Any]:
+        """Returns the layer's input, after the steps that stay on the host, such as NFC.
+
+        A row that is cut to `max_bytes` keeps its whole length, which is how the layer knows.
+
+        Args:
+            texts: A list or array of `str` or `bytes`, which gives NumPy arrays, or a TensorFlow
+                string vector, as in `tf.data`. One text gives one row, to be batched later.
+            allowed_special: What the layer will be called with, if not its own setting.
+        """
+        host, allowed = self._engine.host_steps, self._allowed(allowed_special)
+        prepare = partial(host, allowed=allowed) if host.steps else None
+        return inputs.to_bytes(texts, self.max_bytes, self._settings["truncation_side"], prepare)
+
+    def __call__(self, rows: Any, *args: Any, **kwargs: Any) -> Any:
+        self._check(rows)  # Keras's own errors would not name the cause.
+        return super().__call__(rows, *args, **kwargs)
+
+    def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
+        data, lengths = rows
+        ids, mask, truncated, _ = self._engine.encode(
+            [ops.convert_to_tensor(vector.value) for vector in self._vectors],
+            ops.convert_to_tensor(self._engine.allowed_mask(self._allowed(allowed_special))),
+            ops.cast(data, "uint8"),
+            ops.cast(lengths, "int32"),
+        )
+        return {"token_ids": ids, "padding_mask": mask, "truncated": truncated}
+
+    def compute_output_shape(self, rows_shape: Sequence[Sequence[int | None]]) -> dict[str, Any]:
+        shape = (rows_shape[0][0], self.sequence_length)
+        return {"token_ids": shape, "padding_mask": shape, "truncated": shape[:1]}
+
+    def compute_output_spec(
+        self, rows: Any, *, allowed_special: AllowedSpecial | None = None
+    ) -> dict[str, Any]:
+        self._allowed(allowed_special)
+        return {
+            name: keras.KerasTensor(shape, "int32" if name == "token_ids" else "bool")
+            for name, shape in self.compute_output_shape([part.shape for part in rows]).items()
+        }
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            **self._settings,
+            "tokenizer": formats.to_config(self._spec),
+            "max_bytes": self.max_bytes,
+            "sequence_length": self.sequence_length,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        tokenizer = BytePairTokenizer(formats.from_config(config["tokenizer"]))
+        return cls(**{**config, "tokenizer": tokenizer})
+
+    def save_own_variables(self, store: Any) -> None:
+        """Saves nothing: the tables follow from the config, so their layout is free to change."""
+
+    def load_own_variables(self, store: Any) -> None:
+        """Keeps the tables that the constructor made."""
+
+    def _add_vector(self, index: int, values: np.ndarray) -> keras.Variable:
+        # TensorFlow keeps int32 variables on the host, where a step on a GPU cannot read them.
+        dtype = "uint32" if keras.backend.backend() == "tensorflow" else "int32"
+        return self.add_weight(
+            shape=values.shape,
+            initializer=lambda shape, dtype: ops.convert_to_tensor(values.astype(dtype)),
+            dtype=dtype,
+            trainable=False,
+            name=f"table_{index}",
+        )
+
+    def _check(self, rows: Any) -> None:
+        parts = rows if isinstance(rows, tuple | list) else [rows]
+        if len(parts) != 2 or not all(hasattr(part, "dtype") for part in parts):
+            raise TypeError(
+                f"Expected (bytes, lengths), as to_bytes(texts) gives them. Received: {rows!r:.80}"
+            )
+        data, lengths = (tuple(part.shape) for part in parts)
+        batches = [shape[0] for shape in (data, lengths) if shape and shape[0] is not None]
+        if data[1:] != (self.max_bytes,) or len(lengths) != 1 or batches[:1] != batches[-1:]:
+            raise ValueError(
+                f"Expected bytes of shape (batch, {self.max_bytes}) and lengths of shape (batch,), "
+                f"as to_bytes gives them for a list of texts. Received: {data} and {lengths}"
+            )
+        dtypes = [keras.backend.standardize_dtype(part.dtype) for part in parts]
+        if not all(map(keras.backend.is_int_dtype, dtypes)):
+            raise TypeError(
+                f"Expected uint8 bytes and int32 lengths. Received: {dtypes}. A model needs "
+                f'Input(({self.max_bytes},), dtype="uint8") and Input((), dtype="int32").'
+            )
+
+
+def _row_length(name: str, value: int) -> int:
+    if (
+        not isinstance(value, Integral)
+        or isinstance(value, bool)
+        or not 0 < value <= MAX_ROW_LENGTH
+    ):
+        raise ValueError(f"{name} is an integer from 1 to {MAX_ROW_LENGTH}. Received: {value!r}")
+    return int(value)
