@@ -44,24 +44,24 @@ class DeviceEngine:
         self.host_steps = HostSteps(self._spec, layout.truncation_side)
         self._find_raw = TokenFinder(self._spec, False, bracketed=bool(self.host_steps.steps))
         self._find_normalized = TokenFinder(self._spec, True)
-        self._symbols, self._merge = Symbols(tables), Merger(tables)
+        self._symbols = Symbols(tables)
         self._sets, classes = tabulate(
             [*self._find_raw.sets, *self._find_normalized.sets, *split_sets]
         )
-        stages = self._find_raw, self._find_normalized, self._symbols, self._merge
-        self._tables = (classes, *(stage.tables for stage in stages))
+        stages = self._find_raw, self._find_normalized, self._symbols
+        self._tables = (classes, *(stage.tables for stage in stages), Merger.of(tables))
         self.vectors: list[np.ndarray] = keras.tree.flatten(self._tables)
         self.encode = _traced_once(self._encode)
 
     def allowed_mask(self, allowed: frozenset[str] | None) -> np.ndarray:
-        """Tells which added tokens may match, given the special ones that may, or `None` for all."""
+        """Which added tokens may match, given the special ones that may, or `None` for all."""
         refused = () if allowed is None else self._spec.special_ids.keys() - allowed
         return np.array([*(t.content not in refused for t in self._spec.added_tokens), 0], np.int32)
 
     def _encode(
         self, vectors: Sequence[Tensor], allowed: Tensor, data: Tensor, lengths: Tensor
     ) -> Encoded:
-        classes, raw, normalized, symbols, merges = keras.tree.pack_sequence_as(
+        classes, raw, normalized, symbols, merger = keras.tree.pack_sequence_as(
             self._tables, vectors
         )
         read = partial(Characters, sets=self._sets, table=classes)
@@ -72,7 +72,7 @@ class DeviceEngine:
         text = self._find_normalized(normalized, text, allowed, read)
         for pre_tokenizer in self._spec.pre_tokenizers:
             text = pre_tokenize(text, read, pre_tokenizer, self._spec.model)
-        ids, rounds = self._merge(merges, *self._symbols(symbols, text))
+        ids, rounds = merger.merge(*self._symbols(symbols, text))
         rows, mask, too_many = lay_out(ids, self._layout)
         return Encoded(rows, mask, too_many | (lengths > data.shape[1]), rounds)
 

@@ -5,7 +5,8 @@ merge of that token, whose other part is there already or starts from a better p
 is sure to merge if no better one lies within its *reach*: the longest such part, on either side.
 
 Making that merge early changes nothing if it is `Tables.repeatable`. Any other may set off better
-merges within one longest token, so it waits until it is the best within two.
+merges within one longest token, so it waits until it is the best within two. Long runs of such
+pairs are left to `runs.py`.
 """
 
 from typing import NamedTuple
@@ -16,18 +17,19 @@ from keras import ops
 from keras_bpe.engines.device import arrays
 from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.lookups import PairIndex
+from keras_bpe.engines.device.runs import RunTable
 from keras_bpe.engines.device.text import NOTHING
 from keras_bpe.spec.tables import Tables
 
 _NEVER = 2**30
-# A rule is one integer: a bit for "one at a time", then the left and the right reach as levels.
-# Level 0 is no reach, and level `n` is `2 ** (n - 1)` symbols.
-_LEVEL_BITS = 4
-_LEVEL = (1 << _LEVEL_BITS) - 1
-_ONE_AT_A_TIME = 1 << 2 * _LEVEL_BITS
+# A rule is one integer: two flags, the reach behind and the reach ahead.
+_REACH_BITS = 14
+_REACH = (1 << _REACH_BITS) - 1
+_ONE_AT_A_TIME = 1 << 2 * _REACH_BITS
+_BY_RUN_TABLE = 2 * _ONE_AT_A_TIME
 
 
-class MergeTables(NamedTuple):
+class Merger(NamedTuple):
     """The pairs that merge, and for each its rank, its rule, and its token's id and size."""
 
     pairs: PairIndex
@@ -35,27 +37,25 @@ class MergeTables(NamedTuple):
     rules: Tensor
     results: Tensor
     sizes: Tensor
+    runs: RunTable
 
-
-class Merger:
-    def __init__(self, tables: Tables) -> None:
+    @classmethod
+    def of(cls, tables: Tables) -> "Merger":
         left, right, result, rank = tables.spec.model.merges
         sizes = tables.spec.model.spellings.lengths
-        behind = _longest_so_far(right, sizes[left], left, (left == right) * sizes[left])
-        ahead = _longest_so_far(left, sizes[right], right, 0)
+        behind = _longest_so_far(right, sizes[left], left)
+        behind = np.maximum(behind, (left == right) * sizes[left])  # A pair can overlap itself.
+        ahead = _longest_so_far(left, sizes[right], right)
         ahead = np.where(ahead > 0, sizes[result] + ahead - 2, 0)  # From the pair's own start.
-        longest = sizes[result].max(initial=0)
-        behind, ahead = (
-            _level(np.where(tables.repeatable, reach, 2 * longest)) for reach in (behind, ahead)
-        )
-        rules = ~tables.repeatable * _ONE_AT_A_TIME | behind << _LEVEL_BITS | ahead
-        columns = (np.append(column, 0).astype(np.int32) for column in (rank, rules, result))
-        self.tables = MergeTables(
-            PairIndex.of(left, right), *columns, np.append(sizes[result], 0).astype(np.int32)
-        )
-        self._levels = int(behind.max(initial=0)), int(ahead.max(initial=0))
+        far = 2 * sizes[result].max(initial=0)
+        behind, ahead = (np.where(tables.repeatable, reach, far) for reach in (behind, ahead))
+        runs = RunTable.of(tables)
+        rules = behind << _REACH_BITS | ahead | ~tables.repeatable * _ONE_AT_A_TIME
+        rules |= ((left == right) & np.isin(left, runs.symbols)) * _BY_RUN_TABLE
+        columns = (np.append(c, 0).astype(np.int32) for c in (rank, rules, result, sizes[result]))
+        return cls._make([PairIndex.of(left, right), *columns, runs])
 
-    def __call__(self, tables: MergeTables, ids: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
+    def merge(self, ids: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
         """Merges the pieces that start at each `first`.
 
         Returns each token's id at its first symbol and `NOTHING` elsewhere, and the round count.
@@ -66,58 +66,65 @@ class Merger:
 
         def merge_sure_pairs(ids: Tensor, sizes: Tensor, rounds: Tensor) -> tuple[Tensor, ...]:
             neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
-            merges = tables.pairs.find(ids, neighbours)
-            ranks = ops.where(merges >= 0, arrays.look_up(tables.ranks, merges), _NEVER)
-            rules = arrays.look_up(tables.rules, merges)
-            level = ops.right_shift(rules, _LEVEL_BITS) & _LEVEL
-            behind = _best_within(ranks, level, self._levels[0], before, 1)
-            ahead = _best_within(ranks, rules & _LEVEL, self._levels[1], after, -1)
-            leads = ops.where(rules >= _ONE_AT_A_TIME, ranks < behind, ranks <= behind)
-            sure = (merges >= 0) & leads & (ranks <= ahead) & _in_step(ranks, sizes, leads)
-            ids = ops.where(sure, arrays.look_up(tables.results, merges), ids)
+            merges = self.pairs.find(ids, neighbours)
+            ranks = ops.where(merges >= 0, arrays.look_up(self.ranks, merges), _NEVER)
+            best = _best_within_reach(ranks, arrays.look_up(self.rules, merges), before, after)
+            sure = _without_overlaps(best, ranks, sizes)
+            ids = ops.where(sure, arrays.look_up(self.results, merges), ids)
             ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
-            sizes = ops.where(sure, arrays.look_up(tables.sizes, merges), sizes)
+            sizes = ops.where(sure, arrays.look_up(self.sizes, merges), sizes)
             return sure, ids, sizes, rounds + 1
 
-        start = ids, ops.ones_like(ids), ops.zeros((), "int32")
-        ids, _, rounds = arrays.loop(merge_sure_pairs, ~first, *start)
+        def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+            ids, sizes, rounds = arrays.loop(merge_sure_pairs, ~first, *state)
+            ids, sizes = self.runs.merge(index, ids, sizes, first)
+            return index < run_symbols, index + 1, ids, sizes, rounds
+
+        run_symbols = self.runs.symbols.shape[0] - 1
+        zero = ops.zeros((), "int32")
+        state = ids, ops.ones_like(ids), zero
+        if run_symbols:
+            _, ids, _, rounds = arrays.loop(merge_up_to_runs, ~first, zero, *state)
+        else:
+            ids, _, rounds = arrays.loop(merge_sure_pairs, ~first, *state)
         return ids, rounds
 
 
-def _best_within(ranks: Tensor, level: Tensor, levels: int, room: Tensor, way: int) -> Tensor:
-    """The best rank within each position's reach, and within the `room` that its piece has."""
-    best = ops.full_like(ranks, _NEVER)
-    window = ops.where(room > 0, arrays.shift(ranks, way), _NEVER)
-    for doublings in range(levels):
-        best = ops.where(level > doublings, window, best)
-        size = 1 << doublings
-        window = ops.where(
-            room > size, ops.minimum(window, arrays.shift(window, way * size)), window
-        )
-    return best
+def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """The mask of such pairs. Each has `before` and `after` more symbols in its piece.
+
+    The windows double, so a reach counts as the next power of two.
+    """
+    reach_behind = ops.minimum(ops.right_shift(rules, _REACH_BITS) & _REACH, before)
+    reach_ahead = ops.minimum(rules & _REACH, after)
+    beats_behind = ranks + arrays.integers(rules >= _ONE_AT_A_TIME)  # The leftmost wins a tie.
+
+    def double(best: Tensor, behind: Tensor, ahead: Tensor, size: Tensor) -> tuple[Tensor, ...]:
+        best = best & ((reach_behind * 2 <= size) | (behind >= beats_behind))
+        best = best & ((reach_ahead * 2 <= size) | (ahead >= ranks))
+        behind = ops.where(before > size, ops.minimum(behind, ops.roll(behind, size, 1)), behind)
+        ahead = ops.where(after > size, ops.minimum(ahead, ops.roll(ahead, -size, 1)), ahead)
+        return best & (ops.maximum(reach_behind, reach_ahead) > size), best, behind, ahead, size * 2
+
+    pairs = (ranks < _NEVER) & (rules < _BY_RUN_TABLE)
+    start = pairs, arrays.shift(ranks, 1), arrays.shift(ranks, -1), ops.ones((), "int32")
+    return arrays.loop(double, pairs, *start)[0]
 
 
-def _in_step(ranks: Tensor, sizes: Tensor, leads: Tensor) -> Tensor:
-    """Of overlapping pairs, as in "aaaa", the first, the third and so on, if the first `leads`."""
+def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor) -> Tensor:
+    """Of overlapping pairs, as in "aaaa", keeps the first, the third and so on, or else none."""
     at = arrays.positions(ranks)
-    overlaps = (ranks < _NEVER) & (arrays.take(ranks, at - sizes) == ranks)
+    overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
     starts = arrays.chain_starts(overlaps, sizes)
     # An even multiple of a size lacks that size's lowest bit.
-    return (((at - starts) & sizes & -sizes) == 0) & arrays.take(leads, starts)
+    return (((at - starts) & sizes & -sizes) == 0) & arrays.take(best, starts)
 
 
-def _longest_so_far(
-    owners: np.ndarray, sizes: np.ndarray, asked: np.ndarray, at_least: np.ndarray | int
-) -> np.ndarray:
-    """For each merge, the largest of `sizes` among earlier merges whose owner it has `asked` for."""
-    count = len(owners)
+def _longest_so_far(owners: np.ndarray, sizes: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """For each merge, the largest size among the earlier merges of the owner that it asks for."""
     order = np.argsort(owners, kind="stable")
     base = owners[order].astype(np.int64) << 32
     longest = np.append(np.maximum.accumulate(base + sizes[order]), -1)
     wanted = asked.astype(np.int64) << 32
-    found = longest[np.searchsorted(base + order, wanted + np.arange(count)) - 1]
-    return np.maximum(found - wanted, at_least)
-
-
-def _level(reach: np.ndarray) -> np.ndarray:
-    return np.searchsorted([0, *(1 << np.arange(_LEVEL))], reach)
+    found = longest[np.searchsorted(base + order, wanted + np.arange(len(asked))) - 1]
+    return np.maximum(found - wanted, 0)
