@@ -95,6 +95,7 @@ def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tens
 
     The windows double, so a reach counts as the next power of two.
     """
+    at = arrays.positions(ranks)
     reach_behind = ops.minimum(ops.right_shift(rules, _REACH_BITS) & _REACH, before)
     reach_ahead = ops.minimum(rules & _REACH, after)
     beats_behind = ranks + arrays.integers(rules >= _ONE_AT_A_TIME)  # The leftmost wins a tie.
@@ -102,8 +103,8 @@ def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tens
     def double(best: Tensor, behind: Tensor, ahead: Tensor, size: Tensor) -> tuple[Tensor, ...]:
         best = best & ((reach_behind * 2 <= size) | (behind >= beats_behind))
         best = best & ((reach_ahead * 2 <= size) | (ahead >= ranks))
-        behind = ops.where(before > size, ops.minimum(behind, ops.roll(behind, size, 1)), behind)
-        ahead = ops.where(after > size, ops.minimum(ahead, ops.roll(ahead, -size, 1)), ahead)
+        behind = ops.minimum(behind, arrays.take(behind, ops.where(before > size, at - size, at)))
+        ahead = ops.minimum(ahead, arrays.take(ahead, ops.where(after > size, at + size, at)))
         return best & (ops.maximum(reach_behind, reach_ahead) > size), best, behind, ahead, size * 2
 
     pairs = (ranks < _NEVER) & (rules < _BY_RUN_TABLE)

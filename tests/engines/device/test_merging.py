@@ -1,0 +1,109 @@
+"""Merging on vocabularies made to be awkward."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from keras import ops, tree
+
+from keras_bpe import BytePairTokenizer
+from keras_bpe.engines.device.lookups import PairIndex
+from keras_bpe.spec.alphabet import FALLBACK_TOKENS
+from keras_bpe.spec.description import Spec
+from keras_bpe.spec.model import Model
+from keras_bpe.spec.plain import PlainEncoder
+from tests.support import device, pairs
+from tests.support.random_text import mixtures
+
+pytestmark = device.quick_on_numpy
+
+RUNS = [unit * count for unit in ("a", "b", "c", "ab", "abc") for count in (1, 1, 2, 7, 45)]
+TEXTS = mixtures("abc", 40, 130) + mixtures(RUNS, 60, 3) + mixtures("aaaaaab", 20, 130)
+TEXTS = [text[:160] for text in TEXTS] + ["a" * count for count in range(118, 136)]
+
+
+def random_merges(seed):
+    """Merges over three letters, in an order that has inversions and dead merges."""
+    chance = random.Random(seed)
+    tokens, merges = list("abc"), []
+    while len(merges) < 40:
+        pair = (chance.choice(tokens), chance.choice(tokens[: chance.choice([3, 6, 99])]))
+        if pair not in merges and len("".join(pair)) < 9:
+            merges.append(pair)
+            tokens.append("".join(pair))
+    if seed % 2:
+        chance.shuffle(merges)
+    return merges
+
+
+@pytest.mark.parametrize("seed", device.seeds(200, quick=6))
+def test_random_vocabulary(seed):
+    tokenizer, reference = pairs.made_up(
+        random_merges(seed), model={"ignore_merges": seed % 3 == 0}
+    )
+    device.assert_same_ids(device.compiled(tokenizer, 160), reference, TEXTS + mixtures("abc", 60))
+
+
+@pytest.mark.parametrize("seed", device.seeds(100, quick=3))
+def test_runs_whose_merges_come_in_any_order(seed):
+    chance = random.Random(seed)
+    merges = [
+        (letter * cut, letter * (size - cut))
+        for letter in "ab"
+        for size in range(2, chance.randint(4, 9))
+        for cut in range(1, size)
+    ]
+    merges += chance.sample([("c", "a"), ("a", "c"), ("a", "b"), ("aa", "b"), ("c", "bbb")], 2)
+    chance.shuffle(merges)
+    tokenizer, reference = pairs.made_up(merges)
+    device.assert_same_ids(device.compiled(tokenizer, 160), reference, TEXTS)
+
+
+@pytest.mark.parametrize("seed", device.seeds(100, quick=2))
+def test_tied_ranks(seed):
+    chance = random.Random(seed)
+    tokens = list(dict.fromkeys([*"abc", *map("".join, random_merges(seed))]))
+    ranks = {token: chance.randrange(6) for token in tokens}
+    spec = Spec(Model.from_ranks({token: id for id, token in enumerate(tokens)}, ranks))
+    texts = TEXTS[::3]
+    ids = device.encode(device.compiled(BytePairTokenizer(spec), 160), texts)
+    pairs.assert_rows_equal(texts, ids, list(map(PlainEncoder(spec).encode, texts)))
+
+
+@pytest.mark.parametrize(
+    ("extra", "model"),
+    [
+        ([], {}),
+        ([], {"unk_token": "<unk>"}),
+        ([], {"unk_token": "<unk>", "fuse_unk": True}),
+        (["x丮", *FALLBACK_TOKENS], {"byte_fallback": True, "ignore_merges": True}),
+    ],
+)
+def test_characters_outside_the_vocabulary(extra, model):
+    merges = [("a", "é"), ("a", "a"), ("中", "aé")]
+    tokenizer, reference = pairs.made_up(
+        merges, ["<unk>", *"aé中 ", *extra], model=model, pre_tokenizer=None, decoder=None
+    )
+    texts = mixtures("aaé中 xè丮😀", 500) + ["x丮"]
+    device.assert_same_ids(device.compiled(tokenizer, 48), reference, texts)
+
+
+@pytest.mark.parametrize("model", [{}, {"unk_token": "?", "fuse_unk": True}])
+def test_bytes_outside_the_vocabulary(model):
+    tokenizer, reference = pairs.made_up([("!", "!"), ("a", "a")], "!a?Ã", model=model)
+    device.assert_same_ids(device.compiled(tokenizer, 24), reference, mixtures("!a\x04bé", 500))
+
+
+IDS = st.integers(0, 5) | st.integers(0, 2**22)
+
+
+@settings(max_examples=10 if device.COMPILES else 50)
+@given(st.lists(st.tuples(IDS, IDS), unique=True, min_size=1), st.integers(0, 20))
+def test_the_pair_index_finds_just_its_pairs(asked, count):
+    left, right = np.array(asked, np.int32).T
+    index = tree.map_structure(ops.convert_to_tensor, PairIndex.of(left[:count], right[:count]))
+    found = index.find(ops.convert_to_tensor(left), ops.convert_to_tensor(right))
+    expected = [number if number < count else -1 for number in range(len(asked))]
+    assert ops.convert_to_numpy(found).tolist() == expected

@@ -1,0 +1,100 @@
+"""The real tokenizers against their references. See `test_backends.py` for where this runs."""
+
+import random
+import string
+
+import keras
+import pytest
+
+from keras_bpe import BytePairTokenizer
+from tests.support import corpora, device, other_references, pairs, real_tokenizers
+from tests.support.pairs import assert_rows_equal
+from tests.support.random_text import hard_texts, mixtures
+from tests.support.real_tokenizers import NAMES, ONE_PER_FAMILY, SENTENCEPIECE_FILES
+from tests.support.variants import mostly_slow
+
+QUICK = {"jax": ONE_PER_FAMILY, "torch": ("gpt2", "llama2"), "numpy": ("modernbert",)}
+MAX_BYTES = 320
+
+
+@pytest.fixture(scope="module", params=mostly_slow(NAMES, QUICK.get(device.BACKEND, ())))
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def layer(name):
+    return device.compiled(pairs.real(name), MAX_BYTES)
+
+
+@pytest.fixture(scope="module")
+def reference(name):
+    return real_tokenizers.reference(name)
+
+
+@pytest.mark.parametrize("allowed_special", ["all", "none"])
+def test_hard_cases(name, layer, allowed_special):
+    cases = real_tokenizers.hard_cases(name)
+    cases = [case for case in cases if case["allowed_special"] == allowed_special]
+    assert cases
+    texts = [case["text"] for case in cases]
+    ids = device.encode(layer, texts, allowed_special)
+    assert_rows_equal(texts, ids, [case["ids"] for case in cases])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("allowed_special", ["all", "none"])
+def test_random_unicode_with_added_tokens(layer, reference, allowed_special):
+    contents = [token.content for token in reference.get_added_tokens_decoder().values()]
+    texts = [text for text in hard_texts(contents, 2000) if len(text.encode()) < MAX_BYTES - 60]
+    device.assert_same_ids(layer, reference, texts, allowed_special)
+
+
+@pytest.mark.slow
+def test_corpora_and_long_pieces(name, reference):
+    chance = random.Random(0)
+    texts = [text for corpus in corpora.NAMES for text in corpora.documents(corpus)[:12]]
+    units = [*"a -=.\n\t7中─", "ha", "abc", ".:", "> ", "\r\n"]
+    texts += [lead + unit * 3001 + "x" for unit in units for lead in ("", " ")]
+    for alphabet in (string.ascii_lowercase, string.digits, "-=*#/", " \n\t", "的一是不了人我在"):
+        texts.append("".join(chance.choices(alphabet, k=4000)))
+    texts += mixtures([unit * count for unit in units for count in (1, 65, 200)], 20)
+    device.assert_same_ids(device.compiled(pairs.real(name), 12_000), reference, texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "alphabet", "most_rounds"),
+    [
+        pytest.param("gpt2", string.ascii_lowercase, 30, marks=device.quick_on_numpy),
+        pytest.param("llama2", " ", 10, marks=device.quick_on_numpy),
+        pytest.param("gemma3", " ", 10, marks=pytest.mark.slow),
+    ],
+)
+def test_a_word_of_65536_symbols_takes_few_rounds(name, alphabet, most_rounds):
+    text = "".join(random.Random(0).choices(alphabet, k=65_536))
+    layer = device.compiled(pairs.real(name), len(text))
+    arguments = layer._engine.vectors, layer._engine.allowed_mask(None), *layer.to_bytes([text])
+    result = layer._engine.encode(*keras.tree.map_structure(keras.ops.convert_to_tensor, arguments))
+    ids, mask, _, rounds = map(keras.ops.convert_to_numpy, result)
+    assert [ids[mask].tolist()] == pairs.reference_ids(real_tokenizers.reference(name), [text])
+    assert rounds <= most_rounds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", other_references.TIKTOKEN_NAMES)
+def test_against_tiktoken(file):
+    path, options = other_references.load_arguments(file)
+    layer = device.compiled(BytePairTokenizer.from_pretrained(path, **options), 1024)
+    encoding = other_references.tiktoken_encoding(file)
+    texts = hard_texts(sorted(encoding.special_tokens_set), 300)
+    expected = [encoding.encode(text, allowed_special="all") for text in texts]
+    assert_rows_equal(texts, device.encode(layer, texts), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", SENTENCEPIECE_FILES[::2])
+def test_against_sentencepiece(file):
+    tokenizer = BytePairTokenizer.from_pretrained(real_tokenizers.mistral_file(file))
+    texts = hard_texts(tokenizer.special_tokens, 300) + [f"a{' ' * n}b" for n in range(200)]
+    ids = device.encode(device.compiled(tokenizer, 1024), texts, "none")
+    assert_rows_equal(texts, ids, other_references.sentencepiece_processor(file).encode(texts))
