@@ -1,6 +1,15 @@
 """A section is a function from `quick` to a Markdown table."""
 
-from benchmarks.sections import families, latency, load, specials, throughput, training, worst
+from benchmarks.sections import (
+    device,
+    families,
+    latency,
+    load,
+    specials,
+    throughput,
+    training,
+    worst,
+)
 
 SECTIONS = {
     "throughput": throughput.measure,
@@ -10,4 +19,5 @@ SECTIONS = {
     "families": families.measure,
     "worst": worst.measure,
     "training": training.measure,
+    "device": device.measure,
 }

@@ -13,7 +13,7 @@ from keras_bpe import formats
 from keras_bpe.engines.device import inputs
 from keras_bpe.engines.device.engine import DeviceEngine
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.layers.options import AllowedSpecial
+from keras_bpe.layers.options import AllowedSpecial, token_list
 from keras_bpe.spec.tables import Tables
 
 MAX_ROW_LENGTH = 2**24
@@ -57,7 +57,9 @@ class DeviceTokenizer(keras.layers.Layer):
         self, tokenizer: BytePairTokenizer, max_bytes: int, sequence_length: int, **kwargs: Any
     ) -> None:
         chosen = {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
-        super().__init__(**kwargs)
+        super().__init__(**{"dtype": "int32", **kwargs})
+        if self.dtype_policy.name != "int32":
+            raise ValueError(f"The ids are int32: cast them. Received: {self.dtype_policy.name}")
         if not isinstance(tokenizer, BytePairTokenizer):
             raise TypeError(
                 "tokenizer is a BytePairTokenizer, such as BytePairTokenizer.from_pretrained(name)."
@@ -92,9 +94,13 @@ class DeviceTokenizer(keras.layers.Layer):
         prepare = partial(host, allowed=allowed) if host.steps else None
         return inputs.to_bytes(texts, self.max_bytes, self._settings["truncation_side"], prepare)
 
-    def __call__(self, rows: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(
+        self, rows: Any, allowed_special: AllowedSpecial | None = None, **kwargs: Any
+    ) -> Any:
         self._check(rows)  # Keras's own errors would not name the cause.
-        return super().__call__(rows, *args, **kwargs)
+        if not isinstance(allowed_special, str | None):
+            allowed_special = token_list("allowed_special", allowed_special)
+        return super().__call__(rows, allowed_special=allowed_special, **kwargs)
 
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
         data, lengths = rows

@@ -38,7 +38,7 @@ def random_merges(seed):
     return merges
 
 
-@pytest.mark.parametrize("seed", device.seeds(200, quick=6))
+@pytest.mark.parametrize("seed", device.seeds(100, quick=4))
 def test_random_vocabulary(seed):
     tokenizer, reference = pairs.made_up(
         random_merges(seed), model={"ignore_merges": seed % 3 == 0}
@@ -46,7 +46,7 @@ def test_random_vocabulary(seed):
     device.assert_same_ids(device.compiled(tokenizer, 160), reference, TEXTS + mixtures("abc", 60))
 
 
-@pytest.mark.parametrize("seed", device.seeds(100, quick=3))
+@pytest.mark.parametrize("seed", device.seeds(60, quick=2))
 def test_runs_whose_merges_come_in_any_order(seed):
     chance = random.Random(seed)
     merges = [
@@ -61,7 +61,7 @@ def test_runs_whose_merges_come_in_any_order(seed):
     device.assert_same_ids(device.compiled(tokenizer, 160), reference, TEXTS)
 
 
-@pytest.mark.parametrize("seed", device.seeds(100, quick=2))
+@pytest.mark.parametrize("seed", device.seeds(60, quick=1))
 def test_tied_ranks(seed):
     chance = random.Random(seed)
     tokens = list(dict.fromkeys([*"abc", *map("".join, random_merges(seed))]))

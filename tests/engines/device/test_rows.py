@@ -1,5 +1,6 @@
 """Templates, truncation and padding, and what `truncated` tells."""
 
+import keras
 import numpy as np
 import pytest
 
@@ -66,6 +67,11 @@ def test_what_follows_a_rows_length_is_ignored():
     tokenizer, _ = pairs.made_up(added_tokens=[pairs.added("<s>")])
     data = np.frombuffer("<s>é".encode() * 4, np.uint8).reshape(4, 5).copy()
     result = device.compiled(tokenizer, 5)((data, np.array([-1, 2, 4, 5], np.int32)))
-    result = {name: np.array(rows) for name, rows in result.items()}
+    result = {name: keras.ops.convert_to_numpy(rows) for name, rows in result.items()}
     assert device.unpadded(result) == [[], [*b"<s"], [256, 0xC3], [256, 0xC3, 0xA9]]
     assert not result["truncated"].any()
+
+
+def test_an_empty_batch():
+    result = device.outputs(device.compiled(pairs.made_up()[0], 4, 3), [])
+    assert [rows.shape for rows in result.values()] == [(0, 3), (0, 3), (0,)]

@@ -1,0 +1,31 @@
+"""Runs the tests of `device/` on each other backend. Keras has one backend for each process.
+
+By default JAX takes the hard cases of each family, NumPy the made-up tokenizers, and PyTorch a
+few real ones, all without TensorFlow. With `--everything`, each backend takes all the tests.
+"""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.processes import ROOT
+
+WITHOUT_TENSORFLOW = "import sys; sys.modules['tensorflow'] = None; "
+PYTEST = "import pytest; raise SystemExit(pytest.main())"
+
+
+@pytest.mark.parametrize("backend", ["jax", "numpy", "torch"])
+def test_backend(backend, request, everything):
+    if not importlib.util.find_spec(backend):
+        pytest.skip(f"{backend} is not installed")
+    flags = filter(request.config.getoption, ["--everything", "--require-downloads"])
+    environment = {**os.environ, "KERAS_BACKEND": backend, "OMP_NUM_THREADS": "1"}
+    if not everything:
+        environment["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # It compiles much sooner.
+    code = PYTEST if everything else WITHOUT_TENSORFLOW + PYTEST
+    command = [sys.executable, "-c", code, "-q", "tests/engines/device", *flags]
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, (result.stdout + result.stderr)[-6000:]
