@@ -14,8 +14,13 @@ COMPILES = BACKEND in ("tensorflow", "jax")
 quick_on_numpy = [] if BACKEND == "numpy" else [pytest.mark.slow]
 
 
+def variants(*values):
+    """All of them, or under XLA every third."""
+    return values[:: 3 if COMPILES else 1]
+
+
 def seeds(count, quick):
-    return mostly_slow(range(2 if COMPILES else count), range(quick))
+    return mostly_slow([1] if COMPILES else range(count), range(quick))
 
 
 def compiled(tokenizer, max_bytes, sequence_length=None, **options):

@@ -12,7 +12,7 @@ from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.characters import Characters, tabulate
 from keras_bpe.engines.device.host import HostSteps
 from keras_bpe.engines.device.merge import Merger
-from keras_bpe.engines.device.normalize import normalize
+from keras_bpe.engines.device.normalize import normalize, replaced_by
 from keras_bpe.engines.device.placeholders import TokenFinder
 from keras_bpe.engines.device.rows import lay_out
 from keras_bpe.engines.device.split import pre_tokenize, sets_of
@@ -40,14 +40,14 @@ class DeviceEngine:
 
     def __init__(self, tables: Tables, layout: Layout) -> None:
         self._spec, self._layout = tables.spec, layout
-        split_sets = [charset for step in self._spec.pre_tokenizers for charset in sets_of(step)]
+        sets = [charset for step in self._spec.pre_tokenizers for charset in sets_of(step)]
         self.host_steps = HostSteps(self._spec, layout.truncation_side)
+        self._normalizers = self._spec.normalizers[len(self.host_steps.steps) :]
+        sets += [charset for step in self._normalizers for charset in replaced_by(step)]
         self._find_raw = TokenFinder(self._spec, False, bracketed=bool(self.host_steps.steps))
         self._find_normalized = TokenFinder(self._spec, True)
         self._symbols = Symbols(tables)
-        self._sets, classes = tabulate(
-            [*self._find_raw.sets, *self._find_normalized.sets, *split_sets]
-        )
+        self._sets, classes = tabulate([*self._find_raw.sets, *self._find_normalized.sets, *sets])
         stages = self._find_raw, self._find_normalized, self._symbols
         self._tables = (classes, *(stage.tables for stage in stages), Merger.of(tables))
         self.vectors: list[np.ndarray] = keras.tree.flatten(self._tables)
@@ -67,7 +67,7 @@ class DeviceEngine:
         read = partial(Characters, sets=self._sets, table=classes)
         text = Text.from_points(utf8.decode(data, lengths, self._layout.truncation_side))
         text = self._find_raw(raw, text, allowed, read)
-        for normalizer in self._spec.normalizers[len(self.host_steps.steps) :]:
+        for normalizer in self._normalizers:
             text = normalize(text, read(text), normalizer, self._spec.model)
         text = self._find_normalized(normalized, text, allowed, read)
         for pre_tokenizer in self._spec.pre_tokenizers:

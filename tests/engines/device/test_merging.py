@@ -14,6 +14,7 @@ from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.plain import PlainEncoder
+from tests.engines.test_merge import random_merges
 from tests.support import device, pairs
 from tests.support.random_text import mixtures
 
@@ -22,20 +23,6 @@ pytestmark = device.quick_on_numpy
 RUNS = [unit * count for unit in ("a", "b", "c", "ab", "abc") for count in (1, 1, 2, 7, 45)]
 TEXTS = mixtures("abc", 40, 130) + mixtures(RUNS, 60, 3) + mixtures("aaaaaab", 20, 130)
 TEXTS = [text[:160] for text in TEXTS] + ["a" * count for count in range(118, 136)]
-
-
-def random_merges(seed):
-    """Merges over three letters, in an order that has inversions and dead merges."""
-    chance = random.Random(seed)
-    tokens, merges = list("abc"), []
-    while len(merges) < 40:
-        pair = (chance.choice(tokens), chance.choice(tokens[: chance.choice([3, 6, 99])]))
-        if pair not in merges and len("".join(pair)) < 9:
-            merges.append(pair)
-            tokens.append("".join(pair))
-    if seed % 2:
-        chance.shuffle(merges)
-    return merges
 
 
 @pytest.mark.parametrize("seed", device.seeds(100, quick=4))
@@ -74,12 +61,12 @@ def test_tied_ranks(seed):
 
 @pytest.mark.parametrize(
     ("extra", "model"),
-    [
+    device.variants(
         ([], {}),
         ([], {"unk_token": "<unk>"}),
         ([], {"unk_token": "<unk>", "fuse_unk": True}),
         (["x丮", *FALLBACK_TOKENS], {"byte_fallback": True, "ignore_merges": True}),
-    ],
+    ),
 )
 def test_characters_outside_the_vocabulary(extra, model):
     merges = [("a", "é"), ("a", "a"), ("中", "aé")]
@@ -90,7 +77,7 @@ def test_characters_outside_the_vocabulary(extra, model):
     device.assert_same_ids(device.compiled(tokenizer, 48), reference, texts)
 
 
-@pytest.mark.parametrize("model", [{}, {"unk_token": "?", "fuse_unk": True}])
+@pytest.mark.parametrize("model", device.variants({"unk_token": "?", "fuse_unk": True}, {}))
 def test_bytes_outside_the_vocabulary(model):
     tokenizer, reference = pairs.made_up([("!", "!"), ("a", "a")], "!a?Ã", model=model)
     device.assert_same_ids(device.compiled(tokenizer, 24), reference, mixtures("!a\x04bé", 500))

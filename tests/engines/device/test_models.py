@@ -58,7 +58,7 @@ def test_a_keras_file_of_format_1_opens_and_saves_again(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not device.COMPILES, reason="torch.export cannot follow the loops")
+@pytest.mark.skipif(not device.COMPILES, reason="A SavedModel needs TensorFlow or JAX")
 def test_an_export_runs_without_the_package(tmp_path):
     layer = small_layer()
     keras_bpe.export(tokenizing_model(layer), tmp_path / "model")

@@ -66,13 +66,14 @@ def test_tokens_of_whitespace_beside_tokens_that_swallow_it(seed):
 
 @pytest.mark.parametrize(
     "normalizers",
-    [
+    device.variants(
         [{"type": "NFKC"}, {"type": "Lowercase"}],
         [{"type": "Strip", "strip_left": True, "strip_right": False}, {"type": "NFD"}],
         [{"type": "Strip", "strip_left": True, "strip_right": True}, *SPACES_AS_MARKS],
         [{"type": "NFC"}, *SPACES_AS_MARKS],
         [{"type": "NFC"}, {"type": "Replace", "pattern": {"Regex": " {2,}|\\d"}, "content": ""}],
-    ],
+        [{"type": "Replace", "pattern": {"Regex": "\\p{Lu}"}, "content": "中"}],
+    ),
 )
 def test_normalizers_between_added_tokens(normalizers):
     tokenizer, reference = pairs.made_up(
@@ -85,18 +86,20 @@ def test_normalizers_between_added_tokens(normalizers):
 
 @pytest.mark.parametrize("seed", device.seeds(40, quick=4))
 def test_a_step_on_the_host_neither_makes_nor_breaks_a_token(seed):
-    contents = ["<K>", "K>e", "é", "<="]
+    contents = ["<K>", "K>e", "한", "<="]
     tokenizer, reference = pairs.made_up(
         added_tokens=with_random_flags(contents, seed),
         normalizer={"type": "NFKC" if seed % 2 else "NFC"},
     )
-    texts = mixtures([*contents, *COMPOSING, "<\u212a>", "e\u0301", *"\u0338  <>"], 300, 8)
+    texts = mixtures(
+        [*contents, *COMPOSING, "<\u212a>", "\u1112\u1161\u11ab", *"\u0338  <>"], 300, 8
+    )
     layer = device.compiled(tokenizer, 96, truncation_side="left" if seed % 3 else "right")
     for allowed_special in ("all", "none"):
         device.assert_same_ids(layer, reference, texts, allowed_special)
 
 
-@pytest.mark.parametrize("family", [*PATTERNS, "deepseek"])
+@pytest.mark.parametrize("family", device.variants(*PATTERNS, "deepseek"))
 def test_split_rules(family, everything):
     chance = random.Random(0)
     texts = mixtures(TRICKY, 300) + mixtures(["\n", "/", "//", "\u0301", "!", "\n//\u0301"], 100)
@@ -108,7 +111,7 @@ def test_split_rules(family, everything):
 
 @pytest.mark.parametrize(
     "pre_tokenizers",
-    [
+    device.variants(
         [{**pairs.BYTE_LEVEL, "add_prefix_space": True}],
         [{"type": "Digits", "individual_digits": True}, {**NO_SPLIT, "add_prefix_space": True}],
         [{"type": "WhitespaceSplit"}],
@@ -116,11 +119,11 @@ def test_split_rules(family, everything):
         [split("1", "MergedWithNext", invert=True)],
         [split("a", "Contiguous")],
         [split("[a1]+", "Removed", invert=True)],
-    ]
-    + [
-        [{"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": splits}]
-        for scheme, splits in [("always", True), ("first", False), ("never", True)]
-    ],
+        *(
+            [{"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": splits}]
+            for scheme, splits in [("always", True), ("first", False), ("never", True)]
+        ),
+    ),
 )
 def test_pre_tokenizers_around_added_tokens(pre_tokenizers):
     tokens = [added("$", "special"), added("x y", "normalized")]

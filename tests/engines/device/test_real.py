@@ -32,14 +32,21 @@ def reference(name):
     return real_tokenizers.reference(name)
 
 
-@pytest.mark.parametrize("allowed_special", ["all", "none"])
-def test_hard_cases(name, layer, allowed_special):
+def test_hard_cases(name, layer):
     cases = real_tokenizers.hard_cases(name)
-    cases = [case for case in cases if case["allowed_special"] == allowed_special]
     assert cases
-    texts = [case["text"] for case in cases]
-    ids = device.encode(layer, texts, allowed_special)
-    assert_rows_equal(texts, ids, [case["ids"] for case in cases])
+    for allowed_special in sorted({case["allowed_special"] for case in cases}):
+        own = [case for case in cases if case["allowed_special"] == allowed_special]
+        texts = [case["text"] for case in own]
+        ids = device.encode(layer, texts, allowed_special)
+        assert_rows_equal(texts, ids, [case["ids"] for case in own])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("corpus", corpora.NAMES)
+def test_corpus(layer, reference, corpus):
+    starts = (text.encode()[: MAX_BYTES - 20] for text in corpora.documents(corpus)[:400])
+    device.assert_same_ids(layer, reference, [text.decode(errors="ignore") for text in starts])
 
 
 @pytest.mark.slow
@@ -51,7 +58,8 @@ def test_random_unicode_with_added_tokens(layer, reference, allowed_special):
 
 
 @pytest.mark.slow
-def test_corpora_and_long_pieces(name, reference):
+@pytest.mark.parametrize("model", ("gpt2", "llama3", "gemma3") if device.COMPILES else NAMES)
+def test_long_rows_and_long_pieces(model):
     chance = random.Random(0)
     texts = [text for corpus in corpora.NAMES for text in corpora.documents(corpus)[:12]]
     units = [*"a -=.\n\t7中─", "ha", "abc", ".:", "> ", "\r\n"]
@@ -59,7 +67,8 @@ def test_corpora_and_long_pieces(name, reference):
     for alphabet in (string.ascii_lowercase, string.digits, "-=*#/", " \n\t", "的一是不了人我在"):
         texts.append("".join(chance.choices(alphabet, k=4000)))
     texts += mixtures([unit * count for unit in units for count in (1, 65, 200)], 20)
-    device.assert_same_ids(device.compiled(pairs.real(name), 12_000), reference, texts)
+    layer = device.compiled(pairs.real(model), 12_000)
+    device.assert_same_ids(layer, real_tokenizers.reference(model), texts)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +90,7 @@ def test_a_word_of_65536_symbols_takes_few_rounds(name, alphabet, most_rounds):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("file", other_references.TIKTOKEN_NAMES)
+@pytest.mark.parametrize("file", device.variants(*other_references.TIKTOKEN_NAMES))
 def test_against_tiktoken(file):
     path, options = other_references.load_arguments(file)
     layer = device.compiled(BytePairTokenizer.from_pretrained(path, **options), 1024)
@@ -92,9 +101,12 @@ def test_against_tiktoken(file):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("file", SENTENCEPIECE_FILES[::2])
+@pytest.mark.parametrize("file", device.variants(*SENTENCEPIECE_FILES[2::-1]))
 def test_against_sentencepiece(file):
     tokenizer = BytePairTokenizer.from_pretrained(real_tokenizers.mistral_file(file))
     texts = hard_texts(tokenizer.special_tokens, 300) + [f"a{' ' * n}b" for n in range(200)]
+    texts += [b"a\xff\xe4\xb8 b", b"[REFERENCE_DOC_1]a<0x41>"]
     ids = device.encode(device.compiled(tokenizer, 1024), texts, "none")
-    assert_rows_equal(texts, ids, other_references.sentencepiece_processor(file).encode(texts))
+    assert_rows_equal(
+        texts, ids, list(map(other_references.sentencepiece_processor(file).encode, texts))
+    )

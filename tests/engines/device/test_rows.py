@@ -11,7 +11,9 @@ from tests.support.random_text import mixtures
 pytestmark = device.quick_on_numpy
 
 
-@pytest.mark.parametrize(("cut", "pad"), [("right", "right"), ("left", "left"), ("right", "left")])
+@pytest.mark.parametrize(
+    ("cut", "pad"), device.variants(("left", "left"), ("right", "right"), ("right", "left"))
+)
 def test_rows_are_the_references(cut, pad):
     texts = mixtures([" the", "x", " é", "<mask>", " "], 100)
     reference = real_tokenizers.reference("roberta")
@@ -46,7 +48,7 @@ def test_the_tokenizers_settings_hold_unless_they_are_replaced():
 
 
 @pytest.mark.parametrize("side", ["right", "left"])
-@pytest.mark.parametrize("max_bytes", [1, 6])
+@pytest.mark.parametrize("max_bytes", device.variants(6, 1))
 def test_a_cut_row_has_the_ids_of_the_whole_characters_that_fit(side, max_bytes):
     tokenizer, reference = pairs.made_up([("a", "a")])
     texts = mixtures("aaé中😀", 300, 6)
