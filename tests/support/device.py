@@ -20,7 +20,7 @@ def variants(*values):
 
 
 def seeds(count, quick):
-    return mostly_slow([1] if COMPILES else range(count), range(quick))
+    return mostly_slow(range(count) if BACKEND == "numpy" else [1], range(quick))
 
 
 def compiled(tokenizer, max_bytes, sequence_length=None, **options):
