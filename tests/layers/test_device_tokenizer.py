@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import keras
 import numpy as np
@@ -138,10 +139,12 @@ def on_jax(texts):
 def test_it_lowers_to_a_small_program_of_32_bit_integers(on_jax, platform):
     program = on_jax[platform]
     assert "stablehlo.while" in program and "custom_call" not in program
-    assert not any(f"x{dtype}>" in program for dtype in ("f32", "f64", "i64"))
+    results = re.findall(r"-> tensor<(?:\d+x)*(\w+)>", program)
+    assert set(results) <= {"i1", "ui8", "i32", "ui32"} and "i32" in results
     assert len(program) < 400_000  # GPT-2's tables have over 2 MB.
 
 
 def test_each_device_tokenizes_its_own_rows_without_tensorflow(on_jax, expected):
     assert on_jax["shards"] == [[(row + [0] * 12)[:12]] for row in expected]
-    assert "all-gather" not in on_jax["sharded"]
+    exchanges = re.findall(r"= (\w+\[[\d,]*\])\S* (all-|collective-)", on_jax["sharded"])
+    assert exchanges and {shape for shape, _ in exchanges} == {"pred[]"}

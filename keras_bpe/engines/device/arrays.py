@@ -7,7 +7,7 @@ are avoided, since PyTorch's go through floats.
 from collections.abc import Callable
 from typing import Any
 
-from keras import ops
+from keras import backend, ops
 
 Tensor = Any  # The backend's array: int32 or bool.
 
@@ -48,10 +48,15 @@ def look_up(table: Tensor, at: Tensor) -> Tensor:
 
 def add_at(at: Tensor, values: Tensor, width: int) -> Tensor:
     """Rows of zeros with `values` added at `at`, unless that is outside the row."""
+    values = ops.where((at >= 0) & (at < width), integers(values), 0)
+    at = ops.clip(at, 0, width - 1)
+    if backend.backend() == "jax":
+        # Only in this form does XLA see that the rows of a sharded batch stay on their devices.
+        # The other backends cannot map a scatter over rows.
+        return ops.vectorized_map(lambda row: ops.scatter(*row, (width,)), (at[..., None], values))
     batch = ops.shape(at)[0]
     rows = ops.zeros_like(at) + ops.arange(batch, dtype="int32")[:, None]
-    values = ops.where((at >= 0) & (at < width), integers(values), 0)
-    return ops.scatter(ops.stack([rows, ops.clip(at, 0, width - 1)], 2), values, (batch, width))
+    return ops.scatter(ops.stack([rows, at], 2), values, (batch, width))
 
 
 def mark(at: Tensor, wanted: Tensor) -> Tensor:

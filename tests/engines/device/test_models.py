@@ -11,7 +11,10 @@ from tests.support import device, pairs
 from tests.support.processes import run_python
 from tests.support.random_text import mixtures
 
-pytestmark = pytest.mark.skipif(device.BACKEND == "numpy", reason="NumPy neither fits nor exports")
+pytestmark = [
+    pytest.mark.skipif(device.BACKEND == "numpy", reason="NumPy neither fits nor exports"),
+    *([] if device.BACKEND == "tensorflow" else [pytest.mark.slow]),
+]
 
 TEXTS = ["abba<end>", "b", "ab ab ab ab ab ab"]
 IDS = [[256, 98, 97, 257, 0], [98, 0, 0, 0, 0], [256, 32, 256, 32, 256]]
