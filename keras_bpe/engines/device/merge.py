@@ -1,0 +1,131 @@
+"""Stage 3b: the merge loop. Each round makes every merge that is sure to happen.
+
+While a pair waits for its turn, only better pairs merge. So it can lose a token only to a better
+merge of that token, whose other part is there already or starts from a better pair. Hence a pair
+is sure to merge if no better one lies within its *reach*: the longest such part, on either side.
+
+Making that merge early changes nothing if it is `Tables.repeatable`. Any other may set off better
+merges within one longest token, so it waits until it is the best within two. Long runs of such
+pairs are left to `runs.py`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+
+from keras_bpe.engines.device import arrays
+from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.engines.device.lookups import PairIndex
+from keras_bpe.engines.device.runs import RunTable
+from keras_bpe.engines.device.text import NOTHING
+from keras_bpe.spec.tables import Tables
+
+_NEVER = 2**30
+# A rule is one integer: two flags, the reach behind and the reach ahead.
+_REACH_BITS = 14
+_REACH = (1 << _REACH_BITS) - 1
+_ONE_AT_A_TIME = 1 << 2 * _REACH_BITS
+_BY_RUN_TABLE = 2 * _ONE_AT_A_TIME
+
+
+class Merger(NamedTuple):
+    """The pairs that merge, and for each its rank, its rule, and its token's id and size."""
+
+    pairs: PairIndex
+    ranks: Tensor
+    rules: Tensor
+    results: Tensor
+    sizes: Tensor
+    runs: RunTable
+
+    @classmethod
+    def of(cls, tables: Tables) -> "Merger":
+        left, right, result, rank = tables.spec.model.merges
+        sizes = tables.spec.model.spellings.lengths
+        behind = _longest_so_far(right, sizes[left], left)
+        behind = np.maximum(behind, (left == right) * sizes[left])  # A pair can overlap itself.
+        ahead = _longest_so_far(left, sizes[right], right)
+        ahead = np.where(ahead > 0, sizes[result] + ahead - 2, 0)  # From the pair's own start.
+        far = 2 * sizes[result].max(initial=0)
+        behind, ahead = (np.where(tables.repeatable, reach, far) for reach in (behind, ahead))
+        runs = RunTable.of(tables)
+        rules = behind << _REACH_BITS | ahead | ~tables.repeatable * _ONE_AT_A_TIME
+        rules |= ((left == right) & np.isin(left, runs.symbols)) * _BY_RUN_TABLE
+        columns = (np.append(c, 0).astype(np.int32) for c in (rank, rules, result, sizes[result]))
+        return cls._make([PairIndex.of(left, right), *columns, runs])
+
+    def merge(self, ids: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
+        """Merges the pieces that start at each `first`.
+
+        Returns each token's id at its first symbol and `NOTHING` elsewhere, and the round count.
+        """
+        at = arrays.positions(ids)
+        before = at - arrays.chain_starts(~first, 1)
+        after = arrays.chain_starts(~arrays.shift(first, -1, True), -1) - at
+
+        def merge_sure_pairs(ids: Tensor, sizes: Tensor, rounds: Tensor) -> tuple[Tensor, ...]:
+            neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
+            merges = self.pairs.find(ids, neighbours)
+            ranks = ops.where(merges >= 0, arrays.look_up(self.ranks, merges), _NEVER)
+            best = _best_within_reach(ranks, arrays.look_up(self.rules, merges), before, after)
+            sure = _without_overlaps(best, ranks, sizes)
+            ids = ops.where(sure, arrays.look_up(self.results, merges), ids)
+            ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
+            sizes = ops.where(sure, arrays.look_up(self.sizes, merges), sizes)
+            return sure, ids, sizes, rounds + 1
+
+        def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+            ids, sizes, rounds = arrays.loop(merge_sure_pairs, ~first, *state)
+            ids, sizes = self.runs.merge(index, ids, sizes, first)
+            return index < run_symbols, index + 1, ids, sizes, rounds
+
+        run_symbols = self.runs.symbols.shape[0] - 1
+        zero = ops.zeros((), "int32")
+        state = ids, ops.ones_like(ids), zero
+        if run_symbols:
+            _, ids, _, rounds = arrays.loop(merge_up_to_runs, ~first, zero, *state)
+        else:
+            ids, _, rounds = arrays.loop(merge_sure_pairs, ~first, *state)
+        return ids, rounds
+
+
+def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    """The mask of such pairs. Each has `before` and `after` more symbols in its piece.
+
+    The windows double, so a reach counts as the next power of two.
+    """
+    at = arrays.positions(ranks)
+    reach_behind = ops.minimum(ops.right_shift(rules, _REACH_BITS) & _REACH, before)
+    reach_ahead = ops.minimum(rules & _REACH, after)
+    beats_behind = ranks + arrays.integers(rules >= _ONE_AT_A_TIME)  # The leftmost wins a tie.
+
+    def double(best: Tensor, behind: Tensor, ahead: Tensor, size: Tensor) -> tuple[Tensor, ...]:
+        best = best & ((reach_behind * 2 <= size) | (behind >= beats_behind))
+        best = best & ((reach_ahead * 2 <= size) | (ahead >= ranks))
+        behind = ops.minimum(behind, arrays.take(behind, ops.where(before > size, at - size, at)))
+        ahead = ops.minimum(ahead, arrays.take(ahead, ops.where(after > size, at + size, at)))
+        return best & (ops.maximum(reach_behind, reach_ahead) > size), best, behind, ahead, size * 2
+
+    pairs = (ranks < _NEVER) & (rules < _BY_RUN_TABLE)
+    start = pairs, arrays.shift(ranks, 1), arrays.shift(ranks, -1), ops.ones((), "int32")
+    return arrays.loop(double, pairs, *start)[0]
+
+
+def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor) -> Tensor:
+    """Of overlapping pairs, as in "aaaa", keeps the first, the third and so on, or else none."""
+    at = arrays.positions(ranks)
+    overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
+    starts = arrays.chain_starts(overlaps, sizes)
+    # An even multiple of a size lacks that size's lowest bit.
+    return (((at - starts) & sizes & -sizes) == 0) & arrays.take(best, starts)
+
+
+def _longest_so_far(owners: np.ndarray, sizes: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """For each merge, the largest size among the earlier merges of the owner that it asks for."""
+    order = np.argsort(owners, kind="stable")
+    base = owners[order].astype(np.int64) << 32
+    longest = np.append(np.maximum.accumulate(base + sizes[order]), -1)
+    wanted = asked.astype(np.int64) << 32
+    found = longest[np.searchsorted(base + order, wanted + np.arange(len(asked))) - 1]
+    return np.maximum(found - wanted, 0)
