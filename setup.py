@@ -42,7 +42,6 @@ setup(
             "sentencepiece",
             "tiktoken",
             "tokenizers==0.23.3",
-            "torch==2.13.0",
             "transformers>=5",
         ],
         "dev": ["clang-format==23.*", "import-linter", "mypy", "pybind11>=3", "ruff", "setuptools"],

@@ -20,8 +20,9 @@ MOST_ROUNDS = 1000
 THROUGHPUT = """
     DeviceTokenizer under `jax.jit` on {device}, with full rows of prose in batches of {megabytes}
     MB. A time is the median of {calls} calls, on a batch that is on the device already. Unlike in
-    the other sections, both it and {reference} may use every core. Their ids are equal. Compile
-    time includes tracing. The random word is one row of lowercase letters.
+    the other sections, it and its peers may use every core. The ids equal {reference}'s. Its time
+    and the native engine's are of one first call. Compile time includes tracing. The random word is one
+    row of lowercase letters.
 """
 VOCABULARIES = """
     Compile time for GPT-2's pipeline with the first of Qwen 3's merges and with all of them, on
@@ -77,6 +78,7 @@ def _row(name, tokenizer, kind, texts, max_bytes, calls):
     seconds = perf_counter() - start
     if timing.ids != [row.ids for row in encoded]:
         raise WrongIds(f"DeviceTokenizer differs from {REFERENCE.name} for {name} on {kind}.")
+    megabytes = len("".join(texts).encode()) / 1e6
     rounds = str(timing.rounds)
     if timing.rounds >= MOST_ROUNDS:
         rounds = f"**{rounds} (MISSES < {MOST_ROUNDS:,})**"
@@ -84,11 +86,22 @@ def _row(name, tokenizer, kind, texts, max_bytes, calls):
         "vocabulary": name,
         "text": kind,
         "bytes a row": f"{max_bytes:,}",
-        "MB/s": figure(len("".join(texts).encode()) / timing.running / 1e6),
+        "MB/s": figure(megabytes / timing.running),
+        "native engine, MB/s": figure(megabytes / _time_native(name, texts)),
         f"speed over {REFERENCE.name}": times(seconds / timing.running),
         "compile, s": figure(timing.compiling),
         "merge rounds": rounds,
     }
+
+
+def _time_native(name, texts):
+    from keras_bpe import BytePairTokenizer
+
+    tokenizer = BytePairTokenizer.from_pretrained(real_tokenizers.folder(name))
+    tokenizer.tokenize_to_numpy([" " * 2**16] * 2**7)  # Readies each thread's cache, empty.
+    start = perf_counter()
+    tokenizer.tokenize_to_numpy(texts)
+    return perf_counter() - start
 
 
 def _vocabularies(quick):

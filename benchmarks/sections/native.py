@@ -1,6 +1,7 @@
 """The native engine beside the fastest tokenizers."""
 
 from itertools import product
+from statistics import median
 
 from benchmarks import samples
 from benchmarks.contestants import GIGATOKEN, NATIVE, REFERENCE, TOKENIZERS_1
@@ -18,6 +19,10 @@ METHOD = f"""
     is the later ones, up to eleven, whose documents are new too. Contestants take turns, and
     figures are medians over {LOADS} loads. The ids of ours equal {REFERENCE.name}'s.
 """
+WORST_CASES = """
+    Worst cases: the time for one document of 1 MB, and its growth from the first 100 kB. Each is
+    the median of three calls.
+"""
 
 
 def measure(quick):
@@ -31,7 +36,22 @@ def measure(quick):
                 cold, warm = _race(field, reference, name, samples.batches(corpus, quick))
                 setting = {"cores": "all" if all_cores else "one", "model": name, "corpus": corpus}
                 rows.append(setting | _cells("cold", *cold) | _cells("warm", *warm))
-    return table(METHOD, rows)
+    return table(METHOD, rows) + "\n\n" + _worst_cases(10_000 if quick else 1_000_000)
+
+
+def _worst_cases(size):
+    rows = []
+    with Worker(NATIVE) as worker:
+        for name in NAMES:
+            worker.load(real_tokenizers.folder(name))
+            rows.append({"model": name})
+            for kind, text in samples.hard_texts(name, size).items():
+                short, whole = (
+                    median(worker.time_and_weigh([part])[0] for _ in range(3))
+                    for part in (samples.cut(text, size // 10), text)
+                )
+                rows[-1][kind] = f"{figure(whole * 1000)} ms, {times(whole / short)}"
+    return table(WORST_CASES, rows)
 
 
 def _race(field, reference, name, batches):

@@ -1,7 +1,15 @@
 """GPT-2 on the three corpora, beside every peer."""
 
 from benchmarks import samples
-from benchmarks.contestants import KERAS_HUB, OURS, REFERENCE, TIKTOKEN, TOKENIZERS_1
+from benchmarks.contestants import (
+    GIGATOKEN,
+    KERAS_HUB,
+    NATIVE,
+    OURS,
+    REFERENCE,
+    TIKTOKEN,
+    TOKENIZERS_1,
+)
 from benchmarks.race import race
 from benchmarks.report import figure, table, times
 from benchmarks.worker import workers
@@ -10,15 +18,16 @@ from tests.support import corpora, real_tokenizers
 METHOD = f"""
     GPT-2, batches of {samples.BATCH_SIZE} documents of {corpora.DOCUMENT_LENGTH:,} characters, of
     which keras-hub gets {samples.BATCH_SIZE * KERAS_HUB.share:.0f}. Timed from a list of Python
-    strings to ids in the library's own container: the two layers run in a `tf.function`, and
-    converting the strings to a tensor is counted. Contestants take turns, no document is timed
-    twice, and figures are medians over batches. Ids are compared with {REFERENCE.name}'s.
+    strings to ids in the library's own container: the graph engine and keras-hub run in a
+    `tf.function`, and converting the strings to a tensor is counted. The native engine is called
+    by `tokenize_to_numpy`. Contestants take turns, no document is timed twice, and figures are
+    medians over batches. Ids are compared with {REFERENCE.name}'s.
 """
 
 
 def measure(quick):
     rows = []
-    with workers(OURS, TIKTOKEN, REFERENCE, TOKENIZERS_1, KERAS_HUB) as field:
+    with workers(OURS, TIKTOKEN, REFERENCE, TOKENIZERS_1, KERAS_HUB, NATIVE, GIGATOKEN) as field:
         for corpus in corpora.NAMES:
             for worker in field:
                 # Loading anew empties the peers' caches.

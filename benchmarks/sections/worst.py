@@ -1,8 +1,6 @@
 """Text that is one long piece, or nothing but special tokens."""
 
 import os
-import random
-import string
 from statistics import median
 from unittest.mock import patch
 
@@ -12,9 +10,6 @@ from benchmarks.race import Result
 from benchmarks.report import figure, table, times
 from benchmarks.worker import workers
 from tests.support import corpora, real_tokenizers
-
-# The most frequent ideographs merge with each other, as most of the block's do not.
-CJK = "的一是不了在人有我他这个们中来上大为和国地到以说时要就出会可也你对生能而子那得于着下自之年"
 
 METHOD = f"""
     keras_bpe in a `tf.function`, on one document of 1 MB. Growth is from its first 100 kB to the
@@ -37,30 +32,13 @@ def measure(quick):
             for worker in ours, reference:
                 worker.load(real_tokenizers.folder(name))
             ours.time_batch(batch)
-            for kind, text in _hard_texts(name, size).items():
+            for kind, text in samples.hard_texts(name, size).items():
                 short = samples.cut(text, size // 10)
                 _check_ids(ours, reference, [[short], [*batch, short]])
                 rows.append(
                     {"tokenizer": name, "text": kind} | _costs(ours, text, short, prose, batch)
                 )
     return table(METHOD, rows)
-
-
-def _hard_texts(name, size):
-    added = real_tokenizers.reference(name).get_added_tokens_decoder().values()
-    alphabets = {
-        "one letter": "a",
-        "random letters": string.ascii_lowercase,
-        "spaces": " ",
-        "digits": string.digits,
-        "CJK": CJK,
-        "special tokens": sorted(token.content for token in added if token.special),
-    }
-    generator = random.Random(0)
-    return {
-        kind: samples.cut("".join(generator.choices(alphabet, k=size)), size)
-        for kind, alphabet in alphabets.items()
-    }
 
 
 def _check_ids(ours, reference, batches):
