@@ -152,9 +152,8 @@ def fine_tune(model, rows, steps):
     """Trains on a dataset of packed rows, and returns the loss of each step."""
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(1e-4), loss)
-    batches = rows.repeat().batch(2).take(steps)
     losses = []
-    for batch in batches:
+    for batch in rows.repeat().batch(2).take(steps):
         model.reset_metrics()
         losses.append(float(model.train_on_batch(*batch)))
     return losses
@@ -173,7 +172,9 @@ def main():
     parser.add_argument("files", nargs="*", type=Path, help="documents to fine-tune on")
     parser.add_argument("--model", default=MODEL, help="a GPT-2 on huggingface.co")
     parser.add_argument("--steps", type=int, default=8, help="0 keeps the weights as they are")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
+    if arguments.steps < 0:  # To `take`, that means for ever.
+        parser.error("--steps is 0 or more")
 
     model, tokenizer = load(arguments.model)
     rows = keras_bpe.pack(arguments.files or DOCUMENTS, tokenizer, sequence_length=32)

@@ -98,3 +98,10 @@ def test_the_script_learns_its_documents(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["gpt2.py", str(tmp_path / "saved"), "--steps", "12"])
     gpt2.main()
     assert capsys.readouterr().out.splitlines()[-1] == gpt2.DOCUMENTS[0]
+
+
+def test_the_script_refuses_to_train_for_ever(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["gpt2.py", "saved", "--steps", "-1", "notes.txt"])
+    with pytest.raises(SystemExit):
+        gpt2.main()
+    assert "--steps is 0 or more" in capsys.readouterr().err

@@ -15,7 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model(parser)
     parser.add_argument("output", help="a folder; TensorFlow Serving expects one such as NAME/1")
     parser.add_argument("--sequence-length", type=int, help="truncate and pad rows to this length")
-    parser.add_argument("--add-special-tokens", action="store_true", help="apply the template")
+    parser.add_argument(
+        "--add-special-tokens", action="store_true", help="add the model's tokens around each text"
+    )
     parser.add_argument("--add-start-token", action="store_true", help="begin with the start token")
     parser.add_argument("--add-end-token", action="store_true", help="finish with the end token")
     parser.add_argument(

@@ -154,7 +154,15 @@ def _declarative(spec: Spec, template: Any, variables: Mapping[str, Any] | None)
         )
     if not isinstance(source, str):
         raise TypeError(f"template is a dict or Jinja source. Received: {template!r:.80}")
-    return derive(source, spec, json.loads(_as_json("template_variables", variables or {})))
+    if "{{" not in source and "{%" not in source:
+        raise ValueError(
+            f"The chat template {source!r:.80} holds no Jinja. Pass the text of a template, not "
+            'its file name, or a dict such as {"turns": {"*": "{role}: {content}\\n"}}.'
+        )
+    variables = json.loads(_as_json("template_variables", variables or {}))
+    if taken := sorted(variables.keys() & {"messages", "add_generation_prompt"}):
+        raise ValueError(f"template_variables cannot set {taken[0]}: pass it in the call.")
+    return derive(source, spec, variables)
 
 
 def _as_json(name: str, entries: Mapping[str, Any]) -> str:

@@ -1,13 +1,14 @@
 """The layer with the habits that keras-hub's preprocessors and presets count on."""
 
 import json
-from pathlib import Path as FilePath
+from pathlib import Path
 from typing import Any, Self
 
 import keras
 
 from keras_bpe.formats.atomic import whole_file
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, Path
+from keras_bpe.formats.files import PathLike
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
 _MASK_TOKENS = ("<mask>", "[MASK]")
 _LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
@@ -64,9 +65,9 @@ class KerasHubTokenizer(BytePairTokenizer):
         nested = texts.numpy().tolist() if texts.shape.rank else texts.numpy()
         return keras.tree.map_structure(bytes.decode, nested)
 
-    def save_to_preset(self, preset_dir: Path) -> None:
+    def save_to_preset(self, preset_dir: PathLike) -> None:
         """Writes the preset's tokenizer.json, which holds the whole tokenizer."""
         config = keras.saving.serialize_keras_object(self)
         config.pop("build_config", None)
-        with whole_file(FilePath(preset_dir, "tokenizer.json")) as draft:
+        with whole_file(Path(preset_dir, "tokenizer.json")) as draft:
             draft.write_text(json.dumps(config), "utf-8")

@@ -41,7 +41,7 @@ def export(
     names = {path.name for path in target.iterdir()} if target.is_dir() else set()
     if others := sorted(names - _SAVED_MODEL_FILES if "saved_model.pb" in names else names):
         raise FileExistsError(
-            f"{folder} holds {others[0]}, which is part of no SavedModel. Name a new folder."
+            f"{folder} holds {others[0]}, which an export would delete. Name a new folder."
         )
     with whole_folder(target) as draft, graph_engine_only():
         if isinstance(tokenizer_or_model, keras.Model):

@@ -82,10 +82,11 @@ class ChatTemplate:
             if turn is not None or name in self.turns:
                 _check_text(name, turn, is_turn=True)
         for pair in self.forbidden:
-            if len(pair) != 2 or any(role not in (None, *self.turns) for role in pair):
+            known = all(role in (None, *self.turns) for role in pair)
+            if len(pair) != 2 or not known or pair == (None, None):
                 raise ValueError(
-                    f'"forbidden" holds pairs of None and the roles {list(self.turns)}. '
-                    f"Received: {pair!r:.80}"
+                    f'"forbidden" holds pairs of the roles {list(self.turns)}, of which one may '
+                    f"be None. Received: {pair!r:.80}"
                 )
         if not isinstance(self.allow_blank, bool):
             raise ValueError(f'"allow_blank" is True or False. Received: {self.allow_blank!r:.80}')

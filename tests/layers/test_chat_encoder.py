@@ -124,6 +124,16 @@ def test_the_last_exchange_loses_text_but_no_marker():
     assert reference.batch_decode(replies) == ["yes<end>", "中" * 5 + "<end>"]
 
 
+@pytest.mark.slow
+def test_shortening_gives_nothing_that_the_template_rejects():
+    chat, _ = shared()
+    strict = ChatEncoder(chat.tokenizer, chat.template | {"allow_blank": False}, sequence_length=8)
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match="cut to sequence_length=8 has a blank"
+    ):
+        strict(conversation("question", "x" * 50))
+
+
 def test_every_kind_of_input():
     chat, reference = shared()
     conversations = [conversation("hi", "é", system=""), conversation("x")]
@@ -193,6 +203,15 @@ def test_bad_conversations(inputs, error, message):
         shared()[0](inputs)
 
 
+def test_bad_generation_prompts():
+    chat, _ = shared()
+    for flags, error in (("no", TypeError), ([0, 1], TypeError), ([True] * 3, ValueError)):
+        with pytest.raises(error, match="add_generation_prompt is True or False"):
+            chat([conversation("a")] * 2, flags)
+    with pytest.raises(ValueError, match="cannot set add_generation_prompt"):
+        ChatEncoder(chat.tokenizer, template_variables={"add_generation_prompt": True})
+
+
 @pytest.mark.parametrize(
     ("roles", "content", "message"),
     [
@@ -218,6 +237,8 @@ def test_what_a_template_forbids(roles, content, message):
     ("template", "message"),
     [
         (None, "has no chat template"),
+        ("chat_template.jinja", "not its file name"),
+        ({"turns": {"user": "{content}"}, "forbidden": [[None, None]]}, "one may be None"),
         ({"user": "{content}"}, 'has "turns"'),
         ({"turns": {"user": "text"}}, "needs exactly one of"),
         ({"turns": {"user": "{content|upper}"}}, "needs exactly one of"),

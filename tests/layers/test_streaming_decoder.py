@@ -166,6 +166,9 @@ def test_bad_input(small):
         decoder.step([3])
     with pytest.raises(ValueError, match="state is one value, or has the shape"):
         decoder.step([[0], [0]], [""])
+    for text in ("Hi", "é", "10"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="second value that step returned"):
+            decoder.step([0], text)
     with pytest.raises(ValueError, match='"keep" or "replace"'):
         StreamingDecoder(small, errors="ignore")
     with pytest.raises(TypeError, match="Expected a BytePairTokenizer"):

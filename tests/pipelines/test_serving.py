@@ -193,7 +193,7 @@ def test_an_exported_model(export, model_of, tmp_path):
 def test_other_files_are_never_replaced(names, tmp_path):
     for name in names:
         (tmp_path / name).write_text("mine")
-    with pytest.raises(FileExistsError, match="no SavedModel"):
+    with pytest.raises(FileExistsError, match="would delete"):
         keras_bpe.export(pairs.real("gpt2"), tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == names
 

@@ -15,6 +15,8 @@ from keras_bpe.engines.graph.inputs import as_integers, as_strings
 from keras_bpe.spec.streaming import StreamRules
 from keras_bpe.spec.tables import Tables
 
+_STATE = r"([01]([\w-]{4})*([\w-]{2,3})?)?"
+
 
 class Stepper:
     def __init__(self, rules: StreamRules) -> None:
@@ -49,7 +51,10 @@ class Stepper:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         rules = self._rules
         started = tf.equal(tf.strings.substr(state, 0, 1), "1") | rules.continues_text
-        held = tf.io.decode_base64(tf.strings.regex_replace(state, "^[01]", ""))
+        is_state = tf.reduce_all(tf.strings.regex_full_match(state, _STATE))
+        problem = tf.constant("state is the second value that step returned, or empty to start.")
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=is_state, data=[problem])]):
+            held = tf.io.decode_base64(tf.strings.regex_replace(state, "^[01]", ""))
         new = tf.RaggedTensor.from_row_splits(ids, splits, validate=False)
         tokens, rows = self._decoder.select(new, wanted, bool(rules.skipped), rules.errors)
         if rules.run_bytes:

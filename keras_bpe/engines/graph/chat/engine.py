@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph import arrays, batches
 from keras_bpe.engines.graph.chat.conversations import Conversations, read
 from keras_bpe.engines.graph.chat.script import Script, Writer
 from keras_bpe.engines.graph.chat.shortening import Tokens, shortened
@@ -36,7 +36,7 @@ class ChatEngine:
     def __call__(self, inputs: Any, prompted: Any) -> dict[str, Any]:
         """`prompted` is one flag, or one for each conversation."""
         conversations, is_batch = read(inputs)
-        prompted = tf.reshape(tf.convert_to_tensor(prompted, tf.bool), [-1])
+        prompted = _one_for_each(conversations, prompted)
         rows = Rows(self._layout, [self._encode(*conversations, prompted)])
         (is_reply,) = rows.offsets()
         outputs = {"token_ids": rows.ids(), "assistant_mask": tf.cast(is_reply, tf.bool)}
@@ -51,7 +51,6 @@ class ChatEngine:
         is_padding = tf.equal(roles, "") & tf.equal(contents, "")
         conversations = Conversations(roles, contents, splits).only(~is_padding)
         conversations = self._write.turns.checked(conversations)
-        prompted = _for_each(prompted, tf.size(splits) - 1)
         length = self._layout.length
         if length is None:
             return self._encode_once(conversations, prompted)[2]
@@ -60,7 +59,9 @@ class ChatEngine:
             current = Conversations(*state[:3])
             script, tokens, encoded = self._encode_once(current, prompted)
             too_long = tf.reduce_any(tokens.splits[1:] - tokens.splits[:-1] > length)
-            return too_long, *shortened(current, script, tokens, length), *encoded
+            shorter = shortened(current, script, tokens, length)
+            shorter = self._write.turns.checked(shorter, f"once cut to sequence_length={length} ")
+            return too_long, *shorter, *encoded
 
         nothing = [tf.zeros([0], tf.int32)] * 3
         state = arrays.loop(lambda again, *_: again, attempt, True, *conversations, *nothing)
@@ -79,8 +80,10 @@ class ChatEngine:
         return script, tokens, (splits, ids, tf.cast(is_reply, tf.int32))
 
 
-def _for_each(flags: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    fits = tf.equal(tf.size(flags), 1) | tf.equal(tf.size(flags), count)
-    message = tf.constant("add_generation_prompt is one flag, or one for each conversation.")
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[message])]):
-        return tf.broadcast_to(flags, [count])
+def _one_for_each(conversations: Conversations, prompted: Any) -> tf.Tensor:
+    problem = "add_generation_prompt is True or False, for all conversations or for each."
+    try:
+        flags = tf.convert_to_tensor(prompted, tf.bool)
+    except (TypeError, ValueError):
+        raise TypeError(f"{problem} Received: {prompted!r:.80}") from None
+    return batches.for_each(conversations.splits[1:], flags, problem)

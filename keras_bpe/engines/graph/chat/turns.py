@@ -46,7 +46,8 @@ class Turns:
         ]
         return tf.reshape(tf.stack(slots, axis=1), [-1])
 
-    def checked(self, conversations: Conversations) -> Conversations:
+    def checked(self, conversations: Conversations, when: str = "") -> Conversations:
+        """Fails on one that the template does not accept. `when` goes before the reason."""
         roles, contents, splits = conversations
         empty = arrays.positions(tf.equal(splits[1:], splits[:-1]))
         with tf.control_dependencies([reject(empty, "has no message.")]):
@@ -59,7 +60,7 @@ class Turns:
             blank = tf.strings.regex_full_match(contents, any_of(SPACES) + "*")
             problems.append((blank, "has a blank content, which this chat template cannot take."))
         owners = conversations.owners
-        checks = [reject(arrays.keep(found, owners)[0], problem) for found, problem in problems]
+        checks = [reject(arrays.keep(found, owners)[0], when + what) for found, what in problems]
         with tf.control_dependencies(checks):
             return Conversations(*map(tf.identity, conversations))
 
