@@ -21,8 +21,8 @@ THROUGHPUT = """
     DeviceTokenizer under `jax.jit` on {device}, with full rows of prose in batches of {megabytes}
     MB. A time is the median of {calls} calls, on a batch that is on the device already. Unlike in
     the other sections, it and its peers may use every core. The ids equal {reference}'s. Its time
-    and the native engine's are of one first call. Compile time includes tracing. The random word is one
-    row of lowercase letters.
+    and the native engine's are of one first call. Compile time includes tracing. The random
+    word is one row of lowercase letters.
 """
 VOCABULARIES = """
     Compile time for GPT-2's pipeline with the first of Qwen 3's merges and with all of them, on

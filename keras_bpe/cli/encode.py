@@ -13,7 +13,9 @@ from keras_bpe.spec.markers import exposed_markers
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model(parser)
     arguments.add_texts(parser)
-    parser.add_argument("--add-special-tokens", action="store_true", help="apply the template")
+    parser.add_argument(
+        "--add-special-tokens", action="store_true", help="add the model's tokens around each text"
+    )
     parser.add_argument("--add-start-token", action="store_true", help="begin with the start token")
     parser.add_argument("--add-end-token", action="store_true", help="finish with the end token")
     arguments.add_document_codec(
