@@ -280,8 +280,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
             errors: `"keep"` gives the bytes as they are, and rejects an unknown id. `"replace"`
                 gives valid UTF-8, and drops unknown ids.
         """
-        if errors not in ("keep", "replace"):
-            raise ValueError(f'errors is "keep" or "replace". Received: {errors!r}')
+        options.check_errors(errors)
         return self._graph().detokenize(ids, skip_special_tokens, padding_mask, errors)
 
     @property

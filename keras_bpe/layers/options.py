@@ -112,6 +112,11 @@ def positive(name: str, value: int) -> int:
     return int(value)
 
 
+def check_errors(errors: str) -> None:
+    if errors not in ("keep", "replace"):
+        raise ValueError(f'errors is "keep" or "replace". Received: {errors!r}')
+
+
 def check_dtype(spec: Spec, dtype: str) -> None:
     if dtype == "string":
         return

@@ -43,8 +43,7 @@ class StreamingDecoder:
     ) -> None:
         if not isinstance(tokenizer, BytePairTokenizer):
             raise TypeError(f"Expected a BytePairTokenizer. Received: {tokenizer!r:.80}")
-        if errors not in ("keep", "replace"):
-            raise ValueError(f'errors is "keep" or "replace". Received: {errors!r}')
+        options.check_errors(errors)
         spec, skips = tokenizer._spec, options.flag("skip_special_tokens", skip_special_tokens)
         self._rules = StreamRules(
             spec,
