@@ -210,7 +210,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
             threads: The most threads to use. By default, one for each core.
         """
         return self._engines.native.encode(
-            [texts] if isinstance(texts, str | bytes) else texts,
+            options.text_rows(texts),
             self._engines.tables.allowed_mask(self._allowed(allowed_special)),
             self._layout(pair=False),
             None if threads is None else options.positive("threads", threads),

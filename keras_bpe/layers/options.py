@@ -34,6 +34,19 @@ def token_list(name: str, tokens: Iterable[str]) -> list[str]:
     return sorted(listed) if isinstance(tokens, set | frozenset) else listed
 
 
+def text_rows(texts: Iterable[str | bytes]) -> Iterable[str | bytes]:
+    if isinstance(texts, np.ndarray):
+        texts = texts.tolist()
+    if isinstance(texts, str | bytes):
+        return [texts]
+    if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
+        raise TypeError(
+            "Expected a list or other iterable of str or bytes, such as one column of a batch. "
+            f"Received {type(texts).__name__}: {texts!r:.80}"
+        )
+    return texts
+
+
 def with_specials(spec: Spec, tokens: Iterable[str]) -> Spec:
     """Makes `tokens` special. One that is added already keeps its other flags."""
     added = {token.content: token for token in spec.added_tokens}

@@ -58,9 +58,7 @@ class Model:
     def __post_init__(self) -> None:
         if self.byte_level and self.byte_fallback:
             raise ValueError("byte_fallback in a byte-level model is not supported.")
-        stand_ins = [id for id in (self.unknown_id, *self.fallback_ids) if id is not None]
-        if np.isin([self.merges.left, self.merges.right], stand_ins).any():
-            raise ValueError("Merges of the unknown token or of <0xNN> tokens are not supported.")
+        self._check_no_stand_in_merges(self.merges)
         if self.byte_fallback:
             self._check_fallback_is_whole()
 
@@ -147,12 +145,17 @@ class Model:
             raise ValueError(f"A token holds the lone surrogate {found!r}. Remove it.") from None
 
     def _with_live(self, merges: Merges) -> "Model":
+        self._check_no_stand_in_merges(merges)  # They would pass for dead, though they happen.
         live = merges.select(find_live_merges(self.spellings, *merges))
         # Unlike `replace`, a copy keeps the cached properties. They do not depend on the merges.
         model = copy.copy(self)
         object.__setattr__(model, "merges", live)
-        model.__post_init__()
         return model
+
+    def _check_no_stand_in_merges(self, merges: Merges) -> None:
+        stand_ins = [id for id in (self.unknown_id, *self.fallback_ids) if id is not None]
+        if np.isin([merges.left, merges.right], stand_ins).any():
+            raise ValueError("Merges of the unknown token or of <0xNN> tokens are not supported.")
 
     def _check_fallback_is_whole(self) -> None:
         needed = [byte for byte in range(0x80) if chr(byte) not in self.ids]

@@ -6,9 +6,7 @@ Invalid bytes travel through it as lone surrogates, one character each.
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 
-import unicodedata2
-
-from keras_bpe.spec import steps
+from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.alphabet import spell
 from keras_bpe.spec.characters import WHITESPACE_CHARACTERS, lowercase_map, word_characters
 from keras_bpe.spec.decoding import decode_tokens
@@ -129,7 +127,7 @@ def normalize(text: str, normalizers: Sequence[steps.Normalizer]) -> str:
     for step in normalizers:
         match step:
             case steps.UnicodeForm(form):
-                text = unicodedata2.normalize(form, text)
+                text = unicode_forms.normalize(form, text)
             case steps.Lowercase():
                 text = text.translate(lowercase_map())
             case steps.Strip(left, right):

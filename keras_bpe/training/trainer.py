@@ -58,6 +58,9 @@ class Trainer:
     ) -> Trained:
         if not counts:
             raise ValueError("The corpus holds no text. Pass at least one document that does.")
+        byte_count = sum(len(piece) * count for piece, count in counts.items())
+        if byte_count >= 2**63:
+            raise ValueError("The counts stand for 2**63 bytes or more. Scale them down.")
         corpus = self._pairs(counts)
         vocabulary = self._grow(corpus, on_merge)
         if len(vocabulary) < self._size:
@@ -67,7 +70,6 @@ class Trainer:
                 f"({self._min_frequency}) and max_token_length ({self._max_token_length}).",
                 stacklevel=5,
             )
-        byte_count = sum(len(piece) * count for piece, count in counts.items())
         return Trained(vocabulary.to_spec(), byte_count, corpus.token_count)
 
     def _grow(self, corpus: Pairs, on_merge: Callable[[], object]) -> Vocabulary:

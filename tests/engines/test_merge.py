@@ -71,3 +71,11 @@ def test_characters_outside_the_vocabulary(extra, model):
 def test_bytes_outside_the_vocabulary(model):
     layer, reference = pairs.made_up([("!", "!"), ("a", "a")], "!a?Ã", model=model)
     assert_same_ids(layer, reference, mixtures("!a\x04bé", 1000))
+
+
+@pytest.mark.parametrize("stand_in", ["<unk>", "<0x0A>"])
+def test_merges_of_a_stand_in_for_a_character_are_refused(stand_in):
+    model = {"unk_token": "<unk>", "byte_fallback": True}
+    with pytest.raises(ValueError, match="Merges of the unknown token or of <0xNN>"):
+        symbols = ["a", "<unk>", *FALLBACK_TOKENS]
+        pairs.made_up([("a", stand_in)], symbols, model=model, pre_tokenizer=None, decoder=None)

@@ -50,7 +50,10 @@ def test_forms_follow_unicode_16(form):
     decomposed = [unicodedata2.normalize("NFKD", character) for character in CHARACTERS]
     marks = list(filter(unicodedata2.combining, CHARACTERS))
     texts = ["".join(CHARACTERS), "".join(decomposed), *mixtures(marks + COMPOSING * 50, 3000)]
+    texts += ["\u0316", *mixtures([*marks, "\u0f73", "\u0344", "\uff9e", "e"], 20, 2000)]
     expected = [unicodedata2.normalize(form, text).encode() for text in texts]
+    by_definition = [plain.normalize(text, [steps.UnicodeForm(form)]).encode() for text in texts]
+    pairs.assert_rows_equal(texts, by_definition, expected)
     pairs.assert_rows_equal(texts, normalized(texts, steps.UnicodeForm(form)), expected)
 
 

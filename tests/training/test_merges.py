@@ -93,6 +93,8 @@ def test_forced_tokens_are_reached_by_merges_within_the_size(words, forced, room
 def test_counts_exceed_32_bits():
     spec = Trainer(BYTES, 258).learn({b"ab": 2**32 + 1, b"cd": 2, b"ef": 2**40}).spec
     assert spec.tokens[256:] == ("ef", "ab")
+    with pytest.raises(ValueError, match="Scale them down"):
+        Trainer(BYTES, 258).learn({b"abab": 2**62})
 
 
 def test_one_giant_piece():

@@ -9,7 +9,7 @@ from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.matching import byte_spans, find_matches
 from keras_bpe.engines.graph.text import Text
-from keras_bpe.spec import split_rules, steps
+from keras_bpe.spec import split_rules, steps, unicode_forms
 from keras_bpe.spec.characters import (
     WHITESPACE,
     CharSet,
@@ -73,8 +73,23 @@ def _unicode_form(text: Text, form: str) -> Text:
     firsts = unsure & ~(leaning & characters.previous(unsure))
     starts, ends = byte_spans(characters, split_rules.Matches(firsts, unsure))
     clusters = text.slices(starts, ends)
-    normalized = _tensorflow_text(form).normalize_utf8(clusters, form)
+    has_long_run = tf.reduce_any(ends - starts >= unicode_forms.LONG_RUN)
+    ordered = tf.cond(has_long_run, lambda: _marks_in_order(clusters, form), lambda: clusters)
+    normalized = _tensorflow_text(form).normalize_utf8(ordered, form)
     return text.rewrite(*arrays.keep(tf.not_equal(clusters, normalized), starts, ends, normalized))
+
+
+def _marks_in_order(clusters: tf.Tensor, form: str) -> tf.Tensor:
+    """See `unicode_forms`."""
+    letters = tf.strings.unicode_split(clusters, "UTF-8")
+    decompose = _tensorflow_text(form).normalize_utf8
+    parts = letters.with_values(decompose(letters.values, unicode_forms.decomposed_form(form)))
+    points = tf.strings.unicode_decode(tf.strings.reduce_join(parts, axis=1), "UTF-8")
+    table = unicode_forms.combining_classes()
+    classes = tf.cast(arrays.take(table, tf.minimum(points.values, len(table) - 1)), tf.int64)
+    runs = tf.cumsum(tf.cast(tf.equal(classes, 0), tf.int64)) + points.value_rowids()
+    order = tf.argsort(runs * 256 + classes, stable=True)
+    return tf.strings.unicode_encode(points.with_values(tf.gather(points.values, order)), "UTF-8")
 
 
 def _tensorflow_text(form: str) -> ModuleType:

@@ -7,8 +7,8 @@ from keras_bpe.engines.graph.frontend import Encode
 from keras_bpe.engines.native.engine import NativeEngine
 
 _REMEDY = (
-    "A tokenizer with engine='native' cannot be exported this way. Use keras_bpe.export, which "
-    "writes the graph engine in its place, or make the layer with engine='graph'."
+    "A tokenizer with engine='native' cannot be exported this way, nor its dataset serialized. "
+    "Use keras_bpe.export, which writes the graph engine, or make the layer with engine='graph'."
 )
 
 

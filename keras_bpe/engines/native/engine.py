@@ -16,6 +16,7 @@ from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.tables import Tables
 
 _BARE = Layout(("A",), None, 0, "right", "right")
+_MOST_THREADS = 1024
 
 
 class NativeEngine:
@@ -52,7 +53,8 @@ class NativeEngine:
         room = sys.maxsize if layout.length is None else layout.length - len(layout.fixed_ids)
         keep_end = layout.truncation_side == "left"
         frame = self._kernel.Frame(layout.slots[:at], layout.slots[at + 1 :], room, keep_end)
-        return self._encoder.encode(tuple(texts), allowed, frame, threads or _usable_cores())
+        threads = min(threads or _usable_cores(), _MOST_THREADS)
+        return self._encoder.encode(tuple(texts), allowed, frame, threads)
 
     def count(self, batches: Iterable[Sequence[bytes]], allowed: np.ndarray) -> Counter[bytes]:
         """Counts the pieces of a byte-level tokenizer."""

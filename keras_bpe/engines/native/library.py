@@ -10,8 +10,8 @@ def kernel() -> ModuleType:
     except ImportError as error:
         raise ImportError(
             "The native engine is not built in this installation. Install a C++17 compiler (g++ or "
-            "clang++) and Python's headers, then install keras-bpe again with `pip install "
-            '--force-reinstall --no-deps --no-cache-dir -v`. Or use engine="graph", which gives '
+            "clang++) and Python's headers, then run `pip install -v --force-reinstall --no-deps "
+            ".` in the clone. Or call a layer that has engine='graph', which gives "
             "the same ids."
         ) from error
 

@@ -71,13 +71,16 @@ def test_numpy_inputs(expected):
         assert native_ids(native(), texts) == expected
     assert native_ids(native(), TEXTS[0]) == expected[:1]
     assert [array.tolist() for array in native().tokenize_to_numpy([])] == [[], [0]]
+    for wrong in ({"text": TEXTS}, None):
+        with pytest.raises(TypeError, match="such as one column"):
+            native().tokenize_to_numpy(wrong)
     with pytest.raises(ValueError, match="threads is a positive integer"):
         native().tokenize_to_numpy(TEXTS, threads=0)
 
 
-def test_numpy_needs_no_tensorflow_and_survives_fork_and_pickle(expected):
+def test_numpy_needs_no_tensorflow_and_survives_fork_pickle_and_exit(expected):
     code = """
-        import json, multiprocessing, pickle, sys
+        import json, multiprocessing, pickle, sys, threading, time
         sys.modules["tensorflow"] = None
         import keras_bpe
         layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], engine="native")
@@ -91,9 +94,19 @@ def test_numpy_needs_no_tensorflow_and_survives_fork_and_pickle(expected):
         with multiprocessing.get_context("fork").Pool(1) as pool:
             forked = pool.apply_async(first_ids).get(120)
         print(json.dumps([before, forked, first_ids(pickle.loads(pickle.dumps(layer)))]))
+
+        def encode_until_exit(layer, text):
+            while True:
+                layer.tokenize_to_numpy([text] * 20_000, threads=2)
+
+        composing = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[3])
+        composing.tokenize_to_numpy([])
+        for arguments in (layer, "Hello world"), (composing, "cafe\u0301 au lait"):
+            threading.Thread(target=encode_until_exit, args=arguments, daemon=True).start()
+        time.sleep(0.2)
     """
-    folder = real_tokenizers.folder("gpt2")
-    results = run_python(code, folder, json.dumps(TEXTS), KERAS_BACKEND="jax")
+    gpt2, pythia = map(real_tokenizers.folder, ("gpt2", "pythia"))
+    results = run_python(code, gpt2, json.dumps(TEXTS), pythia, KERAS_BACKEND="jax")
     assert results == [sum(expected, [])] * 3
 
 

@@ -65,7 +65,8 @@ class Encoder {
   }
 
  private:
-  static constexpr size_t kLargestKeptBuffer = 1 << 22;
+  static constexpr size_t kMostKeptIds = 1 << 21;
+  static constexpr size_t kMostKeptText = 1 << 19;  // The split takes some 15 bytes for each.
 
   // Where a worker has put a document's ids.
   struct Place {
@@ -104,9 +105,9 @@ class Encoder {
 
   // So that one huge batch or document does not hold its memory for good.
   static void release_large_buffers(Worker& worker) {
-    if (worker.ids.capacity() > kLargestKeptBuffer) worker.ids = {};
+    if (worker.ids.capacity() > kMostKeptIds) worker.ids = {};
     const Pretokenizer::Scratch& scratch = worker.scratch;
-    if (scratch.text.bytes.capacity() + scratch.rewritten.bytes.capacity() > kLargestKeptBuffer) {
+    if (scratch.text.bytes.capacity() + scratch.rewritten.bytes.capacity() > kMostKeptText) {
       worker.scratch = {};
       worker.memory.respelled = {};
     }

@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "encoder.h"
+#include "gil.h"
 #include "pairs.h"
 #include "python_values.h"
 #include "token_finder.h"
@@ -34,7 +35,7 @@ class SharedEncoder {
     }
     Rows rows;
     {
-      const py::gil_scoped_release released;
+      const WithoutGil unlocked;
       rows = encoder_.encode(documents, flags, frame, workers);
     }
     std::move(workers.rbegin(), workers.rend(), std::back_inserter(idle_));
@@ -57,7 +58,7 @@ void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& batches,
   for (const py::handle batch : batches) {
     const py::tuple texts(py::reinterpret_borrow<py::object>(batch));
     const std::vector<Document> documents = to_documents(texts);
-    const py::gil_scoped_release released;
+    const WithoutGil unlocked;
     for (const Chunk chunk : chunks_of(documents)) {
       pretokenizer.run(chunk, flags, scratch, [&](Pieces pieces, int32_t) {
         for (size_t index = 0; index < pieces.count; ++index) ++counted[pieces[index]];
@@ -76,8 +77,7 @@ void bind_steps(py::module_& module) {
   py::classh<Normalize, Step>(module, "Normalize")
       .def(py::init([](const Edges& unsure, py::function function) {
         return Normalize(CharSet(unsure), [function](std::string_view text) {
-          const py::gil_scoped_acquire acquired;
-          return function(py::bytes(text)).cast<std::string>();
+          return call_with_bytes(function, text);
         });
       }));
   py::classh<AddedToken>(module, "AddedToken").def(py::init<int32_t, bool, bool, bool>());

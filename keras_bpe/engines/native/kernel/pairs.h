@@ -40,8 +40,9 @@ class Pairs {
     for (uint32_t at = 1; at < cells_.size(); ++at) {
       if (id_at(at) != kNothing && id_at(at + 1) != kNothing) places_of[id_at(at)].push_back(at);
     }
-    for (int32_t id = 0; id < first_new_id; ++id)
+    for (int32_t id = 0; id < first_new_id; ++id) {
       add_pairs(id, {}, std::exchange(places_of[id], {}));
+    }
   }
 
   int64_t token_count() const { return token_count_; }

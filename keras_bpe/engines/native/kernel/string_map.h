@@ -61,8 +61,9 @@ class StringMap {
   // The slot that has the key, or the free one where it belongs.
   size_t search(std::string_view key) const {
     size_t at = scale(hash_bytes(key), slots_.size());
-    while (slots_[at].length != 0 && !same_bytes(key_of(slots_[at]), key))
+    while (slots_[at].length != 0 && !same_bytes(key_of(slots_[at]), key)) {
       at = (at + 1) & (slots_.size() - 1);
+    }
     return at;
   }
 
