@@ -40,6 +40,7 @@ class DeviceEngine:
 
     def __init__(self, tables: Tables, layout: Layout) -> None:
         self._spec, self._layout = tables.spec, layout
+        self._allowed_mask = tables.allowed_mask
         sets = [charset for step in self._spec.pre_tokenizers for charset in sets_of(step)]
         self.host_steps = HostSteps(self._spec, layout.truncation_side)
         self._normalizers = self._spec.normalizers[len(self.host_steps.steps) :]
@@ -55,8 +56,7 @@ class DeviceEngine:
 
     def allowed_mask(self, allowed: frozenset[str] | None) -> np.ndarray:
         """Which added tokens may match, given the special ones that may, or `None` for all."""
-        refused = () if allowed is None else self._spec.special_ids.keys() - allowed
-        return np.array([*(t.content not in refused for t in self._spec.added_tokens), 0], np.int32)
+        return np.append(self._allowed_mask(allowed), 0).astype(np.int32)
 
     def _encode(
         self, vectors: Sequence[Tensor], allowed: Tensor, data: Tensor, lengths: Tensor
