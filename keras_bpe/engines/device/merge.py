@@ -5,8 +5,8 @@ merge of that token, whose other part is there already or starts from a better p
 is sure to merge if no better one lies within its *reach*: the longest such part, on either side.
 
 Making that merge early changes nothing if it is `Tables.repeatable`. Any other may set off better
-merges within one longest token, so it waits until it is the best within two. Long runs of such
-pairs are left to `runs.py`.
+merges within one longest token, so it waits until it is the best within two. If its repeats can
+compete for a token, they also go one at a time from the left, or else by the table of `runs.py`.
 """
 
 from typing import NamedTuple
@@ -50,7 +50,7 @@ class Merger(NamedTuple):
         far = 2 * sizes[result].max(initial=0)
         behind, ahead = (np.where(tables.repeatable, reach, far) for reach in (behind, ahead))
         runs = RunTable.of(tables)
-        rules = behind << _REACH_BITS | ahead | ~tables.repeatable * _ONE_AT_A_TIME
+        rules = behind << _REACH_BITS | ahead | _competing(tables) * _ONE_AT_A_TIME
         rules |= ((left == right) & np.isin(left, runs.symbols)) * _BY_RUN_TABLE
         columns = (np.append(c, 0).astype(np.int32) for c in (rank, rules, result, sizes[result]))
         return cls._make([PairIndex.of(left, right), *columns, runs])
@@ -119,6 +119,31 @@ def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor) -> Tensor:
     starts = arrays.chain_starts(overlaps, sizes)
     # An even multiple of a size lacks that size's lowest bit.
     return (((at - starts) & sizes & -sizes) == 0) & arrays.take(best, starts)
+
+
+def _competing(tables: Tables) -> np.ndarray:
+    """Which merges depend on the order among pairs of their rank.
+
+    A pair grows into a token by its own merge and the better ones that this sets off. Two such
+    tokens only compete if one can take the other, or if both can take the token between them.
+    """
+    left, right, result, rank = tables.spec.model.merges
+    parts = np.stack([left, right], 1).ravel()
+    by_token = np.argsort(parts, kind="stable")
+    starts = np.searchsorted(parts[by_token], np.arange(len(tables.spec.model.tokens) + 1))
+    competing = np.bincount(rank)[rank] > 1
+    for merge in np.flatnonzero(~tables.repeatable & ~competing):
+        on_left, on_right, grown = {left[merge]}, {right[merge]}, [result[merge]]
+        for token in grown:
+            uses = by_token[starts[token] : starts[token + 1]] // 2
+            for better in uses[uses < merge]:
+                if left[better] == token:
+                    on_right.add(right[better])
+                else:
+                    on_left.add(left[better])
+                grown.append(result[better])
+        competing[merge] = bool(on_left & on_right or (on_left | on_right) & set(grown))
+    return competing
 
 
 def _longest_so_far(owners: np.ndarray, sizes: np.ndarray, asked: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.plain import PlainEncoder
+from tests.engines.device.rounds import encode_with_rounds
 from tests.engines.test_merge import random_merges
 from tests.support import device, pairs
 from tests.support.random_text import mixtures
@@ -46,6 +47,24 @@ def test_runs_whose_merges_come_in_any_order(seed):
     chance.shuffle(merges)
     tokenizer, reference = pairs.made_up(merges)
     device.assert_same_ids(device.compiled(tokenizer, 160), reference, TEXTS)
+
+
+@pytest.mark.parametrize(
+    "merges", device.variants(["c ab", "ab c", "a b"], ["ab a", "a b"], ["ab ab", "c ab", "a b"])
+)
+def test_repeats_that_compete_for_a_token(merges):
+    tokenizer, reference = pairs.made_up([tuple(merge.split()) for merge in merges])
+    texts = mixtures(["ab", "ab", "abc", "abc", "a", "c"], 60, 12)
+    device.assert_same_ids(device.compiled(tokenizer, 40), reference, texts)
+
+
+def test_repeats_that_do_not_compete_merge_at_once():
+    # The last two merges keep the texts from being cut between the repeats.
+    tokenizer, reference = pairs.made_up([("c", "ab"), ("a", "b"), ("b", "a"), ("b", "c")])
+    texts = ["ab" * 60, "cab" * 40, "abcab" * 24]
+    ids, rounds = encode_with_rounds(device.compiled(tokenizer, 120), texts)
+    assert ids == pairs.reference_ids(reference, texts)
+    assert rounds <= 4
 
 
 @pytest.mark.parametrize("seed", device.seeds(60, quick=1))

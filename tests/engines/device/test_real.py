@@ -1,12 +1,12 @@
-"""The real tokenizers against their references. See `test_backends.py` for where this runs."""
+"""The real tokenizers against their references. `test_device_backends.py` runs this."""
 
 import random
 import string
 
-import keras
 import pytest
 
 from keras_bpe import BytePairTokenizer
+from tests.engines.device.rounds import encode_with_rounds
 from tests.support import corpora, device, other_references, pairs, real_tokenizers
 from tests.support.pairs import assert_rows_equal
 from tests.support.random_text import hard_texts, mixtures
@@ -81,11 +81,8 @@ def test_long_rows_and_long_pieces(model):
 )
 def test_a_word_of_65536_symbols_takes_few_rounds(name, alphabet, most_rounds):
     text = "".join(random.Random(0).choices(alphabet, k=65_536))
-    layer = device.compiled(pairs.real(name), len(text))
-    arguments = layer._engine.vectors, layer._engine.allowed_mask(None), *layer.to_bytes([text])
-    result = layer._engine.encode(*keras.tree.map_structure(keras.ops.convert_to_tensor, arguments))
-    ids, mask, _, rounds = map(keras.ops.convert_to_numpy, result)
-    assert [ids[mask].tolist()] == pairs.reference_ids(real_tokenizers.reference(name), [text])
+    ids, rounds = encode_with_rounds(device.compiled(pairs.real(name), len(text)), [text])
+    assert ids == pairs.reference_ids(real_tokenizers.reference(name), [text])
     assert rounds <= most_rounds
 
 
