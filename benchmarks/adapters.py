@@ -179,7 +179,6 @@ class Gigatoken(Adapter):
 
     def load(self, path):
         self.tokenizer = self.tokenizer_class(path / "tokenizer.json")
-        self.tokenizer.encode_batch([""], parallel=False)  # The first call imports its container.
 
     def encode(self, texts):
         return self.tokenizer.encode_batch(texts, parallel=cores() > 1)

@@ -7,6 +7,8 @@ from tests.support import corpora, real_tokenizers
 
 BATCH_SIZE = 256
 _MOST_BATCHES = 12
+# Starts a tokenizer's threads and buffers, and teaches its cache one word.
+BLANK_BATCH = ["a " * (corpora.DOCUMENT_LENGTH // 2)] * BATCH_SIZE
 # The most frequent ideographs merge with each other, as most of the block's do not.
 _CJK = "的一是不了在人有我他这个们中来上大为和国地到以说时要就出会可也你对生能而子那得于着下自之年"
 

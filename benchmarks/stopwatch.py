@@ -27,6 +27,9 @@ class Stopwatch:
         self.adapter.load(path)
         return perf_counter() - start
 
+    def warm_up(self, texts):
+        self.adapter.encode(texts)
+
     def time_batch(self, texts):
         start = perf_counter()
         encoded = self.adapter.encode(texts)

@@ -11,13 +11,14 @@ from benchmarks.worker import Worker, workers
 from tests.support import corpora, real_tokenizers
 
 NAMES = ("gpt2", "llama3", "llama2")
-LOADS = 3
+LOADS = 5
 
 METHOD = f"""
     `tokenize_to_numpy` and each peer's batch call, from a list of {samples.BATCH_SIZE} Python
-    strings of {corpora.DOCUMENT_LENGTH:,} characters. Cold is the first batch after loading. Warm
-    is the later ones, up to eleven, whose documents are new too. Contestants take turns, and
-    figures are medians over {LOADS} loads. The ids of ours equal {REFERENCE.name}'s.
+    strings of {corpora.DOCUMENT_LENGTH:,} characters. Cold is the first batch of real text after
+    loading and one batch of a single word, which starts everybody's threads. Warm is the later
+    ones, up to eleven, whose documents are new too. Contestants take turns. Figures are medians,
+    for cold over {LOADS} loads. The ids of ours equal {REFERENCE.name}'s.
 """
 WORST_CASES = """
     Worst cases: the time for one document of 1 MB, and its growth from the first 100 kB. Each is
@@ -57,13 +58,15 @@ def _worst_cases(size):
 def _race(field, reference, name, batches):
     folder = real_tokenizers.folder(name)
     cold, warm = ([Result(worker.contestant, []) for worker in field] for _ in range(2))
-    for _ in range(LOADS):
+    for load in range(LOADS):
         for worker in field:
             worker.load(folder)
-        results = race(field, batches, keep_first=True)
+            worker.warm_up(samples.BLANK_BATCH)
+        # A load gives only one cold figure, but many warm ones.
+        results = race(field, batches if load == LOADS - 1 else batches[:1], keep_first=True)
         for result, first, later in zip(results, cold, warm, strict=True):
             first.runs.append(result.runs[0])
-            later.runs.extend(run._replace(ids=[]) for run in result.runs[1:])
+            later.runs.extend(result.runs[1:])
     reference.load(folder)
     last = Result(NATIVE, results[0].runs[-1:])
     last.check_ids(Result(REFERENCE, [reference.time_batch(batches[-1])]))

@@ -12,10 +12,10 @@ from benchmarks.stopwatch import Stopwatch
 from benchmarks.worker import Worker
 from tests.support import corpora, real_tokenizers
 
-PASSES = 7
+PASSES = 5
 SPEED = f"""
-    GPT-2, one pass over the corpus, with a cache that starts empty. The pipeline takes the
-    documents from a tensor, batches {samples.BATCH_SIZE}, maps the layer, prefetches, and is read
+    GPT-2, one pass over the corpus, after a pass over one word that starts the threads. The
+    pipeline takes the documents from a tensor, batches {samples.BATCH_SIZE}, maps the layer, prefetches, and is read
     from Python. The direct calls are `tokenize_to_numpy` on the same batches of strings. They take
     turns, and figures are medians of {PASSES} passes.
 """
@@ -80,6 +80,7 @@ def _speeds(worker, folder, documents):
     for _ in range(PASSES):
         for speeds, time in (direct, worker.time_directly), (piped, worker.time_pipeline):
             worker.load(folder)
+            time(samples.BLANK_BATCH * 4)
             speeds.append(megabytes / time(documents))
     return {
         "direct, MB/s": figure(median(direct)),

@@ -17,6 +17,7 @@ from keras_bpe.spec.tables import Tables
 
 _BARE = Layout(("A",), None, 0, "right", "right")
 _MOST_THREADS = 1024
+_MOST_SEEDS = 2**16
 
 
 class NativeEngine:
@@ -82,12 +83,16 @@ class NativeEngine:
         kernel, tables = self._kernel, self._tables
         left, right, result, rank = tables.spec.model.merges
         data, offsets = tables.token_bytes
-        unreachable = tables.whole_piece_ids[~tables.spec.model.reachable[tables.whole_piece_ids]]
+        whole = tables.whole_piece_ids
+        unreachable = whole[~tables.spec.model.reachable[whole]]
+        # The lowest ids are the most frequent tokens. A piece with its spaces is spelled otherwise.
+        seeds = whole[: 0 if self._plan.space_mark else _MOST_SEEDS]
         return kernel.Encoder(
             self._pretokenizer,
             self._alphabet(),
             kernel.Merges(left, right, result, np.unique(rank, return_inverse=True)[1]),
-            kernel.WholePieces(data.tobytes(), offsets, unreachable),
+            kernel.Tokens(data.tobytes(), offsets, seeds),
+            kernel.Tokens(data.tobytes(), offsets, unreachable),
             tables.joinable,
             self._plan.space_mark,
         )

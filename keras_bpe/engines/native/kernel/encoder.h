@@ -49,7 +49,7 @@ class Encoder {
     std::vector<Place> places(documents.size());
     std::atomic<size_t> next_chunk = 0;
     in_parallel(workers.size(), [&](size_t number) {
-      if (!workers[number]) workers[number] = std::make_unique<Worker>();
+      if (!workers[number]) workers[number] = new_worker();
       Worker& worker = *workers[number];
       worker.ids.reuse(0);
       for (size_t index; (index = next_chunk++) < chunks.size();) {
@@ -74,6 +74,12 @@ class Encoder {
     size_t begin;
     size_t count;
   };
+
+  std::unique_ptr<Worker> new_worker() const {
+    auto worker = std::make_unique<Worker>();
+    piece_encoder_.prepare(worker->memory);
+    return worker;
+  }
 
   void encode_chunk(Chunk chunk, const Allowed& allowed, Worker& worker, Place* place) const {
     Buffer<int32_t>& ids = worker.ids;

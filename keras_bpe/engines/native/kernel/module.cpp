@@ -3,51 +3,16 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
-#include "encoder.h"
 #include "gil.h"
 #include "pairs.h"
 #include "python_values.h"
+#include "shared_encoder.h"
 #include "token_finder.h"
 
 namespace keras_bpe {
 namespace {
 
 using Edges = std::vector<uint32_t>;
-
-// Lends each call the workers that are idle. That happens under the GIL, so there is no lock that
-// a fork could leave held.
-class SharedEncoder {
- public:
-  explicit SharedEncoder(Encoder encoder) : encoder_(std::move(encoder)) {}
-  SharedEncoder(const SharedEncoder&) = delete;
-
-  py::tuple encode(const py::tuple& texts, const Array<uint8_t>& allowed, const Frame& frame,
-                   size_t threads) {
-    const std::vector<Document> documents = to_documents(texts);
-    const Allowed flags = to_vector(allowed);
-    size_t length = 0;
-    for (const Document& document : documents) length += document.length();
-    Encoder::Workers workers(std::min({threads, 1 + length / kLeastShare, 1 + documents.size()}));
-    for (auto& worker : workers) {
-      if (idle_.empty()) break;
-      worker = std::move(idle_.back());
-      idle_.pop_back();
-    }
-    Rows rows;
-    {
-      const WithoutGil unlocked;
-      rows = encoder_.encode(documents, flags, frame, workers);
-    }
-    std::move(workers.rbegin(), workers.rend(), std::back_inserter(idle_));
-    return py::make_tuple(to_array(std::move(rows.ids)), to_array(std::move(rows.offsets)));
-  }
-
- private:
-  static constexpr size_t kLeastShare = 1 << 17;  // Less text is not worth starting a thread.
-
-  Encoder encoder_;
-  Encoder::Workers idle_;
-};
 
 // Takes the documents in batches, so that they need not all be in memory.
 void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& batches,
@@ -123,7 +88,7 @@ void bind_encoder(py::module_& module) {
                        const Array<int32_t>& result, const Array<int32_t>& rank) {
         return Merges(to_vector(left), to_vector(right), to_vector(result), to_vector(rank));
       }));
-  py::classh<StringMap>(module, "WholePieces")
+  py::classh<StringMap>(module, "Tokens")
       .def(py::init(
           [](std::string_view data, const Array<int64_t>& offsets, const Array<int32_t>& ids) {
             Buffer<char> bytes;
@@ -139,9 +104,10 @@ void bind_encoder(py::module_& module) {
       .def(py::init<std::vector<int32_t>, std::vector<int32_t>, size_t, bool>());
   py::classh<SharedEncoder>(module, "Encoder")
       .def(py::init([](std::shared_ptr<const Pretokenizer> pretokenizer, const Alphabet& alphabet,
-                       std::unique_ptr<Merges> merges, std::unique_ptr<StringMap> whole_pieces,
-                       const Array<uint8_t>& joinable, const std::string& space_mark) {
-        PieceEncoder pieces(alphabet, std::move(*merges), std::move(*whole_pieces),
+                       std::unique_ptr<Merges> merges, const StringMap& seeds,
+                       std::unique_ptr<StringMap> whole_pieces, const Array<uint8_t>& joinable,
+                       const std::string& space_mark) {
+        PieceEncoder pieces(alphabet, std::move(*merges), seeds, std::move(*whole_pieces),
                             to_vector(joinable), space_mark);
         return std::make_unique<SharedEncoder>(Encoder(pretokenizer, std::move(pieces)));
       }))

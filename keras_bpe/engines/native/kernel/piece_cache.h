@@ -127,7 +127,11 @@ class PieceCache {
       copy_few(piece.data(), kept_bytes, reinterpret_cast<char*>(after_ids));
       stored_ += size;
     }
-    Bucket& bucket = bucket_of(key);
+    insert(slot);
+  }
+
+  void insert(const Slot& slot) {
+    Bucket& bucket = bucket_of(slot.key);
     (bucket.front.key == PieceKey{} ? bucket.front : bucket.back) = slot;
   }
 

@@ -26,16 +26,26 @@ class PieceEncoder {
     Buffer<char> respelled;
   };
 
-  // `whole_pieces` are the tokens that only `ignore_merges` reaches: looking up the others costs
-  // more than it saves. `joinable` is that of spec/tables.py. With a `space_mark`, pieces come with
-  // their spaces, and only those that the cache lacks are rewritten.
-  PieceEncoder(Alphabet alphabet, Merges merges, StringMap whole_pieces,
+  // `seeds` are tokens that every cache starts with. `whole_pieces` are those that only
+  // `ignore_merges` reaches: looking up the others costs more than it saves. `joinable` is that of
+  // spec/tables.py. With a `space_mark`, pieces come with their spaces, and only those that the
+  // cache lacks are rewritten.
+  PieceEncoder(Alphabet alphabet, Merges merges, const StringMap& seeds, StringMap whole_pieces,
                std::vector<uint8_t> joinable, std::string space_mark)
       : alphabet_(std::move(alphabet)),
         merges_(std::move(merges)),
         whole_pieces_(std::move(whole_pieces)),
         joinable_(std::move(joinable)),
-        space_mark_(std::move(space_mark)) {}
+        space_mark_(std::move(space_mark)) {
+    seeds.for_each([&](std::string_view piece, int64_t id) {
+      if (piece.size() >= PieceKey::kLong) return;
+      seeds_.push_back({PieceKey::of(piece), {static_cast<int32_t>(id)}, 1});
+    });
+  }
+
+  void prepare(Memory& memory) const {
+    for (const PieceCache::Slot& seed : seeds_) memory.cache.insert(seed);
+  }
 
   // Nearly all pieces are short, known and of few ids, and take no branch here.
   VECTORIZED void encode(const Pieces pieces, Memory& memory, Buffer<int32_t>& ids) const {
@@ -43,14 +53,14 @@ class PieceEncoder {
     constexpr size_t kAhead = 32;
     PieceKey keys[kAhead];
     const PieceCache::Slot* slots[kAhead];
-    const auto prepare = [&](size_t index) {
+    const auto fetch = [&](size_t index) {
       const PieceKey key = keys[index % kAhead] = PieceKey::of_short(pieces[index]);
       __builtin_prefetch(slots[index % kAhead] = &memory.cache.bucket_of(key).front);
     };
     const auto room_from = [&](size_t index) {
       return ids.room((pieces.count - index) * PieceCache::kIdsInSlot);
     };
-    for (size_t index = 0; index < std::min(kAhead, pieces.count); ++index) prepare(index);
+    for (size_t index = 0; index < std::min(kAhead, pieces.count); ++index) fetch(index);
     int32_t* out = room_from(0);
     for (size_t index = 0; index < pieces.count; ++index) {
       const PieceCache::Slot& slot = *slots[index % kAhead];
@@ -63,7 +73,7 @@ class PieceEncoder {
         encode_one(pieces[index], memory, ids);
         out = room_from(index);
       }
-      if (index + kAhead < pieces.count) prepare(index + kAhead);
+      if (index + kAhead < pieces.count) fetch(index + kAhead);
     }
     ids.end_at(out);
   }
@@ -120,6 +130,7 @@ class PieceEncoder {
 
   Alphabet alphabet_;
   Merges merges_;
+  std::vector<PieceCache::Slot> seeds_;
   StringMap whole_pieces_;
   std::vector<uint8_t> joinable_;
   std::string space_mark_;
