@@ -15,9 +15,10 @@ from tests.support import corpora, real_tokenizers
 PASSES = 5
 SPEED = f"""
     GPT-2, one pass over the corpus, after a pass over one word that starts the threads. The
-    pipeline takes the documents from a tensor, batches {samples.BATCH_SIZE}, maps the layer, prefetches, and is read
-    from Python. The direct calls are `tokenize_to_numpy` on the same batches of strings. They take
-    turns, and figures are medians of {PASSES} passes.
+    pipeline takes the documents from a tensor, batches {samples.BATCH_SIZE}, maps the layer,
+    prefetches, and is read from Python. Its time includes starting it. The direct calls are
+    `tokenize_to_numpy` on the same batches of strings. They take turns, and figures are medians of
+    {PASSES} passes.
 """
 MEMORY = """
     Resident memory of such a pipeline on all cores, while it reads {megabytes:,} MB of random
@@ -60,11 +61,12 @@ PIPELINE = Contestant("keras_bpe, native", Pipeline)
 
 def measure(quick):
     folder, megabytes = real_tokenizers.folder("gpt2"), 10 if quick else 1000
+    texts = {name: corpora.documents(name)[: 16 if quick else None] for name in corpora.NAMES}
+    texts["all three"] = sum(texts.values(), [])
     speeds = []
     for all_cores in (False, True):
         with Worker(PIPELINE, all_cores) as worker:
-            for corpus in corpora.NAMES:
-                documents = corpora.documents(corpus)[: 16 if quick else None]
+            for corpus, documents in texts.items():
                 setting = {"cores": "all" if all_cores else "one", "corpus": corpus}
                 speeds.append(setting | _speeds(worker, folder, documents))
     with Worker(PIPELINE, all_cores=True) as worker:
@@ -83,6 +85,7 @@ def _speeds(worker, folder, documents):
             time(samples.BLANK_BATCH * 4)
             speeds.append(megabytes / time(documents))
     return {
+        "MB": figure(megabytes),
         "direct, MB/s": figure(median(direct)),
         "tf.data, MB/s": figure(median(piped)),
         "kept": times(median(np.divide(piped, direct)), at_least=0.7),
