@@ -16,9 +16,9 @@ PASSES = 5
 SPEED = f"""
     GPT-2, one pass over the corpus, after a pass over one word that starts the threads. The
     pipeline takes the documents from a tensor, batches {samples.BATCH_SIZE}, maps the layer,
-    prefetches, and is read from Python. Its time includes starting it. The direct calls are
-    `tokenize_to_numpy` on the same batches of strings. They take turns, and figures are medians of
-    {PASSES} passes.
+    prefetches, and is read from Python. It is timed from starting it until the last batch
+    arrives. The direct calls are `tokenize_to_numpy` on the same batches of strings. They take
+    turns, and figures are medians of {PASSES} passes.
 """
 MEMORY = """
     Resident memory of such a pipeline on all cores, while it reads {megabytes:,} MB of random
@@ -35,9 +35,8 @@ class Pipeline(adapters.KerasBpeNative):
         source = self.tf.data.Dataset.from_tensor_slices(documents)
         dataset = self.dataset(source.batch(samples.BATCH_SIZE))
         start = perf_counter()
-        for _ in dataset:
-            pass
-        return perf_counter() - start
+        # Closing the iterator can wait 60 ms for TensorFlow's autotuning thread to wake.
+        return [perf_counter() for _ in dataset][-1] - start
 
     def time_directly(self, documents):
         start = perf_counter()

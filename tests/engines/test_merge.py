@@ -26,7 +26,7 @@ def random_merges(seed):
     return merges
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(60), quick=range(6)))
+@pytest.mark.parametrize("seed", mostly_slow(range(60), quick=range(4)))
 def test_random_vocabulary(seed):
     layer, reference = pairs.made_up(random_merges(seed), model={"ignore_merges": seed % 3 == 0})
     runs = [

@@ -16,6 +16,7 @@ from keras_bpe.spec.patterns import DEEPSEEK_WORDS, DIGIT, PATTERNS
 from tests.support import pairs
 from tests.support.pairs import assert_rows_equal
 from tests.support.random_text import TRICKY, mixtures
+from tests.support.variants import mostly_slow
 
 FAMILIES = {**PATTERNS, "deepseek": DEEPSEEK_WORDS}
 BEHAVIORS = {
@@ -63,7 +64,7 @@ def test_family(family, everything):
     assert_splits_as_reference(steps.Split(FAMILIES[family]), texts)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", mostly_slow(FAMILIES, quick=["gpt2", "o200k", "deepseek"]))
 def test_family_on_any_bytes(family):
     step = steps.Split(FAMILIES[family])
     split = splitter(step)

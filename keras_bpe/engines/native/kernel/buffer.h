@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <new>
 
 namespace keras_bpe {
 
@@ -45,15 +46,22 @@ class Buffer {
   }
 
  private:
+  // TensorFlow takes an array that is aligned like this without copying it.
+  static constexpr std::align_val_t kAlignment{64};
+  struct Free {
+    void operator()(T* memory) const { operator delete(memory, kAlignment); }
+  };
+  using Storage = std::unique_ptr<T, Free>;
+
   void grow(size_t needed) {
     const size_t capacity = std::max(needed, 2 * capacity_);
-    std::unique_ptr<T[]> larger(new T[capacity]);
+    Storage larger(static_cast<T*>(operator new(capacity * sizeof(T), kAlignment)));
     std::copy_n(data(), size_, larger.get());
     data_ = std::move(larger);
     capacity_ = capacity;
   }
 
-  std::unique_ptr<T[]> data_;
+  Storage data_;
   size_t size_ = 0;
   size_t capacity_ = 0;
 };

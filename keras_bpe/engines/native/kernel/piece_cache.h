@@ -144,7 +144,7 @@ class PieceCache {
 
   void clear() {
     std::fill(buckets_.begin(), buckets_.end(), Bucket{});
-    stored_ = 0;
+    stored_ = store_[0] = 0;  // This also maps its first page, which can take milliseconds.
   }
 
   Table<Bucket> buckets_ = Table<Bucket>(1 << kBucketBits);  // 8 MiB
