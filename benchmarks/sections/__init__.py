@@ -2,5 +2,5 @@
 
 from importlib import import_module
 
-_NAMES = "native pipeline throughput latency specials families load worst device serving training"
+_NAMES = "throughput native pipeline latency specials families load worst device serving training"
 SECTIONS = {name: import_module(f"{__name__}.{name}").measure for name in _NAMES.split()}
