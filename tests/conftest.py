@@ -18,17 +18,25 @@ def pytest_addoption(parser):
         "--everything", action="store_true", help="check whole corpora on every tokenizer"
     )
     parser.addoption(
+        "--integration", action="store_true", help="run the tests with other frameworks instead"
+    )
+    parser.addoption(
         "--require-downloads", action="store_true", help="fail where a download cannot be had"
     )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: runs only with --everything")
+    config.addinivalue_line("markers", "integration: runs with --integration or --everything")
 
 
 def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        marks = {mark.name for mark in item.iter_markers()}
+        return "slow" not in marks and ("integration" in marks) == config.getoption("--integration")
+
     if not config.getoption("--everything"):
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")

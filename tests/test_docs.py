@@ -36,6 +36,7 @@ def test_page(page):
     assert results.attempted and not results.failed
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)
 def test_notebook(path):
     notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=300).execute()

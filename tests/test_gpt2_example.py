@@ -60,6 +60,7 @@ def original():
     return model, transformers.AutoTokenizer.from_pretrained(gpt2.MODEL)
 
 
+@pytest.mark.integration
 def test_the_export_continues_as_the_original_model_does(served):
     assert served(list(CONTINUATIONS)) == list(CONTINUATIONS.values())
 

@@ -1,6 +1,6 @@
 """Runs the tests of `device/` on each other backend. Keras has one backend for each process.
 
-By default JAX takes the hard cases of each family, NumPy the made-up tokenizers, and PyTorch a
+With `--integration`, JAX takes the hard cases of each family, NumPy the made-up tokenizers, and PyTorch a
 few real ones, all without TensorFlow.
 With `--everything`, each backend takes every kind of test.
 """
@@ -18,6 +18,7 @@ WITHOUT_TENSORFLOW = "import sys; sys.modules['tensorflow'] = None; "
 PYTEST = "import pytest; raise SystemExit(pytest.main())"
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("backend", ["jax", "numpy", "torch"])
 def test_backend(backend, request, everything):
     if not importlib.util.find_spec(backend):

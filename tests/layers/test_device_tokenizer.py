@@ -135,6 +135,7 @@ def on_jax(texts):
     return run_python(code, *arguments, **environment)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 def test_it_lowers_to_a_small_program_of_32_bit_integers(on_jax, platform):
     program = on_jax[platform]
@@ -144,6 +145,7 @@ def test_it_lowers_to_a_small_program_of_32_bit_integers(on_jax, platform):
     assert len(program) < 400_000  # GPT-2's tables have over 2 MB.
 
 
+@pytest.mark.integration
 def test_each_device_tokenizes_its_own_rows_without_tensorflow(on_jax, expected):
     assert on_jax["shards"] == [[(row + [0] * 12)[:12]] for row in expected]
     exchanges = re.findall(r"= (\w+\[[\d,]*\])\S* (all-|collective-)", on_jax["sharded"])

@@ -11,7 +11,7 @@ from tests.support import pairs
 from tests.support.processes import ROOT
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_with_real_keras_hub(backend):
     """keras-hub does not import under the newest Keras, so it gets an environment of its own."""

@@ -69,6 +69,7 @@ def test_a_functional_model_with_a_mask_and_pairs(texts, expected):
     ]
 
 
+@pytest.mark.integration
 def test_tf_data_feeds_a_model_on_jax(texts, expected):
     code = """
         import json, sys
@@ -89,6 +90,7 @@ def test_tf_data_feeds_a_model_on_jax(texts, expected):
     assert losses[-1] < losses[0]
 
 
+@pytest.mark.integration
 def test_tf_data_feeds_a_compiled_step_on_two_devices(texts, expected):
     # `fit` turns `jit_compile` off where there are several replicas, so the step is our own.
     code = """

@@ -16,6 +16,8 @@ pytest.importorskip("apache_beam")
 
 from keras_bpe.pipelines import beam  # noqa: E402
 
+pytestmark = pytest.mark.integration
+
 WORKERS = ["--direct_num_workers=2", "--direct_running_mode=multi_processing"]
 FILES = [DOCUMENTS, [], DOCUMENTS[::-1], ["last hat"]]
 PACK = ["pack", "model", "corpus", "--sequence-length", "8", "--rows-per-shard", "3", "-o"]
