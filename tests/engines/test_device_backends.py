@@ -1,8 +1,7 @@
 """Runs the tests of `device/` on each other backend. Keras has one backend for each process.
 
-With `--integration`, JAX takes the hard cases of each family, NumPy the made-up tokenizers, and PyTorch a
-few real ones, all without TensorFlow.
-With `--everything`, each backend takes every kind of test.
+With `--integration`, JAX takes the hard cases of each family, NumPy the made-up tokenizers, and
+PyTorch a few real ones, all without TensorFlow. With `--everything`, each takes every kind of test.
 """
 
 import importlib.util
