@@ -14,7 +14,6 @@ from keras_bpe.engines.device import inputs
 from keras_bpe.engines.device.engine import DeviceEngine
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.options import AllowedSpecial, token_list
-from keras_bpe.spec.tables import Tables
 
 MAX_ROW_LENGTH = 2**24
 
@@ -74,7 +73,7 @@ class DeviceTokenizer(keras.layers.Layer):
         # A method hides the tokenizer from Keras, which would not compile a model that holds it.
         self._allowed = own._allowed
         self._settings = {name: own._options()[name] for name in _OPTIONS}
-        self._engine = DeviceEngine(Tables(self._spec), own._layout(pair=False))
+        self._engine = DeviceEngine(tokenizer._engines.tables, own._layout(pair=False))
         self._vectors = [self._add_vector(*entry) for entry in enumerate(self._engine.vectors)]
         self.built = True
 

@@ -86,6 +86,10 @@ def lowercase_map() -> dict[int, str]:
     return {point: lower for point, lower in pairs.items() if lower != chr(point)}
 
 
+def decomposed_form(form: str) -> str:
+    return form[:-1] + "D"
+
+
 @cache
 def normalization_sets(form: str) -> tuple[CharSet, CharSet]:
     """Returns the characters that a Unicode form changes alone, and those that lean on the last.
@@ -100,7 +104,7 @@ def normalization_sets(form: str) -> tuple[CharSet, CharSet]:
         for letter in decomposable + hangul:
             if unicodedata2.normalize("NFC", letter) == letter:
                 leaning.update(unicodedata2.normalize("NFD", letter)[1:])
-    decompose = form[:-1] + "D"
+    decompose = decomposed_form(form)
     leaning |= {c for c in decomposable if unicodedata2.normalize(decompose, c)[0] in leaning}
     changing = (c for c in decomposable + hangul if unicodedata2.normalize(form, c) != c)
     return CharSet.of("".join(changing)), CharSet.of("".join(leaning))

@@ -50,6 +50,9 @@ class Layout:
         return [slot for slot in self.slots if not isinstance(slot, str)]
 
 
+TEXT_ALONE = Layout(("A",), None, 0, "right", "right")
+
+
 def framed(
     template: tuple[Slot, ...], start_id: int | None, end_id: int | None
 ) -> tuple[int | str, ...]:

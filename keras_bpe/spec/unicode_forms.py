@@ -11,7 +11,7 @@ from itertools import groupby
 import numpy as np
 import unicodedata2
 
-from keras_bpe.spec.characters import normalization_sets
+from keras_bpe.spec.characters import decomposed_form, normalization_sets
 
 LONG_RUN = 256
 
@@ -20,10 +20,6 @@ def normalize(form: str, text: str) -> str:
     if len(text) >= LONG_RUN:
         text = _long_runs(form).sub(lambda run: _in_order(form, run[0]), text)
     return unicodedata2.normalize(form, text)
-
-
-def decomposed_form(form: str) -> str:
-    return form[:-1] + "D"
 
 
 @cache

@@ -13,9 +13,7 @@ from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.frontend import Allowed, Encode, Frontend
 from keras_bpe.engines.graph.inputs import as_integers, as_strings
 from keras_bpe.engines.graph.text import Text
-from keras_bpe.spec.layout import Layout
-
-_TEXT_ALONE = Layout(("A",), None, 0, "right", "right")
+from keras_bpe.spec.layout import TEXT_ALONE
 
 
 def count_tokens(frontend: Frontend, texts: Any, allowed: Allowed, added: int) -> Nested:
@@ -64,7 +62,7 @@ def _encode(frontend: Frontend, encode: Encode, strings: tf.Tensor, allowed: All
         None,
         encode=encode,
         allowed=allowed,
-        layout=_TEXT_ALONE,
+        layout=TEXT_ALONE,
         dtype="int32",
         with_mask=False,
     )

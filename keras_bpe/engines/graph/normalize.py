@@ -14,6 +14,7 @@ from keras_bpe.spec.characters import (
     WHITESPACE,
     CharSet,
     category,
+    decomposed_form,
     lowercase_map,
     normalization_sets,
 )
@@ -83,7 +84,7 @@ def _marks_in_order(clusters: tf.Tensor, form: str) -> tf.Tensor:
     """See `unicode_forms`."""
     letters = tf.strings.unicode_split(clusters, "UTF-8")
     decompose = _tensorflow_text(form).normalize_utf8
-    parts = letters.with_values(decompose(letters.values, unicode_forms.decomposed_form(form)))
+    parts = letters.with_values(decompose(letters.values, decomposed_form(form)))
     points = tf.strings.unicode_decode(tf.strings.reduce_join(parts, axis=1), "UTF-8")
     table = unicode_forms.combining_classes()
     classes = tf.cast(arrays.take(table, tf.minimum(points.values, len(table) - 1)), tf.int64)

@@ -12,10 +12,9 @@ import numpy as np
 from keras_bpe.engines.native import library, plan, program
 from keras_bpe.spec import plain, steps
 from keras_bpe.spec.characters import WHITESPACE, normalization_sets, word_characters
-from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.layout import TEXT_ALONE, Layout
 from keras_bpe.spec.tables import Tables
 
-_BARE = Layout(("A",), None, 0, "right", "right")
 _MOST_THREADS = 1024
 _MOST_SEEDS = 2**16
 
@@ -46,7 +45,7 @@ class NativeEngine:
         self,
         texts: Iterable[str | bytes],
         allowed: np.ndarray,
-        layout: Layout = _BARE,
+        layout: Layout = TEXT_ALONE,
         threads: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns the ids of all texts, and where each row starts and the last ends. No padding."""
