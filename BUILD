@@ -6,7 +6,10 @@ py_library(
     name = "library",
     srcs = glob(["keras_bpe/**/*.py"]),
     # The native kernel is there after `pip install -e .`, and its tests skip without it.
-    data = ["keras_bpe/py.typed"] + glob(["keras_bpe/**/*.so"]),
+    data = ["keras_bpe/py.typed"] + glob([
+        "keras_bpe/**/*.json",
+        "keras_bpe/**/*.so",
+    ]),
     visibility = ["//visibility:public"],
 )
 
@@ -15,11 +18,11 @@ py_library(
     genrule(
         name = name + "_script",
         outs = [name + "_main.py"],
-        cmd = "echo 'from %s import main; raise SystemExit(main())' > $@" % module,
+        cmd = "echo 'from %s import %s as main; raise SystemExit(main())' > $@" % (module, function),
     )
-    for name, module in [
-        ("command", "keras_bpe.cli.main"),
-        ("pytest", "pytest"),
+    for name, module, function in [
+        ("command", "keras_bpe.cli.main", "command"),
+        ("pytest", "pytest", "main"),
     ]
 ]
 

@@ -21,9 +21,8 @@ setup(
     version="0.1.0",
     description="Exact, fast byte-pair tokenization as a Keras layer, inside the TensorFlow graph",
     python_requires=">=3.11",
-    packages=[*find_packages(include=["keras_bpe*"], exclude=["*.launcher"]), "keras_bpe_launcher"],
-    package_dir={"keras_bpe_launcher": "keras_bpe/cli/launcher"},
-    package_data={"keras_bpe": ["py.typed"]},
+    packages=find_packages(include=["keras_bpe*"]),
+    package_data={"keras_bpe": ["py.typed", "spec/unicode16/*.json"]},
     ext_modules=[kernel],
     install_requires=Path(__file__).with_name("requirements.txt").read_text().splitlines(),
     extras_require={
@@ -36,6 +35,8 @@ setup(
             "jax",
             "matplotlib",
             "nbclient",
+            "pandas",
+            "pyarrow",
             "pytest>=8",
             "pytest-xdist",
             "safetensors",
@@ -43,10 +44,11 @@ setup(
             "tiktoken",
             "tokenizers==0.23.3",
             "transformers>=5",
+            "unicodedata2==16.0.0",
         ],
         "dev": ["clang-format==23.*", "import-linter", "mypy", "pybind11>=3", "ruff", "setuptools"],
     },
-    entry_points={"console_scripts": ["keras-bpe = keras_bpe_launcher:main"]},
+    entry_points={"console_scripts": ["keras-bpe = keras_bpe.cli.main:command"]},
     # The default, `build`, is Bazel's `BUILD` on a file system that ignores case.
     options={"build": {"build_base": ".build_cache"}},
 )

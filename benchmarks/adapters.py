@@ -54,6 +54,8 @@ class TensorFlowLayer(Adapter):
 
 
 class KerasBpe(TensorFlowLayer):
+    engine = "graph"
+
     def __init__(self):
         super().__init__()
         import keras
@@ -67,7 +69,7 @@ class KerasBpe(TensorFlowLayer):
         if path.suffix == ".keras":
             self.use(self.keras.saving.load_model(path).layers[-1])
         else:
-            self.use(self.from_pretrained(path))
+            self.use(self.from_pretrained(path, engine=self.engine))
 
     def save(self, path):
         self.keras.Sequential([self.keras.Input((), dtype="string"), self.layer]).save(path)
@@ -77,6 +79,8 @@ class KerasBpe(TensorFlowLayer):
 
 
 class KerasBpeEager(KerasBpe):
+    engine = "auto"
+
     def encode(self, texts):
         return self.layer(texts)
 

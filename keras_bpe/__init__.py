@@ -1,25 +1,75 @@
-"""Exact BPE tokenization inside the TensorFlow graph, as a Keras layer."""
+"""Exact, fast BPE tokenization: in Python, and as a Keras layer inside the TensorFlow graph.
 
-from keras_bpe.documents import DocumentCodec
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.layers.chat_encoder import ChatEncoder
-from keras_bpe.layers.device_tokenizer import DeviceTokenizer
-from keras_bpe.layers.keras_hub_tokenizer import KerasHubTokenizer
-from keras_bpe.layers.streaming_decoder import StreamingDecoder
-from keras_bpe.pipelines.pack import pack
-from keras_bpe.pipelines.serving import export
-from keras_bpe.pipelines.shards.reading import read_shards
-from keras_bpe.pipelines.train import train
+Each name is imported when it is first used, so `Tokenizer` costs neither Keras nor TensorFlow.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from keras_bpe.after_import import after_import
+
+if TYPE_CHECKING:
+    from keras_bpe.core.encodings import Encodings
+    from keras_bpe.core.tokenizer import Tokenizer
+    from keras_bpe.documents import DocumentCodec
+    from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+    from keras_bpe.layers.chat_encoder import ChatEncoder
+    from keras_bpe.layers.device_tokenizer import DeviceTokenizer
+    from keras_bpe.layers.keras_hub_tokenizer import KerasHubTokenizer
+    from keras_bpe.layers.streaming_decoder import StreamingDecoder
+    from keras_bpe.pipelines.pack import pack
+    from keras_bpe.pipelines.serving import export
+    from keras_bpe.pipelines.shards.reading import read_shards
+    from keras_bpe.pipelines.train import train
 
 __all__ = [
     "BytePairTokenizer",
     "ChatEncoder",
     "DeviceTokenizer",
     "DocumentCodec",
+    "Encodings",
     "KerasHubTokenizer",
     "StreamingDecoder",
+    "Tokenizer",
     "export",
     "pack",
     "read_shards",
     "train",
 ]
+
+_MODULES = {
+    "BytePairTokenizer": "layers.byte_pair_tokenizer",
+    "ChatEncoder": "layers.chat_encoder",
+    "DeviceTokenizer": "layers.device_tokenizer",
+    "DocumentCodec": "documents",
+    "Encodings": "core.encodings",
+    "KerasHubTokenizer": "layers.keras_hub_tokenizer",
+    "StreamingDecoder": "layers.streaming_decoder",
+    "Tokenizer": "core.tokenizer",
+    "export": "pipelines.serving",
+    "pack": "pipelines.pack",
+    "read_shards": "pipelines.shards.reading",
+    "train": "pipelines.train",
+}
+
+if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _register_layers() -> None:
+    """Keras opens a saved model only if the classes of its layers have been imported."""
+    for module in _MODULES.values():
+        if module.startswith("layers."):
+            import_module(f"{__name__}.{module}")
+
+
+after_import("keras", _register_layers)

@@ -1,11 +1,20 @@
+import gc
 import os
+import sys
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import engines
 from tests.support.downloads import Unavailable
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+# Vocabularies and graphs are millions of objects, which the collector would go through too often.
+gc.set_threshold(100_000, 50, 100)
+
+_left_out = Counter()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -18,7 +27,9 @@ def pytest_addoption(parser):
         "--everything", action="store_true", help="check whole corpora on every tokenizer"
     )
     parser.addoption(
-        "--integration", action="store_true", help="run the tests with other frameworks instead"
+        "--integration",
+        action="store_true",
+        help="run the tests that start other frameworks instead",
     )
     parser.addoption(
         "--require-downloads", action="store_true", help="fail where a download cannot be had"
@@ -26,22 +37,61 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if not config.getoption("--everything"):
+        os.environ.setdefault(
+            "XLA_FLAGS", "--xla_backend_optimization_level=0"
+        )  # It compiles sooner.
+    config.addinivalue_line("markers", "optimized: always runs with TensorFlow's graph optimizer")
     config.addinivalue_line("markers", "slow: runs only with --everything")
     config.addinivalue_line("markers", "integration: runs with --integration or --everything")
 
 
 def pytest_collection_modifyitems(config, items):
-    def is_wanted(item):
+    def kind_of(item):
         marks = {mark.name for mark in item.iter_markers()}
-        return "slow" not in marks and ("integration" in marks) == config.getoption("--integration")
+        return next((kind for kind in ("slow", "integration") if kind in marks), "quick")
 
     if not config.getoption("--everything"):
-        items[:] = filter(is_wanted, items)
+        wanted = "integration" if config.getoption("--integration") else "quick"
+        _left_out.update(kind for kind in map(kind_of, items) if kind != wanted)
+        items[:] = (item for item in items if kind_of(item) == wanted)
+        getattr(config, "workeroutput", {})["left_out"] = dict(_left_out)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    """With several processes, each collects all tests, and the one that reports collects none."""
+    _left_out.clear()
+    _left_out.update(getattr(node, "workeroutput", {}).get("left_out", {}))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if _left_out:
+        counts = " and ".join(f"{count} {kind}" for kind, count in sorted(_left_out.items()))
+        terminalreporter.write_line(f"Left out: {counts} tests. --everything runs them too.")
 
 
 @pytest.fixture(scope="session")
 def everything(request):
     return request.config.getoption("--everything")
+
+
+@pytest.fixture(autouse=True)
+def graph_optimizer(request, everything):
+    """TensorFlow's optimizer takes a third of a new graph's time, so only some quick tests use it."""
+    if tf := sys.modules.get("tensorflow"):
+        is_on = everything or any(
+            map(request.node.get_closest_marker, ("optimized", "integration"))
+        )
+        if tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"] == is_on:
+            tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_on})
+
+
+@pytest.fixture(params=engines.NAMES)
+def engine(request):
+    """The name of each engine in turn. The test fails unless that one runs, and no other."""
+    with engines.only(request.param):
+        yield request.param
 
 
 @pytest.hookimpl(wrapper=True)

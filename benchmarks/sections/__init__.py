@@ -2,5 +2,8 @@
 
 from importlib import import_module
 
-_NAMES = "throughput native pipeline latency specials families load worst device serving training"
+_NAMES = (
+    "everyday throughput native pipeline latency specials families load worst "
+    "device serving training"
+)
 SECTIONS = {name: import_module(f"{__name__}.{name}").measure for name in _NAMES.split()}

@@ -138,7 +138,7 @@ def _time(tokenizer, texts, max_bytes, calls):
     from keras_bpe import DeviceTokenizer
 
     layer = DeviceTokenizer(tokenizer, max_bytes, sequence_length=max_bytes + 1)
-    engine = layer._engine
+    engine = layer.device_engine
     arguments = jax.device_put((engine.vectors, engine.allowed_mask(None), *layer.to_bytes(texts)))
     start = perf_counter()
     program = engine.encode.lower(*arguments).compile()

@@ -1,3 +1,3 @@
-from keras_bpe.cli.main import main
+from keras_bpe.cli.main import command
 
-raise SystemExit(main())
+raise SystemExit(command())

@@ -3,15 +3,15 @@
 import codecs
 import os
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, BinaryIO
 
+from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.codec import MODES, DocumentCodec
-from keras_bpe.engines.native.engine import NativeEngine
-from keras_bpe.formats.files import blaming
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.formats.files import errors_naming
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -40,12 +40,29 @@ def add_texts(parser: ArgumentParser) -> None:
     parser.add_argument("text", nargs="*", help="without text or files, standard input is read")
     add_files(parser)
     parser.add_argument("--lines", action="store_true", help="each line of a file is one text")
+    add_allowed_special(parser)
+
+
+def add_allowed_special(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--allowed-special",
         action="append",
         metavar="TOKEN",
         help='"all" (the default), "none", or a special token to recognise (repeatable)',
     )
+
+
+def add_template(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--add-special-tokens", action="store_true", help="add the model's tokens around each text"
+    )
+    parser.add_argument("--add-start-token", action="store_true", help="begin with the start token")
+    parser.add_argument("--add-end-token", action="store_true", help="finish with the end token")
+
+
+def template_options(options: Namespace) -> dict[str, Any]:
+    names = "add_special_tokens", "add_start_token", "add_end_token"
+    return {name: getattr(options, name) for name in names}
 
 
 def loading_options(options: Namespace) -> dict[str, Any]:
@@ -57,13 +74,8 @@ def loading_options(options: Namespace) -> dict[str, Any]:
     }
 
 
-def load_tokenizer(options: Namespace, **settings: Any) -> BytePairTokenizer:
-    """On the native engine, where that is built and has all the tokenizer's steps."""
-    loaded = BytePairTokenizer.from_pretrained(
-        options.model, **loading_options(options), **settings
-    )
-    can_be_native = NativeEngine.if_possible(loaded._engines.tables)
-    return loaded.with_special_tokens(engine="native") if can_be_native else loaded
+def load_tokenizer(options: Namespace, **settings: Any) -> Tokenizer:
+    return Tokenizer.from_pretrained(options.model, **loading_options(options), **settings)
 
 
 def allowed_special(options: Namespace, default: str = "all") -> str | list[str]:
@@ -72,7 +84,9 @@ def allowed_special(options: Namespace, default: str = "all") -> str | list[str]
 
 
 def open_files(names: list[str], or_stdin: bool) -> Iterator[tuple[str, BinaryIO]]:
-    for name in names or ["-"] * or_stdin:
+    if or_stdin and not names:
+        names = ["-"]
+    for name in names:
         with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
             yield "standard input" if name == "-" else name, file
 
@@ -81,10 +95,15 @@ def read_texts(options: Namespace, codec: DocumentCodec | None = None) -> Iterat
     """A file is one text, byte for byte, unless `--lines` or a codec is given."""
     if codec and options.lines:
         raise ValueError("--lines and --document-codec both cut files into texts. Choose one.")
+    if file_name := next(filter(os.path.isfile, options.text), None):
+        warnings.warn(
+            f"{file_name!r} is taken as text. To read the file of that name, use --file.",
+            stacklevel=1,
+        )
     yield from map(os.fsencode, options.text)
     for name, file in open_files(options.file, or_stdin=not options.text):
         if codec:
-            with blaming(name):
+            with errors_naming(name):
                 yield from codec.decode(file)
         elif options.lines:
             yield from (line.removesuffix(b"\n").removesuffix(b"\r") for line in without_bom(file))

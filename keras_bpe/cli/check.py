@@ -1,4 +1,4 @@
-"""Say what a model's files give and what its tokenizer loses, and round-trip files."""
+"""`keras-bpe check`."""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from keras_bpe import formats
 from keras_bpe.cli import arguments
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.losses import losses
 
@@ -29,7 +29,7 @@ def run(options: Namespace) -> int:
     _section("Losses", losses(spec))
     if not options.files:
         return 0
-    tokenizer = BytePairTokenizer(spec)
+    tokenizer = Tokenizer(spec)
     files = arguments.open_files(options.files, or_stdin=False)
     results = [(name, *_round_trip(tokenizer, file.read())) for name, file in files]
     _section("Round trips", (f"{name}: {report}" for name, _, report in results))
@@ -53,9 +53,9 @@ def _summary(spec: Spec) -> Iterable[str]:
         yield f"{role}: none" if id is None else f"{role}: {spec.tokens[id]!r} ({id})"
 
 
-def _round_trip(tokenizer: BytePairTokenizer, original: bytes) -> tuple[bool, str]:
-    ids = tokenizer(original)
-    decoded = tokenizer.detokenize(ids).numpy()
+def _round_trip(tokenizer: Tokenizer, original: bytes) -> tuple[bool, str]:
+    ids = tokenizer.encode(original)
+    decoded = tokenizer.decode_bytes(ids)
     size = f"{len(original):,} bytes, {len(ids):,} tokens"
     if decoded == original:
         return True, f"exact ({size})"

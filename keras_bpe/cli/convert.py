@@ -1,6 +1,5 @@
-"""Write a tokenizer of any format as tokenizer.json."""
+"""`keras-bpe convert`."""
 
-import warnings
 from argparse import ArgumentParser, Namespace
 
 from keras_bpe import formats
@@ -15,8 +14,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    loaded = formats.load(options.model, **arguments.loading_options(options))
-    for conflict in loaded.conflicts:
-        warnings.warn(conflict, stacklevel=1)
+    spec = arguments.load_tokenizer(options).spec
     is_file = options.output.lower().endswith(".json")
-    (formats.save_tokenizer_json if is_file else formats.save_folder)(loaded.spec, options.output)
+    (formats.save_tokenizer_json if is_file else formats.save_folder)(spec, options.output)

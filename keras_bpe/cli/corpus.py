@@ -10,10 +10,10 @@ from keras_bpe import documents
 from keras_bpe.cli import arguments
 
 
-def add_corpus(parser: ArgumentParser) -> None:
+def add_corpus(parser: ArgumentParser, optional: bool = False) -> None:
     parser.add_argument(
         "corpus",
-        nargs="+",
+        nargs="*" if optional else "+",
         help="files, folders or globs. A file is one document, unless it is JSON lines or a codec "
         "stream, and may be gzipped. - is standard input",
     )

@@ -1,4 +1,4 @@
-"""Write the text of each list of ids as a JSON line."""
+"""`keras-bpe decode`."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from keras_bpe.cli import arguments
-from keras_bpe.documents.batches import batches
+from keras_bpe.cli.output import json_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,19 +28,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     tokenizer = arguments.load_tokenizer(options)
     codec = options.document_codec
-    errors = "keep" if options.raw or codec else "replace"
     known = {id for id, token in enumerate(tokenizer.get_vocabulary()) if token}
     rows: Iterable[list[int]] = (_parse(place, line, known) for place, line in _lines(options))
     if codec:
         rows = _documents(rows, tokenizer.end_token_id)
-    for batch in batches(rows):
-        for text in tokenizer.detokenize(batch, options.skip_special_tokens, errors=errors).numpy():
-            if codec:
-                sys.stdout.buffer.write(codec.encode([text]))
-            elif options.raw:
-                sys.stdout.buffer.write(text)
-            else:
-                print(json.dumps({"text": text.decode()}, ensure_ascii=False))
+    for ids in rows:
+        if codec or options.raw:
+            data = tokenizer.decode_bytes(ids, options.skip_special_tokens)
+            sys.stdout.buffer.write(codec.encode([data]) if codec else data)
+        else:
+            print(json_line({"text": tokenizer.decode(ids, options.skip_special_tokens)}))
 
 
 def _documents(rows: Iterable[list[int]], end_id: int | None) -> Iterator[list[int]]:

@@ -1,4 +1,4 @@
-"""Show each text as a table of piece, placeholder, token and id."""
+"""`keras-bpe explain`."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -15,4 +15,6 @@ def run(options: Namespace) -> None:
         options, allowed_special=arguments.allowed_special(options)
     )
     for number, text in enumerate(arguments.read_texts(options)):
-        print("\n" * bool(number) + str(tokenizer.explain(text)))
+        if number:
+            print()
+        print(tokenizer.explain(text))

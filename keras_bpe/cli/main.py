@@ -6,30 +6,47 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import metadata
+from importlib import import_module
 from typing import Any
 
-from keras_bpe.cli import check, convert, decode, encode, explain, export, pack, train
+from keras_bpe.cli.output import report
 
-_COMMANDS = (encode, decode, explain, check, convert, train, pack, export)
+# Each is a module of this package, with `add_arguments` and `run`. Only the chosen one is imported.
+_COMMANDS = {
+    "encode": "Write the ids of each text as a JSON line.",
+    "decode": "Write the text of each list of ids as a JSON line.",
+    "count": "Count the tokens of each file, and of all.",
+    "explain": "Show each text as a table of piece, placeholder, token and id.",
+    "check": "Say what a model's files give and what its tokenizer loses, and round-trip files.",
+    "convert": "Write a tokenizer of any format as tokenizer.json.",
+    "train": "Learn a byte-level BPE tokenizer from documents, save it, and report on it.",
+    "pack": "Pack a corpus into rows for training, as TFRecord shards. A rerun resumes.",
+    "export": "Write a tokenizer as a SavedModel for TensorFlow Serving.",
+}
+# TensorFlow logs to standard error, and looks for a GPU, unless it is told not to beforehand.
+_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": "-1"}
+
+
+def command() -> int:
+    """The entry point: `main`, in a process of its own."""
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
+    return main()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="keras-bpe", description="Exact BPE tokenization.")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=_CommandParser)
-    for module in _COMMANDS:
-        name, summary = module.__name__.rpartition(".")[2], module.__doc__
-        command = commands.add_parser(name, help=summary, description=summary)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary, description=summary).set_defaults(command=name)
     options = parser.parse_args(arguments)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            warnings.showwarning = lambda message, *_, **__: report("warning", message)
             status = options.run(options) or 0
         sys.stdout.flush()
         return status
@@ -37,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (ValueError, OSError, ImportError) as error:
-        _report("error", error)
+        report("error", error)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -52,6 +69,9 @@ class _CommandParser(argparse.ArgumentParser):
         if self._intermixing:  # Intermixed parsing calls back here.
             return super().parse_known_args(args, namespace)
         self._intermixing = True
+        module = import_module(f"keras_bpe.cli.{self.get_default('command')}")
+        module.add_arguments(self)
+        self.set_defaults(run=module.run)
         if not (self.get_default("takes_beam") and "--beam" in args):
             return self.parse_known_intermixed_args(args, namespace)
         at = args.index("--beam")
@@ -60,12 +80,14 @@ class _CommandParser(argparse.ArgumentParser):
         return options, unknown
 
 
-def _version() -> str:
-    try:
-        return metadata.version("keras-bpe")
-    except metadata.PackageNotFoundError:
-        return "(not installed: run from its sources)"
+class _Version(argparse.Action):
+    """Unlike argparse's own, it looks the version up only when asked, since that is slow."""
 
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata
 
-def _report(kind: str, message: object) -> None:
-    print(f"keras-bpe: {kind}: {message}", file=sys.stderr)
+        try:
+            print(parser.prog, metadata.version("keras-bpe"))
+        except metadata.PackageNotFoundError:
+            print(parser.prog, "(not installed: run from its sources)")
+        parser.exit()

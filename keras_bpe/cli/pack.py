@@ -1,4 +1,4 @@
-"""Pack a corpus into rows for training, as TFRecord shards. A rerun resumes."""
+"""`keras-bpe pack`."""
 
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace

@@ -1,4 +1,4 @@
-"""Learn a byte-level BPE tokenizer from documents, save it, and report on it."""
+"""`keras-bpe train`."""
 
 import json
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from keras_bpe import formats
 from keras_bpe.cli import corpus
-from keras_bpe.pipelines.train import count, learn, starting_point
-from keras_bpe.training.start import FAMILIES
+from keras_bpe.training.progress import count, learn
+from keras_bpe.training.start import FAMILIES, starting_point
 from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from keras_bpe.documents.codec import DocumentCodec
 from keras_bpe.documents.json_lines import read_json_lines
-from keras_bpe.formats.files import PathLike, blaming
+from keras_bpe.formats.files import PathLike, errors_naming
 
 # Public corpora often ship JSON lines as .json.gz.
 _JSON_LINES = (".jsonl", ".ndjson", ".jsonl.gz", ".ndjson.gz", ".json.gz")
@@ -35,7 +35,7 @@ def read_file(
     path: Path, *, text_key: str = "text", codec: DocumentCodec | None = None
 ) -> Iterator[bytes]:
     name = path.name.lower()
-    with blaming(path):
+    with errors_naming(path):
         if name.endswith(_PACKED):
             raise ValueError("This is not text, JSON lines or gzip. Unpack it, or leave it out.")
         try:

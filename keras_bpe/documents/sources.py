@@ -9,7 +9,7 @@ from typing import Any
 
 from keras_bpe.documents.codec import DocumentCodec
 from keras_bpe.documents.files import find_files, read_file
-from keras_bpe.documents.text import as_bytes
+from keras_bpe.documents.text import as_bytes, as_python, is_table
 from keras_bpe.formats.files import PathLike
 
 Source = PathLike | bytes | Iterable[Any]
@@ -28,7 +28,7 @@ def read_documents(
             an iterator or a `tf.data.Dataset`, a `str` or `bytes` is always a document, and only
             a `Path` is opened. `bytes` or a binary file by itself is one document, or with a
             codec a stream.
-        text_key: Where the text is in JSON lines, and in dicts.
+        text_key: Where the text is in JSON lines, in dicts and in a DataFrame.
         codec: Reads each file, other than JSON lines, as a stream of documents and not as one.
     """
     codec = DocumentCodec.of(codec)
@@ -41,6 +41,8 @@ def read_documents(
         source = io.BytesIO(source)
     if hasattr(source, "read"):  # Not every file is an `IOBase`, and iterating would give lines.
         return codec.decode(source) if codec else iter([as_bytes(source.read())])
+    if is_table(source):
+        source = _column(source, text_key)
     if hasattr(source, "as_numpy_iterator"):
         source = source.as_numpy_iterator()
     if not isinstance(source, Iterable):
@@ -52,11 +54,11 @@ def read_documents(
 
 
 def _items(items: Iterable[Any], text_key: str, codec: DocumentCodec | None) -> Iterator[bytes]:
-    for item in items:
+    for row, item in enumerate(items):
         if isinstance(item, os.PathLike):
             yield from read_documents(item, text_key=text_key, codec=codec)
         else:
-            yield from _texts(text_of(item, text_key))
+            yield from _texts(text_of(item, text_key), row)
 
 
 def text_of(item: Any, text_key: str) -> Any:
@@ -68,10 +70,21 @@ def text_of(item: Any, text_key: str) -> Any:
     return item[text_key]
 
 
-def _texts(value: Any) -> Iterator[bytes]:
+def _column(table: Any, text_key: str) -> Any:
+    names = list(getattr(table, "column_names", table.columns))
+    if text_key not in names:
+        raise ValueError(
+            f"The table has no column {text_key!r}, only {names!r:.120}. Name the one that holds "
+            "the text, with text_key."
+        )
+    return table[text_key]
+
+
+def _texts(value: Any, row: int) -> Iterator[bytes]:
     """One document, or those of a batch."""
     value = value.numpy() if hasattr(value, "numpy") else value
-    return map(as_bytes, value.ravel().tolist() if hasattr(value, "ravel") else [value])
+    texts = value.ravel().tolist() if hasattr(value, "ravel") else [value]
+    return (as_bytes(text if type(text) is str else as_python(text), row) for text in texts)
 
 
 def _refuse_file_names(items: Iterable[Any]) -> None:

@@ -46,7 +46,7 @@ def decode_text(data: bytes) -> str:
 
 
 @contextmanager
-def blaming(*culprits: object) -> Iterator[None]:
+def errors_naming(*culprits: object) -> Iterator[None]:
     """Puts the names of files before the message of a ValueError."""
     try:
         yield

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from keras_bpe.formats.files import blaming
+from keras_bpe.formats.files import errors_naming
 from keras_bpe.formats.folders import needed_files
 
 _LOG_IN = "For a private or gated model, run `hf auth login`."
@@ -23,7 +23,7 @@ def download(name: str, revision: str | None) -> dict[str, Path]:
             f"{name!r} is no file or folder here, and the Hugging Face hub did not list it "
             f"({reason}). Check the spelling and the connection. {_LOG_IN}"
         ) from None
-    with blaming(name):
+    with errors_naming(name):
         files = needed_files(listing)
     try:
         # The main files come last, so that a cache that has them has the side files too.

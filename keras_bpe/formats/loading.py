@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TypeGuard
 
 from keras_bpe.formats import conventions, folders, hub
-from keras_bpe.formats.files import PathLike, blaming, collector_paused, read_bytes
+from keras_bpe.formats.files import PathLike, collector_paused, errors_naming, read_bytes
 from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.formats.loaded import Loaded
-from keras_bpe.formats.precedence import settle
+from keras_bpe.formats.precedence import with_side_files
 from keras_bpe.formats.rank_file import RankOptions, is_rank_file, read_rank_file
 from keras_bpe.formats.sentencepiece_model import is_sentencepiece, read_sentencepiece
 from keras_bpe.formats.side_files import SideFile, read_side_file
@@ -58,10 +58,10 @@ def load(
         if len(main) == 2:
             options.forbid()
             return _read_pair(main[0], main[1], sides)
-        with blaming(main[0]):
+        with errors_naming(main[0]):
             loaded = _read_file(main[0], options)
-        with blaming(source):
-            return settle(loaded, sides)
+        with errors_naming(source):
+            return with_side_files(loaded, sides)
 
 
 def _locate(source: PathLike, revision: str | None) -> tuple[list[Path], dict[str, Path]]:
@@ -77,7 +77,7 @@ def _locate(source: PathLike, revision: str | None) -> tuple[list[Path], dict[st
         files = hub.download(source, revision)
     else:
         raise FileNotFoundError(f"There is no file or folder {str(source)!r}. Check the path.")
-    with blaming(source):
+    with errors_naming(source):
         main = folders.main_files(files)
     if not main:
         raise FileNotFoundError(f"{source} holds no BPE tokenizer. Expected {_FORMATS}.")
@@ -110,14 +110,14 @@ def _read_pair(vocabulary: Path, merges: Path, sides: dict[str, SideFile]) -> Lo
     spec = from_vocabulary(vocabulary, merges)
     config = sides["tokenizer_config.json"]
     kind = config.tokenizer_class or sides["config.json"].tokenizer_class
-    with blaming(vocabulary):
+    with errors_naming(vocabulary):
         spec = conventions.with_usual_pipeline(spec, kind, bool(config.add_prefix_space))
-    with blaming(merges):
+    with errors_naming(merges):
         check_merges_are_complete(spec.model)
     sources = {"format": "vocabulary and merges", "vocabulary": vocabulary.name}
     loaded = Loaded(spec, sources | {"merges": merges.name})
-    with blaming(vocabulary.parent):
-        return settle(loaded, sides, conventions.usual_special_tokens(spec))
+    with errors_naming(vocabulary.parent):
+        return with_side_files(loaded, sides, conventions.usual_special_tokens(spec))
 
 
 def _read_file(path: Path, options: RankOptions) -> Loaded:

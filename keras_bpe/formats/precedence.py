@@ -1,4 +1,4 @@
-"""Settles added and special tokens among the files of a folder. docs/models.md gives the rules."""
+"""Combines the added and special tokens of a folder's files. docs/models.md gives the rules."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 
 
-def settle(
+def with_side_files(
     loaded: Loaded, sides: Mapping[str, SideFile], usual_tokens: Iterable[AddedToken] = ()
 ) -> Loaded:
     """Returns `loaded` with what its side files add. `usual_tokens` give way to any file."""
@@ -34,15 +34,15 @@ def settle(
     for token in usual.values():
         ledger.name(token, "the usual names")
 
-    settled = ledger.result()
-    settled.conflicts += _prefix_conflicts(settled, config)
+    combined = ledger.result()
+    combined.conflicts += _prefix_conflicts(combined, config)
     roles: dict[str, Any] = {
-        f"{role}_id": _settle_role(role, settled, [*naming, sides["config.json"]])
+        f"{role}_id": _choose_role(role, combined, [*naming, sides["config.json"]])
         for role in ROLE_KEYS
     }
     chat_files = [sides["chat_template.jinja"], config, sides["chat_template.json"]]
-    chat_template = _settle_chat_template(settled, chat_files)
-    return replace(settled, spec=replace(settled.spec, **roles, chat_template=chat_template))
+    chat_template = _choose_chat_template(combined, chat_files)
+    return replace(combined, spec=replace(combined.spec, **roles, chat_template=chat_template))
 
 
 class _Ledger:
@@ -132,7 +132,7 @@ def _prefix_conflicts(loaded: Loaded, config: SideFile) -> list[str]:
     return [disagreement("add_prefix_space is", prefixed, file, not prefixed, config.name)]
 
 
-def _settle_chat_template(loaded: Loaded, files: list[SideFile]) -> str | None:
+def _choose_chat_template(loaded: Loaded, files: list[SideFile]) -> str | None:
     claims = [(file.name, file.chat_template) for file in files if file.chat_template]
     if not claims:
         return None
@@ -146,7 +146,7 @@ def _settle_chat_template(loaded: Loaded, files: list[SideFile]) -> str | None:
     return template
 
 
-def _settle_role(role: str, loaded: Loaded, files: list[SideFile]) -> int | None:
+def _choose_role(role: str, loaded: Loaded, files: list[SideFile]) -> int | None:
     """Returns the id of the token that has `role`, and notes its source and conflicts."""
     spec = loaded.spec
     claims: list[tuple[str, list[int]]] = []

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.formats.files import blaming, decode_text, read_bytes
+from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
 from keras_bpe.formats.json_values import brief, expect, field, parse_object
 from keras_bpe.formats.tokenizer_json import read_added_token
 from keras_bpe.spec.description import AddedToken
@@ -48,7 +48,7 @@ class SideFile:
 def read_side_file(name: str, path: Path | None) -> SideFile:
     if path is None:
         return SideFile(name)
-    with blaming(path):
+    with errors_naming(path):
         if name == "chat_template.jinja":
             return SideFile(path.name, chat_template=_jinja_source(path))
         content = parse_object(read_bytes(path))

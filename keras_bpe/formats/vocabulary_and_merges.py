@@ -6,7 +6,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.formats.files import PathLike, blaming, collector_paused, decode_text, read_bytes
+from keras_bpe.formats.files import (
+    PathLike,
+    collector_paused,
+    decode_text,
+    errors_naming,
+    read_bytes,
+)
 from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
@@ -26,18 +32,18 @@ def from_vocabulary(
     """
     paths = [source for source in (vocabulary, merges) if isinstance(source, str | os.PathLike)]
     if isinstance(vocabulary, str | os.PathLike):
-        with blaming(vocabulary):
+        with errors_naming(vocabulary):
             vocabulary = parse_object(read_bytes(Path(vocabulary)))
     if not isinstance(vocabulary, Mapping):
         raise ValueError(f"`vocabulary` must be a dict or a path. Received: {brief(vocabulary)}")
     if isinstance(merges, str | os.PathLike):
-        with blaming(merges):
+        with errors_naming(merges):
             pairs = _parse_merges(decode_text(read_bytes(Path(merges))))
     elif isinstance(merges, Iterable):
         pairs = as_pairs(list(merges))
     else:
         raise ValueError(f"`merges` must be a list or a path. Received: {brief(merges)}")
-    with blaming(*paths):
+    with errors_naming(*paths):
         return Spec(Model.from_pairs(vocabulary, pairs))
 
 

@@ -14,6 +14,8 @@ def without_autograph(method: Callable[Arguments, Any]) -> Callable[Arguments, A
     def unconverted(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
         import tensorflow as tf
 
+        if tf.executing_eagerly():  # Then there is nothing to keep away, and that takes time too.
+            return method(*args, **kwargs)
         return tf.autograph.experimental.do_not_convert(method)(*args, **kwargs)
 
     return unconverted

@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import keras
 
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.formats.chat.derivation import derive
-from keras_bpe.layers import options
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.spec import checks
 from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Layout
 from keras_bpe.spec.markers import MarkerFinder, exposed_markers
 
 
@@ -35,6 +36,10 @@ class ChatEncoder(keras.layers.Layer):
         add_generation_prompt: Ends each row with the opening of the assistant's turn.
         template_variables: JSON values for a Jinja template, such as `{"enable_thinking": False}`.
 
+    Attributes:
+        tokenizer: The tokenizer as a layer.
+        core: Its `Tokenizer`.
+
     Example:
 
     >>> vocabulary = {"a": 0, "b": 1, "ab": 2, "<user>": 3, "<end>": 4}
@@ -46,7 +51,7 @@ class ChatEncoder(keras.layers.Layer):
 
     def __init__(
         self,
-        tokenizer: BytePairTokenizer,
+        tokenizer: Tokenizer | BytePairTokenizer,
         template: Mapping[str, Any] | str | None = None,
         *,
         sequence_length: int | None = None,
@@ -56,18 +61,22 @@ class ChatEncoder(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.supports_jit = False  # XLA has no string ops.
-        if not isinstance(tokenizer, BytePairTokenizer):
-            raise TypeError(f"Expected a BytePairTokenizer. Received: {tokenizer!r:.80}")
-        self.tokenizer = tokenizer
-        self.sequence_length = (
-            tokenizer.sequence_length if sequence_length is None else sequence_length
-        )
-        self.add_generation_prompt = options.flag("add_generation_prompt", add_generation_prompt)
+        core = core_of(tokenizer)
+        self.tokenizer = BytePairTokenizer(core) if isinstance(tokenizer, Tokenizer) else tokenizer
+        self.sequence_length = core.sequence_length
+        if sequence_length is not None:
+            most = MAX_SEQUENCE_LENGTH
+            self.sequence_length = checks.integer("sequence_length", sequence_length, 1, most)
+        self.add_generation_prompt = checks.flag("add_generation_prompt", add_generation_prompt)
         self._layout = Layout(
-            ("A",), self.sequence_length, tokenizer.pad_token_id, "right", tokenizer.padding_side
+            length=self.sequence_length, pad_id=core.pad_token_id, padding_side=core.padding_side
         )
-        self._template = _declarative(tokenizer._spec, template, template_variables)
-        self._markers = _markers(tokenizer._spec, self._template)
+        self._template = _declarative(core.spec, template, template_variables)
+        self._markers = _markers(core.spec, self._template)
+
+    @property
+    def core(self) -> Tokenizer:
+        return self.tokenizer.core
 
     @property
     def template(self) -> dict[str, Any]:
@@ -77,7 +86,7 @@ class ChatEncoder(keras.layers.Layer):
     @property
     def control_token_ids(self) -> list[int]:
         """The ids that no role or content can give: the special tokens' and the markers'."""
-        spec = self.tokenizer._spec
+        spec = self.core.spec
         return sorted({*spec.special_ids.values(), *map(spec.ids.__getitem__, self._markers)})
 
     @without_autograph
@@ -103,15 +112,12 @@ class ChatEncoder(keras.layers.Layer):
 
         if hasattr(self, "_engine"):
             return
-        tokenizer, spec = self.tokenizer, self.tokenizer._spec
+        spec = self.core.spec
         # A marker that the model also has as a token could be built by merges, unless special.
-        if buildable := self._markers.difference(spec.special_ids) & spec.model.ids.keys():
-            tokenizer = tokenizer.with_special_tokens(buildable)
-        engine = tokenizer._graph().engine
-        self._hash_tables = list(engine.hash_tables)  # An export finds them here.
-        self._engine = ChatEngine(
-            engine, tokenizer._spec, self._template, self._markers, self._layout
-        )
+        core = self.core.with_special_tokens(self._markers & spec.model.ids.keys())
+        graph = core.engines.graph
+        self._hash_tables = list(graph.hash_tables)  # For exports to find.
+        self._engine = ChatEngine(graph, core.spec, self._template, self._markers, self._layout)
 
     def compute_output_spec(self, conversations: Any, add_generation_prompt: Any = None) -> Any:
         shape = (*conversations["role"].shape[:-1], self.sequence_length)

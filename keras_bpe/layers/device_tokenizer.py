@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any, Self
 
 import keras
@@ -10,12 +9,15 @@ import numpy as np
 from keras import ops
 
 from keras_bpe import formats
+from keras_bpe.core.options import AllowedSpecial, allowed_tokens
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.engines.device import inputs
 from keras_bpe.engines.device.engine import DeviceEngine
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.layers.options import AllowedSpecial, token_list
+from keras_bpe.spec import checks
+from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
 
-MAX_ROW_LENGTH = 2**24
+MAX_BYTES = 2**24
 
 _OPTIONS = (
     "allowed_special",
@@ -37,11 +39,14 @@ class DeviceTokenizer(keras.layers.Layer):
     ids did not fit.
 
     Args:
-        tokenizer: The `BytePairTokenizer` whose ids to give.
+        tokenizer: The `Tokenizer` or `BytePairTokenizer` whose ids to give.
         max_bytes: The width of the input. Time and memory grow with it.
         sequence_length: Truncates and pads each row to this length.
         **kwargs: `allowed_special`, `add_special_tokens`, `add_start_token`, `add_end_token`,
             `truncation_side` and `padding_side` replace the tokenizer's settings.
+
+    Attributes:
+        core: The `Tokenizer` that gives the same ids on the host.
 
     Example:
 
@@ -53,28 +58,25 @@ class DeviceTokenizer(keras.layers.Layer):
     """
 
     def __init__(
-        self, tokenizer: BytePairTokenizer, max_bytes: int, sequence_length: int, **kwargs: Any
+        self,
+        tokenizer: Tokenizer | BytePairTokenizer,
+        max_bytes: int,
+        sequence_length: int,
+        **kwargs: Any,
     ) -> None:
         chosen = {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
         super().__init__(**{"dtype": "int32", **kwargs})
         if self.dtype_policy.name != "int32":
             raise ValueError(f"The ids are int32: cast them. Received: {self.dtype_policy.name}")
-        if not isinstance(tokenizer, BytePairTokenizer):
-            raise TypeError(
-                "tokenizer is a BytePairTokenizer, such as BytePairTokenizer.from_pretrained(name)."
-                f" Received: {tokenizer!r:.80}"
-            )
-        self.max_bytes = _row_length("max_bytes", max_bytes)
-        self.sequence_length = _row_length("sequence_length", sequence_length)
-        settings = {name: getattr(tokenizer, name) for name in _OPTIONS}
-        settings |= {name: value for name, value in chosen.items() if value is not None}
-        own = BytePairTokenizer(tokenizer._spec, sequence_length=self.sequence_length, **settings)
-        self._spec = own._spec
-        # A method hides the tokenizer from Keras, which would not compile a model that holds it.
-        self._allowed = own._allowed
-        self._settings = {name: own._options()[name] for name in _OPTIONS}
-        self._engine = DeviceEngine(tokenizer._engines.tables, own._layout(pair=False))
-        self._vectors = [self._add_vector(*entry) for entry in enumerate(self._engine.vectors)]
+        self.max_bytes = checks.integer("max_bytes", max_bytes, 1, MAX_BYTES)
+        most = MAX_SEQUENCE_LENGTH
+        self.sequence_length = checks.integer("sequence_length", sequence_length, 1, most)
+        options = {name: value for name, value in chosen.items() if value is not None}
+        self.core = core_of(tokenizer).replace(sequence_length=self.sequence_length, **options)
+        self.device_engine = DeviceEngine(self.core.engines.tables, self.core.layout())
+        self._vectors = [
+            self._add_vector(*entry) for entry in enumerate(self.device_engine.vectors)
+        ]
         self.built = True
 
     def to_bytes(
@@ -89,23 +91,26 @@ class DeviceTokenizer(keras.layers.Layer):
                 string vector, as in `tf.data`. One text gives one row, to be batched later.
             allowed_special: What the layer will be called with, if not its own setting.
         """
-        host, allowed = self._engine.host_steps, self._allowed(allowed_special)
+        setting = self.core.allowed_special if allowed_special is None else allowed_special
+        host, allowed = self.device_engine.host_steps, allowed_tokens(self.core.spec, setting)
         prepare = partial(host, allowed=allowed) if host.steps else None
-        return inputs.to_bytes(texts, self.max_bytes, self._settings["truncation_side"], prepare)
+        return inputs.to_bytes(texts, self.max_bytes, self.core.truncation_side, prepare)
 
     def __call__(
         self, rows: Any, allowed_special: AllowedSpecial | None = None, **kwargs: Any
     ) -> Any:
         self._check(rows)  # Keras's own errors would not name the cause.
         if not isinstance(allowed_special, str | None):
-            allowed_special = token_list("allowed_special", allowed_special)
+            allowed_special = checks.token_list("allowed_special", allowed_special)
         return super().__call__(rows, allowed_special=allowed_special, **kwargs)
 
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
         data, lengths = rows
-        ids, mask, truncated, _ = self._engine.encode(
+        ids, mask, truncated, _ = self.device_engine.encode(
             [ops.convert_to_tensor(vector.value) for vector in self._vectors],
-            ops.convert_to_tensor(self._engine.allowed_mask(self._allowed(allowed_special))),
+            ops.convert_to_tensor(
+                self.device_engine.allowed_vector(self.core.allowed_mask(allowed_special))
+            ),
             ops.cast(data, "uint8"),
             ops.cast(lengths, "int32"),
         )
@@ -118,24 +123,25 @@ class DeviceTokenizer(keras.layers.Layer):
     def compute_output_spec(
         self, rows: Any, *, allowed_special: AllowedSpecial | None = None
     ) -> dict[str, Any]:
-        self._allowed(allowed_special)
+        self.core.allowed_mask(allowed_special)
         return {
             name: keras.KerasTensor(shape, "int32" if name == "token_ids" else "bool")
             for name, shape in self.compute_output_shape([part.shape for part in rows]).items()
         }
 
     def get_config(self) -> dict[str, Any]:
+        core = self.core.get_config()
         return {
             **super().get_config(),
-            **self._settings,
-            "tokenizer": formats.to_config(self._spec),
+            **{name: core[name] for name in _OPTIONS},
+            "tokenizer": core["vocabulary"],
             "max_bytes": self.max_bytes,
             "sequence_length": self.sequence_length,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        tokenizer = BytePairTokenizer(formats.from_config(config["tokenizer"]))
+        tokenizer = Tokenizer(formats.from_config(config["tokenizer"]))
         return cls(**{**config, "tokenizer": tokenizer})
 
     def save_own_variables(self, store: Any) -> None:
@@ -174,13 +180,3 @@ class DeviceTokenizer(keras.layers.Layer):
                 f"Expected uint8 bytes and int32 lengths. Received: {dtypes}. A model needs "
                 f'Input(({self.max_bytes},), dtype="uint8") and Input((), dtype="int32").'
             )
-
-
-def _row_length(name: str, value: int) -> int:
-    if (
-        not isinstance(value, Integral)
-        or isinstance(value, bool)
-        or not 0 < value <= MAX_ROW_LENGTH
-    ):
-        raise ValueError(f"{name} is an integer from 1 to {MAX_ROW_LENGTH}. Received: {value!r}")
-    return int(value)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import keras
 
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
@@ -28,7 +29,7 @@ class KerasHubTokenizer(BytePairTokenizer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # keras-hub asks whether these attributes exist, so `None` would not do.
-        specials = self._spec.special_ids
+        specials = self.core.spec.special_ids
         for token in filter(specials.__contains__, _MASK_TOKENS):
             self.mask_token_id = specials[token]
         for token in filter(specials.__contains__, _LLAMA3_END_TOKENS):
@@ -36,16 +37,10 @@ class KerasHubTokenizer(BytePairTokenizer):
                 self.end_token2_id = specials[token]
 
     @classmethod
-    def of(cls, tokenizer: BytePairTokenizer) -> Self:
-        """Adapts a layer, without its length, mask and added tokens: a preprocessor does those."""
-        if not isinstance(tokenizer, BytePairTokenizer):
-            raise TypeError(
-                "Expected keras_bpe's BytePairTokenizer. For a model's name or files, use "
-                f"KerasHubTokenizer.from_pretrained. Received: {tokenizer!r:.80}"
-            )
-        return cls(
-            tokenizer._spec, allowed_special=tokenizer.allowed_special, engine=tokenizer.engine
-        )
+    def of(cls, tokenizer: Tokenizer | BytePairTokenizer) -> Self:
+        """Leaves out the tokenizer's length, mask and template: a preprocessor does those."""
+        core = core_of(tokenizer)
+        return cls(core.spec, allowed_special=core.allowed_special, engine=core.engine)
 
     def detokenize(
         self,

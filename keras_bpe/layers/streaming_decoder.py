@@ -1,12 +1,12 @@
 """Turns ids into text while a model generates them."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from keras_bpe.layers import options
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.spec.streaming import Stream, StreamRules, fallback_bytes, skipped_ids
+from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.streaming import Stream, StreamRules
 
 if TYPE_CHECKING:
     from keras_bpe.engines.graph.streaming import Stepper
@@ -35,26 +35,17 @@ class StreamingDecoder:
 
     def __init__(
         self,
-        tokenizer: BytePairTokenizer,
+        tokenizer: Tokenizer | BytePairTokenizer,
         *,
         skip_special_tokens: bool = False,
         errors: str = "replace",
         continues_text: bool = False,
     ) -> None:
-        if not isinstance(tokenizer, BytePairTokenizer):
-            raise TypeError(f"Expected a BytePairTokenizer. Received: {tokenizer!r:.80}")
-        options.check_errors(errors)
-        spec, skips = tokenizer._spec, options.flag("skip_special_tokens", skip_special_tokens)
-        self._rules = StreamRules(
-            spec,
-            errors,
-            continues_text=options.flag("continues_text", continues_text),
-            skipped=skipped_ids(spec) if skips else frozenset(),
-            run_bytes=fallback_bytes(spec) if errors == "replace" else {},
-        )
+        self.core = core_of(tokenizer)
+        self._rules = StreamRules.of(self.core.spec, skip_special_tokens, errors, continues_text)
 
     def stream(self) -> Stream:
-        """Returns a new stream in plain Python: `push` ids into it, then `finish` it."""
+        """Returns a new stream in plain Python, as `Tokenizer.stream` does."""
         return Stream(self._rules)
 
     @without_autograph
@@ -74,8 +65,8 @@ class StreamingDecoder:
         """
         return self._stepper(ids, state, padding_mask, final)
 
-    @cached_property
+    @computed_once
     def _stepper(self) -> "Stepper":
         from keras_bpe.engines.graph.streaming import Stepper
 
-        return Stepper(self._rules)
+        return Stepper(self._rules, self.core.engines.graph.decoder)

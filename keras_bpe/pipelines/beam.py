@@ -1,20 +1,20 @@
 """Counts pieces and writes shards on Apache Beam, with the results of one machine."""
 
+from __future__ import annotations
+
 import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, read_file
 from keras_bpe.documents.batches import batches
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.pipelines.rows import Packer
-from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.spec.description import Spec
 from keras_bpe.training.counting import PieceCounter
 
@@ -25,6 +25,11 @@ try:
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 except ModuleNotFoundError as error:
     raise ImportError('This needs Apache Beam. Run: pip install "keras_bpe[beam]"') from error
+
+if TYPE_CHECKING:  # These import TensorFlow, which counting can do without.
+    from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+    from keras_bpe.pipelines.rows import Packer
+    from keras_bpe.pipelines.shards.folder import ShardFolder
 
 Key = tuple[int, int]  # Orders batches: the number of a group of files, and of a batch in it.
 _GROUP_BYTES = 2**20
@@ -60,7 +65,7 @@ def count_pieces(
 
 def write_shards(
     files: Sequence[Path],
-    tokenizer: BytePairTokenizer,
+    tokenizer: Tokenizer | BytePairTokenizer,
     folder: ShardFolder,
     options: Sequence[str] = (),
     *,
@@ -104,20 +109,20 @@ class CountPieces(beam.PTransform):
 class WriteShards(beam.PTransform):
     """Writes `(key, documents)` into an opened folder, and then its manifest.
 
-    The sizes of all runs give each run's offset in the corpus, and so its shards.
+    The sizes of all streams give each stream's offset in the corpus, and so its shards.
     """
 
-    def __init__(self, tokenizer: BytePairTokenizer, folder: ShardFolder) -> None:
+    def __init__(self, tokenizer: Tokenizer | BytePairTokenizer, folder: ShardFolder) -> None:
         super().__init__()
-        self._config, self._folder = tokenizer.get_config(), folder
+        self._config, self._folder = core_of(tokenizer).get_config(), folder
 
     def expand(self, documents: Any) -> Any:
         folder, side = self._folder, beam.pvalue
-        runs = documents | beam.ParDo(_Tokenize(self._config, folder))
-        sizes = runs | beam.MapTuple(_size) | beam.combiners.ToList()
+        streams = documents | beam.ParDo(_Tokenize(self._config, folder))
+        sizes = streams | beam.MapTuple(_size) | beam.combiners.ToList()
         offsets = sizes | beam.FlatMap(_offsets)
         written = (
-            runs
+            streams
             | beam.FlatMap(_share_out, folder, side.AsDict(offsets))
             | beam.GroupByKey()
             | beam.Map(_write, folder)
@@ -139,11 +144,13 @@ class _Tokenize(beam.DoFn):
 
     def process(self, batch: tuple[Key, list[bytes]]) -> Iterator[Any]:
         key, documents = batch
-        yield key, len(documents), self._packer.run(documents).numpy()
+        yield key, len(documents), self._packer.stream(documents).numpy()
 
     @cached_property
     def _packer(self) -> Packer:
-        return Packer(BytePairTokenizer.from_config(self._config), self._packing)
+        from keras_bpe.pipelines.rows import Packer
+
+        return Packer(Tokenizer.from_config(self._config), self._packing)
 
 
 def _groups(files: Iterable[Path]) -> Iterator[list[str]]:
@@ -167,8 +174,8 @@ def _read(numbered: Any, text_key: str, codec: Any) -> Iterator[tuple[Key, list[
         yield (group, number), batch
 
 
-def _size(key: Key, documents: int, run: np.ndarray) -> Any:
-    return key, documents, len(run)
+def _size(key: Key, documents: int, stream: np.ndarray) -> Any:
+    return key, documents, len(stream)
 
 
 def _offsets(sizes: Any) -> Iterator[tuple[Key, int]]:
@@ -179,8 +186,8 @@ def _offsets(sizes: Any) -> Iterator[tuple[Key, int]]:
 
 
 def _share_out(tokenized: Any, folder: ShardFolder, offsets: Any) -> Iterator[tuple[int, Any]]:
-    key, _, run = tokenized
-    for index, part in folder.share_out(run, offsets[key]):
+    key, _, stream = tokenized
+    for index, part in folder.share_out(stream, offsets[key]):
         yield index, (key, part)
 
 

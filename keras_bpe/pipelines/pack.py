@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, Source, read_documents
 from keras_bpe.documents.sources import text_of
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
@@ -17,7 +18,7 @@ _DOCUMENTS_AT_ONCE = 128
 
 def pack(
     dataset: Source,
-    tokenizer: BytePairTokenizer,
+    tokenizer: Tokenizer | BytePairTokenizer,
     sequence_length: int,
     *,
     add_start_token: bool = False,
@@ -43,15 +44,16 @@ def pack(
         start_token_id: Replaces the tokenizer's.
         end_token_id: Replaces the tokenizer's.
         drop_remainder: Drops a last row that would need padding.
-        text_key: Where the text is in JSON lines, and in dicts.
+        text_key: Where the text is in JSON lines, in dicts and in a DataFrame.
         document_codec: Reads files as streams of documents. The default is the tokenizer's.
     """
     import tensorflow as tf
 
     from keras_bpe.pipelines import rows
 
+    core = core_of(tokenizer)
     packing = Packing.of(
-        tokenizer,
+        core,
         sequence_length,
         add_start_token=add_start_token,
         add_end_token=add_end_token,
@@ -59,21 +61,21 @@ def pack(
         end_token_id=end_token_id,
         drop_remainder=drop_remainder,
     )
-    codec = DocumentCodec.of(document_codec or tokenizer.document_codec)
+    codec = DocumentCodec.of(document_codec or core.document_codec)
     if isinstance(dataset, tf.data.Dataset):
         documents = _unbatched(dataset, text_key)
     else:
         documents = _read(dataset, text_key, codec)
-    packer = rows.Packer(tokenizer, packing)
+    packer = rows.Packer(core, packing)
 
-    def cut(rest: Any, run: Any) -> Any:
-        rest, fields = rows.cut(tf.concat([rest, run], axis=0), packing.sequence_length)
+    def cut(rest: Any, stream: Any) -> Any:
+        rest, fields = rows.cut(tf.concat([rest, stream], axis=0), packing.sequence_length)
         return rest, rows.for_fit(fields)
 
     unconverted = tf.autograph.experimental.do_not_convert
     return (
         documents.batch(_DOCUMENTS_AT_ONCE)
-        .map(unconverted(lambda batch: packer.run(batch)), tf.data.AUTOTUNE, deterministic=True)
+        .map(unconverted(lambda batch: packer.stream(batch)), tf.data.AUTOTUNE, deterministic=True)
         .concatenate(tf.data.Dataset.from_tensors(rows.ending(packing)))
         .scan(tf.zeros([0, 2], tf.int32), unconverted(cut))
         .unbatch()

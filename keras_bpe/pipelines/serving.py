@@ -7,16 +7,17 @@ from typing import Any
 
 import keras
 
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.engines.choice import graph_engine_only
 from keras_bpe.formats import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
-from keras_bpe.layers.engines import graph_engine_only
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
 def export(
-    tokenizer_or_model: BytePairTokenizer | ChatEncoder | keras.Model,
+    tokenizer_or_model: Tokenizer | BytePairTokenizer | ChatEncoder | keras.Model,
     folder: str | os.PathLike[str],
 ) -> None:
     """Writes a SavedModel, whole or not at all. It replaces an earlier one in `folder`.
@@ -32,9 +33,11 @@ def export(
 
     A `ChatEncoder` gets those of its tokenizer, and `chat` with its own template and length.
     """
+    if isinstance(tokenizer_or_model, Tokenizer):
+        tokenizer_or_model = BytePairTokenizer(tokenizer_or_model)
     if not isinstance(tokenizer_or_model, BytePairTokenizer | ChatEncoder | keras.Model):
         raise TypeError(
-            "Expected a BytePairTokenizer, a ChatEncoder or a keras.Model. "
+            "Expected a Tokenizer, a BytePairTokenizer, a ChatEncoder or a keras.Model. "
             f"Received: {tokenizer_or_model!r:.80}"
         )
     target = Path(folder)
@@ -53,7 +56,7 @@ def export(
 
 
 def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
-    if tokenizer._spec.chat_template is None:
+    if tokenizer.core.spec.chat_template is None:
         return None
     try:
         return ChatEncoder(tokenizer)
@@ -95,10 +98,10 @@ def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folde
         "detokenize": (detokenize, rows),
     }
     module = tf.Module()
-    module.hash_tables = list(tokenizer._hash_tables)
+    module.tokenizer = tokenizer  # A SavedModel holds the tables of the layers that it tracks.
     if chat is not None:
         chat.build()
-        module.chat_hash_tables = list(chat._hash_tables)
+        module.chat_encoder = chat
 
         def encode_chat(role: Any, content: Any, add_generation_prompt: Any) -> dict[str, Any]:
             rows = chat({"role": role, "content": content}, add_generation_prompt)

@@ -1,18 +1,16 @@
 """From documents to a trained tokenizer."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-from tqdm import tqdm
-
+from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents import DocumentCodec, Source, read_documents
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.layers.options import token_list
-from keras_bpe.spec.description import Spec
-from keras_bpe.training import start
-from keras_bpe.training.report import Trained
+from keras_bpe.spec.checks import token_list
+from keras_bpe.training.progress import count, learn
+from keras_bpe.training.start import starting_point
 from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
 
 
@@ -25,7 +23,7 @@ def train(
     min_frequency: int = 1,
     max_token_length: int = DEFAULT_MAX_TOKEN_LENGTH,
     forced_tokens: Iterable[str] = (),
-    continue_from: BytePairTokenizer | PathLike | None = None,
+    continue_from: Tokenizer | BytePairTokenizer | PathLike | None = None,
     text_key: str = "text",
     document_codec: DocumentCodec | str | None = None,
     progress: bool | None = None,
@@ -50,7 +48,7 @@ def train(
         max_token_length: In bytes.
         forced_tokens: Texts that each become one token, by real merges.
         continue_from: A tokenizer, or its name, folder or file. It keeps its ids and its split.
-        text_key: Where the text is in JSON lines, and in dicts.
+        text_key: Where the text is in JSON lines, in dicts and in a DataFrame.
         document_codec: Reads each file as a stream of documents. The layer keeps the choice.
         progress: Whether to show progress bars. By default, only on a terminal.
         report: Prints bytes per token, the longest tokens and the whitespace tokens.
@@ -79,38 +77,6 @@ def train(
     if report:
         print(trained.report())
     return BytePairTokenizer(trained.spec, **options)
-
-
-def starting_point(
-    pattern: str | None, special_tokens: Iterable[str], base: BytePairTokenizer | PathLike | None
-) -> Spec:
-    specials = token_list("special_tokens", special_tokens)
-    if base is None:
-        return start.from_bytes("gpt2" if pattern is None else pattern, specials)
-    if pattern is not None:
-        raise ValueError("A tokenizer that is continued keeps its own split. Leave out pattern.")
-    if not isinstance(base, BytePairTokenizer):
-        base = BytePairTokenizer.from_pretrained(base)
-    return start.from_tokenizer(base._spec, specials)
-
-
-def count(trainer: Trainer, documents: Iterable[bytes], progress: bool | None) -> Counter[bytes]:
-    def watched(bar: tqdm) -> Iterator[bytes]:
-        for document in documents:
-            yield document
-            bar.update(len(document))
-
-    with _bar("Counting", progress, unit="B", unit_scale=True) as bar:
-        return trainer.count(watched(bar))
-
-
-def learn(trainer: Trainer, counts: Mapping[bytes, int], progress: bool | None) -> Trained:
-    with _bar("Merging", progress, unit=" merges", total=trainer.merge_count) as bar:
-        return trainer.learn(counts, on_merge=bar.update)
-
-
-def _bar(title: str, progress: bool | None, **settings: Any) -> tqdm:
-    return tqdm(desc=title, disable=None if progress is None else not progress, **settings)
 
 
 def _ready(counts: Counter[Any]) -> Counter[bytes]:

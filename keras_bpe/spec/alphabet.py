@@ -1,9 +1,10 @@
 """How tokens are spelled: GPT-2's printable alphabet for bytes, and `<0xNN>` fallback tokens."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+
+from keras_bpe.spec.ragged import Ragged
 
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _MOVED = sorted(set(range(256)) - set(_PRINTABLE))
@@ -14,25 +15,6 @@ BYTE_LETTERS = "".join(
 FALLBACK_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 _BYTE_OF_LETTER = {letter: byte for byte, letter in enumerate(BYTE_LETTERS)}
-
-
-class Runs(NamedTuple):
-    """Many sequences laid end to end: sequence `i` is `values[offsets[i]:offsets[i + 1]]`."""
-
-    values: np.ndarray
-    offsets: np.ndarray
-
-    @classmethod
-    def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> "Runs":
-        return cls(values, np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32))
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
-
-    def any(self, mask: np.ndarray) -> np.ndarray:
-        """Tells for each sequence whether `mask` is set on one of its values."""
-        return np.diff(np.searchsorted(np.flatnonzero(mask), self.offsets)) > 0
 
 
 def spell(data: bytes) -> str:
@@ -48,6 +30,6 @@ def unspell(token: str) -> bytes | None:
         return None
 
 
-def code_points(tokens: Sequence[str]) -> Runs:
+def code_points(tokens: Sequence[str]) -> Ragged:
     values = np.frombuffer("".join(tokens).encode("utf-32-le"), np.int32)
-    return Runs.from_lengths(values, np.fromiter(map(len, tokens), np.int32, len(tokens)))
+    return Ragged.from_lengths(values, np.fromiter(map(len, tokens), np.int32, len(tokens)))

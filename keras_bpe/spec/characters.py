@@ -1,18 +1,18 @@
 """Sets of characters as the references see them: Unicode 16, whatever Python is running."""
 
-from collections.abc import Sequence
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-import unicodedata2
+
+from keras_bpe.spec import unicode16
 
 CODE_POINTS = 0x110000
 # An invalid byte `b` is read as the code point `ESCAPED_BYTES + b`, as under "surrogateescape".
 ESCAPED_BYTES = 0xDC00
-
-_ASSIGNED_PLANES = ((0, 0x323B0), (0xE0000, 0xE01F0))
-_PRIVATE_PLANES = ((0xF0000, 0xFFFFE), (0x100000, 0x10FFFE))
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,30 @@ class CharSet:
         points = set(map(ord, characters))
         return cls(tuple(sorted(points ^ {point + 1 for point in points})))
 
+    @classmethod
+    def union(cls, sets: Iterable["CharSet"]) -> "CharSet":
+        edges: list[int] = []
+        for first, end in sorted(span for charset in sets for span in charset.spans()):
+            if edges and first <= edges[-1]:
+                edges[-1] = max(edges[-1], end)
+            else:
+                edges += first, end
+        return cls(tuple(edges))
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        return zip(self.edges[::2], self.edges[1::2], strict=True)
+
     def contains(self, points: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, points, side="right") % 2 == 1
 
     def __contains__(self, character: str) -> bool:
-        return bool(self.contains(np.array(ord(character))))
+        return bisect_right(self.edges, ord(character)) % 2 == 1
 
     def __or__(self, other: "CharSet") -> "CharSet":
-        edges = np.union1d(self.edges, other.edges).astype(np.int32)
-        inside = self.contains(edges) | other.contains(edges)
-        return CharSet(tuple(edges[np.diff(inside, prepend=False)].tolist()))
+        return CharSet.union((self, other))
+
+    def __and__(self, other: "CharSet") -> "CharSet":
+        return ~(~self | ~other)
 
     def __invert__(self) -> "CharSet":
         return CharSet(tuple(sorted(set(self.edges) ^ {0, CODE_POINTS})))
@@ -55,9 +69,17 @@ WHITESPACE = CharSet.of(WHITESPACE_CHARACTERS)
 @cache
 def category(*names: str) -> CharSet:
     """The union of general categories, such as `"L"` or `"Lu"`. An unknown name adds nothing."""
-    edges, categories = _category_runs()
-    inside = np.array([name in names or name[0] in names for name in categories] + [False])
-    return CharSet(tuple(edges[np.diff(inside, prepend=False)].tolist()))
+    edges: list[int] = []
+    for first, name in [*unicode16.table("categories"), (CODE_POINTS, "\0")]:
+        is_open = len(edges) % 2 == 1
+        if (name in names or name[0] in names) != is_open:
+            edges.append(first)
+    return CharSet(tuple(edges))
+
+
+def script(name: str) -> CharSet:
+    """A script such as `"Han"`, however its name is cased and spaced. An unknown one is empty."""
+    return CharSet(tuple(unicode16.table("scripts").get(re.sub("[ _-]", "", name).lower(), ())))
 
 
 @cache
@@ -86,49 +108,14 @@ def lowercase_map() -> dict[int, str]:
     return {point: lower for point, lower in pairs.items() if lower != chr(point)}
 
 
-def decomposed_form(form: str) -> str:
-    return form[:-1] + "D"
-
-
-@cache
-def normalization_sets(form: str) -> tuple[CharSet, CharSet]:
-    """Returns the characters that a Unicode form changes alone, and those that lean on the last.
-
-    Text can be normalized in clusters: a character and all that lean on it.
-    """
-    letters = [chr(point) for plane in _ASSIGNED_PLANES for point in range(*plane)]
-    decomposable = [letter for letter in letters if unicodedata2.decomposition(letter)]
-    hangul = list(map(chr, range(0xAC00, 0xD7A4)))
-    leaning = set(filter(unicodedata2.combining, letters))
-    if form.endswith("C"):
-        for letter in decomposable + hangul:
-            if unicodedata2.normalize("NFC", letter) == letter:
-                leaning.update(unicodedata2.normalize("NFD", letter)[1:])
-    decompose = decomposed_form(form)
-    leaning |= {c for c in decomposable if unicodedata2.normalize(decompose, c)[0] in leaning}
-    changing = (c for c in decomposable + hangul if unicodedata2.normalize(form, c) != c)
-    return CharSet.of("".join(changing)), CharSet.of("".join(leaning))
-
-
 def partition(sets: Sequence[CharSet]) -> tuple[np.ndarray, np.ndarray]:
     """Groups the code points that no set tells apart.
 
     Returns each code point's group, and a `[groups, sets]` mask of which sets hold each group.
     """
-    edges = np.unique([0, CODE_POINTS, *(edge for charset in sets for edge in charset.edges)])
+    edges = np.array(sorted({0, CODE_POINTS}.union(*(charset.edges for charset in sets))))
     inside = np.stack([charset.contains(edges[:-1]) for charset in sets], axis=1)
-    membership, group = np.unique(inside, axis=0, return_inverse=True)
-    group = group.ravel().astype(np.min_scalar_type(len(membership)))
-    return np.repeat(group, np.diff(edges)), membership
-
-
-@cache
-def _category_runs() -> tuple[np.ndarray, list[str]]:
-    runs: dict[int, str] = {}
-    for first, end in _ASSIGNED_PLANES:
-        names = list(map(unicodedata2.category, map(chr, range(first, end))))
-        pairs = enumerate(zip(names, ["", *names], strict=False), first)
-        runs |= {point: name for point, (name, before) in pairs if name != before} | {end: "Cn"}
-    for first, end in _PRIVATE_PLANES:
-        runs |= {first: "Co", end: "Cn"}
-    return np.array([*runs, CODE_POINTS]), list(runs.values())
+    rows = inside.view(f"V{len(sets)}").ravel()  # As one value each, rows sort many times faster.
+    _, examples, group = np.unique(rows, return_index=True, return_inverse=True)
+    group = group.astype(np.min_scalar_type(len(examples)))
+    return np.repeat(group, np.diff(edges)), inside[examples]

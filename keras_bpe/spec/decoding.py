@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Sequence
+from typing import assert_never
 
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS, unspell
@@ -52,8 +53,13 @@ def decode_tokens(
             case steps.Metaspace(replacement, prepend_scheme):
                 drops_prefix = first and prepend_scheme != "never"
                 decoded = _replace(decoded, replacement, "" if drops_prefix else " ")
-            case steps.StripToken() if first or not fused:
-                decoded = [_strip(token, step) for token in decoded]
+            case steps.StripToken():
+                if first or not fused:
+                    decoded = [_strip(token, step) for token in decoded]
+            case steps.Fuse():
+                pass
+            case _:
+                assert_never(step)
         fused |= isinstance(step, steps.ByteLevel | steps.Fuse)
     return decoded
 

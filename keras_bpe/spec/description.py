@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import unspell
 from keras_bpe.spec.decoding import check_decoders
+from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Model
 from keras_bpe.spec.patterns import PATTERNS
 
@@ -94,7 +94,7 @@ class Spec:
             if isinstance(id, int) and not (0 <= id < len(self.tokens) and self.tokens[id]):
                 raise ValueError(f"The id {id} is named as a special token, but no token has it.")
 
-    @cached_property
+    @computed_once
     def tokens(self) -> tuple[str, ...]:
         """Each id's spelling, added tokens included. An unused id has `""`."""
         size = max(len(self.model.tokens), max(self.added_ids, default=0) + 1)
@@ -103,21 +103,21 @@ class Spec:
             tokens[id] = token.content
         return tuple(tokens)
 
-    @cached_property
+    @computed_once
     def added_ids(self) -> tuple[int, ...]:
         return tuple(token.id for token in self.added_tokens if token.id is not None)
 
-    @cached_property
+    @computed_once
     def special_ids(self) -> dict[str, int]:
         pairs = zip(self.added_tokens, self.added_ids, strict=True)
         return {token.content: id for token, id in pairs if token.special}
 
-    @cached_property
+    @computed_once
     def ids(self) -> dict[str, int]:
         contents = (token.content for token in self.added_tokens)
         return self.model.ids | dict(zip(contents, self.added_ids, strict=True))
 
-    @cached_property
+    @computed_once
     def literal_tokens(self) -> frozenset[str]:
         """The added tokens that decode as written. The others share their id with ordinary text."""
         contents = (token.content for token in self.added_tokens)

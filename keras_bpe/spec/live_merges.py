@@ -6,13 +6,13 @@ vocabulary once finds all merges that matter, and the tokens that a whole-piece 
 
 import numpy as np
 
-from keras_bpe.spec.alphabet import Runs
+from keras_bpe.spec.ragged import Ragged
 
 _MIXER = 0x5851F42D4C957F2D
 
 
 def find_live_merges(
-    spellings: Runs, left: np.ndarray, right: np.ndarray, result: np.ndarray, rank: np.ndarray
+    spellings: Ragged, left: np.ndarray, right: np.ndarray, result: np.ndarray, rank: np.ndarray
 ) -> np.ndarray:
     """Returns the ascending indexes of the live ones among merges in rank order."""
     if not len(left):
@@ -29,7 +29,7 @@ def find_live_merges(
     merges = np.zeros((0, lengths.max() - 1), np.int32)
     for width in range(lengths.max(), 1, -1):
         joining = by_length[first_of_length[width] : first_of_length[width + 1]]
-        new = symbols[spellings.offsets[joining, None] + np.arange(width)]
+        new = symbols[spellings.row_splits[joining, None] + np.arange(width)]
         rows = np.concatenate([rows, new])
         merges = np.concatenate([merges, pairs.find(new[:, :-1], new[:, 1:])])
         column = rank[merges].argmin(axis=1)
@@ -79,11 +79,11 @@ def _keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left.astype(np.int64) << 32 | right
 
 
-def _symbols(spellings: Runs) -> np.ndarray:
+def _symbols(spellings: Ragged) -> np.ndarray:
     """Replaces each character by its own token's id, or by -1."""
     singles = np.flatnonzero(spellings.lengths == 1)
     id_of_character = np.full(spellings.values.max() + 1, -1, np.int32)
-    id_of_character[spellings.values[spellings.offsets[singles]]] = singles
+    id_of_character[spellings.values[spellings.row_splits[singles]]] = singles
     return id_of_character[spellings.values]
 
 

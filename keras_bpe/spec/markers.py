@@ -7,8 +7,6 @@ import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
-import jinja2
-
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.plain import normalize, searched_tokens
@@ -22,7 +20,7 @@ def exposed_markers(spec: Spec, also: Container[int | None] = ()) -> list[str]:
     This reads the template without rendering it, so it finds the markers of every branch.
     """
     source = spec.chat_template or ""
-    written = "\0".join(literals(source))
+    written = "\0".join(literals(source)) if source else ""
     named = {"bos_token": spec.start_id, "eos_token": spec.end_id, "pad_token": spec.pad_id}
     by_name = [id for name, id in named.items() if name in source]
 
@@ -46,6 +44,8 @@ def exposed_markers(spec: Spec, also: Container[int | None] = ()) -> list[str]:
 
 def literals(source: str) -> list[str]:
     """The text and the string constants of a Jinja template, or all of it if it is malformed."""
+    import jinja2  # It is slow to import, and most tokenizers have no template.
+
     with suppress(jinja2.TemplateSyntaxError, UnicodeError):
         return [
             text if kind == "data" else _unquoted(text)

@@ -3,14 +3,15 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_bpe.spec.alphabet import FALLBACK_TOKENS, Runs, code_points, unspell
+from keras_bpe.spec.alphabet import FALLBACK_TOKENS, code_points, unspell
+from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.live_merges import find_live_merges
+from keras_bpe.spec.ragged import Ragged
 
 MAX_ID = 2**22 - 1
 MAX_TOKEN_LENGTH = 4096
@@ -110,13 +111,13 @@ class Model:
             return self
         return self._with_live(self.merges.select(~doomed))
 
-    @cached_property
+    @computed_once
     def ids(self) -> dict[str, int]:
         ids = dict(zip(self.tokens, range(len(self.tokens)), strict=True))
         ids.pop("", None)
         return ids
 
-    @cached_property
+    @computed_once
     def reachable(self) -> np.ndarray:
         """The mask of tokens that merging gives for their own bytes."""
         reachable = self.spellings.lengths == 1
@@ -129,15 +130,15 @@ class Model:
             return False
         return token in self.ids and bool(self.reachable[self.ids[token]])
 
-    @cached_property
+    @computed_once
     def fallback_ids(self) -> tuple[int | None, ...]:
         """The id of each byte's `<0xNN>` token, where the model uses and has one."""
         if not self.byte_fallback:
             return (None,) * 256
         return tuple(map(self.ids.get, FALLBACK_TOKENS))
 
-    @cached_property
-    def spellings(self) -> Runs:
+    @computed_once
+    def spellings(self) -> Ragged:
         try:
             return code_points(self.tokens)
         except UnicodeEncodeError as error:

@@ -5,6 +5,7 @@ Invalid bytes travel through it as lone surrogates, one character each.
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
+from typing import assert_never
 
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.alphabet import spell
@@ -91,6 +92,8 @@ class PlainEncoder:
                     if splits:
                         before_marks = steps.Split(escape(mark), "MergedWithNext")
                         pieces = [part for piece in pieces for part in split(piece, before_marks)]
+                case _:
+                    assert_never(step)
         return pieces
 
 
@@ -137,18 +140,25 @@ def normalize(text: str, normalizers: Sequence[steps.Normalizer]) -> str:
                 text = prefix + text if text else text
             case steps.Replace(pattern, content):
                 text = "".join(content if hit else part for part, hit in _parts(text, pattern))
+            case _:
+                assert_never(step)
     return text
 
 
 def split(text: str, step: steps.Split) -> list[str]:
     parts = [(part, hit != step.invert) for part, hit in _parts(text, step.pattern)]
-    if step.behavior == "Removed":
+    return list(filter(None, _joined(parts, step.behavior)))
+
+
+def _joined(parts: list[tuple[str, bool]], behavior: steps.Behavior) -> list[str]:
+    """Takes each part with whether it is a delimiter."""
+    if behavior == "Removed":
         return [part for part, hit in parts if not hit]
-    if step.behavior == "Contiguous":
+    if behavior == "Contiguous":
         return ["".join(part for part, _ in run) for _, run in groupby(parts, lambda x: x[1])]
     pieces = [part for part, _ in parts[:1]]
     for (_, previous_hit), (part, hit) in pairwise(parts):
-        if (step.behavior, previous_hit, hit) in (
+        if (behavior, previous_hit, hit) in (
             ("MergedWithPrevious", False, True),
             ("MergedWithNext", True, False),
         ):
@@ -161,7 +171,7 @@ def split(text: str, step: steps.Split) -> list[str]:
 def _parts(text: str, pattern: str) -> Iterator[tuple[str, bool]]:
     """Yields the matches and the gaps in order, each with whether it is a match."""
     done = 0
-    for start, end in compile_regex(pattern).spans(text):
+    for start, end in compile_regex(pattern).automaton.spans(text):
         if done < start:
             yield text[done:start], False
         yield text[start:end], True

@@ -1,190 +1,222 @@
-"""The well-known split patterns as rules over masks, which tensor engines run without a regex.
+r"""The well-known split patterns as rules over the masks of `masks.py`.
 
-A mask has one boolean for each character. A rule returns the mask of characters that start a
-piece, given that earlier steps have cut the text into segments, which no rule looks across.
+A rule returns the mask of characters that start a piece. Each alternative of the pattern stands
+beside the mask that finds its starts. *Punctuation* is what is no letter, number or whitespace.
+A *contraction* is 's, 't, 'm, 'd, 're, 've or 'll. The drawings show a space as `_` and a newline
+as `$`.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, Protocol
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 from keras_bpe.spec import steps
 from keras_bpe.spec.characters import WHITESPACE, CharSet, category
+from keras_bpe.spec.masks import (
+    Characters,
+    Cuts,
+    Mask,
+    cuts_around,
+    matches_of,
+    run_starts,
+    runs,
+    since,
+    until,
+)
 from keras_bpe.spec.patterns import DEEPSEEK_WORDS, PATTERNS
+from keras_bpe.spec.regex import compile_regex
 
-Mask = Any  # An engine's boolean array.
+Rule = Callable[[Characters], Cuts]
 
 _APOSTROPHE = CharSet.of("'")
 _BLANK = CharSet.of(" ")
 _NEWLINE = CharSet.of("\r\n")
 _ASCII_LETTER = CharSet.span(0x41, 0x5A) | CharSet.span(0x61, 0x7A)
-_ASCII_SIGN = CharSet((0x21, 0x30, 0x3A, 0x41, 0x5B, 0x61, 0x7B, 0x7F))
+_ASCII_PUNCTUATION = CharSet((0x21, 0x30, 0x3A, 0x41, 0x5B, 0x61, 0x7B, 0x7F))
 
 
-class Characters(Protocol):
-    """What an engine gives the rules."""
-
-    @property
-    def first(self) -> Mask:
-        """Where a segment starts."""
-
-    @property
-    def last(self) -> Mask:
-        """Where a segment ends."""
-
-    def of(self, charset: CharSet) -> Mask: ...
-
-    def previous(self, mask: Mask) -> Mask:
-        """Whether the segment has a previous character, and `mask` is set there."""
-
-    def next(self, mask: Mask) -> Mask:
-        """Whether the segment has a next character, and `mask` is set there."""
-
-    def spread(self, seeds: Mask, linked: Mask, step: int) -> Mask:
-        """Returns `out`, where `out[i] = seeds[i] | (linked[i] & out[i - step])`."""
-
-    def parity(self, marks: Mask, linked: Mask) -> Mask:
-        """Returns `out`, where `out[i] = marks[i] ^ (linked[i] & out[i - 1])`."""
-
-
-class Matches(NamedTuple):
-    """Where a pattern's matches start, and all the characters in them."""
-
-    starts: Mask
-    inside: Mask
-
-
-def rule_for(step: steps.Split) -> Callable[[Characters], Mask] | None:
+def rule_for(step: steps.Split, longest_run: int) -> Rule:
+    """The quickest rule for a split. For `longest_run`, see `matches_of`."""
+    family = family_of(step.pattern)
     # Only DeepSeek's pattern leaves gaps, so for the others, keeping the matches keeps everything.
-    keeps_all = step.behavior == "Removed" and step.invert and step.pattern != DEEPSEEK_WORDS
-    return _RULES.get(step.pattern) if step.behavior == "Isolated" or keeps_all else None
+    keeps_all = step.behavior == "Removed" and step.invert and family != DEEPSEEK_WORDS
+    if family and (step.behavior == "Isolated" or keeps_all):
+        return lambda text: Cuts(_FAMILIES[family](text))
+    return lambda text: cuts_around(text, matches_of(text, step.pattern, longest_run), step)
 
 
-def runs(text: Characters, members: Mask, limit: int | None) -> Matches:
-    """The matches of `[members]{1,limit}`."""
-    if limit == 1:
-        return Matches(members, members)
-    starts = _run_starts(text, members)
-    if limit is None:
-        return Matches(starts, members)
-    linked = members
-    for _ in range(limit):
-        linked = members & text.previous(linked)
-    return Matches(text.spread(starts, linked, limit), members)
-
-
-def apply_behavior(text: Characters, matches: Matches, step: steps.Split) -> tuple[Mask, Mask]:
-    """Returns where pieces start, and the characters that the behavior acts on."""
-    parts = matches.starts | (~matches.inside & text.previous(matches.inside))
-    hit = ~matches.inside if step.invert else matches.inside
-    match step.behavior:
-        case "MergedWithPrevious":
-            parts &= ~(hit & text.previous(~hit))
-        case "MergedWithNext":
-            parts &= ~(~hit & text.previous(hit))
-        case "Contiguous":
-            parts &= hit ^ text.previous(hit)
-    return parts, hit
+@lru_cache(maxsize=128)
+def family_of(pattern: str) -> str | None:
+    """The well-known pattern that means the same, however this one is spelled."""
+    if pattern in _FAMILIES:
+        return pattern
+    ours = compile_regex(pattern).automaton
+    if ours.spans("a b") != [(0, 1), (1, 3)]:  # As all families do. It spares compiling them.
+        return None
+    return next((other for other in _FAMILIES if ours.means(compile_regex(other).automaton)), None)
 
 
 def _gpt2(text: Characters) -> Mask:
+    """
+    text                  It's__a_42!
+    words                 x.xx......x
+    contraction.letters   ...x.......
+    contraction.after     ....x......
+    spaces                ....xx.x...
+    starts                x.x.xx.x..x
+    """
     letter, number, space = text.of(category("L")), text.of(category("N")), text.of(WHITESPACE)
-    sign = ~(letter | number | space)
-    starts = _run_starts(text, letter) | _run_starts(text, number) | _run_starts(text, sign)
-    starts &= ~text.previous(text.of(_BLANK))
-    suffix = _suffixes(text, starts, ignore_case=False)
-    spaces = _run_starts(text, space) | (space & text.next(~space))
-    return (starts | spaces | suffix.after) & ~suffix.letters
+    punctuation = ~(letter | number | space)
+    # ` ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+`. After a blank, the piece starts at that blank.
+    words = run_starts(text, letter) | run_starts(text, number) | run_starts(text, punctuation)
+    words &= ~text.previous(text.of(_BLANK))
+    # `'s|'t|'re|'ve|'m|'ll|'d`
+    contraction = _contractions(text, words, ignore_case=False)
+    # `\s+(?!\S)|\s+`, which leaves the last space before text to the next piece.
+    spaces = run_starts(text, space) | (space & text.next(~space))
+    return (words | spaces | contraction.after) & ~contraction.letters
 
 
-def _cl100k(text: Characters, digits: int, whole_final_space: bool = False) -> Mask:
-    letter, number, space = text.of(category("L")), text.of(category("N")), text.of(WHITESPACE)
-    newline = text.of(_NEWLINE)
-    sign = ~(letter | number | space)
-    signs = _run_starts(text, sign) & ~text.previous(text.of(_BLANK))
-    words = _run_starts(text, letter) & ~text.previous(signs | (space & ~newline))
-    tail = _since(text, newline & text.previous(sign), newline)
-    spaces = _spaces(text, tail, whole_final_space)
+def _cl100k(
+    text: Characters, digits: int, whole_final_space: bool = False, letters: str = "L"
+) -> Mask:
+    """
+    text                  (Hi_12345!$$__ok_so.It
+    punctuation_starts    x........x.........x..
+    words                 ......................
+    numbers               ....x..x..............
+    tail                  ..........xx..........
+    spaces                ...x........xx..x.....
+    starts                x..xx..x.x..xx..x..x..
+    """
+    letter, number = text.of(category(*letters)), text.of(category("N"))
+    space, newline = text.of(WHITESPACE), text.of(_NEWLINE)
+    punctuation = ~(letter | number | space)
+    # ` ?[^\s\p{L}\p{N}]+[\r\n]*`. The newlines are its tail.
+    punctuation_starts = run_starts(text, punctuation) & ~text.previous(text.of(_BLANK))
+    tail = since(text, newline & text.previous(punctuation), newline)
+    # `[^\r\n\p{L}\p{N}]?\p{L}+`. A word that has such a prefix starts there, as all three above.
+    words = run_starts(text, letter) & ~text.previous(punctuation_starts | (space & ~newline))
+    # `\p{N}{1,3}`
     numbers = runs(text, number, digits).starts
-    return signs | words | numbers | spaces | _suffixes(text, signs, ignore_case=True).after
+    # `(?i:'s|'t|'re|'ve|'m|'ll|'d)`, after which further letters are a new word.
+    contraction = _contractions(text, punctuation_starts, ignore_case=True)
+    spaces = _spaces(text, tail, whole_final_space)
+    return punctuation_starts | words | numbers | spaces | contraction.after
 
 
-def _o200k(text: Characters, digits: int, suffixes: bool) -> Mask:
+def _o200k(text: Characters, digits: int, contractions: bool) -> Mask:
+    """
+    text                  myURLName's_(ok)!
+    word                  xxxxxxxxx....xx..
+    words                 x.x..........x...
+    punctuation_starts    ...............x.
+    spaces                ...........x.....
+    starts                x.x........x.x.x.
+    """
     upper, lower = text.of(category("Lu", "Lt")), text.of(category("Ll"))
     mark, number, space = text.of(category("M")), text.of(category("N")), text.of(WHITESPACE)
-    caseless = text.of(category("Lm", "Lo")) | mark
+    caseless = text.of(category("Lm", "Lo")) | mark  # These count as upper and as lower case.
     letter = upper | lower | caseless
-    sign = ~(letter | number | space)
+    punctuation = ~(letter | number | space)
     after_blank = text.previous(text.of(_BLANK))
 
-    # A lone sign before a letter is that word's prefix. Any other opens a run of signs and marks.
-    opens = sign & (after_blank | ~text.next(letter))
-    tail = _o200k_tail(text, opens, sign, mark)
-    in_signs = _since(text, opens & ~tail, (sign | mark) & ~tail)
-    signs = sign & ~(tail | text.previous(in_signs) | after_blank)
-    word = letter & ~in_signs
+    # ` ?[^\s\p{L}\p{N}]+[\r\n/]*`, which also takes marks. One punctuation character alone before
+    # a letter does not open such a run: it is that word's prefix.
+    opens = punctuation & (after_blank | ~text.next(letter))
+    tail = _o200k_tail(text, opens, punctuation, mark)
+    in_run = since(text, opens & ~tail, (punctuation | mark) & ~tail)
+    punctuation_starts = punctuation & ~(tail | text.previous(in_run) | after_blank)
+    word = letter & ~in_run
 
-    if suffixes:
-        # A word takes one suffix: of 's's's every second one does, and the others are words.
-        suffix = _suffixes(text, text.previous(word), ignore_case=True)
-        chain = (suffix.apostrophes | suffix.letters) & ~text.first
-        odd = text.parity(suffix.apostrophes, chain)
-        signs &= ~(suffix.apostrophes & odd)
-        word &= ~(suffix.letters & odd)
+    if contractions:
+        # `(?i:'s|'t|'re|'ve|'m|'ll|'d)?` ends a word. A word takes only one, so in `a's's's` the
+        # first and the third are contractions, and the second is a word.
+        contraction = _contractions(text, text.previous(word), ignore_case=True)
+        chain = (contraction.apostrophes | contraction.letters) & ~text.first
+        odd = text.parity(contraction.apostrophes, chain)
+        punctuation_starts &= ~(contraction.apostrophes & odd)
+        word &= ~(contraction.letters & odd)
 
-    prefix = (signs & ~in_signs) | (space & ~text.of(_NEWLINE))
-    words = _run_starts(text, word) & ~text.previous(prefix)
+    # `[^\r\n\p{L}\p{N}]?`, before either kind of word.
+    prefix = (punctuation_starts & ~in_run) | (space & ~text.of(_NEWLINE))
+    words = run_starts(text, word) & ~text.previous(prefix)
     upper, caseless = upper & word, caseless & word
-    words |= upper & text.previous(_since(text, lower & word, caseless))
-    words |= _until(text, upper & ~text.next(word), upper) & text.previous(caseless)
-    return signs | words | runs(text, number, digits).starts | _spaces(text, tail)
+    # `UPPER*LOWER+` ends where upper case follows lower case.
+    words |= upper & text.previous(since(text, lower & word, caseless))
+    # `UPPER+LOWER*` takes the capitals that end a word after a caseless letter.
+    words |= until(text, upper & ~text.next(word), upper) & text.previous(caseless)
+    # `\p{N}{1,3}`
+    numbers = runs(text, number, digits).starts
+    return punctuation_starts | words | numbers | _spaces(text, tail)
 
 
-def _o200k_tail(text: Characters, opens: Mask, sign: Mask, mark: Mask) -> Mask:
-    """The newlines and slashes that a run of signs takes along."""
+def _o200k_tail(text: Characters, opens: Mask, punctuation: Mask, mark: Mask) -> Mask:
+    r"""`[\r\n/]*`: the newlines and slashes that a run of punctuation takes along.
+
+    A newline starts a tail if such a run ends before it. That is certain after punctuation, but a
+    mark (`m` below) may belong to a run or be a word. After `$//` it belongs to a run only if the
+    slashes opened one, and they did not if they were the tail of the newline before. So along a
+    chain of these, the newlines start a tail in turn:
+
+    text          !$//m$//m$//m$
+    certain       .x............
+    in_turn       .....x...x...x
+    tail          .xxx.....xxx..
+    """
     newline, slash = text.of(_NEWLINE), text.of(CharSet.of("/"))
-    gate = newline & text.previous(sign | mark)
-    leading_slash = _since(text, slash & text.previous(newline), slash)
-    # In "\n//" + mark + "\n" the mark ends a run of signs only if no tail took the slashes.
-    # So such a gate is open exactly when the one before it is not.
-    always = gate & text.previous(sign | _since(text, opens & ~leading_slash, sign | mark))
-    flips = gate & ~always & text.previous(_since(text, opens, sign | mark))
-    linked = ((sign | mark) & ~text.first) | (newline & text.previous(newline)) | flips
-    linked &= text.spread(flips, text.next(linked), -1)  # Only chains into a flip matter.
-    is_open = text.parity(always | flips, linked)
-    return _since(text, gate & is_open, newline | slash)
+    in_run = punctuation | mark
+    candidates = newline & text.previous(in_run)
+    leading_slash = since(text, slash & text.previous(newline), slash)
+    surely_in_run = punctuation | since(text, opens & ~leading_slash, in_run)
+    certain = candidates & text.previous(surely_in_run)
+    in_turn = candidates & ~certain & text.previous(since(text, opens, in_run))
+    chain = (in_run & ~text.first) | (newline & text.previous(newline)) | in_turn
+    chain &= text.spread(in_turn, text.next(chain), -1)  # Other chains would only cost time.
+    starts_tail = text.parity(certain | in_turn, chain)
+    return since(text, candidates & starts_tail, newline | slash)
 
 
 def _deepseek(text: Characters) -> Mask:
-    letter, sign = text.of(category("L", "M")), text.of(category("P", "S"))
+    """Here punctuation is `\\p{P}` and `\\p{S}`, and what no alternative matches is `other`."""
+    letter, punctuation = text.of(category("L", "M")), text.of(category("P", "S"))
     space, newline, ascii_letter = text.of(WHITESPACE), text.of(_NEWLINE), text.of(_ASCII_LETTER)
-    other = ~(letter | sign | space)
-    signs = _run_starts(text, sign) & ~text.previous(text.of(_BLANK))
-    after_sign = ascii_letter & text.previous(signs & text.of(_ASCII_SIGN))
-    letter &= ~_since(text, after_sign, ascii_letter)
-    words = _run_starts(text, letter) & ~text.previous(other | (space & ~newline))
-    others = _run_starts(text, other) | (other & text.next(letter))
-    tail = _since(text, newline & text.previous(sign), newline)
-    return signs | words | others | _spaces(text, tail)
+    other = ~(letter | punctuation | space)
+    # ` ?[\p{P}\p{S}]+[\r\n]*`
+    punctuation_starts = run_starts(text, punctuation) & ~text.previous(text.of(_BLANK))
+    tail = since(text, newline & text.previous(punctuation), newline)
+    # `[!-/:-@\[-`{-~][A-Za-z]+`, whose letters are then no part of a word.
+    after_ascii = text.previous(punctuation_starts & text.of(_ASCII_PUNCTUATION))
+    letter &= ~since(text, ascii_letter & after_ascii, ascii_letter)
+    # `[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+`
+    words = run_starts(text, letter) & ~text.previous(other | (space & ~newline))
+    others = run_starts(text, other) | (other & text.next(letter))
+    return punctuation_starts | words | others | _spaces(text, tail)
 
 
 def _spaces(text: Characters, tail: Mask, whole_final_space: bool = False) -> Mask:
-    r"""`\s*[\r\n]+|\s+(?!\S)|\s+`, on the whitespace that signs did not take as their `tail`."""
+    """The starts in the whitespace that punctuation did not take as its `tail`.
+
+    With `whole_final_space`, whitespace that ends the segment is one piece.
+    """
     space, newline = text.of(WHITESPACE), text.of(_NEWLINE)
     inline = space & ~newline
-    holds_on = newline | (space & text.last) if whole_final_space else newline
-    after_last_newline = inline & text.previous(newline) & ~_until(text, holds_on, inline)
-    return _run_starts(text, space & ~tail) | after_last_newline | (inline & text.next(~space))
+    # `\s*[\r\n]+` reaches through the last newline of a run.
+    reached = newline | (space & text.last) if whole_final_space else newline
+    after_last_newline = inline & text.previous(newline) & ~until(text, reached, inline)
+    # `\s+(?!\S)|\s+` leaves the last space before text to the next piece.
+    before_text = inline & text.next(~space)
+    return run_starts(text, space & ~tail) | after_last_newline | before_text
 
 
-class _Suffixes(NamedTuple):
+class _Contractions(NamedTuple):
     apostrophes: Mask
     letters: Mask
     after: Mask
 
 
-def _suffixes(text: Characters, allowed: Mask, ignore_case: bool) -> _Suffixes:
-    """Finds 's, 't, 'm, 'd, 're, 've and 'll, where the apostrophe is `allowed`."""
+def _contractions(text: Characters, allowed: Mask, ignore_case: bool) -> _Contractions:
+    """Finds the contractions whose apostrophe is `allowed`."""
 
     def of(letters: str) -> Mask:
         if ignore_case:
@@ -192,32 +224,20 @@ def _suffixes(text: Characters, allowed: Mask, ignore_case: bool) -> _Suffixes:
         return text.of(CharSet.of(letters))
 
     follows = text.previous(allowed & text.of(_APOSTROPHE))
-    only = follows & of("stmd")
-    former = follows & ((of("rv") & text.next(of("e"))) | (of("l") & text.next(of("l"))))
-    final = only | text.previous(former)
-    return _Suffixes(text.next(only | former), former | final, text.previous(final))
+    only_letter = follows & of("stmd")
+    first_of_two = follows & ((of("rv") & text.next(of("e"))) | (of("l") & text.next(of("l"))))
+    final = only_letter | text.previous(first_of_two)
+    apostrophes = text.next(only_letter | first_of_two)
+    return _Contractions(apostrophes, first_of_two | final, text.previous(final))
 
 
-def _run_starts(text: Characters, members: Mask) -> Mask:
-    return members & ~text.previous(members)
-
-
-def _since(text: Characters, seeds: Mask, through: Mask) -> Mask:
-    """The seeds, spread forward over characters of `through`."""
-    return text.spread(seeds, through & ~text.first, 1)
-
-
-def _until(text: Characters, seeds: Mask, through: Mask) -> Mask:
-    """The seeds, spread backward over characters of `through`."""
-    return text.spread(seeds, through & ~text.last, -1)
-
-
-_RULES: dict[str, Callable[[Characters], Mask]] = {
+_FAMILIES: dict[str, Callable[[Characters], Mask]] = {
     PATTERNS["gpt2"]: _gpt2,
     PATTERNS["cl100k"]: partial(_cl100k, digits=3, whole_final_space=True),
     PATTERNS["llama3"]: partial(_cl100k, digits=3),
     PATTERNS["qwen"]: partial(_cl100k, digits=1),
-    PATTERNS["o200k"]: partial(_o200k, digits=3, suffixes=True),
-    PATTERNS["tekken"]: partial(_o200k, digits=1, suffixes=False),
+    PATTERNS["qwen3.5"]: partial(_cl100k, digits=1, letters="LM"),
+    PATTERNS["o200k"]: partial(_o200k, digits=3, contractions=True),
+    PATTERNS["tekken"]: partial(_o200k, digits=1, contractions=False),
     DEEPSEEK_WORDS: _deepseek,
 }

@@ -6,7 +6,8 @@ Each means what its namesake in tokenizer.json means. `plain.py` and `decoding.p
 from dataclasses import dataclass
 from typing import Literal
 
-from keras_bpe.spec.regex import compile_regex
+from keras_bpe.spec.patterns import WELL_KNOWN
+from keras_bpe.spec.regex import Regex, compile_regex
 
 Behavior = Literal["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 
@@ -40,7 +41,10 @@ class Replace:
     content: str
 
     def __post_init__(self) -> None:
-        compile_regex(self.pattern)
+        if _checked(self.pattern).can_be_empty:
+            raise ValueError(
+                f"Replace is not supported with {self.pattern!r:.200}, whose match can be empty."
+            )
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,8 @@ class Split:
     invert: bool = False
 
     def __post_init__(self) -> None:
-        compile_regex(self.pattern)
+        if self.pattern not in WELL_KNOWN:
+            _checked(self.pattern)
 
 
 @dataclass(frozen=True)
@@ -102,3 +107,10 @@ class StripToken:
 Normalizer = UnicodeForm | Lowercase | Strip | Prepend | Replace
 PreTokenizer = Split | PrefixSpace | Metaspace
 Decoder = ByteLevel | ByteFallback | Fuse | ReplaceInToken | StripToken | Metaspace
+
+
+def _checked(pattern: str) -> Regex:
+    """Refuses a pattern at once if no engine could run it."""
+    regex = compile_regex(pattern)
+    _ = regex.automaton
+    return regex

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from keras_bpe.spec import steps
+from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.decoding import decode_tokens
 from keras_bpe.spec.description import Spec
+
+ERRORS = ("keep", "replace")
 
 # A leading byte that lacks some of its followers, at the end of the text.
 _UNFINISHED = re.compile(rb"([\xc2-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2})?\Z")
@@ -40,6 +42,19 @@ class StreamRules:
     continues_text: bool
     skipped: frozenset[int]
     run_bytes: dict[int, int]
+
+    @classmethod
+    def of(
+        cls, spec: Spec, skip_special_tokens: bool, errors: str, continues_text: bool = False
+    ) -> "StreamRules":
+        skips = checks.flag("skip_special_tokens", skip_special_tokens)
+        return cls(
+            spec,
+            checks.one_of("errors", errors, ERRORS),
+            checks.flag("continues_text", continues_text),
+            skipped=skipped_ids(spec) if skips else frozenset(),
+            run_bytes=fallback_bytes(spec) if errors == "replace" else {},
+        )
 
 
 class Stream:
@@ -78,7 +93,8 @@ class Stream:
                     yield id
             elif self._rules.errors == "keep":
                 raise ValueError(
-                    f'The id {id} is not in the vocabulary. Pass errors="replace" to drop it.'
+                    f"The id {id} is not in the vocabulary. To drop such ids, use decode or "
+                    'errors="replace".'
                 )
 
     def _spell(self, id: int) -> bytes:

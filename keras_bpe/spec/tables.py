@@ -1,15 +1,17 @@
 """The arrays that engines need, compiled from a Spec when first asked for."""
 
-from collections.abc import Container, Sequence
-from functools import cached_property
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from keras_bpe.spec.alphabet import BYTE_LETTERS, Runs
+from keras_bpe.spec import steps
+from keras_bpe.spec.alphabet import BYTE_LETTERS
 from keras_bpe.spec.decoding import decode_tokens
 from keras_bpe.spec.description import Spec
+from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.plain import merge_lookup, merge_symbols, searched_tokens
+from keras_bpe.spec.ragged import Ragged, row_splits_of
 
 
 class Trie(NamedTuple):
@@ -33,9 +35,8 @@ class Tables:
 
     def trie(self, normalized: bool) -> Trie:
         """The added tokens of the pass before normalization, or of the one after it."""
-        index_of = {token.content: index for index, token in enumerate(self.spec.added_tokens)}
         searched = {
-            text.encode(): index_of[token.content]
+            text.encode(): self._added_index[token.content]
             for text, token in searched_tokens(self.spec, normalized).items()
         }
         states: dict[int, int] = {}
@@ -49,27 +50,26 @@ class Tables:
         tokens[ends] = list(searched.values())
         return Trie(np.array(list(states), np.int64), tokens, tuple(searched))
 
-    def allowed_mask(self, allowed: Container[str] | None) -> np.ndarray:
+    def allowed_mask(self, allowed: Collection[str] | None) -> np.ndarray:
         """Which added tokens may match: the special ones in `allowed`, or all, and the others."""
-        return np.array(
-            [
-                allowed is None or not token.special or token.content in allowed
-                for token in self.spec.added_tokens
-            ],
-            bool,
-        )
+        if allowed is None:
+            return np.ones_like(self._is_ordinary)
+        mask = self._is_ordinary.copy()
+        for content in allowed:
+            mask[self._added_index[content]] = True
+        return mask
 
-    @cached_property
-    def token_bytes(self) -> Runs:
+    @computed_once
+    def token_bytes(self) -> Ragged:
         """The text that each token of the model stands for."""
-        points, offsets = self._model.spellings
+        points, row_splits = self._model.spellings
         if self._model.byte_level:
-            return Runs(self._byte_of_letter(points).astype(np.uint8), offsets)
+            return Ragged(self._byte_of_letter(points).astype(np.uint8), row_splits)
         widths = 1 + (points >= 0x80) + (points >= 0x800) + (points >= 0x10000).astype(np.int32)
         data = np.frombuffer("".join(self._model.tokens).encode(), np.uint8)
-        return Runs(data, Runs.from_lengths(data, widths).offsets[offsets])
+        return Ragged(data, row_splits_of(widths)[row_splits])
 
-    @cached_property
+    @computed_once
     def whole_piece_ids(self) -> np.ndarray:
         """The tokens that a piece with the same bytes encodes to."""
         spellings = self._model.spellings
@@ -78,17 +78,17 @@ class Tables:
             whole = spellings.lengths > 0
             whole[[id for id in self.spec.special_ids.values() if id < len(whole)]] = False
         if self._model.byte_level:
-            whole &= ~spellings.any(self._byte_of_letter(spellings.values) < 0)
+            whole &= ~self._outside_alphabet
         return np.flatnonzero(whole).astype(np.int32)
 
-    @cached_property
+    @computed_once
     def characters(self) -> tuple[np.ndarray, np.ndarray]:
         """The code points that are tokens by themselves, and their ids."""
         spellings = self._model.spellings
         ids = np.flatnonzero(spellings.lengths == 1).astype(np.int32)
-        return spellings.values[spellings.offsets[ids]], ids
+        return spellings.values[spellings.row_splits[ids]], ids
 
-    @cached_property
+    @computed_once
     def byte_ids(self) -> np.ndarray:
         """Each byte's own token or fallback token, or -1."""
         if not self._model.byte_level:
@@ -98,13 +98,13 @@ class Tables:
         by_byte[self._byte_of_letter(points)] = ids
         return by_byte[:256]
 
-    @cached_property
+    @computed_once
     def joinable(self) -> np.ndarray:
         """A `[256, 256]` mask of the neighbouring bytes between which text must not be cut."""
-        data, offsets = self.token_bytes
+        data, row_splits = self.token_bytes
         merges = self._model.merges
         joinable = np.zeros((256, 256), bool)
-        joinable[data[offsets[merges.left + 1] - 1], data[offsets[merges.right]]] = True
+        joinable[data[row_splits[merges.left + 1] - 1], data[row_splits[merges.right]]] = True
         # A missing byte may be dropped, which lets its neighbours meet, or fuse with another.
         missing = self.byte_ids < 0
         if not self._model.byte_level:
@@ -113,7 +113,7 @@ class Tables:
             joinable[:, 0x80:0xC0] = True
         return joinable | missing | missing[:, None]
 
-    @cached_property
+    @computed_once
     def repeatable(self) -> np.ndarray:
         """Which merges can be made all over a piece at once.
 
@@ -125,9 +125,12 @@ class Tables:
         np.minimum.at(first_use, right, rank)
         return (first_use[result] > rank) & (np.bincount(rank)[rank] == 1)
 
-    @cached_property
+    @computed_once
     def run_tiles(self) -> dict[int, int]:
-        """The length of the token that tiles a run, for each symbol whose runs merge one by one."""
+        """For each symbol whose runs merge one pair at a time, the length of its *tile*.
+
+        That is the token which a long run of the symbol repeats: for Gemma's spaces, 31 of them.
+        """
         merges = self._model.merges
         tokens = self._model.tokens
         awkward = (tokens[id] for id in merges.result[~self.repeatable])
@@ -137,15 +140,58 @@ class Tables:
         ]
         return {symbol: self._run_tile(symbol) for symbol in symbols}
 
-    @cached_property
-    def placeholders(self) -> list[str]:
-        """How each added token is shown: its letters and digits, then `Ĵ` and its index."""
-        contents = (token.content for token in self.spec.added_tokens)
-        return [f"{''.join(filter(str.isalnum, text))}Ĵ{n}" for n, text in enumerate(contents)]
+    @computed_once
+    def placeholders(self) -> dict[int, str]:
+        """How each added token's id is shown: its letters and digits, then `Ĵ` and its index."""
+        added = zip(self.spec.added_ids, self.spec.added_tokens, strict=True)
+        return {
+            id: f"{''.join(filter(str.isalnum, token.content))}Ĵ{index}"
+            for index, (id, token) in enumerate(added)
+        }
 
-    def decoded(self, first: bool) -> Sequence[bytes]:
-        """Each id's bytes: where it is the `first` of a text, or anywhere else."""
-        return decode_tokens(self.spec.tokens, self.spec.decoders, self.spec.literal_tokens, first)
+    @computed_once
+    def is_known(self) -> np.ndarray:
+        """The mask of the ids that some token has."""
+        return np.fromiter(map(bool, self.spec.tokens), bool, len(self.spec.tokens))
+
+    @computed_once
+    def decoded(self) -> Ragged:
+        """The bytes that each id decodes to, unless it opens a text."""
+        spec = self.spec
+        if not (self._model.byte_level and spec.decoders == (steps.ByteLevel(),)):
+            return Ragged.from_bytes(self._decode(spec.tokens, first=False))
+        # All but a few tokens decode to their `token_bytes`, which is far quicker to find.
+        decoded = self.token_bytes.to_bytes()
+        decoded += [b""] * (len(spec.tokens) - len(decoded))
+        others = [*spec.added_ids, *np.flatnonzero(self._outside_alphabet).tolist()]
+        for id in others:
+            (decoded[id],) = self._decode([spec.tokens[id]], first=False)
+        return Ragged.from_bytes(decoded)
+
+    @computed_once
+    def decoded_first(self) -> Ragged:
+        """The bytes that each id decodes to where it opens a text, and may lose a space."""
+        if self.spec.decoders == (steps.ByteLevel(),):
+            return self.decoded
+        return Ragged.from_bytes(self._decode(self.spec.tokens, first=True))
+
+    def _decode(self, tokens: Sequence[str], first: bool) -> list[bytes]:
+        return decode_tokens(tokens, self.spec.decoders, self.spec.literal_tokens, first)
+
+    @computed_once
+    def _added_index(self) -> dict[str, int]:
+        return {token.content: index for index, token in enumerate(self.spec.added_tokens)}
+
+    @computed_once
+    def _is_ordinary(self) -> np.ndarray:
+        """The mask of the added tokens that are not special."""
+        return np.array([not token.special for token in self.spec.added_tokens], bool)
+
+    @computed_once
+    def _outside_alphabet(self) -> np.ndarray:
+        """The mask of tokens with a letter that stands for no byte."""
+        spellings = self._model.spellings
+        return spellings.any(self._byte_of_letter(spellings.values) < 0)
 
     def _run_tile(self, symbol: int) -> int:
         spellings, merges = self._model.spellings, self._model.merges

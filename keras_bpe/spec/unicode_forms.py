@@ -1,42 +1,108 @@
-"""The Unicode forms, in time that does not grow with the square of a run of marks.
+"""The Unicode forms NFC, NFKC, NFD and NFKD, by the tables of Unicode 16.
 
-Libraries put combining marks in order by insertion. So engines decompose and sort a long run
-themselves, which changes no result.
+A form works on each *cluster* by itself: a character, and the marks and the like that attach to
+it. It decomposes the cluster, puts the marks in order, and for NFC and NFKC composes again.
 """
 
 import re
-from functools import cache
-from itertools import groupby
+from functools import cache, partial
+from itertools import groupby, product
+from typing import NamedTuple
 
 import numpy as np
-import unicodedata2
 
-from keras_bpe.spec.characters import decomposed_form, normalization_sets
+from keras_bpe.spec import unicode16
+from keras_bpe.spec.characters import CharSet
 
-LONG_RUN = 256
+# Hangul syllables are numbered by their leading consonant, their vowel and their final consonant.
+_FIRST_SYLLABLE = 0xAC00
+_JAMO = (
+    list(map(chr, range(0x1100, 0x1113))),
+    list(map(chr, range(0x1161, 0x1176))),
+    ["", *map(chr, range(0x11A8, 0x11C3))],
+)
+
+
+class FormSets(NamedTuple):
+    """The characters that a form changes even alone, and those that attach to the one before."""
+
+    changing: CharSet
+    attaching: CharSet
 
 
 def normalize(form: str, text: str) -> str:
-    if len(text) >= LONG_RUN:
-        text = _long_runs(form).sub(lambda run: _in_order(form, run[0]), text)
-    return unicodedata2.normalize(form, text)
+    return text if text.isascii() else _clusters(form).sub(partial(_normalize_cluster, form), text)
+
+
+def decomposed_form(form: str) -> str:
+    return form[:-1] + "D"
+
+
+@cache
+def form_sets(form: str) -> FormSets:
+    changing, attaching = unicode16.table("normalization")["forms"][form]
+    return FormSets(CharSet(tuple(changing)), CharSet(tuple(attaching)))
 
 
 @cache
 def combining_classes() -> np.ndarray:
     """Each code point's class, by which marks are ordered. The last entry serves all beyond."""
-    return np.fromiter(map(unicodedata2.combining, map(chr, range(0x1F000))), np.uint8)
-
-
-def _in_order(form: str, run: str) -> str:
-    parts = "".join(unicodedata2.normalize(decomposed_form(form), letter) for letter in run)
-    groups = groupby(parts, lambda letter: unicodedata2.combining(letter) > 0)
-    return "".join("".join(sorted(group, key=unicodedata2.combining)) for _, group in groups)
+    classes = unicode16.table("normalization")["combining_classes"]
+    by_point = np.zeros(ord(max(classes)) + 2, np.uint8)
+    by_point[list(map(ord, classes))] = list(classes.values())
+    return by_point
 
 
 @cache
-def _long_runs(form: str) -> re.Pattern[str]:
+def decompositions(form: str) -> dict[int, str]:
+    """What each code point falls apart into, if it does."""
+    tables = unicode16.table("normalization")
+    parts = tables["canonical"] | (tables["compatibility"] if "K" in form else {})
+    syllables = enumerate(map("".join, product(*_JAMO)), _FIRST_SYLLABLE)
+    return {ord(character): text for character, text in parts.items()} | dict(syllables)
+
+
+@cache
+def compositions(form: str) -> dict[str, str]:
+    """The character that each pair of characters composes into, if the form composes."""
+    if form == decomposed_form(form):
+        return {}
+    pairs = dict(unicode16.table("normalization")["compositions"])
+    for point, (lead, vowel, final) in enumerate(product(*_JAMO), _FIRST_SYLLABLE):
+        pairs[pairs[lead + vowel] + final if final else lead + vowel] = chr(point)
+    return pairs
+
+
+def _normalize_cluster(form: str, cluster: re.Match[str]) -> str:
+    classes, composed = unicode16.table("normalization")["combining_classes"], compositions(form)
+    ordered: list[str] = []
+    for _, run in groupby(cluster[0].translate(decompositions(form)), classes.__contains__):
+        ordered += sorted(run, key=lambda character: classes.get(character, 0))
+
+    result: list[str] = []
+    base = -1  # The place of the last character that is no mark.
+    for character in ordered:
+        own_class = classes.get(character, 0)
+        # A mark in between blocks the way to the base, unless its class is lower.
+        reaches = base >= 0 and (base == len(result) - 1 or classes[result[-1]] < own_class)
+        if reaches and (whole := composed.get(result[base] + character)):
+            result[base] = whole
+            continue
+        if not own_class:
+            base = len(result)
+        result.append(character)
+    return "".join(result)
+
+
+@cache
+def _clusters(form: str) -> re.Pattern[str]:
+    """Matches the clusters that the form may change, or several of them together."""
+    changing, attaching = map(_narrow_ranges, form_sets(form))
     # One range for all beyond 16 bits is far quicker to test than the many true ones.
-    _, leaning = normalization_sets(form)
-    narrow = "".join(map(chr, np.flatnonzero(leaning.contains(np.arange(0x10000)))))
-    return re.compile(f"[{narrow}\U00010000-\U0010ffff]{{{LONG_RUN},}}")
+    return re.compile(f"(?s).[{attaching}\U00010000-\U0010ffff]+|[{changing}\U00010000-\U0010ffff]")
+
+
+def _narrow_ranges(charset: CharSet) -> str:
+    return "".join(
+        f"{chr(first)}-{chr(end - 1)}" for first, end in charset.spans() if first < 0x10000
+    )

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from keras_bpe.spec.alphabet import Runs
 from keras_bpe.spec.model import MAX_ID
+from keras_bpe.spec.ragged import Ragged
 
 Pair = tuple[int, int]
 
@@ -30,9 +30,9 @@ class Pairs:
         token_count: The tokens in all pieces, each piece counted by its weight.
     """
 
-    def __init__(self, pieces: Runs, weights: np.ndarray, first_new_id: int) -> None:
+    def __init__(self, pieces: Ragged, weights: np.ndarray, first_new_id: int) -> None:
         self.token_count = int(pieces.lengths @ weights)
-        cells = np.insert(pieces.values.astype(np.int32), pieces.offsets, _NOTHING)
+        cells = np.insert(pieces.values.astype(np.int32), pieces.row_splits, _NOTHING)
         self._cells = array("i", cells.tobytes())
         self._weights = array("q", [0])
         self._weights.frombytes(np.repeat(weights, pieces.lengths + 1).tobytes())

@@ -1,11 +1,13 @@
 """The tokenizer that training starts from: bare bytes or an existing one, and the specials."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from keras_bpe.spec import steps
+from keras_bpe.core.tokenizer import Tokenizer, core_of
+from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
@@ -18,6 +20,17 @@ FAMILIES = {
     "digits": (DIGIT, PATTERNS["gpt2"]),
     "deepseek": (r"\p{N}{1,3}", "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+", DEEPSEEK_WORDS),
 }
+
+
+def starting_point(pattern: str | None, special_tokens: Iterable[str], base: Any) -> Spec:
+    """`base` is a tokenizer to continue, its name, folder or file, or `None`."""
+    specials = checks.token_list("special_tokens", special_tokens)
+    if base is None:
+        return from_bytes("gpt2" if pattern is None else pattern, specials)
+    if pattern is not None:
+        raise ValueError("A tokenizer that is continued keeps its own split. Leave out pattern.")
+    core = Tokenizer.from_pretrained(base) if isinstance(base, str | os.PathLike) else core_of(base)
+    return from_tokenizer(core.spec, specials)
 
 
 def from_bytes(pattern: str, special_tokens: Sequence[str]) -> Spec:

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_bpe.engines.native import library
 from keras_bpe.formats.files import collector_paused
+from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH
 from keras_bpe.training.counting import PieceCounter
@@ -38,10 +39,10 @@ class Trainer:
         forced_tokens: Sequence[str] = (),
     ) -> None:
         taken = len(start.tokens)
-        why = f" It includes the {taken:,} ids that are taken before the first new merge."
-        _check_range("vocabulary_size", vocabulary_size, taken, MAX_ID + 1, why)
-        _check_range("min_frequency", min_frequency, 1, 2**63 - 1)
-        _check_range("max_token_length", max_token_length, 1, MAX_TOKEN_LENGTH)
+        why = f"It includes the {taken:,} ids that are taken before the first new merge."
+        checks.integer("vocabulary_size", vocabulary_size, taken, MAX_ID + 1, why)
+        checks.integer("min_frequency", min_frequency, 1, 2**63 - 1)
+        checks.integer("max_token_length", max_token_length, 1, MAX_TOKEN_LENGTH)
         self.count = PieceCounter(start)
         self.merge_count = vocabulary_size - taken
         self.start = start
@@ -125,10 +126,3 @@ class Trainer:
                 f"{parts}. Force those, choose another pattern, or make it a special token."
             )
         return piece
-
-
-def _check_range(name: str, value: int, least: int, most: int, why: str = "") -> None:
-    if type(value) is bool or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} is an integer. Received: {value!r:.60}")
-    if not least <= value <= most:
-        raise ValueError(f"{name} is from {least:,} to {most:,}.{why} Received: {value}")

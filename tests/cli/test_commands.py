@@ -95,10 +95,38 @@ def test_an_error_is_one_line(run, arguments, message):
     assert message in errors
 
 
-def test_the_launcher_keeps_standard_error_for_our_own_messages(tmp_path):
+def test_standard_error_is_for_our_own_messages(tmp_path):
     (tmp_path / "tokenizer.json").write_text("<!DOCTYPE html><title>404</title>")
-    launch = "import launcher, sys; sys.path[0] = sys.argv.pop(1); sys.exit(launcher.main())"
-    command = [sys.executable, "-c", launch, ROOT, "encode", tmp_path, "a"]
-    result = subprocess.run(command, cwd=ROOT / "keras_bpe" / "cli", capture_output=True, text=True)
+    command = [sys.executable, "-m", "keras_bpe.cli", "encode", tmp_path, "a"]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1 and "tokenizer.json" in line and "HTML" in line
+
+
+def test_a_text_that_names_a_file_gets_a_hint(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("Hello")
+    status, output, errors = run("encode", "gpt2", "notes.txt")
+    assert status == 0 and "use --file" in errors
+    assert lines(output) == [{"ids": real_tokenizers.reference("gpt2").encode("notes.txt").ids}]
+
+
+def test_decode_escapes_what_a_terminal_would_obey(run):
+    text = "é\x1b[2J\x7f\x9b\x85\u2028"
+    _, output, _ = run("decode", "gpt2", *real_tokenizers.reference("gpt2").encode(text).ids)
+    assert output.decode().strip().isprintable() and lines(output) == [{"text": text}]
+
+
+def test_count(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "long.txt").write_text("word " * 11)
+    (tmp_path / "rows.jsonl").write_text('{"text": "Hello world"}\n{"text": "Hi"}\n')
+    (tmp_path / "bad.jsonl").write_text("oops")
+    long = len(real_tokenizers.reference("gpt2").encode("word " * 11))
+    table = f"{long} long.txt\n 3 rows.jsonl\n{long + 3} total\n".encode()
+    assert run("count", "gpt2", "long.txt", "rows.jsonl") == (0, table, "")
+    assert run("count", "gpt2", "rows.jsonl", "--add-end-token") == (0, b"5 rows.jsonl\n", "")
+    assert run("count", "gpt2", stdin=b"Hello world") == (0, b"2\n", "")
+    status, output, errors = run("count", "gpt2", "missing", "*.jsonl", "--json")
+    assert lines(output) == [{"files": [{"file": "rows.jsonl", "tokens": 3}], "total": 3}]
+    assert status == 1 and "missing" in errors and "bad.jsonl: Line 1" in errors

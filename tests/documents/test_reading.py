@@ -2,6 +2,8 @@ import gzip
 import io
 from pathlib import Path
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 
@@ -90,3 +92,13 @@ def test_a_bad_file_is_named(name, content, message):
 def test_any_binary_file_is_one_document():
     with tf.io.gfile.GFile("corpus/a[1].txt", "rb") as file:
         assert read(file) == read(bytearray(RAW)) == [RAW]
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_a_table_gives_its_text_column(table):
+    data = table({"id": [1, 2], "text": ["a", "é"], "title": ["t", None]})
+    assert list(read_documents(data)) == [b"a", "é".encode()]
+    with pytest.raises(TypeError, match="row 1.*dropna"):
+        list(read_documents(data, text_key="title"))
+    with pytest.raises(ValueError, match=r"no column 'body', only \['id', 'text', 'title'\]"):
+        read_documents(data, text_key="body")

@@ -1,4 +1,4 @@
-"""The real tokenizers against their references."""
+"""The real tokenizers against their references, on each engine."""
 
 import json
 
@@ -9,6 +9,8 @@ from tests.support.pairs import assert_rows_equal, assert_same_ids, reference_id
 from tests.support.random_text import hard_texts, mixtures
 from tests.support.variants import mostly_slow
 
+pytestmark = pytest.mark.optimized
+
 
 @pytest.fixture(scope="module", params=real_tokenizers.NAMES)
 def name(request):
@@ -17,7 +19,7 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def reference(name):
-    return real_tokenizers.reference(name)
+    return real_tokenizers.shared_reference(name)
 
 
 def added_contents(reference):
@@ -26,14 +28,14 @@ def added_contents(reference):
 
 def assert_same_ids_and_text(layer, reference, texts, allowed_special="all"):
     expected = reference_ids(reference, texts, allowed_special)
-    pairs.assert_ids(layer, texts, expected, allowed_special)
     ids = layer(texts, allowed_special)
+    assert_rows_equal(texts, ids.to_list(), expected)
     decoded = [text.decode() for text in layer.detokenize(ids, errors="replace").numpy()]
     assert_rows_equal(texts, decoded, reference.decode_batch(expected, skip_special_tokens=False))
 
 
-def test_hard_cases(name):
-    layer, cases = pairs.real(name), real_tokenizers.hard_cases(name)
+def test_hard_cases(name, engine):
+    layer, cases = pairs.real(name, engine), real_tokenizers.hard_cases(name)
     assert cases
     for case in cases:
         ids = layer(case["text"], case["allowed_special"])
@@ -42,20 +44,22 @@ def test_hard_cases(name):
 
 
 @pytest.mark.parametrize("corpus", corpora.NAMES)
-def test_corpus(name, reference, corpus, everything):
+def test_corpus(name, reference, corpus, engine, everything):
     documents = corpora.documents(corpus)[: None if everything else 32]
     for start in range(0, len(documents), 256):
-        assert_same_ids_and_text(pairs.real(name), reference, documents[start : start + 256])
+        assert_same_ids_and_text(
+            pairs.real(name, engine), reference, documents[start : start + 256]
+        )
 
 
 @pytest.mark.parametrize("allowed_special", ["all", "none"])
-def test_random_unicode_with_added_tokens(name, reference, allowed_special, everything):
+def test_random_unicode_with_added_tokens(name, reference, allowed_special, engine, everything):
     texts = hard_texts(added_contents(reference), 40_000 if everything else 2000)
-    assert_same_ids_and_text(pairs.real(name), reference, texts, allowed_special)
+    assert_same_ids_and_text(pairs.real(name, engine), reference, texts, allowed_special)
 
 
-def test_random_ids_decode_as_in_the_reference(name, reference):
-    layer = pairs.real(name)
+def test_random_ids_decode_as_in_the_reference(name, reference, engine):
+    layer = pairs.real(name, engine)
     ids = [*range(300), *range(0, layer.vocabulary_size() + 500, 97)]
     rows = [[int(id) for id in text.split()] for text in mixtures([f"{id} " for id in ids], 1000)]
     for skip in (False, True):

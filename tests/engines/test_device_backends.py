@@ -24,8 +24,6 @@ def test_backend(backend, request, everything):
         pytest.skip(f"{backend} is not installed")
     flags = filter(request.config.getoption, ["--everything", "--require-downloads"])
     environment = {**os.environ, "KERAS_BACKEND": backend, "OMP_NUM_THREADS": "1"}
-    if not everything:
-        environment["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # It compiles much sooner.
     code = PYTEST if everything else WITHOUT_TENSORFLOW + PYTEST
     command = [sys.executable, "-c", code, "-q", "tests/engines/device", *flags]
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)

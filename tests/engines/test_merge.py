@@ -44,7 +44,7 @@ def test_long_pieces(name):
     for alphabet in (string.ascii_lowercase, string.digits, "-=*#/", " \n\t", "的一是不了人我在"):
         texts.append("".join(chance.choices(alphabet, k=10_000)))
     texts += mixtures([unit * count for unit in units for count in (1, 65, 200)], 40)
-    assert_same_ids(pairs.real(name), real_tokenizers.reference(name), texts)
+    assert_same_ids(pairs.real(name), real_tokenizers.shared_reference(name), texts)
 
 
 @pytest.mark.parametrize(
@@ -63,8 +63,8 @@ def test_characters_outside_the_vocabulary(extra, model):
     )
     texts = mixtures("aaé中 xè丮😀", 1000)
     assert_same_ids(layer, reference, texts)
-    decoded = [text.decode() for text in layer.detokenize(layer(texts)).numpy()]
-    assert decoded == reference.decode_batch(pairs.reference_ids(reference, texts))
+    ids = pairs.reference_ids(reference, texts)
+    pairs.assert_texts(layer, ids, reference.decode_batch(ids))
 
 
 @pytest.mark.parametrize("model", [{}, {"unk_token": "?", "fuse_unk": True}])

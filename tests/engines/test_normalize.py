@@ -1,21 +1,14 @@
 import pytest
-import tensorflow as tf
 import tokenizers
 import unicodedata2
 
-from keras_bpe.engines.graph.normalize import normalize
-from keras_bpe.engines.graph.text import Text
-from keras_bpe.spec import plain, steps
-from tests.support import pairs
+from keras_bpe.spec import plain, steps, unicode16
+from tests.support import engines, pairs, unicode_tables
 from tests.support.random_text import TRICKY, mixtures
+from tests.support.stages import normalized
 
 CHARACTERS = [chr(point) for point in range(0x30000) if not 0xD800 <= point < 0xE000]
 COMPOSING = [*"e\u0323\u0327\u0344Å\u212bﬁ½한\u1112\u1161\u11ab\u09c7\u09be\u0f73ｶﾞΣİ"]
-
-
-def normalized(texts, step):
-    text = normalize(Text.from_strings(tf.constant(texts)), step)
-    return list(text.slices(text.rows[:-1], text.rows[1:]).numpy())
 
 
 @pytest.mark.parametrize(
@@ -54,23 +47,30 @@ def test_forms_follow_unicode_16(form):
     expected = [unicodedata2.normalize(form, text).encode() for text in texts]
     by_definition = [plain.normalize(text, [steps.UnicodeForm(form)]).encode() for text in texts]
     pairs.assert_rows_equal(texts, by_definition, expected)
-    pairs.assert_rows_equal(texts, normalized(texts, steps.UnicodeForm(form)), expected)
+    for engine in engines.NAMES:
+        pairs.assert_rows_equal(texts, normalized(engine, texts, steps.UnicodeForm(form)), expected)
 
 
-def test_nfc_is_newer_than_that_of_tokenizers_0_23():
+def test_the_shipped_tables_are_those_of_unicode_16():
+    assert unicodedata2.unidata_version == "16.0.0"
+    for name, content in unicode_tables.derive().items():
+        assert unicode16.table(name) == content
+
+
+def test_nfc_is_newer_than_that_of_tokenizers_0_23(engine):
     pair = "\U00011935\U00011930"
     assert tokenizers.normalizers.NFC().normalize_str(pair) == pair
-    assert normalized([pair], steps.UnicodeForm("NFC")) == ["\U00011938".encode()]
+    assert normalized(engine, [pair], steps.UnicodeForm("NFC")) == ["\U00011938".encode()]
 
 
-def test_invalid_bytes_survive_normalization():
-    assert normalized([b"\xff\xcc\x81e\xcc\x81\xe4\0"], steps.UnicodeForm("NFC")) == [
+def test_invalid_bytes_survive_normalization(engine):
+    assert normalized(engine, [b"\xff\xcc\x81e\xcc\x81\xe4\0"], steps.UnicodeForm("NFC")) == [
         b"\xff\xcc\x81\xc3\xa9\xe4\0"
     ]
 
 
-def test_lowercase_of_every_character():
+def test_lowercase_of_every_character(engine):
     text = "".join(CHARACTERS)
     expected = tokenizers.normalizers.Lowercase().normalize_str(text)
-    assert normalized([text], steps.Lowercase()) == [expected.encode()]
+    assert normalized(engine, [text], steps.Lowercase()) == [expected.encode()]
     assert plain.normalize(text, [steps.Lowercase()]) == expected

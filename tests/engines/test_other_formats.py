@@ -4,7 +4,7 @@ import pytest
 
 from keras_bpe import BytePairTokenizer
 from tests.support import corpora, other_references, pairs, real_tokenizers
-from tests.support.pairs import assert_ids, assert_rows_equal
+from tests.support.pairs import assert_ids, assert_texts
 from tests.support.random_text import hard_texts
 from tests.support.variants import mostly_slow
 
@@ -16,10 +16,6 @@ def batches(tokens, everything):
         yield from (documents[start : start + 256] for start in range(0, len(documents), 256))
 
 
-def assert_same_text(texts, layer, ids, expected):
-    assert_rows_equal(texts, [text.decode() for text in layer.detokenize(ids).numpy()], expected)
-
-
 @pytest.mark.parametrize("name", mostly_slow(other_references.TIKTOKEN_NAMES, quick=["llama3"]))
 def test_against_tiktoken(name, everything):
     path, options = other_references.load_arguments(name)
@@ -29,7 +25,7 @@ def test_against_tiktoken(name, everything):
     for texts in batches(specials, everything):
         expected = [encoding.encode(text, allowed_special="all") for text in texts]
         assert_ids(layer, texts, expected, specials)
-        assert_same_text(texts, layer, layer(texts, specials), texts)
+        assert_texts(layer, expected, texts)
         assert_ids(layer, texts, list(map(encoding.encode_ordinary, texts)), "none")
 
 
@@ -43,9 +39,9 @@ def test_against_sentencepiece(name, everything, tmp_path):
     )
     processor = other_references.sentencepiece_processor(name)
     for texts in batches(layer.special_tokens, everything):
-        ids, expected = layer(texts), processor.encode(texts)
+        expected = processor.encode(texts)
         assert_ids(layer, texts, expected)
-        assert_same_text(texts, layer, ids, processor.decode(expected))
+        assert_texts(layer, expected, processor.decode(expected))
 
     odd = [b"a\xff\xe4\xb8 b", b"[REFERENCE_DOC_1]a[REFERENCE_DOC_12]<0x41>", b"[REF]"]
     assert_ids(layer, odd, list(map(processor.encode, odd)))
@@ -56,4 +52,4 @@ def test_against_sentencepiece(name, everything, tmp_path):
 def test_added_tokens_decode_as_written_unlike_in_tokenizers_0_23():
     layer, reference = pairs.made_up(added_tokens=[pairs.added("<é>", "special")])
     assert reference.decode([256], skip_special_tokens=False) == "<\ufffd>"
-    assert layer.detokenize([256]).numpy().decode() == "<é>"
+    assert_texts(layer, [[256]], ["<é>"])

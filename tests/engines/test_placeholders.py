@@ -16,16 +16,16 @@ def with_specials(tokens, merges=()):
     return BytePairTokenizer(ids, list(merges), unsplittable_tokens=tokens)
 
 
-def test_pretokenize_shows_placeholders():
-    pieces = pairs.real("gpt2").pretokenize(["Hi <|endoftext|>it's", ""])
+def test_pretokenize_shows_placeholders(engine):
+    pieces = pairs.real("gpt2", engine).pretokenize(["Hi <|endoftext|>it's", ""])
     assert pieces.to_list() == [[b"Hi", b" ", "endoftextĴ0".encode(), b"it", b"'s"], []]
 
 
-def test_no_two_tokens_collide_and_none_can_be_typed():
+def test_no_two_tokens_collide_and_none_can_be_typed(engine):
     marks = itertools.product("|.*+?\\(-$", repeat=3)
     tokens = [f"<{''.join(mark)}s>" for mark in itertools.islice(marks, 300)]
     tokens += ["<s>", "</s>", "<s><s>", "s>", "!!", "[^a]", "(.*)", "\n\n", "६Ĵ"]
-    layer = with_specials(tokens)
+    layer = pairs.on(engine, with_specials(tokens))
     ids = [[layer.token_to_id(token)] for token in tokens]
     assert layer(tokens).to_list() == ids
 
@@ -36,7 +36,9 @@ def test_no_two_tokens_collide_and_none_can_be_typed():
     assert list(layer.detokenize(typed).numpy()) == list(placeholders[:-1].numpy())
 
     _, reference = pairs.made_up(added_tokens=[added(token, "special") for token in tokens])
-    assert_same_ids(layer, reference, mixtures(tokens[290:] + [*"<s>/!\n a"], 2000))
+    assert_same_ids(
+        layer, reference, mixtures(tokens[290:] + [*"<s>/!\n a"], 2000), engines=[engine]
+    )
 
 
 def test_a_token_does_not_span_rows():
@@ -81,4 +83,4 @@ def test_single_word_beside_every_character():
 def test_an_added_token_that_spells_a_byte_does_not_corrupt_other_text():
     layer, reference = pairs.made_up(added_tokens=[added("é")])
     assert_same_ids(layer, reference, ["銀行", "é"])
-    assert layer.detokenize(layer("銀行")).numpy().decode() == "銀行"
+    pairs.assert_texts(layer, pairs.reference_ids(reference, ["銀行"]), ["銀行"])

@@ -3,19 +3,16 @@
 import random
 
 import pytest
-import tensorflow as tf
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_bpe.engines.graph import arrays
-from keras_bpe.engines.graph.split import pre_tokenize
-from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec import plain, steps
 from keras_bpe.spec.patterns import DEEPSEEK_WORDS, DIGIT, PATTERNS
-from tests.support import pairs
+from tests.support import engines, pairs
 from tests.support.pairs import assert_rows_equal
 from tests.support.random_text import TRICKY, mixtures
+from tests.support.stages import pieces
 from tests.support.variants import mostly_slow
 
 FAMILIES = {**PATTERNS, "deepseek": DEEPSEEK_WORDS}
@@ -29,16 +26,6 @@ BEHAVIORS = {
 EVERY_CHARACTER = [chr(point) for point in range(0x110000) if not 0xD800 <= point < 0xE000]
 
 
-def splitter(step):
-    def split(strings):
-        text = pre_tokenize(Text.from_strings(strings), step)
-        splits = arrays.count_below(text.starts, text.rows)
-        return tf.RaggedTensor.from_row_splits(text.slices(text.starts, text.ends), splits)
-
-    traced = arrays.function(split, tf.string)
-    return lambda texts: traced(tf.constant(texts, tf.string)).to_list()
-
-
 def reference_pieces(step, texts):
     regex = tokenizers.Regex(step.pattern)
     split = tokenizers.pre_tokenizers.Split(regex, BEHAVIORS[step.behavior], step.invert)
@@ -47,7 +34,8 @@ def reference_pieces(step, texts):
 
 def assert_splits_as_reference(step, texts):
     expected = reference_pieces(step, texts)
-    assert_rows_equal(texts, splitter(step)(texts), expected)
+    for engine in engines.NAMES:
+        assert_rows_equal(texts, pieces(engine, texts, step), expected)
     few = texts[:500]
     by_definition = [[piece.encode() for piece in plain.split(text, step)] for text in few]
     assert_rows_equal(few, by_definition, expected[:500])
@@ -65,9 +53,8 @@ def test_family(family, everything):
 
 
 @pytest.mark.parametrize("family", mostly_slow(FAMILIES, quick=["gpt2", "o200k", "deepseek"]))
-def test_family_on_any_bytes(family):
+def test_family_on_any_bytes(family, engine):
     step = steps.Split(FAMILIES[family])
-    split = splitter(step)
     edges = [
         bytes([byte]) for byte in b"\x80\x8f\x90\x9f\xa0\xbf\xc0\xc2\xe0\xed\xef\xf0\xf4\xf5a 1'"
     ]
@@ -76,9 +63,9 @@ def test_family_on_any_bytes(family):
     @settings(max_examples=40)
     @given(st.lists(st.lists(chunks).map(b"".join), max_size=20))
     def check(texts):
-        pieces = (plain.split(text.decode("utf-8", "surrogateescape"), step) for text in texts)
-        expected = [[piece.encode("utf-8", "surrogateescape") for piece in row] for row in pieces]
-        assert split(texts) == expected
+        rows = (plain.split(text.decode("utf-8", "surrogateescape"), step) for text in texts)
+        expected = [[piece.encode("utf-8", "surrogateescape") for piece in row] for row in rows]
+        assert pieces(engine, texts, step) == expected
 
     check()
 
@@ -86,18 +73,20 @@ def test_family_on_any_bytes(family):
 @pytest.mark.parametrize(
     "charset",
     [r"\p{L}", r"\p{N}", r"\p{M}", r"[\p{Lu}\p{Lt}]", r"\p{Ll}", r"[\p{P}\p{S}]", r"\s", r"\d"]
-    + [r"\w", r"[^\w\s]", r"\p{C}", r"(?i:[a-z])", "."],
+    + [r"\w", r"[^\w\s]", r"\p{C}", r"(?i:[a-z])", ".", r"[\p{Han}\p{ latin}]"],
 )
 def test_class_of_every_character(charset):
     step = steps.Split(f"{charset}+")
     texts = ["".join(EVERY_CHARACTER[:0x32400] + EVERY_CHARACTER[0x32400::50])]
-    assert splitter(step)(texts) == reference_pieces(step, texts)
+    expected = reference_pieces(step, texts)
+    for engine in engines.NAMES:
+        assert pieces(engine, texts, step) == expected
 
 
-def test_digits_are_the_references():
+def test_digits_are_the_references(engine):
     text = "".join(EVERY_CHARACTER[:0x20000])
     expected = tokenizers.pre_tokenizers.Digits(individual_digits=True).pre_tokenize_str(text)
-    assert splitter(steps.Split(DIGIT))([text]) == [[piece.encode() for piece, _ in expected]]
+    assert pieces(engine, [text], steps.Split(DIGIT)) == [[piece.encode() for piece, _ in expected]]
 
 
 @pytest.mark.parametrize("invert", [False, True])

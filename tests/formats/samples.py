@@ -41,7 +41,7 @@ def hard_texts():
 
 @cache
 def real(name):
-    return load(real_tokenizers.folder(name))
+    return real_tokenizers.loaded(name)
 
 
 @cache

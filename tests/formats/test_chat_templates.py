@@ -64,7 +64,7 @@ DERIVABLE = {
 @cache
 def small():
     ours, reference = support.small()
-    return ours._spec, reference
+    return ours.core.spec, reference
 
 
 @pytest.mark.parametrize("name", DERIVABLE)
@@ -117,7 +117,7 @@ def test_an_endless_template_is_stopped(limit, monkeypatch):
 def test_markers_are_found_without_rendering():
     flags = {"<b>": [], "content": [], "%}": [], "\n": [], "<é>": []}
     tokenizer, _ = support.small(support.TAGGED + "{{ m['content'] ~ '<\\u00e9>' }}", flags)
-    assert exposed_markers(tokenizer._spec) == ["<sys>", "<user>", "<bot>", "<é>"]
+    assert exposed_markers(tokenizer.core.spec) == ["<sys>", "<user>", "<bot>", "<é>"]
 
 
 def loaded(folder, files):
@@ -177,4 +177,4 @@ def test_a_template_is_kept_as_inert_text(tmp_path, monkeypatch):
     assert transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path).chat_template == source
     monkeypatch.delattr(subprocess, "run")
     again = tokenizer.from_config(tokenizer.from_pretrained(tmp_path).get_config())
-    assert again._spec.chat_template == source
+    assert again.core.spec.chat_template == source

@@ -59,7 +59,7 @@ def test_real_tokenizers(tmp_path, everything):
 
 def assert_saves_like_the_original(name, folder):
     theirs, ours = saved(samples.real(name).spec, folder)
-    original = real_tokenizers.reference(name)
+    original = real_tokenizers.shared_reference(name)
     for text in samples.hard_texts():
         expected, found = original.encode(text, "pair"), theirs.encode(text, "pair")
         assert (found.ids, found.offsets) == (expected.ids, expected.offsets)

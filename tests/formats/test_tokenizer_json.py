@@ -20,7 +20,7 @@ PIPELINES = pipelines()
 
 @pytest.mark.parametrize("name", real_tokenizers.NAMES)
 def test_real_tokenizer_equals_the_reference(name):
-    loaded, reference = samples.real(name), real_tokenizers.reference(name)
+    loaded, reference = samples.real(name), real_tokenizers.shared_reference(name)
     encoder = PlainEncoder(loaded.spec)
     assert loaded.conflicts == []
     for case in real_tokenizers.hard_cases(name):
@@ -109,8 +109,8 @@ REFUSED = {
     "BertNormalizer": {"normalizer": {"type": "BertNormalizer"}},
     "UnicodeScripts": {"pre_tokenizer": {"type": "UnicodeScripts"}},
     "ByteLevel.*last": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [byte_level()] * 2}},
-    "lookaround": {
-        "normalizer": {"type": "Replace", "pattern": {"Regex": "(?<=a)b"}, "content": ""}
+    "lookbehind": {
+        "normalizer": {"type": "Replace", "pattern": {"Regex": "(?<=ab)b"}, "content": ""}
     },
     "CTC": {"decoder": {"type": "CTC"}},
     "Custom": {"post_processor": {"type": "Custom"}},

@@ -4,7 +4,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import pairs, real_tokenizers
+from tests.support import engines, pairs, real_tokenizers
 from tests.support.random_text import TRICKY, hard_texts
 from tests.support.variants import mostly_slow
 
@@ -32,8 +32,8 @@ def assert_cut_to_fit(layer, reference, texts, budgets, allowed_special="all"):
 
 @pytest.mark.parametrize("allowed_special", ["all", "none"])
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, quick=["gpt2"]))
-def test_hard_texts_at_every_budget(name, allowed_special):
-    layer, reference = pairs.real(name), real_tokenizers.reference(name)
+def test_hard_texts_at_every_budget(name, allowed_special, engine):
+    layer, reference = pairs.real(name, engine), real_tokenizers.shared_reference(name)
     texts = hard_texts(layer.special_tokens, 200)
     sizes = counts(reference, texts, allowed_special)
     cases = [(text, n) for text, size in zip(texts, sizes, strict=True) for n in range(size + 1)]
@@ -45,8 +45,8 @@ def test_hard_texts_at_every_budget(name, allowed_special):
 
 
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, quick=["gpt2"]))
-def test_plain_words_are_cut_after_the_last_token_that_fits(name):
-    layer, reference = pairs.real(name), real_tokenizers.reference(name)
+def test_plain_words_are_cut_after_the_last_token_that_fits(name, engine):
+    layer, reference = pairs.real(name, engine), real_tokenizers.shared_reference(name)
     text = "The unwatchable film's end, at last!"
     (ids,) = pairs.reference_ids(reference, [text])
     budgets = list(range(len(ids) + 2))
@@ -54,7 +54,7 @@ def test_plain_words_are_cut_after_the_last_token_that_fits(name):
     assert pairs.reference_ids(reference, cuts) == [ids[:budget] for budget in budgets]
 
 
-def test_with_a_normalizer_a_prefix_space_and_trimmed_offsets():
+def test_with_a_normalizer_a_prefix_space_and_trimmed_offsets(engine):
     layer, reference = pairs.made_up(
         [("Ġ", "a"), ("Ġ", "Ġ"), ("Ġa", "Ã"), ("f", "f")],
         added_tokens=[pairs.added("<m>", "special", "lstrip", "rstrip")],
@@ -62,6 +62,7 @@ def test_with_a_normalizer_a_prefix_space_and_trimmed_offsets():
         pre_tokenizer={**pairs.BYTE_LEVEL, "add_prefix_space": True},
         post_processor={**pairs.BYTE_LEVEL, "trim_offsets": True},
     )
+    layer = pairs.on(engine, layer)
     parts = st.sampled_from([*TRICKY, *" aﬃİ\ufdfa", "e\u0301", "<m>", " aé"])
 
     @settings(max_examples=40)
@@ -72,21 +73,21 @@ def test_with_a_normalizer_a_prefix_space_and_trimmed_offsets():
     check()
 
 
-def test_a_cut_that_encodes_to_more_is_cut_again():
+def test_a_cut_that_encodes_to_more_is_cut_again(engine):
     # The first token holds half of é, and needs it to hold the letters before.
     layer, reference = pairs.made_up([("c", "Ã"), ("b", "cÃ"), ("a", "bcÃ")])
     assert counts(reference, ["abcé", "abc"]) == [2, 3]
-    assert layer.truncate("abcé", 1).numpy() == b"a"
+    assert pairs.on(engine, layer).truncate("abcé", 1).numpy() == b"a"
 
 
-def test_invalid_bytes_are_characters_of_their_own():
+def test_invalid_bytes_are_characters_of_their_own(engine):
     text = b"\xff\xf0\x9f\x98\x80\x80\xe6\x97"
-    cuts = pairs.real("gpt2").truncate([text] * 8, list(range(8))).numpy()
+    cuts = pairs.real("gpt2", engine).truncate([text] * 8, list(range(8))).numpy()
     assert {text[:end] for end in (0, 1, 5, 6, 7, 8)} >= set(cuts) >= {b"", text[:5], text}
 
 
-def test_tokens_around_the_text_count_and_the_sequence_length_does_not():
-    layer = pairs.real("gpt2").with_special_tokens(
+def test_tokens_around_the_text_count_and_the_sequence_length_does_not(engine):
+    layer = pairs.real("gpt2", engine).with_special_tokens(
         add_start_token=True, add_end_token=True, sequence_length=4, return_padding_mask=True
     )
     assert layer.count_tokens(["", "one two three"]).numpy().tolist() == [2, 5]
@@ -99,8 +100,8 @@ def test_tokens_around_the_text_count_and_the_sequence_length_does_not():
         layer.truncate("one", 1)
 
 
-def test_any_rank():
-    layer = pairs.real("gpt2")
+def test_any_rank(engine):
+    layer = pairs.real("gpt2", engine)
     assert layer.count_tokens("one two").numpy() == 2
     assert layer.truncate("one two", 2**40).numpy() == b"one two"
     assert layer.count_tokens([["a b"], ["c"]]).numpy().tolist() == [[2], [1]]
@@ -111,6 +112,7 @@ def test_any_rank():
     assert layer.truncate([], 1).shape == layer.count_tokens([]).shape == [0]
 
 
+@engines.only("graph")
 def test_in_a_graph():
     layer = pairs.real("gpt2")
     rows = tf.data.Dataset.from_tensor_slices((["one two three", "日本語", "a"], [2, 3, -1])).batch(

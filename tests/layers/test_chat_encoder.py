@@ -77,7 +77,7 @@ def columns(conversations):
 @pytest.mark.parametrize("name", mostly_slow(PIPELINES, quick=["stripping markers, first prefix"]))
 def test_pipelines(name):
     tokenizer, reference = support.small(**PIPELINES[name])
-    reference = support.with_template(reference, tokenizer._spec.chat_template)
+    reference = support.with_template(reference, tokenizer.core.spec.chat_template)
     chat, conversations = ChatEncoder(tokenizer), ordinary_conversations(TEXTS, 200)
     for prompted in (False, True):
         ids = chat(conversations, prompted)["token_ids"].to_list()
@@ -171,7 +171,7 @@ def test_loading_renders_nothing(monkeypatch):
         pickle.loads(pickle.dumps(chat)),
     ):
         assert (again.template, again.sequence_length) == (chat.template, LENGTH)
-        assert again.tokenizer._spec.chat_template == support.TAGGED
+        assert again.tokenizer.core.spec.chat_template == support.TAGGED
     with pytest.raises(ValueError, match="dictionary"):
         ChatEncoder.from_config(chat.get_config() | {"template": json.dumps(support.TAGGED)})
 

@@ -91,7 +91,7 @@ def test_a_functional_model_keeps_the_allowed_tokens_of_a_call(tokenizer):
         (lambda _, layer: layer((np.zeros((1, 9), "uint8"), np.ones(1, int))), ValueError, "8"),
         (lambda _, layer: layer((np.zeros((1, 8), "uint8"), np.ones(2, int))), ValueError, "batch"),
         (lambda _, layer: layer([keras.Input((8,)), keras.Input(())]), TypeError, "uint8"),
-        (lambda _, layer: layer.to_bytes([["a"]]), TypeError, "flat batch"),
+        (lambda _, layer: layer.to_bytes([["a"]]), TypeError, "row 0. Received list"),
         (lambda _, layer: layer.to_bytes(None), TypeError, "NoneType"),
         (lambda _, layer: layer.to_bytes(tf.constant([1])), TypeError, "int32"),
         (lambda _, layer: layer.to_bytes(tf.ragged.constant([["a"]])), TypeError, "flat batch"),

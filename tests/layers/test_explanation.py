@@ -5,10 +5,10 @@ from tests.support import pairs
 MARKUP = ["<script>alert(1)</script>", '"><img src=x onerror=alert(1)>', "&amp;", "</span>"]
 
 
-def test_html_shows_each_token_and_id_and_markup_stays_text():
+def test_html_shows_each_token_and_id_and_markup_stays_text(engine):
     layer, reference = pairs.made_up([("a", "b")], added_tokens=list(map(pairs.added, MARKUP)))
     text = "abba <b title='x'>\0é" + "".join(MARKUP)
-    root = ElementTree.fromstring(layer.explain(text)._repr_html_())
+    root = ElementTree.fromstring(pairs.on(engine, layer).explain(text)._repr_html_())
 
     assert {element.tag for element in root.iter()} == {"div", "span", "bdi"}
     assert {name for element in root.iter() for name in element.attrib} == {

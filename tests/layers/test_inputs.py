@@ -1,23 +1,24 @@
 """Every kind and rank of input, there and back."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_bpe import BytePairTokenizer
-from tests.support import pairs, real_tokenizers
+from tests.support import engines, pairs, real_tokenizers
 
 
-@pytest.fixture(scope="module")
-def gpt2():
-    return pairs.real("gpt2")
+@pytest.fixture
+def gpt2(engine):
+    return pairs.real("gpt2", engine)
 
 
 @pytest.fixture(scope="module")
 def reference():
-    return real_tokenizers.reference("gpt2")
+    return real_tokenizers.shared_reference("gpt2")
 
 
 def nested(function, value):
@@ -47,6 +48,7 @@ CASES = [
     ),
     *((texts, lambda x: tf.constant(x, tf.string)) for texts in DENSE),
     *((texts, lambda x, kind=kind: np.array(x, kind)) for texts in DENSE for kind in (object, str)),
+    *((DENSE[1], convert) for convert in (pd.Series, pa.array, lambda x: pa.chunked_array([x]))),
     *((texts, tf.ragged.constant) for texts in UNEVEN),
     (
         [[["a", "b c"]], []],
@@ -70,12 +72,14 @@ def test_any_rank_with_a_sequence_length(reference, texts, padded):
     assert as_list(padded.detokenize(ids, padding_mask=mask)) == nested(str.encode, texts)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def padded(gpt2):
     return gpt2.with_special_tokens(sequence_length=4, return_padding_mask=True)
 
 
-def test_unknown_dimensions_in_a_graph(gpt2, reference):
+def test_unknown_dimensions_in_a_graph(reference):
+    gpt2 = pairs.real("gpt2")
+
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.string)])
     def round_trip(texts):
         return gpt2(texts), gpt2.detokenize(gpt2(texts))
@@ -107,15 +111,25 @@ def test_ids_of_any_kind(gpt2, ids):
 def test_unknown_ids(gpt2, unknown):
     assert gpt2.detokenize([unknown, 995], errors="replace") == " world"
     assert gpt2.detokenize([unknown, 995], padding_mask=[False, True]) == " world"
-    for detokenize in (gpt2.detokenize, tf.function(gpt2.detokenize, autograph=False)):
-        with pytest.raises(tf.errors.InvalidArgumentError, match=f"(?s)not in the voc.*{unknown}"):
-            detokenize(tf.constant([unknown, 995], tf.int64))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not in the vocabulary") as error:
+        gpt2.detokenize(tf.constant([unknown, 995], tf.int64))
+    assert str(unknown) in error.value.message
+
+
+def test_an_unknown_id_in_a_graph():
+    detokenize = tf.function(pairs.real("gpt2").detokenize, autograph=False)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="(?s)not in the voc.*50257"):
+        detokenize(tf.constant([50257, 995]))
 
 
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda layer: layer(["a", None]), TypeError, "Expected text.*NoneType"),
+        (lambda layer: layer(["a", None]), TypeError, "Expected text.* row 1.*NoneType.*dropna"),
+        (lambda layer: layer([["a"], [float("nan")]]), TypeError, r"row \(1, 0\).*dropna"),
+        (lambda layer: layer(pd.Series(["a", None], dtype="string")), TypeError, "row 1.*dropna"),
+        (lambda layer: layer(pd.DataFrame({"text": ["a"]})), TypeError, "one column"),
+        (lambda layer: layer.tokenize_to_numpy(pd.DataFrame({"a": []})), TypeError, "one column"),
         (lambda layer: layer(tf.constant([1])), TypeError, "Expected text.*int32"),
         (lambda layer: layer(["a"], tf.constant([1.0])), TypeError, "dataset with labels"),
         (lambda layer: layer(tf.sparse.from_dense(["a"])), TypeError, "SparseTensor"),
@@ -131,14 +145,15 @@ def test_unknown_ids(gpt2, unknown):
         ),
     ],
 )
-def test_bad_input_is_named(gpt2, call, error, message):
+@pytest.mark.parametrize("name", engines.NAMES)
+def test_bad_input_is_named(name, call, error, message):
     with pytest.raises(error, match=message):
-        call(gpt2)
+        call(pairs.real("gpt2", name))
 
 
-def test_rows_after_an_empty_first_one_are_kept():
-    layer = BytePairTokenizer({"a": 0, "b": 1}, [])
-    assert layer([[], ["ab"]]).to_list() == [[], [[0, 1]]]
-    assert layer.detokenize([[], [0, 1]]).numpy().tolist() == [b"", b"ab"]
+def test_rows_after_an_empty_first_one_are_kept(gpt2):
+    layer = gpt2
+    assert layer([[], ["!"]]).to_list() == [[], [[0]]]
+    assert layer.detokenize([[], [0, 1]]).numpy().tolist() == [b"", b'!"']
     assert layer.detokenize([[[]], [[], []]]).to_list() == [[b""], [b"", b""]]
     assert layer.detokenize([[], []]).numpy().tolist() == [b"", b""]

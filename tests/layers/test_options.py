@@ -23,8 +23,8 @@ def test_the_docstring_example():
     assert results.attempted and not results.failed
 
 
-def test_end_of_text_is_special_unless_it_is_not_allowed():
-    gpt2 = pairs.real("gpt2")
+def test_end_of_text_is_special_unless_it_is_not_allowed(engine):
+    gpt2 = pairs.real("gpt2", engine)
     for allowed_special, ids in (
         ("all", [50256]),
         (None, [50256]),
@@ -35,8 +35,8 @@ def test_end_of_text_is_special_unless_it_is_not_allowed():
         assert gpt2.detokenize(ids) == "<|endoftext|>"
 
 
-def test_allowed_special_per_layer_and_per_call():
-    layer = pairs.real("roberta").with_special_tokens(allowed_special={"</s>"})
+def test_allowed_special_per_layer_and_per_call(engine):
+    layer = pairs.real("roberta", engine).with_special_tokens(allowed_special={"</s>"})
     reference = real_tokenizers.reference("roberta")
     start, end = pairs.reference_ids(reference, ["<s>", "</s>"], "none")
     assert layer(["<s></s>"]).to_list() == [[*start, 2]]
@@ -49,9 +49,10 @@ def test_the_constructor_takes_paths_or_values():
     vocabulary = json.loads((folder / "vocab.json").read_bytes())
     merges = (folder / "merges.txt").read_text("utf-8").splitlines()[1:]
     reference = real_tokenizers.reference("gpt2")
+    text = "Unheard-of ## text<|endoftext|> ६"
     for arguments in ((folder / "vocab.json", str(folder / "merges.txt")), (vocabulary, merges)):
         layer = BytePairTokenizer(*arguments, unsplittable_tokens=["<|endoftext|>"])
-        pairs.assert_same_ids(layer, reference, ["Unheard-of ## text<|endoftext|> ६"])
+        assert layer.core.encode(text) == reference.encode(text).ids
 
 
 def test_from_the_hub():
@@ -62,8 +63,8 @@ def test_from_the_hub():
     assert (layer.start_token_id, layer.end_token_id, layer.pad_token_id) == (50256, 50256, 0)
 
 
-def test_the_mask_comes_from_lengths():
-    layer = small(sequence_length=3, return_padding_mask=True)
+def test_the_mask_comes_from_lengths(engine):
+    layer = small(engine=engine, sequence_length=3, return_padding_mask=True)
     ids, mask = layer(["a!", "", "aaab"])
     assert ids.numpy().tolist() == [[1, 0, 0], [0, 0, 0], [1, 1, 3]]
     assert mask.numpy().tolist() == [[True, True, False], [False] * 3, [True] * 3]
@@ -81,8 +82,8 @@ def test_tokens_as_strings_and_skipping_specials():
 
 
 @pytest.mark.parametrize("name", ["roberta", "whisper", "llama2"])
-def test_templates_truncation_and_padding_are_the_references(name):
-    layer = pairs.real(name).with_special_tokens(
+def test_templates_truncation_and_padding_are_the_references(name, engine):
+    layer = pairs.real(name, engine).with_special_tokens(
         [], add_special_tokens=True, return_padding_mask=True
     )
     reference = real_tokenizers.reference(name)
@@ -98,16 +99,16 @@ def test_templates_truncation_and_padding_are_the_references(name):
             assert mask.numpy().tolist() == [row.attention_mask for row in expected]
 
 
-def test_the_template_does_not_double_start_and_end():
+def test_the_template_does_not_double_start_and_end(engine):
     options = {"add_special_tokens": True, "add_start_token": True, "add_end_token": True}
-    layer = pairs.real("roberta").with_special_tokens(**options)
+    layer = pairs.real("roberta", engine).with_special_tokens(**options)
     assert layer(["Hi"]).to_list() == [real_tokenizers.reference("roberta").encode("Hi").ids]
     _, starts, ends = layer.tokenize_with_offsets("Hi")
     assert (starts.numpy().tolist(), ends.numpy().tolist()) == ([0, 0, 0], [0, 2, 0])
 
 
-def test_llama2_specials():
-    layer, text = pairs.real("llama2"), "<s><s>Hello</s><unk> <s>World</s></s>"
+def test_llama2_specials(engine):
+    layer, text = pairs.real("llama2", engine), "<s><s>Hello</s><unk> <s>World</s></s>"
     assert layer(text).numpy().tolist() == [1, 1, 15043, 2, 0, 259, 1, 2787, 2, 2]
     assert layer(text, "none").numpy().tolist() == [
         *(529, 29879, 5299, 29879, 29958, 10994, 829, 29879, 5299, 2960),
@@ -116,8 +117,7 @@ def test_llama2_specials():
 
 
 def test_llama3_keeps_newlines_together():
-    folder = real_tokenizers.folder("llama3")
-    layer = BytePairTokenizer.from_pretrained(folder, add_start_token=True)
+    layer = pairs.real("llama3").with_special_tokens(add_start_token=True)
     tokens = layer.detokenize(layer("#include <set>" + "\n" * 5)[:, None]).numpy().tolist()
     assert tokens == [b"<|begin_of_text|>", b"#include", b" <", b"set", b">\n\n\n\n\n"]
 
@@ -126,7 +126,8 @@ def test_more_special_tokens_move_no_id():
     gpt2, reference = pairs.real("gpt2"), real_tokenizers.reference("gpt2")
     derived = gpt2.with_special_tokens(["<pad>", "<|endoftext|>", "<|user|>"], pad_token="<pad>")
     reference.add_special_tokens(["<pad>", "<|user|>"])
-    pairs.assert_same_ids(derived, reference, ["a<|user|> b<pad><|endoftext|>"])
+    text = "a<|user|> b<pad><|endoftext|>"
+    assert derived.core.encode(text) == reference.encode(text).ids
     assert derived.get_vocabulary() == [*gpt2.get_vocabulary(), "<pad>", "<|user|>"]
     assert (derived.pad_token_id, gpt2.special_tokens) == (50257, ["<|endoftext|>"])
 
@@ -150,7 +151,8 @@ def test_vocabulary_look_ups():
         ({"allowed_special": "<s>"}, '"all", "none" or a collection'),
         ({"allowed_special": ["ab"]}, "only special tokens can be allowed"),
         ({"add_end_token": True}, "no end token. Pass end_token"),
-        ({"sequence_length": 0}, "positive integer"),
+        ({"sequence_length": 0}, "integer from 1 to"),
+        ({"sequence_length": 10**12}, "integer from 1 to 16,777,216"),
         ({"padding_side": "both"}, 'padding_side is "left" or "right"'),
         ({"dtype": "float32"}, 'integer type or "string"'),
         ({"engine": "fast"}, "engine is"),

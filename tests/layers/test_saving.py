@@ -16,13 +16,14 @@ def model_of(layer):
     return keras.Sequential([keras.Input((), dtype="string"), layer])
 
 
+@pytest.mark.integration
 def test_keras_file_opens_in_a_fresh_process_without_the_vocabulary(texts, expected, tmp_path):
     files = shutil.copytree(real_tokenizers.folder("gpt2"), tmp_path / "files")
     model_of(BytePairTokenizer.from_pretrained(files)).save(tmp_path / "model.keras")
     shutil.rmtree(files)
     code = """
         import json, sys
-        import keras, keras_bpe, tensorflow as tf
+        import keras_bpe, keras, tensorflow as tf
         model = keras.saving.load_model(sys.argv[1])
         print(model(tf.constant(json.loads(sys.argv[2]))).to_list())
     """
@@ -67,11 +68,12 @@ def test_save_pretrained_gives_hugging_face_the_same_ids(texts, tmp_path):
     layer = pairs.real("gpt2").with_special_tokens(["<pad>"], pad_token="<pad>")
     layer.save_pretrained(tmp_path)
     again, reference = pairs.from_json(json.loads((tmp_path / "tokenizer.json").read_bytes()))
-    pairs.assert_same_ids(layer, reference, [*texts, "a<pad>"])
+    pairs.assert_same_ids(layer, reference, [*texts, "a<pad>"], engines=["native"])
     assert again.get_vocabulary() == layer.get_vocabulary()
     assert BytePairTokenizer.from_pretrained(tmp_path).pad_token_id == 50257
 
 
+@pytest.mark.integration
 def test_loading_does_not_need_tensorflow():
     code = """
         import sys

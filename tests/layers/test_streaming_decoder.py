@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from keras_bpe import BytePairTokenizer, StreamingDecoder
 from keras_bpe.spec.alphabet import BYTE_LETTERS, FALLBACK_TOKENS
-from tests.support import pairs, real_tokenizers
+from tests.support import engines, pairs, real_tokenizers
 from tests.support.processes import run_python
 from tests.support.variants import mostly_slow
 
@@ -31,7 +31,7 @@ DECODERS = {
 @cache
 def pair(name):
     if name not in DECODERS:
-        return pairs.real(name), real_tokenizers.reference(name)
+        return pairs.real(name), real_tokenizers.shared_reference(name)
     symbols, special = [*BYTE_LETTERS, "▁", "▁a"], pairs.added("<s>", "special")
     return pairs.made_up(symbols=symbols, added_tokens=[special], decoder=DECODERS[name])
 
@@ -91,8 +91,10 @@ def test_the_pieces_join_to_the_whole(name, errors, skip, everything):
         if errors == "replace":
             assert list(map("".join, pieces)) == reference.decode_batch(rows, skip)
             pieces = [[piece.encode() for piece in row] for row in pieces]
-        whole = layer.detokenize(rows, skip, errors=errors).numpy().tolist()
-        assert list(map(b"".join, pieces)) == whole
+        for engine in engines.NAMES:
+            with engines.only(engine):
+                whole = pairs.on(engine, layer).detokenize(rows, skip, errors=errors)
+            assert list(map(b"".join, pieces)) == whole.numpy().tolist()
         assert stepped(decoder, streams) == pieces
 
     check()
@@ -171,7 +173,7 @@ def test_bad_input(small):
             decoder.step([0], text)
     with pytest.raises(ValueError, match='"keep" or "replace"'):
         StreamingDecoder(small, errors="ignore")
-    with pytest.raises(TypeError, match="Expected a BytePairTokenizer"):
+    with pytest.raises(TypeError, match="Expected a Tokenizer"):
         StreamingDecoder("gpt2")
 
 

@@ -8,8 +8,10 @@ import pytest
 import tensorflow as tf
 
 from keras_bpe import BytePairTokenizer
-from tests.support import pairs, real_tokenizers
+from tests.support import engines, pairs, real_tokenizers
 from tests.support.processes import run_python
+
+pytestmark = pytest.mark.optimized
 
 LABELS = np.array([1.0, 0.0, 1.0, 0.0])
 
@@ -18,6 +20,7 @@ def fresh(**options):
     return BytePairTokenizer.from_pretrained(real_tokenizers.folder("gpt2"), **options)
 
 
+@engines.only("graph")
 def test_tf_data(texts, expected, tmp_path):
     layer = fresh()  # Its first call is inside the pipeline.
     path = tmp_path / "lines.txt"
@@ -41,6 +44,7 @@ def test_the_graph_has_no_python_callback_and_no_state():
 
 
 @pytest.mark.parametrize("sequence_length", [None, 12])
+@engines.only("graph")
 def test_fit_and_predict_on_raw_strings(texts, sequence_length):
     keras.utils.set_random_seed(0)
     layer = fresh(sequence_length=sequence_length)
@@ -54,7 +58,7 @@ def test_fit_and_predict_on_raw_strings(texts, sequence_length):
     )
     model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
     assert not layer.supports_jit and not model.jit_compile
-    model.fit(np.array(texts, object), LABELS, epochs=30, verbose=0)
+    model.fit(np.array(texts, object), LABELS, epochs=20, verbose=0)
     assert model.predict(tf.constant(texts), verbose=0).round().ravel().tolist() == LABELS.tolist()
 
 

@@ -46,7 +46,7 @@ def test_counts_from_several_processes():
     split = small()[1].pre_tokenizer.pre_tokenize_str
     pieces = (text[slice(*span)].encode() for text in sum(FILES, []) for _, span in split(text))
     files = sorted(Path("corpus").iterdir())
-    assert beam.count_pieces(files, small()[0]._spec, WORKERS) == Counter(pieces)
+    assert beam.count_pieces(files, small()[0].core.spec, WORKERS) == Counter(pieces)
 
 
 @pytest.mark.slow

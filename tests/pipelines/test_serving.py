@@ -6,7 +6,6 @@ import tensorflow as tf
 
 import keras_bpe
 from keras_bpe.cli.main import main
-from keras_bpe.pipelines import serving
 from tests.support import c_api, pairs, real_tokenizers
 from tests.support import chat as support
 from tests.support.chat import conversation, expected_ids
@@ -125,9 +124,12 @@ def test_an_export_with_a_template_and_a_length_of_its_own(tmp_path):
     assert len(chat["token_ids"][0]) == 9
 
 
-def test_a_refused_template_costs_only_the_chat_signature():
+def test_a_refused_template_costs_only_the_chat_signature(tmp_path, monkeypatch):
+    saved = []
+    monkeypatch.setattr(tf.saved_model, "save", lambda _, __, signatures: saved.extend(signatures))
     with pytest.warns(UserWarning, match="no chat signature.*Jinja cannot compile"):
-        assert serving._default_chat(support.small("{% for %}")[0]) is None
+        keras_bpe.export(support.small("{% for %}")[0].core, tmp_path / "saved")
+    assert "tokenize" in saved and "chat" not in saved
 
 
 def test_the_command_has_a_version(capsys):
@@ -136,6 +138,7 @@ def test_the_command_has_a_version(capsys):
     assert capsys.readouterr().out.startswith("keras-bpe ")
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, quick=["pythia"]))
 def test_an_exported_tokenizer(name, tmp_path):
     keras_bpe.export(pairs.real(name), tmp_path / "saved")
@@ -173,6 +176,7 @@ def sequential(layer):
     return keras.Sequential([keras.Input((), dtype="string"), layer])
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("export", "model_of"),
     [

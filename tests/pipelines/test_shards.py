@@ -31,7 +31,7 @@ def save_corpus(documents):
 
 
 def write(name, length=4, rows_per_shard=3, documents=None, **options):
-    tokenizer, files = small()[0], [Path("in.jsonl")]
+    tokenizer, files = small()[0].core, [Path("in.jsonl")]
     packing = Packing.of(tokenizer, length, **options)
     folder = ShardFolder.of(Path(name), files, tokenizer, packing, rows_per_shard, "text", None)
     write_shards(documents or read_documents(files), tokenizer, folder)
@@ -69,6 +69,7 @@ def test_an_interrupted_run_resumes(stop):
     assert contents(write("out")) == contents(write("whole"))
 
 
+@pytest.mark.integration
 def test_kill_and_resume(monkeypatch):
     monkeypatch.setattr(batches, "BATCH_SIZE", 2**20)
     save_corpus(DOCUMENTS * 150)

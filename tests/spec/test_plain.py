@@ -2,7 +2,6 @@
 
 import pytest
 
-from keras_bpe import formats
 from keras_bpe.spec.plain import PlainEncoder
 from tests.support import pairs, real_tokenizers
 from tests.support.random_text import hard_texts
@@ -11,10 +10,10 @@ from tests.support.variants import mostly_slow
 
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, quick=["roberta", "llama2"]))
 def test_between_the_reference_and_the_engine(name):
-    spec = formats.load(real_tokenizers.folder(name)).spec
+    spec = real_tokenizers.loaded(name).spec
     plain = PlainEncoder(spec)
     texts = hard_texts([token.content for token in spec.added_tokens], 600)
-    expected = pairs.reference_ids(real_tokenizers.reference(name), texts)
+    expected = pairs.reference_ids(real_tokenizers.shared_reference(name), texts)
     pairs.assert_rows_equal(texts, list(map(plain.encode, texts)), expected)
 
     # No reference takes invalid UTF-8.

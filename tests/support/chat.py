@@ -42,7 +42,7 @@ def small(template=TAGGED, flags=None, merges=(("h", "i"), ("Ġ", "hi"), ("Ċ", 
     flags = dict.fromkeys(MARKERS, ()) | {"<s>": ["special"], "<end>": ["special"]} | (flags or {})
     added = [pairs.added(content, *names) for content, names in flags.items()]
     ours, reference = pairs.made_up(merges, added_tokens=added, **parts)
-    spec = replace(ours._spec, chat_template=template)
+    spec = replace(ours.core.spec, chat_template=template)
     return BytePairTokenizer(spec, start_token="<s>", end_token="<end>"), reference
 
 

@@ -30,7 +30,7 @@ def compiled(tokenizer, max_bytes, sequence_length=None, **options):
         import tensorflow as tf
 
         # Here `allowed_special` is a tensor, so one program serves all its values, as on JAX.
-        layer._engine.encode = tf.function(layer._engine.encode, jit_compile=True)
+        layer.device_engine.encode = tf.function(layer.device_engine.encode, jit_compile=True)
     return layer
 
 

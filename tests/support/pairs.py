@@ -3,15 +3,14 @@
 import json
 import tempfile
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 
 import tokenizers
 
-from keras_bpe import BytePairTokenizer
-from keras_bpe.engines.native.engine import NativeEngine
+import keras_bpe
 from keras_bpe.spec.alphabet import BYTE_LETTERS
 from tests.support import real_tokenizers
+from tests.support.engines import NAMES, only
 
 BYTES = {letter: byte for byte, letter in enumerate(BYTE_LETTERS)}
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
@@ -20,9 +19,13 @@ FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
 @cache
-def real(name):
+def real(name, engine="auto"):
     """The layer for one of `real_tokenizers.NAMES`, shared between tests."""
-    return BytePairTokenizer.from_pretrained(real_tokenizers.folder(name))
+    return keras_bpe.BytePairTokenizer(real_tokenizers.core(name), engine=engine)
+
+
+def on(engine, layer):
+    return layer.with_special_tokens(engine=engine)
 
 
 def added(content, *flags):
@@ -49,7 +52,9 @@ def from_json(content):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tokenizer.json")
         path.write_text(text)
-        return BytePairTokenizer.from_pretrained(path), tokenizers.Tokenizer.from_str(text)
+        return keras_bpe.BytePairTokenizer.from_pretrained(path), tokenizers.Tokenizer.from_str(
+            text
+        )
 
 
 def reference_ids(reference, texts, allowed_special="all"):
@@ -67,17 +72,22 @@ def assert_rows_equal(texts, actual, expected):
         )
 
 
-def native_ids(layer, texts, allowed_special=None, **options):
-    ids, offsets = layer.tokenize_to_numpy(texts, allowed_special, **options)
-    return [ids[start:end].tolist() for start, end in pairwise(offsets)]
+def assert_ids(layer, texts, expected, allowed_special=None, engines=NAMES):
+    """On each of the engines."""
+    for engine in engines:
+        with only(engine):
+            ids = on(engine, layer)(texts, allowed_special).to_list()
+        assert_rows_equal(texts, ids, expected)
 
 
-def assert_ids(layer, texts, expected, allowed_special=None):
-    """On the graph engine, and on the native one if it takes this tokenizer."""
-    assert_rows_equal(texts, layer(texts, allowed_special).to_list(), expected)
-    if NativeEngine.if_possible(layer._engines.tables):
-        assert_rows_equal(texts, native_ids(layer, texts, allowed_special), expected)
+def assert_same_ids(layer, reference, texts, allowed_special="all", engines=NAMES):
+    expected = reference_ids(reference, texts, allowed_special)
+    assert_ids(layer, texts, expected, allowed_special, engines)
 
 
-def assert_same_ids(layer, reference, texts, allowed_special="all"):
-    assert_ids(layer, texts, reference_ids(reference, texts, allowed_special), allowed_special)
+def assert_texts(layer, ids, expected):
+    """Decodes on each engine."""
+    for engine in NAMES:
+        with only(engine):
+            texts = on(engine, layer).detokenize(ids).numpy()
+        assert_rows_equal(ids, [text.decode() for text in texts], expected)

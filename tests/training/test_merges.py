@@ -1,6 +1,7 @@
 """The incremental trainer against one that counts everything anew for each merge."""
 
 from collections import Counter
+from contextlib import nullcontext
 from itertools import pairwise
 
 import pytest
@@ -11,7 +12,7 @@ from keras_bpe.spec.alphabet import spell, unspell
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
 from keras_bpe.training.trainer import Trainer
-from tests.support import kernel
+from tests.support import engines
 
 pytestmark = pytest.mark.filterwarnings("ignore:The corpus is too small")
 
@@ -23,7 +24,9 @@ DOCUMENTS = st.lists(st.text("aaab é\n1", min_size=1, max_size=40), min_size=1,
 
 @pytest.fixture(scope="module", autouse=True, params=["in Python", "in the kernel"])
 def merging(request):
-    with kernel.absent() if request.param == "in Python" else kernel.required():
+    if request.param == "in the kernel":
+        engines.require_kernel()
+    with engines.without_kernel() if request.param == "in Python" else nullcontext():
         yield
 
 

@@ -4,6 +4,7 @@ import runpy
 import sys
 import sysconfig
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from keras_bpe.spec.description import AddedToken
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
 from keras_bpe.training.counting import PieceCounter
-from tests.support import kernel, real_tokenizers
+from tests.support import engines
 from tests.support.processes import ROOT
 
 SPECIALS = ["<pad>", "<|beginoftext|>", "<|endoftext|>"]
@@ -50,7 +51,7 @@ def test_hugging_face_reads_each_pattern_alike(pattern, tmp_path):
     spec = start.from_bytes(pattern, [])
     pieces = Counter(piece.encode() for text in TEXTS for piece in PlainEncoder(spec).pieces(text))
     tokenizer = keras_bpe.train(pieces, 280, pattern=pattern)
-    encoder, reference = PlainEncoder(tokenizer._spec), reloaded(tokenizer, tmp_path)
+    encoder, reference = PlainEncoder(tokenizer.core.spec), reloaded(tokenizer, tmp_path)
     for text in TEXTS:
         assert encoder.encode(text) == reference.encode(text).ids
         assert encoder.decode(encoder.encode(text)) == text.encode()
@@ -62,7 +63,7 @@ def test_no_merge_gives_a_special_token_or_crosses_documents():
     assert tokenizer.get_vocabulary()[257:] == ["<s", "ab"]
 
 
-@pytest.mark.parametrize("installation", [kernel.required, kernel.absent])
+@pytest.mark.parametrize("installation", [nullcontext, engines.without_kernel])
 def test_a_counter_reads_only_control_tokens_as_text_and_can_be_pickled(installation):
     added = [AddedToken(content, special=False) for content in ("[x]", "[y]")]
     spec = replace(start.from_bytes("gpt2", ["<s>"]).with_added_tokens(added), chat_template="[y]")
@@ -86,14 +87,14 @@ def test_a_codec_stream_trains_as_its_documents_do(tmp_path):
     ["gpt2", *(pytest.param(name, marks=pytest.mark.slow) for name in ("pythia", "llama3"))],
 )
 def test_continuing_moves_no_id(name, tmp_path, capsys):
-    base = keras_bpe.BytePairTokenizer.from_pretrained(real_tokenizers.folder(name))
+    base = pairs.real(name)
     size, text = base.vocabulary_size(), "ქართული ენა და ქართული დამწერლობა, said the zyzzyva"
     tokenizer = keras_bpe.train(
         [text], size + 20, continue_from=base, special_tokens=["<new>"], report=True
     )
     assert tokenizer.get_vocabulary()[: size + 1] == [*base.get_vocabulary(), "<new>"]
     assert tokenizer.vocabulary_size() == size + 20
-    encoder, reference = PlainEncoder(tokenizer._spec), reloaded(tokenizer, tmp_path)
+    encoder, reference = PlainEncoder(tokenizer.core.spec), reloaded(tokenizer, tmp_path)
     ids = reference.encode(text + "<new>", add_special_tokens=False).ids
     assert encoder.encode(text + "<new>") == ids and max(ids) > size
     assert f"{len(text.encode())} bytes, {len(ids) - 1} tokens" in capsys.readouterr().out

@@ -1,1 +1,2 @@
-"""Runs a Spec on fixed-shape integer `keras.ops`, so that XLA compiles it for any device."""
+# Keras's import ends by importing the layers, which need this package's modules whole.
+import keras  # noqa: F401

@@ -9,8 +9,11 @@ from keras import ops
 from keras_bpe.engines.device import arrays
 from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.lookups import PointTable
+from keras_bpe.engines.device.matching import Matcher
 from keras_bpe.engines.device.text import Text
 from keras_bpe.spec.characters import CODE_POINTS, CharSet
+from keras_bpe.spec.masks import Matches
+from keras_bpe.spec.regex import Automaton
 
 _MOST_COMPARISONS = 12
 _MOST_BITS = 31
@@ -31,14 +34,16 @@ def tabulate(sets: Iterable[CharSet]) -> tuple[list[CharSet], PointTable]:
 
 
 class Characters:
-    """Implements `split_rules.Characters`, given what `tabulate` returned."""
+    """Implements `masks.Characters`, given what `tabulate` returned and the rules' matchers."""
 
     spread = staticmethod(arrays.spread)
     parity = staticmethod(arrays.parity)
 
-    def __init__(self, text: Text, sets: list[CharSet], table: PointTable) -> None:
+    def __init__(
+        self, text: Text, sets: list[CharSet], table: PointTable, matchers: dict[Automaton, Matcher]
+    ) -> None:
         self.first = text.first
-        self._text, self._sets, self._table = text, sets, table
+        self._text, self._sets, self._table, self._matchers = text, sets, table, matchers
 
     @cached_property
     def last(self) -> Tensor:
@@ -48,7 +53,7 @@ class Characters:
         if _is_intricate(charset):
             return self._text.plain & ((self._bits & 1 << self._sets.index(charset)) > 0)
         inside = ops.zeros_like(self.first)
-        for start, end in zip(charset.edges[::2], charset.edges[1::2], strict=True):
+        for start, end in charset.spans():
             inside = inside | ((self._text.points >= start) & (self._text.points < end))
         return inside
 
@@ -58,22 +63,30 @@ class Characters:
     def next(self, mask: Tensor) -> Tensor:
         return arrays.shift(mask & ~self.first, -1)
 
+    def matches(self, automaton: Automaton) -> Matches:
+        return self._matchers[automaton].matches(self._text.points, self.first, self.last)
+
     @cached_property
     def _bits(self) -> Tensor:
         return self._table.read(self._text.points)
 
 
-class Rehearsal:
-    """Stands in for `Characters`, to learn which sets a rule asks for."""
+class Collector:
+    """Stands in for `Characters`, to learn which sets and automata the rules ask for."""
 
     first = last = np.False_
 
     def __init__(self) -> None:
         self.sets: list[CharSet] = []
+        self.automata: list[Automaton] = []
 
     def of(self, charset: CharSet) -> np.bool_:
         self.sets.append(charset)
         return np.False_
+
+    def matches(self, automaton: Automaton) -> Matches:
+        self.automata.append(automaton)
+        return Matches(np.False_, np.False_)
 
     def _any_mask(self, *_: object, **__: object) -> np.bool_:
         return np.False_

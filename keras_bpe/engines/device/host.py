@@ -8,12 +8,12 @@ letters with a Kelvin sign. For such a row the host finds the tokens itself, and
 
 import re
 from collections.abc import Container
-from functools import cached_property
 
-from keras_bpe.engines.device.normalize import runs_on_device
+from keras_bpe.engines.device.rewrite import runs_on_device
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Side
+from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.plain import PlainEncoder, normalize, searched_tokens
 
 # No text has these after a Unicode form or lowercasing.
@@ -60,15 +60,15 @@ class HostSteps:
     def _keeps_parts_of_normal_text(self) -> bool:
         return len(self.steps) == 1 and isinstance(self.steps[0], _REMOVES_BRACKETS)
 
-    @cached_property
+    @computed_once
     def _any_token(self) -> re.Pattern[str]:
         return re.compile("|".join(map(re.escape, self._tokens)))
 
-    @cached_property
+    @computed_once
     def _finder(self) -> PlainEncoder:
         return PlainEncoder(Spec(self._model, tuple(self._tokens.values()), (), ()))
 
-    @cached_property
+    @computed_once
     def _normalizing_finder(self) -> PlainEncoder:
         return PlainEncoder(Spec(self._model, tuple(self._tokens.values()), self.steps, ()))
 

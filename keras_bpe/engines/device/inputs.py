@@ -1,11 +1,12 @@
 """Makes the engine's input from text: on the host, in NumPy or in a TensorFlow graph."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from keras_bpe.documents.text import as_bytes, as_python, text_list
 from keras_bpe.spec.layout import Side
 
 Prepare = Callable[[bytes], bytes]
@@ -18,28 +19,15 @@ def to_bytes(texts: Any, width: int, cut_side: Side, prepare: Prepare | None) ->
     tf = sys.modules.get("tensorflow")  # Whoever has a tensor has imported it.
     if tf and tf.is_tensor(texts):
         return _from_tensor(texts, width, cut_side, prepare)
-    if hasattr(texts, "tolist"):
-        texts = texts.tolist()
-    single = isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable)
-    rows = list(map(_encoded, [texts] if single else texts))
+    texts = as_python(texts)
+    single = isinstance(texts, str | bytes)
+    rows = [as_bytes(text, row) for row, text in enumerate(text_list(texts))]
     if prepare:
         rows = list(map(prepare, rows))
     kept = (row[:width] if cut_side == "right" else row[-width:] for row in rows)
     data = np.frombuffer(bytearray().join(row.ljust(width, b"\0") for row in kept), np.uint8)
     lengths = np.array([min(len(row), 2**31 - 1) for row in rows], np.int32)
     return (data, lengths.reshape(())) if single else (data.reshape(-1, width), lengths)
-
-
-def _encoded(text: Any) -> bytes:
-    if not isinstance(text, str | bytes):
-        raise TypeError(f"{_EXPECTED} Received {type(text).__name__}: {text!r:.80}")
-    try:
-        return text.encode() if isinstance(text, str) else text
-    except UnicodeEncodeError as error:
-        raise ValueError(
-            f"The text {text!r:.80} has a lone surrogate at index {error.start}, which UTF-8 "
-            "cannot hold. Pass the original bytes, or decode them with errors='replace'."
-        ) from None
 
 
 def _from_tensor(texts: Any, width: int, cut_side: Side, prepare: Prepare | None) -> Any:

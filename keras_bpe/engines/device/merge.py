@@ -1,4 +1,4 @@
-"""Stage 3b: the merge loop. Each round makes every merge that is sure to happen.
+"""The merge loop. Each round makes every merge that is sure to happen.
 
 While a pair waits for its turn, only better pairs merge. So it can lose a token only to a better
 merge of that token, whose other part is there already or starts from a better pair. Hence a pair
@@ -7,6 +7,12 @@ is sure to merge if no better one lies within its *reach*: the longest such part
 Making that merge early changes nothing if it is `Tables.repeatable`. Any other may set off better
 merges within one longest token, so it waits until it is the best within two. If its repeats can
 compete for a token, they also go one at a time from the left, or else by the table of `runs.py`.
+
+With the merges `t h`, `th e` and `e r`, in that order, "there_over" takes two rounds:
+
+    symbols    t h e r e _ o v e r
+    round 1    th  e r e _ o v er     The first `e r` waits, since `t h` is within its reach.
+    round 2    the   r e _ o v er     And indeed `th e` takes its `e`.
 """
 
 from typing import NamedTuple
@@ -117,8 +123,17 @@ def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor) -> Tensor:
     at = arrays.positions(ranks)
     overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
     starts = arrays.chain_starts(overlaps, sizes)
-    # An even multiple of a size lacks that size's lowest bit.
-    return (((at - starts) & sizes & -sizes) == 0) & arrays.take(best, starts)
+    return _is_even_multiple(at - starts, sizes) & arrays.take(best, starts)
+
+
+def _is_even_multiple(multiples: Tensor, sizes: Tensor) -> Tensor:
+    """Whether `multiples // sizes` is even, without the cost of a division.
+
+    The multiples of 6 (binary 110) are 0, 110, 1100, 10010 and so on. The odd ones have the
+    lowest bit that 6 has, and the even ones lack it.
+    """
+    lowest_bit = sizes & -sizes
+    return (multiples & lowest_bit) == 0
 
 
 def _competing(tables: Tables) -> np.ndarray:

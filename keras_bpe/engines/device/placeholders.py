@@ -1,4 +1,4 @@
-"""Stage 1: finds the added tokens, and makes each a placeholder."""
+"""The stage that finds the added tokens, and makes each a placeholder."""
 
 from collections.abc import Callable
 from dataclasses import replace

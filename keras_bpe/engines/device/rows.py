@@ -1,4 +1,4 @@
-"""Stage 4: lays the tokens out in rows: template, truncation and padding."""
+"""Lays the tokens out in rows: template, truncation and padding."""
 
 from keras import ops
 
@@ -9,7 +9,7 @@ from keras_bpe.spec.layout import Layout
 
 def lay_out(ids: Tensor, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
     """Takes ids with gaps between them. Returns the rows, their masks, and which lost tokens."""
-    length, opening = layout.length or 0, layout.slots.index("A")
+    length, opening = layout.length or 0, layout.opening_length
     numbers = arrays.running_total(ids >= 0) - 1
     count = numbers[:, -1:] + 1
     kept = ops.minimum(count, length - len(layout.fixed_ids))

@@ -1,4 +1,4 @@
-"""Stage 3a: turns pieces into the symbols that merging starts from: bytes, or characters."""
+"""Turns pieces into the symbols that merging starts from: bytes, or characters."""
 
 from typing import NamedTuple
 
@@ -26,9 +26,11 @@ class SymbolTables(NamedTuple):
 class Symbols:
     def __init__(self, tables: Tables) -> None:
         self._model = model = tables.spec.model
-        data, offsets = tables.token_bytes
+        data, row_splits = tables.token_bytes
         whole = {
-            data[offsets[id] : offsets[id + 1]].tobytes().decode("utf-8", "surrogateescape"): id
+            data[row_splits[id] : row_splits[id + 1]]
+            .tobytes()
+            .decode("utf-8", "surrogateescape"): id
             for id in tables.whole_piece_ids[~model.reachable[tables.whole_piece_ids]]
         }
         character_ids = np.full(CODE_POINTS, NOTHING, np.int32)

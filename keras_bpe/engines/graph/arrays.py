@@ -6,6 +6,7 @@ things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
 """
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -131,16 +132,27 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
     return list(tf.while_loop(condition, body, tensors, shapes, parallel_iterations=1))
 
 
-def function(body: Callable, *dtypes: tf.DType) -> Callable:
+class Function:
     """Traces `body` once, for vectors of any length, to run on the host."""
 
-    def on_host(*vectors: tf.Tensor) -> Any:
-        with tf.device("/CPU:0"):
-            return body(*vectors)
+    def __init__(self, body: Callable, *dtypes: tf.DType) -> None:
+        def on_host(*vectors: tf.Tensor) -> Any:
+            with tf.device("/CPU:0"):
+                return body(*vectors)
 
-    on_host.__name__ = body.__name__
-    signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]
-    return tf.function(on_host, input_signature=signature, autograph=False)
+        on_host.__name__ = getattr(body, "func", body).__name__
+        signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]
+        self._traced = tf.function(on_host, input_signature=signature, autograph=False)
+        self._has_run, self._lock = False, threading.RLock()
+
+    def __call__(self, *vectors: tf.Tensor) -> Any:
+        if self._has_run:
+            return self._traced(*vectors)
+        with self._lock:  # Or else threads that come together each trace and optimize it.
+            self._traced.get_concrete_function()  # A call that traces counts toward a warning.
+            result = self._traced(*vectors)
+            self._has_run |= tf.executing_eagerly()
+            return result
 
 
 def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:

@@ -22,7 +22,7 @@ def flatten(batch: Nested) -> tuple[tf.Tensor, Restore]:
         )
     if batch.shape.rank == 1:
         return batch, lambda rows: rows
-    return tf.reshape(batch, [-1]), lambda rows: _unflatten(rows, _dimensions(batch))
+    return tf.reshape(batch, [-1]), lambda rows: unflatten(rows, _dimensions(batch))
 
 
 def flatten_rows(ids: Nested) -> tuple[tf.RaggedTensor, Restore]:
@@ -39,10 +39,27 @@ def flatten_rows(ids: Nested) -> tuple[tf.RaggedTensor, Restore]:
     return rows, lambda texts: tf.reshape(texts, outer)
 
 
+def shaped_like(batch: Nested, values: tf.Tensor) -> Nested:
+    """Undoes `flatten`, for one value for each element."""
+    if isinstance(batch, tf.RaggedTensor):
+        return batch.with_flat_values(shaped_like(batch.flat_values, values))
+    return tf.ensure_shape(tf.reshape(values, tf.shape(batch)), batch.shape)
+
+
+def check_pair(texts: Nested, text_pair: Nested) -> tf.Operation | None:
+    return check_alike(texts, text_pair, "text_pair must have the shape of texts.")
+
+
+def check_mask(ids: Nested, padding_mask: Nested) -> tf.Operation | None:
+    return check_alike(ids, padding_mask, "padding_mask must have the shape of the ids.")
+
+
 def check_alike(first: Nested, second: Nested, message: str) -> tf.Operation | None:
     """Fails with `message` unless both have one shape: at once, or through the op returned."""
     if _is_ragged(first) != _is_ragged(second) or not first.shape.is_compatible_with(second.shape):
         raise ValueError(f"{message} Received: {first.shape} and {second.shape}")
+    if tf.executing_eagerly() and not _is_ragged(first):
+        return None  # Both shapes are known in full.
     same = tf.equal(_shape_text(first), _shape_text(second))
     if tf.executing_eagerly() and not same:
         raise ValueError(message)
@@ -74,7 +91,8 @@ def _dimensions(batch: tf.Tensor) -> list[Any]:
     return [dynamic[axis] if size is None else size for axis, size in enumerate(batch.shape)]
 
 
-def _unflatten(rows: Nested, outer: list[Any]) -> Nested:
+def unflatten(rows: Nested, outer: list[Any]) -> Nested:
+    """Gives a batch of rows the `outer` dimensions. With none, that is its only row."""
     if not _is_ragged(rows):
         return tf.reshape(rows, [*outer, rows.shape[-1]])
     if not outer:

@@ -7,9 +7,13 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
-from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph import arrays, matching
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES, CharSet
+from keras_bpe.spec.masks import Matches
+from keras_bpe.spec.regex import Automaton
+
+LONGEST_COUNTED_RUN = 8
 
 # The code point of each byte that is a character by itself: ASCII, or not valid UTF-8.
 _NARROW_POINTS = np.array([*range(0x80), *range(ESCAPED_BYTES + 0x80, ESCAPED_BYTES + 0x100)])
@@ -26,7 +30,7 @@ class _Decoded(NamedTuple):
 
 
 class Characters:
-    """Implements `split_rules.Characters`.
+    """Implements `masks.Characters`.
 
     Most characters are one byte, and are classed by comparing it. Only the *wide* ones are decoded,
     which is several times faster than `unicode_decode`.
@@ -73,10 +77,12 @@ class Characters:
         """The mask of characters that start at the byte `offsets`."""
         return arrays.mark(self.index(offsets), self.offsets)
 
-    def spans(self, firsts: tf.Tensor, lasts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The byte spans from each character of the mask `firsts` through one of `lasts`."""
+    def spans(self, matches: Matches) -> tuple[tf.Tensor, tf.Tensor]:
+        """The byte spans of the matches outside placeholders. None may be empty."""
+        starts, inside = (mask & ~self.reserved for mask in matches)
+        lasts = inside & ~self.next(inside & ~starts)
         ends = arrays.ends_of(self.offsets, self._text.size)
-        return arrays.keep(firsts, self.offsets)[0], arrays.keep(lasts, ends)[0]
+        return arrays.keep(starts, self.offsets)[0], arrays.keep(lasts, ends)[0]
 
     def of(self, charset: CharSet) -> tf.Tensor:
         if charset not in self._masks:
@@ -96,6 +102,9 @@ class Characters:
 
     def next(self, mask: tf.Tensor) -> tf.Tensor:
         return arrays.shift(mask & self._not_first, 1, backward=True)
+
+    def matches(self, automaton: Automaton) -> Matches:
+        return matching.matches(automaton, self.points, self.first, self.last)
 
     @cached_property
     def _not_first(self) -> tf.Tensor:

@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays, batches
 from keras_bpe.engines.graph.inputs import as_integers
-from keras_bpe.spec import steps
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
 
@@ -23,13 +22,13 @@ class Decoder:
     def __init__(self, tables: Tables) -> None:
         spec = tables.spec
         self._size = len(spec.tokens)
-        later = tables.decoded(first=False)
-        first = tables.decoded(first=True) if spec.decoders != (steps.ByteLevel(),) else []
         # A token that opens a text may lose a leading space: those forms follow the others.
-        self._strings = arrays.constant([*later, *first], tf.string)
-        self._first_offset = len(first)
-        tokens = np.array(spec.tokens, object)
-        self._is_known = arrays.constant(np.append(tokens != "", False))
+        forms = [tables.decoded]
+        if tables.decoded_first is not tables.decoded:
+            forms.append(tables.decoded_first)
+        self._strings = arrays.constant([text for form in forms for text in form.to_bytes()])
+        self._first_offset = self._size * (len(forms) - 1)
+        self._is_known = arrays.constant(np.append(tables.is_known, False))
         self._is_special = self._mask(skipped_ids(spec))
         self.is_byte = self._mask(byte_ids) if (byte_ids := fallback_bytes(spec)) else None
 
@@ -45,7 +44,7 @@ class Decoder:
         self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
     ) -> list[tf.Tensor]:
         """Returns the ids that give text, and the row of each."""
-        values = tf.cast(ids.values, tf.int64)
+        values = ids.values
         indexes = tf.where((values >= 0) & (values < self._size), values, self._size)
         known = arrays.take(self._is_known, indexes)
         checks = [_reject(arrays.keep(wanted & ~known, values)[0])] if errors == "keep" else []
@@ -72,14 +71,13 @@ class Decoder:
 
 def masked_rows(ids: Any, mask: Any) -> tuple[tf.RaggedTensor, tf.Tensor, batches.Restore]:
     """As `batches.flatten_rows` for what users pass, with the mask of the wanted values."""
-    ids = as_integers(ids)
+    ids = tf.cast(as_integers(ids), tf.int64)
     rows, restore = batches.flatten_rows(ids)
     if mask is None:
         return rows, tf.ones_like(rows.values, tf.bool), restore
     mask = as_integers(mask)
-    check = batches.check_alike(ids, mask, "padding_mask must have the shape of the ids.")
-    with tf.control_dependencies([check]):
-        return rows, tf.not_equal(batches.flatten_rows(mask)[0].values, 0), restore
+    with tf.control_dependencies([batches.check_mask(ids, mask)]):
+        return rows, tf.cast(batches.flatten_rows(mask)[0].values, tf.bool), restore
 
 
 def _reject(unknown: tf.Tensor) -> tf.Operation:

@@ -1,15 +1,27 @@
 """The way of a batch of strings through the graph engine."""
 
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import get_args
+
+import numpy as np
 import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays
-from keras_bpe.engines.graph.normalize import normalize
-from keras_bpe.engines.graph.offsets import token_offsets
+from keras_bpe.engines.graph.decode import Decoder
 from keras_bpe.engines.graph.pieces import PieceEncoder
 from keras_bpe.engines.graph.placeholders import TokenFinder
-from keras_bpe.engines.graph.split import pre_tokenize
+from keras_bpe.engines.graph.rewrite import rewrite
+from keras_bpe.engines.graph.spans import token_spans
+from keras_bpe.engines.graph.split import split
 from keras_bpe.engines.graph.text import Text
+from keras_bpe.engines.interface import SpanUnit
+from keras_bpe.spec import steps
+from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.stages import FindTokens, stages_of
 from keras_bpe.spec.tables import Tables
+
+Encode = Callable[[tf.Tensor, np.ndarray], Sequence[tf.Tensor]]
 
 
 class GraphEngine:
@@ -19,63 +31,96 @@ class GraphEngine:
 
     Attributes:
         encode: Gives the ids.
-        encode_with_offsets: Gives the ids, byte starts and byte ends.
+        encode_with_spans: For each unit, gives the ids, the starts and the ends.
         pieces: Gives the pieces, and for each the index of its added token or -1.
         encode_by_piece: Gives the ids with one row for each piece of `pieces`.
         hash_tables: The resources that an export must track.
     """
 
     def __init__(self, tables: Tables) -> None:
-        self._spec = tables.spec
+        self._tables, self._spec = tables, tables.spec
+        self._stages = stages_of(self._spec)
         with tf.init_scope(), tf.device("/CPU:0"):
-            self._find_raw = _finder(tables, normalized=False)
-            self._find_normalized = _finder(tables, normalized=True)
+            self._finders = {
+                stage: TokenFinder(tables.trie(stage.normalized), self._spec.added_tokens)
+                for stage in self._stages
+                if isinstance(stage, FindTokens)
+            }
             self._encode_pieces = PieceEncoder(tables)
-        finders = filter(None, (self._find_raw, self._find_normalized))
-        self.hash_tables = [*self._encode_pieces.hash_tables, *(f.hash_table for f in finders)]
-        self.encode = arrays.function(self._encode, tf.string, tf.bool)
-        self.encode_with_offsets = arrays.function(self._encode_with_offsets, tf.string, tf.bool)
-        self.encode_by_piece = arrays.function(self._encode_by_piece, tf.string, tf.bool)
-        self.pieces = arrays.function(self._pieces, tf.string, tf.bool)
+        self.hash_tables = [
+            *self._encode_pieces.hash_tables,
+            *(finder.hash_table for finder in self._finders.values()),
+        ]
+        self.encode = _traced(self._encode)
+        self.encode_with_spans = {
+            unit: _traced(partial(self._encode_with_spans, unit)) for unit in get_args(SpanUnit)
+        }
+        self.encode_by_piece = _traced(self._encode_by_piece)
+        self.pieces = _traced(self._pieces)
+
+    @computed_once
+    def decoder(self) -> Decoder:
+        return Decoder(self._tables)
+
+    @computed_once
+    def spellings(self) -> tf.Tensor:
+        return arrays.constant(self._spec.tokens, tf.string)
+
+    @computed_once
+    def placeholders(self) -> tf.Tensor:
+        """An empty string, and then each added token's placeholder."""
+        return arrays.constant(["", *self._tables.placeholders.values()], tf.string)
 
     def encode_text(
-        self, original: Text, text: Text, allowed: tf.Tensor, trim_offsets: str = "no"
+        self,
+        original: Text,
+        text: Text,
+        allowed: tf.Tensor,
+        trim: str = "no",
+        unit: SpanUnit = "bytes",
     ) -> tuple[tf.Tensor, ...]:
-        """As `encode_with_offsets`, for a `text` that the caller has prepared from `original`."""
-        text = self._split(text, allowed)
-        splits, (ids, within) = self._encode_pieces(text, with_offsets=True)
-        offsets = token_offsets(original, text, splits, within, trim_offsets)
-        return arrays.take(splits, text.row_splits), ids, *offsets
+        """As `encode_with_spans`, for a `text` that the caller has prepared from `original`."""
+        text = self._run_stages(text, allowed)
+        splits, (ids, within) = self._encode_pieces(text, with_spans=True)
+        spans = token_spans(original, text, splits, within, trim, unit)
+        return arrays.take(splits, text.row_splits), ids, *spans
 
-    def _split(self, text: Text, allowed: tf.Tensor) -> Text:
-        if self._find_raw:
-            text = self._find_raw(text, allowed)
-        for normalizer in self._spec.normalizers:
-            text = normalize(text, normalizer)
-        if self._find_normalized:
-            text = self._find_normalized(text, allowed)
-        for pre_tokenizer in self._spec.pre_tokenizers:
-            text = pre_tokenize(text, pre_tokenizer)
+    def _run_stages(self, text: Text, allowed: tf.Tensor) -> Text:
+        for stage in self._stages:
+            match stage:
+                case FindTokens():
+                    text = self._finders[stage](text, allowed)
+                case steps.Split():
+                    text = split(text, stage)
+                case _:
+                    text = rewrite(text, stage)
         return text
 
     def _pieces(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        text = self._split(Text.from_strings(strings), allowed)
+        text = self._run_stages(Text.from_strings(strings), allowed)
         return text.row_splits, text.slices(text.starts, text.ends), text.added_tokens
 
     def _encode(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        text = self._split(Text.from_strings(strings), allowed)
+        text = self._run_stages(Text.from_strings(strings), allowed)
         splits, (ids,) = self._encode_pieces(text)
         return arrays.take(splits, text.row_splits), ids
 
     def _encode_by_piece(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        splits, (ids,) = self._encode_pieces(self._split(Text.from_strings(strings), allowed))
+        splits, (ids,) = self._encode_pieces(self._run_stages(Text.from_strings(strings), allowed))
         return splits, ids
 
-    def _encode_with_offsets(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    def _encode_with_spans(
+        self, unit: SpanUnit, strings: tf.Tensor, allowed: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
         text = Text.from_strings(strings)
-        return self.encode_text(text, text, allowed, self._spec.trim_offsets)
+        return self.encode_text(text, text, allowed, self._spec.trim_offsets, unit)
 
 
-def _finder(tables: Tables, normalized: bool) -> TokenFinder | None:
-    trie = tables.trie(normalized)
-    return TokenFinder(trie, tables.spec.added_tokens) if trie.texts else None
+def _traced(body: Callable[[tf.Tensor, tf.Tensor], Sequence[tf.Tensor]]) -> Encode:
+    function = arrays.Function(body, tf.string, tf.bool)
+    return lambda strings, allowed: function(strings, _shared_mask(allowed.tobytes()))
+
+
+@lru_cache(maxsize=64)
+def _shared_mask(booleans: bytes) -> tf.Tensor:
+    return arrays.constant(np.frombuffer(booleans, bool))

@@ -1,50 +1,56 @@
 """Converts what users pass, from lists to other frameworks' arrays, to tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from keras_bpe.documents.text import as_bytes, as_python, is_table, text_list
 from keras_bpe.engines.graph.batches import Nested
 
-_TEXT = "text (str or bytes)"
+Check = Callable[[Any, Any], object]  # Takes a value and its row, and raises if the value is wrong.
 
 
 def as_strings(texts: Any) -> Nested:
-    tensor = _convert(texts, tf.string, (str, bytes), _TEXT)
+    if is_table(texts):
+        text_list(texts)  # Raises.
+    tensor = _convert(texts, tf.string, {str, bytes}, as_bytes)
     if tensor.dtype != tf.string:
         raise TypeError(
-            f"Expected {_TEXT}. Received a tensor of {tensor.dtype.name}. A model that takes text "
-            'needs Input((), dtype="string"), or in a subclass, input_dtype = "string".'
+            f"Expected text (str or bytes). Received a tensor of {tensor.dtype.name}. A model that "
+            'takes text needs Input((), dtype="string"), or in a subclass, input_dtype = "string".'
         )
     return tensor
 
 
 def as_integers(values: Any) -> Nested:
-    tensor = _convert(values, tf.int64, (int,), "integers")
+    """A tensor keeps its own integer or boolean type."""
+    tensor = _convert(values, tf.int64, {int}, _check_integer)
     if not (tensor.dtype.is_integer or tensor.dtype.is_bool):
         raise TypeError(f"Expected integers. Received a tensor of {tensor.dtype.name}.")
-    return tf.cast(tensor, tf.int64)
+    return tensor
 
 
-def _convert(value: Any, dtype: tf.DType, kinds: tuple[type, ...], expected: str) -> Nested:
+def _convert(value: Any, dtype: tf.DType, kinds: set[type], check: Check) -> Nested:
     if isinstance(value, tf.Tensor | tf.RaggedTensor):
         return value
     if isinstance(value, tf.SparseTensor):
-        raise TypeError(f"Expected {expected}, dense or ragged. Received a SparseTensor.")
+        raise TypeError("Expected a dense or ragged tensor. Received a SparseTensor.")
     if isinstance(value, np.ndarray) and value.size == 0:
         return tf.zeros(value.shape, dtype)
-    value = _as_lists(value)
-    for leaf in _leaves(value):
-        if tf.is_tensor(leaf):  # Tensors of a graph, in a list.
-            return tf.convert_to_tensor(value)
-        if not isinstance(leaf, kinds):
-            raise TypeError(f"Expected {expected}. Received {type(leaf).__name__}: {leaf!r:.80}")
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and dtype.is_integer:
+        return tf.constant(value)
+    found: set[type] = set()
+    value = _as_lists(value, kinds, found)
+    if any(issubclass(kind, tf.Tensor) for kind in found):  # Tensors of a graph, in a list.
+        return tf.convert_to_tensor(value)
+    if not found <= kinds:
+        _check_each(value, check)
     try:
         return _dense(value, dtype)
     except (ValueError, TypeError):
-        _check_encodable(value)
+        _check_each(value, check)
         return tf.ragged.constant(value, dtype)
 
 
@@ -56,33 +62,34 @@ def _dense(value: Any, dtype: tf.DType) -> tf.Tensor:
     return tensor
 
 
-def _as_lists(value: Any) -> Any:
-    if isinstance(value, str | bytes | int) or tf.is_symbolic_tensor(value):
-        return int(value) if isinstance(value, bool) else value
+def _as_lists(value: Any, kinds: set[type], found: set[type]) -> Any:
+    """Gives nested lists, and adds to `found` the types in them that are not plainly `kinds`."""
+    if type(value) in kinds:
+        return value
+    if not tf.is_symbolic_tensor(value):
+        value = as_python(value)
     if isinstance(value, list | tuple):
-        return list(map(_as_lists, value))
-    if isinstance(value, tf.RaggedTensor):
-        return _as_lists(value.to_list())
-    if hasattr(value, "tolist"):  # NumPy, JAX, PyTorch, pandas.
-        return _as_lists(value.tolist())
-    return _as_lists(value.numpy()) if tf.is_tensor(value) else value
+        if set(map(type, value)) <= kinds:  # Far quicker than a call for each.
+            return value
+        return [_as_lists(item, kinds, found) for item in value]
+    value = int(value) if isinstance(value, bool) and int in kinds else value
+    found.add(type(value))
+    return value
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _leaves(item)
+def _check_each(value: Any, check: Check) -> None:
+    for place, leaf in _leaves(value, ()):
+        check(leaf, place[0] if len(place) == 1 else place or None)
+
+
+def _leaves(value: Any, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Any]]:
+    if isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _leaves(item, (*place, index))
     else:
-        yield value
+        yield place, value
 
 
-def _check_encodable(value: Any) -> None:
-    for leaf in _leaves(value):
-        try:
-            if isinstance(leaf, str):
-                leaf.encode()
-        except UnicodeEncodeError as error:
-            raise ValueError(
-                f"The text {leaf!r:.80} has a lone surrogate at index {error.start}, which UTF-8 "
-                "cannot hold. Pass the original bytes, or decode them with errors='replace'."
-            ) from None
+def _check_integer(value: Any, _: Any) -> None:
+    if not isinstance(value, int):
+        raise TypeError(f"Expected integers. Received {type(value).__name__}: {value!r:.80}")

@@ -22,7 +22,7 @@ class Merger:
         merges = rank << _HIGH | ~tables.repeatable * _ONE_AT_A_TIME | result
         keys = np.append(left * self._size + right, -1)  # A table cannot be empty.
         self.hash_table = arrays.hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
-        self._traced_once = arrays.function(self._merge, tf.int32, tf.bool)
+        self._traced_once = arrays.Function(self._merge, tf.int32, tf.bool)
 
     def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
         """Merges the pieces that start at each `first`.

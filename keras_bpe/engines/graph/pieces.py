@@ -1,4 +1,4 @@
-"""Stages 3 and 4: encodes each distinct piece, and maps placeholders to their reserved ids."""
+"""Encodes each distinct piece, and maps placeholders to their reserved ids."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -35,39 +35,39 @@ class PieceEncoder:
         self._symbols = Symbols(tables)
         self._merge = WindowedMerger(tables)
         self._added_ids = np.array([-1, *tables.spec.added_ids], np.int32)
-        data, offsets = tables.token_bytes
+        data, row_splits = tables.token_bytes
         ids = tables.whole_piece_ids
-        keys = tf.strings.substr(data.tobytes(), offsets[ids], offsets[ids + 1] - offsets[ids])
+        keys = tf.strings.substr(data.tobytes(), row_splits[ids], tables.token_bytes.lengths[ids])
         self._whole_pieces = arrays.hash_table(keys, ids, -1)
         self._reachable = None
         if tables.spec.model.ignore_merges:
             self._reachable = arrays.constant(np.append(False, tables.spec.model.reachable))
         self.hash_tables = [self._whole_pieces, self._merge.hash_table]
 
-    def __call__(self, text: Text, with_offsets: bool = False) -> Encoded:
+    def __call__(self, text: Text, with_spans: bool = False) -> Encoded:
         examples, kinds = distinct_pieces(text, text.added_tokens)
         strings = text.segments(examples)
         reserved = arrays.take(self._added_ids, arrays.take(text.added_tokens, examples) + 1)
         whole = tf.where(reserved >= 0, reserved, self._whole_pieces.lookup(strings))
-        return _by_piece(strings, whole, kinds, self._encode_parts, with_offsets)
+        return _by_piece(strings, whole, kinds, self._encode_parts, with_spans)
 
-    def _encode_parts(self, pieces: Text, with_offsets: bool) -> Encoded:
+    def _encode_parts(self, pieces: Text, with_spans: bool) -> Encoded:
         parts = pieces.cut(self._symbols.safe_cuts(pieces))
         examples, kinds = distinct_pieces(parts)
         strings = parts.segments(examples)
         whole = self._whole_pieces.lookup(strings)
         if self._reachable is not None:  # `ignore_merges` holds for pieces, not for their parts.
             whole = tf.where(arrays.take(self._reachable, whole + 1), whole, -1)
-        splits, (ids, *within) = _by_piece(strings, whole, kinds, self._merge_parts, with_offsets)
+        splits, (ids, *within) = _by_piece(strings, whole, kinds, self._merge_parts, with_spans)
         columns = (ids, *(_within(pieces, _in_text(parts, splits, column)) for column in within))
         return Encoded(arrays.take(splits, parts.row_splits), columns)
 
-    def _merge_parts(self, parts: Text, with_offsets: bool) -> Encoded:
+    def _merge_parts(self, parts: Text, with_spans: bool) -> Encoded:
         symbols, offsets, first = self._symbols(parts)
         tokens = self._merge(symbols, first)
         ids, offsets = arrays.keep(tokens >= 0, tokens, offsets)
-        columns = (ids, _within(parts, offsets)) if with_offsets else (ids,)
-        return Encoded(arrays.count_below(offsets, parts.rows), columns)
+        columns = (ids, _within(parts, offsets)) if with_spans else (ids,)
+        return Encoded(arrays.count_below(offsets, parts.row_bounds), columns)
 
 
 def _in_text(text: Text, splits: tf.Tensor, within: tf.Tensor) -> tf.Tensor:
@@ -84,15 +84,15 @@ def _by_piece(
     whole: tf.Tensor,
     kinds: tf.Tensor,
     encode: Callable[[Text, bool], Encoded],
-    with_offsets: bool,
+    with_spans: bool,
 ) -> Encoded:
     """Gives each piece the tokens of its kind: its `whole` id, or what `encode` makes of it."""
-    known = (whole, tf.zeros_like(whole)) if with_offsets else (whole,)
+    known = (whole, tf.zeros_like(whole)) if with_spans else (whole,)
     missed = arrays.positions(whole < 0)
 
     def with_missed() -> tuple[tf.Tensor, Encoded]:
         # They become further rows, after one row for each kind.
-        splits, columns = encode(Text.from_strings(arrays.take(strings, missed)), with_offsets)
+        splits, columns = encode(Text.from_strings(arrays.take(strings, missed)), with_spans)
         rows = arrays.overwrite(tf.range(count), missed, count + tf.range(tf.size(missed)))
         joined = tuple(tf.concat(pair, 0) for pair in zip(known, columns, strict=True))
         return arrays.take(rows, kinds), Encoded(

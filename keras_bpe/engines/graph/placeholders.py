@@ -1,4 +1,4 @@
-"""Stage 1: finds the added tokens, and makes each a placeholder segment."""
+"""The stage that finds the added tokens, and makes each a placeholder segment."""
 
 from dataclasses import replace
 from itertools import pairwise

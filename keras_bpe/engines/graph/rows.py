@@ -18,13 +18,14 @@ class Rows:
     def __init__(self, layout: Layout, texts: Sequence[Sequence[tf.Tensor]]) -> None:
         self._layout = layout
         self._splits, *self._columns = texts[0]
-        if len(layout.slots) > 1 or layout.length is not None:
+        if not layout.is_text_alone:
             self._arrange(texts)
 
     def ids(self) -> Nested:
         return self._shaped(self._columns[0], self._layout.pad_id)
 
-    def offsets(self) -> list[Nested]:
+    def further_values(self) -> list[Nested]:
+        """Such as spans. They are 0 on padding and on the template's tokens."""
         return [self._shaped(column, 0) for column in self._columns[1:]]
 
     def mask(self) -> Nested:
@@ -34,7 +35,7 @@ class Rows:
         """Copies spans out of a pool, which holds the fixed ids and then each text's tokens."""
         layout = self._layout
         all_splits, *columns = zip(*texts, strict=True)
-        lengths = _truncated([splits[1:] - splits[:-1] for splits in all_splits], layout)
+        lengths = layout.kept_lengths([splits[1:] - splits[:-1] for splits in all_splits], tf)
         ones = tf.ones_like(lengths[0])
         spans: dict[int | str, tuple[tf.Tensor, tf.Tensor]] = {
             id: (ones * index, ones) for index, id in enumerate(layout.fixed_ids)
@@ -46,7 +47,7 @@ class Rows:
             base += splits[-1]
         starts, sizes = (
             tf.reshape(tf.stack(column, axis=1), [-1])
-            for column in zip(*(spans[slot] for slot in layout.slots), strict=True)
+            for column in zip(*(spans[slot.content] for slot in layout.slots), strict=True)
         )
         picked = arrays.ranges(starts, starts + sizes)
         fixed = tf.constant(layout.fixed_ids, tf.int32)
@@ -66,17 +67,3 @@ class Rows:
         if self._layout.padding_side == "right":
             return rows.to_tensor(padding, shape=[None, length])
         return tf.reverse(tf.reverse(rows, [1]).to_tensor(padding, shape=[None, length]), [1])
-
-
-def _truncated(lengths: list[tf.Tensor], layout: Layout) -> list[tf.Tensor]:
-    """Of a pair the longer text is cut first, as in the reference."""
-    if layout.length is None:
-        return lengths
-    room = layout.length - len(layout.fixed_ids)
-    if len(lengths) == 1:
-        return [tf.minimum(lengths[0], room)]
-    shorter = tf.minimum(tf.minimum(*lengths), room // 2)
-    longer = tf.minimum(tf.maximum(*lengths), room - shorter)
-    shorter = tf.minimum(tf.minimum(*lengths), room - longer)
-    first_is_longer = lengths[0] > lengths[1]
-    return [tf.where(first_is_longer, longer, shorter), tf.where(first_is_longer, shorter, longer)]

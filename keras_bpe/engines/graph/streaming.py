@@ -13,15 +13,14 @@ from keras_bpe.engines.graph import arrays, batches, decode
 from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.engines.graph.inputs import as_integers, as_strings
 from keras_bpe.spec.streaming import StreamRules
-from keras_bpe.spec.tables import Tables
 
 _STATE = r"([01]([\w-]{4})*([\w-]{2,3})?)?"
 
 
 class Stepper:
-    def __init__(self, rules: StreamRules) -> None:
+    def __init__(self, rules: StreamRules, decoder: decode.Decoder) -> None:
         self._rules = rules
-        self._decoder = decode.Decoder(Tables(rules.spec))
+        self._decoder = decoder
         if rules.run_bytes:
             id_of_byte = np.zeros(256, np.int64)
             id_of_byte[list(rules.run_bytes.values())] = list(rules.run_bytes)
@@ -29,7 +28,7 @@ class Stepper:
             self._byte_of_id = arrays.constant(
                 [bytes([rules.run_bytes.get(id, 0)]) for id in range(max(rules.run_bytes) + 1)]
             )
-        self._advance = arrays.function(self._step, tf.int64, tf.int64, tf.bool, tf.string, tf.bool)
+        self._advance = arrays.Function(self._step, tf.int64, tf.int64, tf.bool, tf.string, tf.bool)
 
     def __call__(self, ids: Any, state: Any, mask: Any, final: Any) -> tuple[Nested, Nested]:
         rows, wanted, restore = decode.masked_rows(ids, mask)
@@ -38,7 +37,7 @@ class Stepper:
         state = batches.for_each(texts, as_strings(state), f"state {problem}")
         final = batches.for_each(texts, as_integers(final), f"final {problem}")
         splits = tf.cast(rows.row_splits, tf.int64)
-        texts, state = self._advance(rows.values, splits, wanted, state, tf.not_equal(final, 0))
+        texts, state = self._advance(rows.values, splits, wanted, state, tf.cast(final, tf.bool))
         return restore(texts), restore(state)
 
     def _step(

@@ -1,4 +1,4 @@
-"""A batch of strings as one run of bytes, which each stage cuts further or rewrites."""
+"""A batch of strings as one vector of bytes, which each stage cuts further or rewrites."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,7 +35,7 @@ class Text:
     Attributes:
         string: The bytes as one scalar string.
         data: The same as `uint8`.
-        rows: Where each row starts, and the last one ends.
+        row_bounds: The byte at which each row starts, and the last one ends.
         starts: Where each segment starts.
         placeholders: The segments that no stage may cut or change.
         history: The rewrites that led here from the original text.
@@ -43,7 +43,7 @@ class Text:
 
     string: tf.Tensor
     data: tf.Tensor
-    rows: tf.Tensor
+    row_bounds: tf.Tensor
     starts: tf.Tensor
     placeholders: Placeholders
     history: tuple[Edits, ...] = ()
@@ -51,10 +51,10 @@ class Text:
     @classmethod
     def from_strings(cls, strings: tf.Tensor) -> "Text":
         lengths = tf.strings.length(strings)
-        rows = tf.cumsum(arrays.append(lengths, 0), exclusive=True)
-        (starts,) = arrays.keep(lengths > 0, rows)
+        row_bounds = tf.cumsum(arrays.append(lengths, 0), exclusive=True)
+        (starts,) = arrays.keep(lengths > 0, row_bounds)
         nothing = tf.zeros([0], tf.int32)
-        return cls(*_join(strings), rows, starts, Placeholders(nothing, nothing, nothing))
+        return cls(*_join(strings), row_bounds, starts, Placeholders(nothing, nothing, nothing))
 
     @cached_property
     def size(self) -> tf.Tensor:
@@ -84,7 +84,7 @@ class Text:
     @cached_property
     def row_splits(self) -> tf.Tensor:
         """Where each row's segments start, and the last one's end."""
-        return arrays.count_below(self.starts, self.rows)
+        return arrays.count_below(self.starts, self.row_bounds)
 
     def plain_segments(self) -> list[tf.Tensor]:
         return arrays.keep(self.added_tokens < 0, self.starts, self.ends)
@@ -122,7 +122,7 @@ class Text:
         token_starts, token_ends, tokens = self.placeholders
         placeholders = Placeholders(moved(token_starts), moved(token_ends), tokens)
         history = (*self.history, Edits(old_starts, old_ends, new_ends - lengths, new_ends))
-        return Text(string, data, moved(self.rows), new_starts, placeholders, history)
+        return Text(string, data, moved(self.row_bounds), new_starts, placeholders, history)
 
 
 def _join(strings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

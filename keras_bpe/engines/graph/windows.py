@@ -3,6 +3,10 @@
 A sequence of tokens is the right one exactly when each adjacent pair encodes to itself. Within a
 window that holds already. So only the *seams* are checked, and the text around a bad one is merged
 again. Where the windows lie affects speed, never ids.
+
+A *tile* is the token that a long run of one symbol repeats. A hundred spaces in Gemma are three
+tiles of 31, and a rest. Windows of 64 would cut through a tile and make every seam bad, so there
+they are 62 wide.
 """
 
 import numpy as np
@@ -20,7 +24,6 @@ class WindowedMerger:
     def __init__(self, tables: Tables) -> None:
         self._merge = Merger(tables)
         self.hash_table = self._merge.hash_table
-        # A run that merges one pair at a time is never merged whole: its windows hold whole tiles.
         tiled_windows = np.zeros(len(tables.spec.model.tokens), np.int32)
         for symbol, tile in tables.run_tiles.items():
             tiled_windows[symbol] = max(1, _WINDOW // tile) * tile

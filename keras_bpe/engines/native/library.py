@@ -3,16 +3,19 @@
 from importlib import import_module
 from types import ModuleType
 
+HOW_TO_BUILD = (
+    "Install a C++17 compiler (g++ or clang++) and Python's headers, then run "
+    "`pip install -v --force-reinstall --no-deps .` in the clone."
+)
+
 
 def kernel() -> ModuleType:
     try:
         return import_module("keras_bpe.engines.native._kernel")
     except ImportError as error:
         raise ImportError(
-            "The native engine is not built in this installation. Install a C++17 compiler (g++ or "
-            "clang++) and Python's headers, then run `pip install -v --force-reinstall --no-deps "
-            ".` in the clone. Or call a layer that has engine='graph', which gives "
-            "the same ids."
+            f"The native engine is not built in this installation. {HOW_TO_BUILD} Or use "
+            'engine="auto", which gives the same ids.'
         ) from error
 
 

@@ -1,15 +1,15 @@
 """Records the split rules as instructions for the kernel, so that it needs no rules of its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from keras_bpe.spec.characters import CharSet, partition
-from keras_bpe.spec.split_rules import Characters
-
-Rule = Callable[[Characters], "Mask"]
+from keras_bpe.spec.masks import Matches
+from keras_bpe.spec.regex import Automaton
+from keras_bpe.spec.split_rules import Rule
 
 _ASCII = 128
 
@@ -43,14 +43,18 @@ class Program(NamedTuple):
     Attributes:
         symbols: A byte for each code point. ASCII stands for itself.
         sets: For each set, which of the 256 symbols it holds.
+        automata: Each with the letter of each symbol.
         instructions: The operation, the mask to write, the two to read, and the step.
-        result: The mask of the characters that start a piece.
+        starts: The mask of the characters that start a piece.
+        removed: The mask of those whose piece is removed, if any can be.
     """
 
     symbols: np.ndarray
     sets: list[list[bool]]
+    automata: list[tuple[Automaton, list[int]]]
     instructions: list[tuple[str, int, int, int, int]]
-    result: int
+    starts: int
+    removed: int | None
 
 
 class _Recorder:
@@ -59,6 +63,11 @@ class _Recorder:
     def __init__(self) -> None:
         self.first = Mask("INPUT")
         self.sets: dict[CharSet, Mask] = {}
+        self.automata: list[Automaton] = []
+
+    def all_sets(self) -> list[CharSet]:
+        of_automata = (charset for automaton in self.automata for charset in automaton.sets)
+        return [CharSet(), *self.sets, *of_automata]
 
     @property
     def last(self) -> Mask:
@@ -79,30 +88,57 @@ class _Recorder:
     def parity(self, marks: Mask, linked: Mask) -> Mask:
         return Mask("PARITY", (marks, linked))
 
+    def matches(self, automaton: Automaton) -> Matches:
+        self.automata.append(automaton)
+        starts = Mask("MATCH", (self.first,), len(self.automata) - 1)
+        return Matches(starts, Mask("INSIDE", (starts,)))
 
-def record(rules: Sequence[Rule], space_mark: str) -> Program:
+
+def can_share_a_program(rules: Sequence[Rule]) -> bool:
+    """Whether they remove nothing, and bytes are enough to tell their characters apart."""
+    text = _Recorder()
+    removes = any(rule(text).removed for rule in rules)
+    return not removes and len(partition(text.all_sets())[1]) <= 256 - _ASCII
+
+
+def record(rules: Sequence[Rule], space_mark: str = "") -> Program:
     """Each rule cuts the pieces of the one before. A space counts as `space_mark`, if given."""
     text = _Recorder()
-    segment_starts = text.first
+    segment_starts, removed = text.first, None
     for rule in rules:
-        text.first |= rule(text)
+        starts, removed = rule(text)
+        text.first |= starts
+    results = [text.first, text.first & removed] if removed else [text.first]
+    instructions, numbers = _instructions([segment_starts, *text.sets.values()], results)
 
-    groups, membership = partition([CharSet(), *text.sets])
-    if len(membership) > 256 - _ASCII:
-        raise ValueError('The split has too many classes of characters. Use engine="graph".')
-    group_of_symbol = np.concatenate([groups[:_ASCII], np.resize(range(len(membership)), _ASCII)])
-    group_of_symbol[ord(" ")] = groups[ord(space_mark or " ")]
+    symbols, examples = _symbols(text.all_sets())
+    examples[ord(" ")] = ord(space_mark or " ")
+    return Program(
+        symbols,
+        [charset.contains(examples).tolist() for charset in text.sets],
+        [(automaton, automaton.letters[examples].tolist()) for automaton in text.automata],
+        instructions,
+        starts=numbers[0],
+        removed=numbers[1] if removed else None,
+    )
+
+
+def _symbols(sets: list[CharSet]) -> tuple[np.ndarray, np.ndarray]:
+    """Each code point's symbol, and for each symbol a code point that has it."""
+    groups, _ = partition(sets)
     symbols = (groups + _ASCII).astype(np.uint8)
     symbols[:_ASCII] = range(_ASCII)
-    sets = membership[group_of_symbol, 1:].T.tolist()
-    return Program(symbols, sets, *_instructions([segment_starts, *text.sets.values()], text.first))
+    examples = np.arange(256)
+    firsts = np.flatnonzero(symbols[1:] != symbols[:-1]) + 1
+    examples[symbols[firsts]] = firsts
+    return symbols, examples
 
 
 def _instructions(
-    inputs: list[Mask], result: Mask
-) -> tuple[list[tuple[str, int, int, int, int]], int]:
+    inputs: list[Mask], results: list[Mask]
+) -> tuple[list[tuple[str, int, int, int, int]], list[int]]:
     """Orders the operations, and numbers their masks so that few are in use at a time."""
-    order = _in_order(result)
+    order = _in_order(results)
     last_reader = {source: mask for mask in order for source in mask.inputs}
     numbers = {mask: number for number, mask in enumerate(inputs)}
     free = list(range(len(inputs) + len(order), len(inputs) - 1, -1))
@@ -111,14 +147,15 @@ def _instructions(
         numbers[mask] = free.pop()
         first, second = numbers[mask.inputs[0]], numbers[mask.inputs[-1]]
         instructions.append((mask.operation, numbers[mask], first, second, mask.step))
-        free += {numbers[source] for source in mask.inputs if last_reader[source] is mask}
-    return instructions, numbers[result]
+        used_up = {source for source in mask.inputs if last_reader[source] is mask}
+        free += sorted(numbers[source] for source in used_up.difference(results))
+    return instructions, [numbers[result] for result in results]
 
 
-def _in_order(result: Mask) -> list[Mask]:
-    """The operations that lead to `result`, each after its inputs."""
+def _in_order(results: list[Mask]) -> list[Mask]:
+    """The operations that lead to `results`, each after its inputs."""
     done: dict[Mask, None] = {}
-    pending = [result]
+    pending = results[::-1]
     while pending:
         missing = [source for source in pending[-1].inputs if source not in done]
         if missing:

@@ -13,14 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents import DocumentCodec
 from keras_bpe.formats import whole_file
-from keras_bpe.formats.files import blaming
+from keras_bpe.formats.files import errors_naming
 from keras_bpe.formats.json_values import field, parse_object
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines import rows
-from keras_bpe.pipelines.packing import Packing, in_range
+from keras_bpe.pipelines.packing import Packing
 from keras_bpe.pipelines.shards import manifest
+from keras_bpe.spec import checks
 
 _PROGRESS = "progress.json"
 _DRAFTS = ".partial-*"
@@ -54,7 +55,7 @@ class ShardFolder:
         cls,
         path: Path,
         files: Sequence[Path],
-        tokenizer: BytePairTokenizer,
+        tokenizer: Tokenizer,
         packing: Packing,
         rows_per_shard: int | None,
         text_key: str,
@@ -63,7 +64,7 @@ class ShardFolder:
         length, path = packing.sequence_length, path.resolve()
         if rows_per_shard is None:
             rows_per_shard = max(1, _DEFAULT_SHARD_TOKENS // length)
-        in_range("rows_per_shard", rows_per_shard, 1, _MAX_SHARD_TOKENS // length)
+        checks.integer("rows_per_shard", rows_per_shard, 1, _MAX_SHARD_TOKENS // length)
         if any(path in file.resolve().parents for file in files):
             raise ValueError(f"The corpus includes files in {path}. Write the shards elsewhere.")
         job = {
@@ -105,27 +106,27 @@ class ShardFolder:
     def save(self, progress: Progress) -> None:
         manifest.write_json(self.path / _PROGRESS, self.job | progress._asdict())
 
-    def share_out(self, run: np.ndarray, offset: int) -> Iterator[tuple[int, np.ndarray]]:
-        """Each shard's part of a run that starts at token `offset` of the corpus.
+    def share_out(self, stream: np.ndarray, offset: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each shard's part of a stream that starts at token `offset` of the corpus.
 
         A shard also gets the first token of the next, as its last label.
         """
         size = self.shard_tokens
-        for index in range(max(0, offset - 1) // size, (offset + len(run) - 1) // size + 1):
+        for index in range(max(0, offset - 1) // size, (offset + len(stream) - 1) // size + 1):
             start = index * size - offset
-            yield index, run[max(0, start) : start + size + 1]
+            yield index, stream[max(0, start) : start + size + 1]
 
     def write(self, index: int, parts: Sequence[np.ndarray]) -> None:
         """Writes a shard from all its parts, in order."""
-        run = np.concatenate(parts)
-        if len(run) <= self.shard_tokens:
-            run = np.concatenate([run, rows.ending(self.packing)])
-        if len(run) <= self.packing.sequence_length or self._shard(index).exists():
+        stream = np.concatenate(parts)
+        if len(stream) <= self.shard_tokens:
+            stream = np.concatenate([stream, rows.ending(self.packing)])
+        if len(stream) <= self.packing.sequence_length or self._shard(index).exists():
             return
         with whole_file(self._shard(index)) as draft:
             try:
                 with tf.io.TFRecordWriter(str(draft)) as writer:
-                    for record in _records(run, self.packing.sequence_length):
+                    for record in _records(stream, self.packing.sequence_length):
                         writer.write(record)
             except tf.errors.OpError as error:
                 raise OSError(f"{self._shard(index)} cannot be written: {error.message}") from None
@@ -151,7 +152,7 @@ class ShardFolder:
         return self.path / manifest.shard_name(index)
 
     def _saved_progress(self) -> Progress:
-        with blaming(self.path / _PROGRESS):
+        with errors_naming(self.path / _PROGRESS):
             saved = self._same_job(parse_object((self.path / _PROGRESS).read_bytes()))
             progress = Progress(*(field(saved, name, int) for name in Progress._fields))
         intact = all(self._shard(index).exists() for index in range(progress.shards))
@@ -171,10 +172,10 @@ class ShardFolder:
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def _records(run: np.ndarray, length: int) -> Iterator[bytes]:
+def _records(stream: np.ndarray, length: int) -> Iterator[bytes]:
     step = max(1, _TOKENS_AT_ONCE // length) * length
-    for start in range(0, len(run), step):
-        _, fields = rows.cut(tf.constant(run[start : start + step + 1]), length)
+    for start in range(0, len(stream), step):
+        _, fields = rows.cut(tf.constant(stream[start : start + step + 1]), length)
         columns = (fields[name].numpy().astype(np.int32).tolist() for name in manifest.FIELDS)
         for row in zip(*columns, strict=True):
             example = tf.train.Example()

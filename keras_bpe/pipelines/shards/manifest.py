@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_bpe import formats
-from keras_bpe.formats.files import blaming
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.formats.files import errors_naming
 from keras_bpe.formats.json_values import field, parse_object
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
 VERSION = 1
 NAME = "manifest.json"
@@ -29,7 +29,7 @@ def read(folder: Path) -> dict[str, Any]:
         raise FileNotFoundError(
             f"{folder} has no {NAME}. Check the path, or run `keras-bpe pack` again to finish."
         )
-    with blaming(path):
+    with errors_naming(path):
         manifest = parse_object(path.read_bytes())
         if (version := field(manifest, "version", int)) != VERSION:
             raise ValueError(
@@ -64,8 +64,8 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def describe_tokenizer(tokenizer: BytePairTokenizer) -> dict[str, Any]:
-    stored = formats.to_config(tokenizer._spec)
+def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
+    stored = formats.to_config(tokenizer.spec)
     # Unpacked, since builds of zlib compress differently.
     parts = (zlib.decompress(base64.b64decode(stored[key])) for key in ("description", "merges"))
     return {
@@ -75,7 +75,7 @@ def describe_tokenizer(tokenizer: BytePairTokenizer) -> dict[str, Any]:
     }
 
 
-def vocabulary_digest(tokenizer: BytePairTokenizer) -> str:
+def vocabulary_digest(tokenizer: Tokenizer) -> str:
     return _digest(token.encode() for token in tokenizer.get_vocabulary())
 
 

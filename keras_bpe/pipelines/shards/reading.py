@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.shards import manifest
@@ -14,7 +15,7 @@ _ROWS_AT_ONCE = 32
 
 
 def read_shards(
-    folder: PathLike, *, tokenizer: BytePairTokenizer | None = None
+    folder: PathLike, *, tokenizer: Tokenizer | BytePairTokenizer | None = None
 ) -> "tf.data.Dataset":
     """Returns what `keras-bpe pack` wrote, as unbatched `(x, labels, sample_weight)` rows.
 
@@ -26,8 +27,7 @@ def read_shards(
 
     from keras_bpe.pipelines import rows
 
-    if not isinstance(tokenizer, BytePairTokenizer | None):
-        raise TypeError(f"tokenizer is a BytePairTokenizer. Received: {tokenizer!r:.80}")
+    core = None if tokenizer is None else core_of(tokenizer)
     folder = Path(folder)
     content = manifest.read(folder)
     if damaged := manifest.damaged_shards(folder, content):
@@ -36,7 +36,7 @@ def read_shards(
             "`keras-bpe pack` again to mend the folder."
         )
     packed_with = content["tokenizer"]["vocabulary"]
-    if tokenizer is not None and manifest.vocabulary_digest(tokenizer) != packed_with:
+    if core and manifest.vocabulary_digest(core) != packed_with:
         raise ValueError(f"{folder} was packed with another vocabulary than this tokenizer's.")
     feature = tf.io.FixedLenFeature([content["packing"]["sequence_length"]], tf.int64)
 

@@ -60,7 +60,7 @@ def test_tokens_of_whitespace_beside_tokens_that_swallow_it(seed):
     contents = ["<", ">", "\n", "  ", "\t>", "<\t"]
     tokenizer, _ = pairs.made_up(added_tokens=with_random_flags(contents, seed))
     texts = mixtures(contents + [*"a \t"], 400)
-    expected = list(map(PlainEncoder(tokenizer._spec).encode, texts))
+    expected = list(map(PlainEncoder(tokenizer.core.spec).encode, texts))
     pairs.assert_rows_equal(texts, device.encode(device.compiled(tokenizer, 24), texts), expected)
 
 
@@ -138,7 +138,7 @@ def test_any_bytes():
     ]
     parts = [edge.decode("latin-1") for edge in edges]
     tokenizer, _ = showing_cuts(parts, split(PATTERNS["gpt2"]))
-    layer, plain = device.compiled(tokenizer, 16), PlainEncoder(tokenizer._spec)
+    layer, plain = device.compiled(tokenizer, 16), PlainEncoder(tokenizer.core.spec)
     chunks = st.sampled_from(edges) | st.characters(codec="utf-8").map(str.encode)
     rows = st.lists(chunks).map(lambda row: b"".join(row)[:16])
 

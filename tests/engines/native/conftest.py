@@ -1,9 +1,8 @@
 import pytest
 
-from tests.support import kernel
+from tests.support import engines
 
 
 @pytest.fixture(scope="module", autouse=True)
 def with_the_kernel():
-    with kernel.required():
-        yield
+    engines.require_kernel()

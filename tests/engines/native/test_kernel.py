@@ -17,14 +17,20 @@ from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
 from keras_bpe.training.counting import PieceCounter
-from tests.support import corpora, pairs, real_tokenizers
-from tests.support.pairs import assert_rows_equal, native_ids, reference_ids
+from tests.support import corpora, engines, pairs, real_tokenizers
+from tests.support.pairs import assert_rows_equal, reference_ids
 from tests.support.random_text import TRICKY, hard_texts, mixtures
 from tests.support.variants import mostly_slow
 
 BROKEN = [
     bytes([byte]) for byte in b"\x80\x8f\x90\x9f\xa0\xbf\xc0\xc2\xcc\xe0\xed\xef\xf0\xf4\xf5\xff"
 ]
+
+
+def native_ids(tokenizer, texts, allowed_special=None, **options):
+    core = getattr(tokenizer, "core", tokenizer).replace(engine="native")
+    with engines.only("native"):
+        return core.encode_batch(texts, allowed_special=allowed_special, **options).to_list()
 
 
 def assert_native_ids(layer, reference, texts, **options):
@@ -36,14 +42,14 @@ def test_hard_cases(name):
     cases = real_tokenizers.hard_cases(name)
     assert cases
     for case in cases:
-        ids = native_ids(pairs.real(name), [case["text"]], case["allowed_special"])
+        ids = native_ids(real_tokenizers.core(name), [case["text"]], case["allowed_special"])
         assert ids == [case["ids"]], case["id"]
 
 
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, ["roberta", "qwen3", "llama2"]))
 def test_any_bytes(name):
-    layer = pairs.real(name)
-    plain = PlainEncoder(layer._spec)  # No reference takes invalid UTF-8.
+    layer = real_tokenizers.core(name)
+    plain = PlainEncoder(layer.spec)  # No reference takes invalid UTF-8.
     known = [text.encode() for text in (*TRICKY, *layer.special_tokens[:5])]
     chunks = st.sampled_from(BROKEN) | st.sampled_from(known) | st.binary(max_size=3)
 
@@ -67,14 +73,15 @@ def test_split(family):
     splits = [tokenizers.pre_tokenizers.Split(pattern, "isolated") for pattern in patterns]
     reference = tokenizers.pre_tokenizers.Sequence(splits)
     expected = Counter(p.encode() for text in texts for p, _ in reference.pre_tokenize_str(text))
-    assert PieceCounter(start.from_bytes(family, []))(map(str.encode, texts)) == expected
+    with engines.only("native"):
+        assert PieceCounter(start.from_bytes(family, []))(map(str.encode, texts)) == expected
 
 
 @pytest.mark.parametrize("invert", [False, True])
 @pytest.mark.parametrize(
-    "behavior", ["Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
+    "behavior", ["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 )
-@pytest.mark.parametrize("pattern", ["a", "[ac]+", "a{1,5}"])
+@pytest.mark.parametrize("pattern", ["a", "[ac]+", "a{1,5}", "ab|c*"])
 def test_behavior(pattern, behavior, invert):
     split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": invert}
     layer, reference = pairs.made_up(
@@ -104,14 +111,14 @@ def test_text_with_no_split_is_cut_only_where_no_merge_reaches(seed, fallback):
 
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, ["llama3", "llama2"]))
 def test_worst_cases(name, everything):
-    layer, size = pairs.real(name), 1_000_000 if everything else 30_000
+    layer, size = real_tokenizers.core(name), 1_000_000 if everything else 30_000
     alphabets = ["a", " ", "\n ", string.ascii_lowercase, string.digits, "的一是不了人我在"]
     chance = random.Random(0)
     texts = ["".join(chance.choices(alphabet, k=size)) for alphabet in alphabets]
     texts += ["".join(chance.choices(layer.special_tokens, k=size // 20))]
     # Each length at which a piece takes another way through the cache and the merges.
     texts += [unit * count for unit in ("-", "ab", " ", "é") for count in range(270)]
-    assert_native_ids(layer, real_tokenizers.reference(name), texts)
+    assert_native_ids(layer, real_tokenizers.shared_reference(name), texts)
 
 
 def test_a_part_of_a_piece_is_not_looked_up_whole():
@@ -145,15 +152,16 @@ def test_every_form_of_string():
     assert native_ids(layer, forms) == [list(text.encode()) for text in forms]
     with pytest.raises(ValueError, match="lone surrogate at index 20"):
         layer.tokenize_to_numpy(["a" * 20 + "\ud800", *["b" * 50_000] * 20], threads=4)
-    with pytest.raises(TypeError, match="Expected text .* NoneType"):
+    with pytest.raises(TypeError, match="Expected text .* row 1.* NoneType"):
         layer.tokenize_to_numpy(["a", None])
 
 
 def test_many_threads_at_once():
-    layer, reference = pairs.real("qwen3"), real_tokenizers.reference("qwen3")  # NFC takes the GIL.
+    layer, reference = real_tokenizers.core("qwen3"), real_tokenizers.shared_reference("qwen3")
     texts = corpora.documents("languages")[:120] + hard_texts(layer.special_tokens, 500)
     expected = reference_ids(reference, texts)
     with ThreadPoolExecutor(8) as pool:
-        calls = [pool.submit(native_ids, layer, texts[n:], threads=1 + n % 4) for n in range(16)]
+        encode = layer.replace(engine="native").encode_batch
+        calls = [pool.submit(encode, texts[n:], threads=1 + n % 4) for n in range(16)]
     for skipped, call in enumerate(calls):
-        assert call.result() == expected[skipped:]
+        assert call.result().to_list() == expected[skipped:]

@@ -1,7 +1,7 @@
 """`engine="native"` where people use it, and where it is not built."""
 
-import json
 import pickle
+from itertools import pairwise
 
 import keras
 import numpy as np
@@ -9,9 +9,8 @@ import pytest
 import tensorflow as tf
 
 import keras_bpe
-from tests.support import corpora, kernel, pairs, real_tokenizers
-from tests.support.pairs import native_ids, reference_ids
-from tests.support.processes import run_python
+from tests.support import corpora, engines, pairs, real_tokenizers
+from tests.support.pairs import reference_ids
 
 TEXTS = ["Good film!", "", "Dreadful,<|endoftext|> très 😀"]
 
@@ -25,11 +24,17 @@ def native(**options):
     return pairs.real("gpt2").with_special_tokens(engine="native", **options)
 
 
+def native_ids(layer, texts):
+    ids, offsets = layer.tokenize_to_numpy(texts)
+    return [ids[start:end].tolist() for start, end in pairwise(offsets)]
+
+
 def small_model():
     layer = pairs.made_up([("a", "b")])[0].with_special_tokens(engine="native", sequence_length=3)
     return keras.Sequential([keras.Input((), dtype="string"), layer])
 
 
+@engines.only("native")
 def test_eagerly_in_a_function_and_in_tf_data(expected):
     layer = native()
     function = tf.function(lambda texts: layer(texts)).get_concrete_function(tf.constant(TEXTS))
@@ -43,16 +48,24 @@ def test_eagerly_in_a_function_and_in_tf_data(expected):
 @pytest.mark.parametrize(
     "options",
     [
-        {"dtype": "string", "allowed_special": "none"},
+        {"dtype": "string", "allowed_special": "none", "return_padding_mask": True},
         {"dtype": "int64", "sequence_length": 4, "padding_side": "left", "add_end_token": True},
     ],
 )
 def test_the_same_tensors_as_the_graph_engine(options):
-    ours, graph = native(**options), native(**options).with_special_tokens(engine="graph")
-    for texts in (b"a\0\xff\0", [], [TEXTS, TEXTS], tf.ragged.constant([TEXTS, []])):
-        assert repr(ours(texts)) == repr(graph(texts))
-        assert repr(ours(texts, text_pair=texts)) == repr(graph(texts, text_pair=texts))
-    assert repr(ours.tokenize_with_offsets(TEXTS)) == repr(graph.tokenize_with_offsets(TEXTS))
+    def results(engine):
+        layer = pairs.real("gpt2").with_special_tokens(engine=engine, **options)
+        for texts in (b"a\0\xff\0", [], TEXTS, [TEXTS, TEXTS], tf.ragged.constant([TEXTS, []])):
+            yield repr(layer(texts))
+            yield repr(layer(texts, text_pair=texts))
+            yield repr(layer.tokenize_with_offsets(texts, text_pair=texts))
+            yield repr(layer.pretokenize(texts))
+            yield repr(layer.count_tokens(texts))
+
+    with engines.only("graph"):
+        expected = list(results("graph"))
+    with engines.only("native"):
+        assert list(results("native")) == expected
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -74,54 +87,8 @@ def test_numpy_inputs(expected):
     for wrong in ({"text": TEXTS}, None):
         with pytest.raises(TypeError, match="such as one column"):
             native().tokenize_to_numpy(wrong)
-    with pytest.raises(ValueError, match="threads is a positive integer"):
+    with pytest.raises(ValueError, match="threads is an integer of at least 1"):
         native().tokenize_to_numpy(TEXTS, threads=0)
-
-
-def test_numpy_needs_no_tensorflow_and_survives_fork_pickle_and_exit(expected):
-    code = """
-        import json, multiprocessing, pickle, sys, threading, time
-        sys.modules["tensorflow"] = None
-        import keras_bpe
-        layer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1], engine="native")
-        texts = json.loads(sys.argv[2]) * 20_000
-
-        def first_ids(layer=layer):
-            ids, offsets = layer.tokenize_to_numpy(texts, threads=4)
-            return ids[: offsets[3]].tolist()
-
-        before = first_ids()
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            forked = pool.apply_async(first_ids).get(120)
-        print(json.dumps([before, forked, first_ids(pickle.loads(pickle.dumps(layer)))]))
-
-        def encode_until_exit(layer, text):
-            while True:
-                layer.tokenize_to_numpy([text] * 20_000, threads=2)
-
-        composing = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[3])
-        composing.tokenize_to_numpy([])
-        for arguments in (layer, "Hello world"), (composing, "cafe\u0301 au lait"):
-            threading.Thread(target=encode_until_exit, args=arguments, daemon=True).start()
-        time.sleep(0.2)
-    """
-    gpt2, pythia = map(real_tokenizers.folder, ("gpt2", "pythia"))
-    results = run_python(code, gpt2, json.dumps(TEXTS), pythia, KERAS_BACKEND="jax")
-    assert results == [sum(expected, [])] * 3
-
-
-@pytest.mark.parametrize(
-    ("parts", "name"),
-    [
-        ({"normalizer": {"type": "Lowercase"}}, "the normalizer Lowercase"),
-        ({"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}, "content": ""}}, "Replace"),
-        ({"pre_tokenizer": {"type": "WhitespaceSplit"}, "decoder": None}, "behavior Removed"),
-    ],
-)
-def test_a_step_that_the_kernel_lacks_is_refused_by_name(parts, name):
-    layer, _ = pairs.made_up(**parts)
-    with pytest.raises(ValueError, match=f'lacks .*{name}.* Use engine="graph"'):
-        layer.with_special_tokens(engine="native")
 
 
 def test_export_writes_the_graph_engine(tmp_path):
@@ -149,7 +116,7 @@ def test_where_the_kernel_is_not_built(tmp_path):
     model = small_model()
     model.save(tmp_path / "model.keras")
     assert pickle.loads(pickle.dumps(model.layers[0])).engine == "native"
-    with kernel.absent():
+    with engines.without_kernel():
         with pytest.warns(UserWarning, match="runs on the graph engine"):
             opened = keras.saving.load_model(tmp_path / "model.keras")
         assert opened(tf.constant(["abc"])).numpy().tolist() == [[256, 99, 0]]
@@ -165,6 +132,6 @@ def test_training_gives_the_same_tokenizer_without_the_kernel(everything):
         "special_tokens": ["self"],
         "progress": False,
     }
-    with kernel.absent():
+    with engines.without_kernel():
         expected = keras_bpe.train(documents, size, **options).get_config()["vocabulary"]
     assert keras_bpe.train(documents, size, **options).get_config()["vocabulary"] == expected

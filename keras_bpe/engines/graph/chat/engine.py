@@ -31,14 +31,14 @@ class ChatEngine:
         self._layout = layout
         allowed = [not (token.special or token.content in markers) for token in spec.added_tokens]
         self._allowed = arrays.constant(allowed, tf.bool)
-        self._encode = arrays.function(self._encode_all, tf.string, tf.string, tf.int32, tf.bool)
+        self._encode = arrays.Function(self._encode_all, tf.string, tf.string, tf.int32, tf.bool)
 
     def __call__(self, inputs: Any, prompted: Any) -> dict[str, Any]:
         """`prompted` is one flag, or one for each conversation."""
         conversations, is_batch = read(inputs)
         prompted = _one_for_each(conversations, prompted)
         rows = Rows(self._layout, [self._encode(*conversations, prompted)])
-        (is_reply,) = rows.offsets()
+        (is_reply,) = rows.further_values()
         outputs = {"token_ids": rows.ids(), "assistant_mask": tf.cast(is_reply, tf.bool)}
         if self._layout.length is not None:
             outputs["padding_mask"] = rows.mask()
@@ -74,7 +74,7 @@ class ChatEngine:
         splits, ids, starts, ends = self._engine.encode_text(
             script.original, script.text, self._allowed
         )
-        row_starts = arrays.take(script.original.rows, arrays.row_numbers(splits))
+        row_starts = arrays.take(script.original.row_bounds, arrays.row_numbers(splits))
         tokens = Tokens(splits, row_starts + starts, row_starts + ends)
         is_reply = script.touches(script.is_reply, tokens.starts, tokens.ends)
         return script, tokens, (splits, ids, tf.cast(is_reply, tf.int32))

@@ -29,13 +29,28 @@ class _Part(NamedTuple):
     is_reply: bool
 
 
+class _Written(NamedTuple):
+    """The parts of all messages, in order.
+
+    Attributes:
+        parts: Their numbers in the table of parts.
+        messages: As in `Script`, and so is `in_turn`.
+        message_splits: Where each message's parts start, and the last one's end.
+    """
+
+    parts: tf.Tensor
+    messages: tf.Tensor
+    in_turn: tf.Tensor
+    message_splits: tf.Tensor
+
+
 class Script(NamedTuple):
     """Conversations as text, in parts.
 
     Attributes:
         original: The text, with a row for each conversation.
         text: The same, without the whitespace that markers swallow.
-        offsets: Where each part starts in `original`, and the last one ends.
+        part_bounds: Where each part starts in `original`, and the last one ends.
         messages: The message that each part was written for.
         in_turn: Which parts belong to that message's turn, and would go with it.
         is_content: Which parts are contents. Each message has one.
@@ -45,7 +60,7 @@ class Script(NamedTuple):
 
     original: Text
     text: Text
-    offsets: tf.Tensor
+    part_bounds: tf.Tensor
     messages: tf.Tensor
     in_turn: tf.Tensor
     is_content: tf.Tensor
@@ -53,11 +68,11 @@ class Script(NamedTuple):
     contents: tf.Tensor
 
     def parts_at(self, positions: tf.Tensor) -> tf.Tensor:
-        return arrays.count_up_to(self.offsets, positions) - 1
+        return arrays.count_up_to(self.part_bounds, positions) - 1
 
     def touches(self, parts: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
         """Which spans hold a byte of the mask `parts`."""
-        sizes = tf.where(parts, self.offsets[1:] - self.offsets[:-1], 0)
+        sizes = tf.where(parts, self.part_bounds[1:] - self.part_bounds[:-1], 0)
         before = tf.cumsum(arrays.append(sizes, 0), exclusive=True)
         first, last = self.parts_at(starts), self.parts_at(ends - 1)
         return arrays.take(before, last + 1) > arrays.take(before, first)
@@ -89,29 +104,47 @@ class Writer:
 
     def __call__(self, conversations: Conversations, prompted: tf.Tensor) -> Script:
         forms = self.turns.choose(conversations, prompted)
-        picked = arrays.ranges(*(arrays.take(self._form_splits, forms + at) for at in (0, 1)))
-        parts, message_splits = picked.values, picked.row_splits[::SLOTS]
-        slots = arrays.row_numbers(picked.row_splits)
-        messages, in_turn = slots // SLOTS, tf.equal(slots % SLOTS, OWN_SLOT)
+        written = self._parts_of(forms)
         contents = self._trimmed(conversations.contents, forms[OWN_SLOT::SLOTS])
+        by_part = Text.from_strings(self._fill_in(written, conversations.roles, contents))
+        part_bounds = by_part.row_bounds
 
-        kinds, roles = arrays.take(self._kinds, parts), arrays.take(conversations.roles, messages)
-        is_content = tf.equal(kinds, _CONTENT)
-        pool = tf.concat([self._texts, conversations.roles, contents], 0)
-        fields = len(self._texts) + messages + tf.where(is_content, tf.size(contents), 0)
-        which = tf.where(tf.equal(kinds, _OWN_TEXT), parts, fields)
-        by_part = Text.from_strings(arrays.take(pool, which))
+        first_parts = arrays.take(written.message_splits, conversations.splits)
+        text = _with_rows(by_part, arrays.take(part_bounds, first_parts))
+        text = _with_markers(text, part_bounds, arrays.take(self._markers, written.parts))
 
-        offsets = by_part.rows
-        rows = arrays.take(offsets, arrays.take(message_splits, conversations.splits))
-        text = replace(by_part, rows=rows, starts=arrays.keep(rows[1:] > rows[:-1], rows)[0])
-        markers = arrays.take(self._markers, parts)
-        placed = Placeholders(*arrays.keep(markers >= 0, offsets, offsets[1:], markers))
-        starts, placeholders = with_placeholders(text, placed)
-        text = replace(text, starts=starts, placeholders=placeholders)
-        is_reply = arrays.take(self._is_reply, parts) & in_turn & tf.equal(roles, "assistant")
-        stripped = self._swallow_whitespace(replace(text))
-        return Script(text, stripped, offsets, messages, in_turn, is_content, is_reply, contents)
+        by_assistant = tf.equal(arrays.take(conversations.roles, written.messages), "assistant")
+        return Script(
+            original=text,
+            text=self._swallow_whitespace(replace(text)),
+            part_bounds=part_bounds,
+            messages=written.messages,
+            in_turn=written.in_turn,
+            is_content=tf.equal(arrays.take(self._kinds, written.parts), _CONTENT),
+            is_reply=arrays.take(self._is_reply, written.parts) & written.in_turn & by_assistant,
+            contents=contents,
+        )
+
+    def _parts_of(self, forms: tf.Tensor) -> _Written:
+        """`forms` has `SLOTS` of them for each message."""
+        splits = self._form_splits
+        by_slot = arrays.ranges(arrays.take(splits, forms), arrays.take(splits, forms + 1))
+        slots = arrays.row_numbers(by_slot.row_splits)
+        return _Written(
+            parts=by_slot.values,
+            messages=slots // SLOTS,
+            in_turn=tf.equal(slots % SLOTS, OWN_SLOT),
+            message_splits=by_slot.row_splits[::SLOTS],
+        )
+
+    def _fill_in(self, written: _Written, roles: tf.Tensor, contents: tf.Tensor) -> tf.Tensor:
+        """The text of each part: the template's own, or its message's role or content."""
+        pool = tf.concat([self._texts, roles, contents], 0)
+        role_at = len(self._texts) + written.messages
+        content_at = role_at + tf.size(roles)
+        kinds = arrays.take(self._kinds, written.parts)
+        field_at = tf.where(tf.equal(kinds, _CONTENT), content_at, role_at)
+        return arrays.take(pool, tf.where(tf.equal(kinds, _OWN_TEXT), written.parts, field_at))
 
     def _parts(self, form: str, finder: MarkerFinder, prompt: str) -> Iterator[_Part]:
         """A reply runs from the content, or the end of the prompt, through the next marker."""
@@ -149,7 +182,7 @@ class Writer:
         if not (lstrip | rstrip)[self._markers + 1].any():
             return text
         tokens = text.added_tokens + 1
-        goes_on = ~arrays.changes(arrays.count_up_to(text.rows, text.starts))
+        goes_on = ~arrays.changes(arrays.count_up_to(text.row_bounds, text.starts))
         after = arrays.shift(arrays.take(rstrip, tokens), 1) & goes_on
         before = arrays.shift(arrays.take(lstrip, tokens) & goes_on, 1, backward=True)
         starts, ends, after, before = arrays.keep(
@@ -166,6 +199,19 @@ class Writer:
         )
         lows, highs = arrays.keep(lows < highs, lows, highs)
         return text.rewrite(lows, highs, "")
+
+
+def _with_rows(text: Text, row_bounds: tf.Tensor) -> Text:
+    """The same bytes in other rows, each of them one segment."""
+    (starts,) = arrays.keep(row_bounds[1:] > row_bounds[:-1], row_bounds)
+    return replace(text, row_bounds=row_bounds, starts=starts)
+
+
+def _with_markers(text: Text, part_bounds: tf.Tensor, markers: tf.Tensor) -> Text:
+    """Makes a placeholder of each part that is a marker."""
+    placed = Placeholders(*arrays.keep(markers >= 0, part_bounds, part_bounds[1:], markers))
+    starts, placeholders = with_placeholders(text, placed)
+    return replace(text, starts=starts, placeholders=placeholders)
 
 
 def _strip(strings: tf.Tensor, leading: str, trailing: str) -> tf.Tensor:

@@ -39,7 +39,7 @@ def shortened(
     )
     stuck = reject(arrays.positions((excess > 0) & tf.equal(limits, 0)), problem)
     with tf.control_dependencies([stuck]):
-        (starts,) = arrays.keep(script.is_content, script.offsets)
+        (starts,) = arrays.keep(script.is_content, script.part_bounds)
         sizes = tf.strings.length(script.contents)
         cuts = tf.clip_by_value(arrays.take(limits, conversations.owners) - starts, 0, sizes)
         cut = tf.strings.substr(script.contents, cuts, sizes - cuts)

@@ -18,28 +18,35 @@ struct Alphabet {
   std::vector<int32_t> character_ids;  // By code point, up to the last that has one.
   int32_t unknown_id;
   bool fuse_unknown;
+  std::vector<uint16_t> symbol_counts;  // How many symbols merge into each token.
 
-  // Writes at most one id for each byte, and returns their end.
-  int32_t* spell(std::string_view text, int32_t* out) const {
+  // Writes at most one id for each byte, and returns their end. Calls `note(offset)` for each.
+  template <class Note>
+  int32_t* spell(std::string_view text, int32_t* out, Note note) const {
     const auto id_of = [&](char byte) { return byte_ids[static_cast<uint8_t>(byte)]; };
+    const auto put = [&](int32_t id, size_t offset) { *out++ = id, note(offset); };
     bool after_unknown = false;
     for (size_t at = 0; at < text.size();) {
       const Character character = byte_level ? Character{kCodePoints, 1} : character_at(text, at);
-      const char* const bytes = &text[at];
-      at += character.width;
+      const std::string_view bytes(&text[at], character.width);
       bool unknown = false;
       if (character.point < character_ids.size() && character_ids[character.point] >= 0) {
-        *out++ = character_ids[character.point];
+        put(character_ids[character.point], at);
       } else {
-        for (size_t index = 0; index < character.width; ++index) {
-          unknown |= (out[index] = id_of(bytes[index])) < 0;
+        for (const char byte : bytes) unknown |= id_of(byte) < 0;
+        for (size_t index = 0; !unknown && index < bytes.size(); ++index) {
+          put(id_of(bytes[index]), at + index);
         }
-        if (!unknown) out += character.width;
       }
-      if (unknown && unknown_id >= 0 && !(after_unknown && fuse_unknown)) *out++ = unknown_id;
+      if (unknown && unknown_id >= 0 && !(after_unknown && fuse_unknown)) put(unknown_id, at);
       after_unknown = unknown;
+      at += character.width;
     }
     return out;
+  }
+
+  bool drops_text() const {
+    return unknown_id < 0 && *std::min_element(byte_ids.begin(), byte_ids.end()) < 0;
   }
 };
 

@@ -15,8 +15,8 @@ class Document {
   // The bytes that each code point takes, or kBytes for UTF-8 and other bytes.
   enum Form { kBytes = 0, kLatin1 = 1, kUcs2 = 2, kUcs4 = 4 };
 
-  Document(const void* data, size_t length, Form form)
-      : data_(data), length_(length), form_(form) {}
+  Document(const void* data, size_t length, Form form, size_t row)
+      : data_(data), length_(length), form_(form), row_(row) {}
 
   size_t length() const { return length_; }
 
@@ -36,7 +36,7 @@ class Document {
         transcode(static_cast<const uint32_t*>(data_), text.bytes);
         break;
     }
-    text.close(kEndOfRow);
+    text.close({Follower::kEndOfRow});
   }
 
  private:
@@ -70,8 +70,9 @@ class Document {
     return all < 0x80;
   }
 
-  [[noreturn]] static void refuse_surrogate(size_t at) {
-    throw std::invalid_argument("A text has a lone surrogate at index " + std::to_string(at) +
+  [[noreturn]] void refuse_surrogate(size_t at) const {
+    throw std::invalid_argument("Row " + std::to_string(row_) + " has a lone surrogate at index " +
+                                std::to_string(at) +
                                 ", which UTF-8 cannot hold. Pass the original bytes, or decode "
                                 "them with errors='replace'.");
   }
@@ -79,6 +80,7 @@ class Document {
   const void* data_;
   size_t length_;
   Form form_;
+  size_t row_;
 };
 
 }  // namespace keras_bpe

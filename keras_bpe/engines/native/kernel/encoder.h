@@ -5,122 +5,197 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "piece_encoder.h"
 #include "pretokenizer.h"
+#include "spans.h"
 #include "threads.h"
 
 namespace keras_bpe {
 
-// What goes around each text's ids, and how many of those it keeps.
-struct Frame {
-  std::vector<int32_t> before;
-  std::vector<int32_t> after;
-  size_t room;
-  bool keep_end;
+// The starts and ends are empty unless spans are asked for.
+struct Tokens {
+  Buffer<int32_t> ids;
+  Buffer<int32_t> starts;
+  Buffer<int32_t> ends;
+
+  void add_span(Span span) { starts.push_back(span.begin), ends.push_back(span.end); }
 };
 
-// Row `i` is the ids from `offsets[i]` up to `offsets[i + 1]`.
-struct Rows {
-  Buffer<int32_t> ids;
-  Buffer<int64_t> offsets;
+// Row `i` is the tokens from `row_splits[i]` up to `row_splits[i + 1]`.
+struct Rows : Tokens {
+  Buffer<int64_t> row_splits;
+};
+
+struct Request {
+  const std::vector<Document>& documents;
+  Allowed allowed;
+  std::optional<SpanUnit> spans;
+  Interruption& interruption;
 };
 
 class Encoder {
  public:
   // What a thread keeps from call to call.
   class Worker {
+   public:
+    // So that one huge batch or document does not hold its memory for good.
+    void release_large_buffers() {
+      if (tokens.ids.capacity() > kMostKeptIds) tokens = {};
+      if (scratch.capacity() > kMostKeptText) scratch = {}, memory.scratch = {};
+    }
+
+   private:
     friend Encoder;
+    static constexpr size_t kMostKeptIds = 1 << 21;
+    static constexpr size_t kMostKeptText = 1 << 19;  // The split takes some 15 bytes for each.
+
     Pretokenizer::Scratch scratch;
     PieceEncoder::Memory memory;
-    Buffer<int32_t> ids;
+    Tokens tokens;
   };
   using Workers = std::vector<std::unique_ptr<Worker>>;
 
-  Encoder(std::shared_ptr<const Pretokenizer> pretokenizer, PieceEncoder piece_encoder)
-      : pretokenizer_(std::move(pretokenizer)), piece_encoder_(std::move(piece_encoder)) {}
+  Encoder(std::shared_ptr<const Pretokenizer> pretokenizer, PieceEncoder piece_encoder, Trim trim,
+          CharSet whitespace)
+      : pretokenizer_(std::move(pretokenizer)),
+        piece_encoder_(std::move(piece_encoder)),
+        trim_(trim),
+        whitespace_(std::move(whitespace)) {}
 
   // An empty place among the workers gets a new one.
-  Rows encode(const std::vector<Document>& documents, const Allowed& allowed, const Frame& frame,
-              Workers& workers) const {
-    const std::vector<Chunk> chunks = chunks_of(documents);
-    std::vector<Place> places(documents.size());
+  Rows encode(const Request& request, Workers& workers) const {
+    const std::vector<Chunk> chunks = chunks_of(request.documents);
+    std::vector<Place> places(request.documents.size());
     std::atomic<size_t> next_chunk = 0;
-    in_parallel(workers.size(), [&](size_t number) {
-      if (!workers[number]) workers[number] = new_worker();
-      Worker& worker = *workers[number];
-      worker.ids.reuse(0);
+    in_parallel(workers.size(), request.interruption, [&](size_t number) {
+      Worker& worker = prepared(workers[number]);
+      Watch watch(request.interruption);
       for (size_t index; (index = next_chunk++) < chunks.size();) {
-        const Chunk chunk = chunks[index];
-        encode_chunk(chunk, allowed, worker, &places[chunk.begin - documents.data()]);
+        Place* const place = &places[chunks[index].begin - request.documents.data()];
+        encode_chunk(chunks[index], request, worker, watch, place);
       }
     });
-    Rows rows = gather(places, frame);
-    for (const auto& worker : workers) {
-      if (worker) release_large_buffers(*worker);
+    return gather(places, request.spans.has_value());
+  }
+
+  // Calls `on_piece(text, ids, count)` and `on_follower(follower)` in the order of the text. The
+  // `pretokenizer` is one that takes no shortcuts, so that its pieces are the model's own.
+  template <class OnPiece, class OnFollower>
+  void encode_by_piece(const Pretokenizer& pretokenizer, const Request& request, Workers& workers,
+                       OnPiece on_piece, OnFollower on_follower) const {
+    Worker& worker = prepared(workers[0]);
+    Watch watch(request.interruption);
+    Buffer<int32_t>& ids = worker.tokens.ids;
+    for (const Chunk chunk : chunks_of(request.documents)) {
+      pretokenizer.cut(chunk, request.allowed, /*trace=*/true, worker.scratch);
+      worker.scratch.for_each_segment([&](Pieces pieces, const Follower& follower) {
+        for (size_t index = 0; index < pieces.count; ++index) {
+          ids.clear();
+          encode_pieces(pieces.slice(index, 1), worker, watch, nullptr);
+          on_piece(pieces[index], ids.data(), ids.size());
+        }
+        on_follower(follower);
+      });
     }
-    return rows;
   }
 
  private:
-  static constexpr size_t kMostKeptIds = 1 << 21;
-  static constexpr size_t kMostKeptText = 1 << 19;  // The split takes some 15 bytes for each.
+  static constexpr size_t kPiecesAtOnce = 1 << 12;
 
-  // Where a worker has put a document's ids.
+  // Where a worker has put a document's tokens.
   struct Place {
-    const Buffer<int32_t>* ids;
+    const Tokens* tokens;
     size_t begin;
     size_t count;
   };
 
-  std::unique_ptr<Worker> new_worker() const {
-    auto worker = std::make_unique<Worker>();
-    piece_encoder_.prepare(worker->memory);
-    return worker;
+  Worker& prepared(std::unique_ptr<Worker>& worker) const {
+    if (!worker) {
+      worker = std::make_unique<Worker>();
+      piece_encoder_.prepare(worker->memory);
+    }
+    for (auto* column : {&worker->tokens.ids, &worker->tokens.starts, &worker->tokens.ends}) {
+      column->reuse(0);
+    }
+    return *worker;
   }
 
-  void encode_chunk(Chunk chunk, const Allowed& allowed, Worker& worker, Place* place) const {
-    Buffer<int32_t>& ids = worker.ids;
-    size_t begin = ids.size();
-    pretokenizer_->run(chunk, allowed, worker.scratch, [&](Pieces pieces, int32_t follower) {
-      piece_encoder_.encode(pieces, worker.memory, ids);
-      if (follower != kEndOfRow) return ids.push_back(follower);
-      *place++ = {&ids, begin, ids.size() - begin};
-      begin = ids.size();
+  void encode_chunk(Chunk chunk, const Request& request, Worker& worker, Watch& watch,
+                    Place* place) const {
+    Tokens& tokens = worker.tokens;
+    pretokenizer_->cut(chunk, request.allowed, request.spans.has_value(), worker.scratch);
+    std::optional<RowSpans> spans;
+    size_t row = 0, row_begin = tokens.ids.size();
+    worker.scratch.for_each_segment([&](Pieces pieces, const Follower& follower) {
+      if (request.spans && !spans) spans = spans_of(worker.scratch.original(), row, *request.spans);
+      for (size_t at = 0; at < pieces.count; at += kPiecesAtOnce) {
+        const Pieces some = pieces.slice(at, kPiecesAtOnce);
+        spans ? encode_with_spans(some, worker, watch, *spans)
+              : encode_pieces(some, worker, watch, nullptr);
+      }
+      if (follower.is_token()) {
+        tokens.ids.push_back(follower.id);
+        if (spans) tokens.add_span(spans->of(follower.source, /*is_added=*/true));
+      } else if (follower.ends_row()) {
+        place[row++] = {&tokens, row_begin, tokens.ids.size() - row_begin};
+        row_begin = tokens.ids.size();
+        spans.reset();
+      }
     });
+    if (watch.stops_after(worker.scratch.text().bytes.size())) throw Interrupted();
   }
 
-  static Rows gather(const std::vector<Place>& places, const Frame& frame) {
-    size_t total = places.size() * (frame.before.size() + frame.after.size());
-    for (const Place& place : places) total += std::min(place.count, frame.room);
+  void encode_pieces(Pieces pieces, Worker& worker, Watch& watch, size_t* piece_ends) const {
+    piece_encoder_.encode(pieces, worker.memory, watch, worker.tokens.ids, piece_ends);
+    if (watch.stops_after(pieces.count)) throw Interrupted();
+  }
+
+  void encode_with_spans(Pieces pieces, Worker& worker, Watch& watch, RowSpans& spans) const {
+    Tokens& tokens = worker.tokens;
+    const Origins& origins = worker.scratch.text().origins;
+    size_t piece_ends[kPiecesAtOnce];
+    size_t begin = tokens.ids.size();
+    encode_pieces(pieces, worker, watch, piece_ends);
+    for (size_t index = 0; index < pieces.count; begin = piece_ends[index++]) {
+      const uint32_t offset = pieces.bounds[index];
+      const auto add = [&](Span within) {
+        const Span source = origins.source_of({offset + within.begin, offset + within.end});
+        tokens.add_span(spans.of(source, /*is_added=*/false));
+      };
+      piece_encoder_.locate(pieces[index], tokens.ids.data() + begin, piece_ends[index] - begin,
+                            worker.memory, add);
+    }
+  }
+
+  RowSpans spans_of(const Text& original, size_t row, SpanUnit unit) const {
+    const uint32_t begin = row == 0 ? 0 : original.segments[row - 1].end;
+    return {original.slice(begin, original.segments[row].end), begin, unit, trim_, whitespace_};
+  }
+
+  static Rows gather(const std::vector<Place>& places, bool with_spans) {
     Rows rows;
-    rows.ids.room(total);
-    rows.offsets.push_back(0);
-    for (const Place& place : places) {
-      const size_t count = std::min(place.count, frame.room);
-      const size_t skipped = frame.keep_end ? place.count - count : 0;
-      rows.ids.append(frame.before.data(), frame.before.size());
-      rows.ids.append(place.ids->data() + place.begin + skipped, count);
-      rows.ids.append(frame.after.data(), frame.after.size());
-      rows.offsets.push_back(rows.ids.size());
-    }
+    size_t total = 0;
+    rows.row_splits.push_back(0);
+    for (const Place& place : places) rows.row_splits.push_back(total += place.count);
+    const auto gather_column = [&](Buffer<int32_t> Tokens::* column) {
+      (rows.*column).room(total);
+      for (const Place& place : places) {
+        (rows.*column).append((place.tokens->*column).data() + place.begin, place.count);
+      }
+    };
+    gather_column(&Tokens::ids);
+    if (with_spans) gather_column(&Tokens::starts), gather_column(&Tokens::ends);
     return rows;
-  }
-
-  // So that one huge batch or document does not hold its memory for good.
-  static void release_large_buffers(Worker& worker) {
-    if (worker.ids.capacity() > kMostKeptIds) worker.ids = {};
-    const Pretokenizer::Scratch& scratch = worker.scratch;
-    if (scratch.text.bytes.capacity() + scratch.rewritten.bytes.capacity() > kMostKeptText) {
-      worker.scratch = {};
-      worker.memory.respelled = {};
-    }
   }
 
   std::shared_ptr<const Pretokenizer> pretokenizer_;
   PieceEncoder piece_encoder_;
+  Trim trim_;
+  CharSet whitespace_;
 };
 
 }  // namespace keras_bpe

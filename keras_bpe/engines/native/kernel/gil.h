@@ -7,8 +7,7 @@
 #include <pybind11/pybind11.h>
 #include <unistd.h>
 
-#include <string>
-#include <string_view>
+#include "interruption.h"
 
 namespace keras_bpe {
 
@@ -51,13 +50,18 @@ class WithGil {
   PyGILState_STATE state_;
 };
 
-inline std::string call_with_bytes(const py::function& function, std::string_view bytes) {
-  const WithGil locked;
-  const py::bytes argument(bytes);
-  PyObject* result =
-      unless_exiting([&] { return PyObject_CallOneArg(function.ptr(), argument.ptr()); });
-  if (!result) throw py::error_already_set();
-  return py::reinterpret_steal<py::bytes>(result);
+// Calls `work(interruption)`, which is stopped if a handler of Python's, as for Ctrl-C, raises.
+template <class Work>
+void until_a_signal_raises(Work work) {
+  Interruption interruption([] {
+    const WithGil locked;
+    return unless_exiting(PyErr_CheckSignals) != 0;
+  });
+  try {
+    work(interruption);
+  } catch (const Interrupted&) {
+    throw py::error_already_set();
+  }
 }
 
 }  // namespace keras_bpe

@@ -18,11 +18,6 @@ inline const uint64_t kSeed = std::random_device()() * kOddNumbers[2];
 // No two words have the same hash.
 inline uint64_t hash_word(uint64_t word) { return (word ^ word >> 32) * kOddNumbers[0]; }
 
-// The first `count` bytes of a word, up to 8.
-constexpr uint64_t low_bytes(size_t count) {
-  return count >= 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * count) - 1;
-}
-
 // Reads up to 8 bytes past the end, so the bytes must lie in a Buffer.
 inline uint64_t hash_bytes(std::string_view bytes) {
   uint64_t hash = kSeed + bytes.size() * kOddNumbers[1];

@@ -34,6 +34,11 @@ inline uint64_t load_word(const char* bytes) {
   return word;
 }
 
+// The first `count` bytes of a word, up to 8.
+constexpr uint64_t low_bytes(size_t count) {
+  return count >= 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * count) - 1;
+}
+
 // The top bit of each byte of a word: set in all that are not ASCII.
 constexpr uint64_t kTopBits = 0x8080808080808080;
 

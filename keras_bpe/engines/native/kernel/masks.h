@@ -12,7 +12,21 @@
 
 namespace keras_bpe {
 
-enum class Operation { kAnd, kAndNot, kOr, kXor, kNot, kPrevious, kNext, kSpread, kParity };
+// kMatch gives the starts of the matches of the automaton `step`. kInside then gives their
+// characters.
+enum class Operation {
+  kAnd,
+  kAndNot,
+  kOr,
+  kXor,
+  kNot,
+  kPrevious,
+  kNext,
+  kSpread,
+  kParity,
+  kMatch,
+  kInside
+};
 
 struct Instruction {
   Operation operation;
@@ -107,6 +121,9 @@ VECTORIZED inline void execute(const Instruction& instruction, Masks& masks) {
       return scan_forward(a, b, step, words, out, std::bit_or<>());
     case Operation::kParity:
       return scan_forward(a, b, 1, words, out, std::bit_xor<>());
+    case Operation::kMatch:
+    case Operation::kInside:
+      return;  // These need the text, so the Splitter runs them.
   }
 }
 

@@ -7,6 +7,8 @@
 #include <queue>
 #include <vector>
 
+#include "buffer.h"
+#include "interruption.h"
 #include "machine.h"
 #include "static_map.h"
 
@@ -26,10 +28,10 @@ class Merges {
         }()) {}
 
   // Merges in place, and returns the new end.
-  int32_t* apply(int32_t* begin, int32_t* end) const {
+  int32_t* apply(int32_t* begin, int32_t* end, Watch& watch) const {
     const size_t count = end - begin;
     if (count < 2) return end;
-    return count <= kFew ? by_scanning(begin, count) : by_heap(begin, count);
+    return count <= kFew ? by_scanning(begin, count) : by_heap(begin, count, watch);
   }
 
  private:
@@ -94,13 +96,14 @@ class Merges {
   }
 
   // O(n log n). An entry of the heap is out of date if its place has another rank by now.
-  int32_t* by_heap(int32_t* ids, uint32_t count) const {
+  int32_t* by_heap(int32_t* ids, uint32_t count, Watch& watch) const {
     struct Link {
       uint32_t previous;
       uint32_t next;
       Merge merge;
     };
-    std::vector<Link> links(count + 1);
+    Buffer<Link> storage;  // Unlike a vector, it is not filled before the watched loop.
+    Link* const links = storage.room(count + 1);
     std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> heap;
     const auto rate = [&](uint32_t at) {
       Link& link = links[at];
@@ -108,10 +111,12 @@ class Merges {
       if (link.merge.rank != kNoRank) heap.push(join(link.merge.rank, at));
     };
     for (uint32_t at = 0; at < count; ++at) {
+      if (watch.stops_after(1)) return ids;
       links[at].previous = at - 1, links[at].next = at + 1;
       rate(at);
     }
     while (!heap.empty()) {
+      if (watch.stops_after(1)) return ids;
       const uint32_t rank = heap.top() >> 32, at = static_cast<uint32_t>(heap.top());
       heap.pop();
       Link& link = links[at];

@@ -3,21 +3,22 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
+#include "by_rule.h"
+#include "decoder.h"
 #include "gil.h"
 #include "pairs.h"
 #include "python_values.h"
+#include "rewrites.h"
 #include "shared_encoder.h"
 #include "token_finder.h"
+#include "unicode_form.h"
 
 namespace keras_bpe {
 namespace {
 
-using Edges = std::vector<uint32_t>;
-
 // Takes the documents in batches, so that they need not all be in memory.
 void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& batches,
-                  const Array<uint8_t>& allowed, py::dict counts) {
-  const Allowed flags = to_vector(allowed);
+                  const Array<bool>& allowed, py::dict counts) {
   Pretokenizer::Scratch scratch;
   StringMap counted;
   for (const py::handle batch : batches) {
@@ -25,7 +26,8 @@ void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& batches,
     const std::vector<Document> documents = to_documents(texts);
     const WithoutGil unlocked;
     for (const Chunk chunk : chunks_of(documents)) {
-      pretokenizer.run(chunk, flags, scratch, [&](Pieces pieces, int32_t) {
+      pretokenizer.cut(chunk, allowed.data(), /*trace=*/false, scratch);
+      scratch.for_each_segment([&](Pieces pieces, const Follower&) {
         for (size_t index = 0; index < pieces.count; ++index) ++counted[pieces[index]];
       });
     }
@@ -34,27 +36,47 @@ void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& batches,
       [&](std::string_view piece, int64_t count) { counts[py::bytes(piece)] = count; });
 }
 
-void bind_steps(py::module_& module) {
-  py::classh<Step>(module, "Step");
-  py::classh<Prefix, Step>(module, "Prefix")
-      .def(py::init<std::string, std::vector<std::string>, bool>());
-  py::classh<Replace, Step>(module, "Replace").def(py::init<std::string, std::string>());
-  py::classh<Normalize, Step>(module, "Normalize")
-      .def(py::init([](const Edges& unsure, py::function function) {
-        return Normalize(CharSet(unsure), [function](std::string_view text) {
-          return call_with_bytes(function, text);
-        });
-      }));
-  py::classh<AddedToken>(module, "AddedToken").def(py::init<int32_t, bool, bool, bool>());
-  py::classh<TokenFinder, Step>(module, "TokenFinder")
-      .def(py::init([](const Array<int64_t>& edges, const Array<int32_t>& token_of_state,
-                       std::vector<AddedToken> tokens, const Edges& spaces, const Edges& words) {
-        return std::make_unique<TokenFinder>(to_vector(edges), to_vector(token_of_state),
-                                             std::move(tokens), CharSet(spaces), CharSet(words));
-      }));
+// Gives `str` if it `replaces` errors, and else `bytes`.
+py::object decode(const Decoder& decoder, const int64_t* ids, size_t count, bool skips_special,
+                  bool replaces) {
+  Buffer<char> text;
+  decoder.decode(ids, count, skips_special, replaces, text);
+  if (!replaces) return py::bytes(text.data(), text.size());
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), "replace");
+  if (!decoded) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(decoded);
 }
 
-void bind_pretokenizer(py::module_& module) {
+void bind_stages(py::module_& module) {
+  py::classh<CharSet>(module, "CharSet").def(py::init<std::vector<uint32_t>>());
+  py::classh<Stage>(module, "Stage");
+  py::classh<Prefix, Stage>(module, "Prefix")
+      .def(py::init<std::string, std::vector<std::string>, bool>());
+  py::classh<Replace, Stage>(module, "Replace").def(py::init<std::string, std::string>());
+  py::classh<Lowercase, Stage>(module, "Lowercase").def(py::init<CharacterMap::Entries>());
+  py::classh<ByRule, Stage>(module, "ByRule").def(py::init<Splitter, std::string, bool>());
+  py::classh<UnicodeForm, Stage>(module, "UnicodeForm")
+      .def(py::init([](const CharSet& changing, const CharSet& attaching,
+                       const Array<uint8_t>& combining_classes,
+                       const CharacterMap::Entries& decompositions,
+                       const UnicodeForm::Compositions& compositions) {
+        return std::make_unique<UnicodeForm>(changing, attaching, to_vector(combining_classes),
+                                             decompositions, compositions);
+      }));
+  py::classh<AddedToken>(module, "AddedToken").def(py::init<int32_t, bool, bool, bool>());
+  py::classh<TokenFinder, Stage>(module, "TokenFinder")
+      .def(py::init([](const Array<int64_t>& edges, const Array<int32_t>& token_of_state,
+                       std::vector<AddedToken> tokens, const CharSet& whitespace,
+                       const CharSet& word_characters) {
+        return std::make_unique<TokenFinder>(to_vector(edges), to_vector(token_of_state),
+                                             std::move(tokens), whitespace, word_characters);
+      }));
+  py::classh<Pretokenizer>(module, "Pretokenizer")
+      .def(py::init<std::vector<std::shared_ptr<Stage>>, Splitter>())
+      .def("count", count_pieces);
+}
+
+void bind_splitter(py::module_& module) {
   py::native_enum<Operation>(module, "Operation", "enum.Enum")
       .value("AND", Operation::kAnd)
       .value("AND_NOT", Operation::kAndNot)
@@ -65,61 +87,110 @@ void bind_pretokenizer(py::module_& module) {
       .value("NEXT", Operation::kNext)
       .value("SPREAD", Operation::kSpread)
       .value("PARITY", Operation::kParity)
+      .value("MATCH", Operation::kMatch)
+      .value("INSIDE", Operation::kInside)
       .finalize();
   py::classh<Instruction>(module, "Instruction").def(py::init<Operation, int, int, int, int>());
   py::classh<SymbolSet>(module, "SymbolSet").def(py::init<std::array<bool, 256>>());
-  py::classh<Pretokenizer>(module, "Pretokenizer")
-      .def(py::init([](std::vector<std::shared_ptr<Step>> steps, const Array<uint8_t>& symbols,
-                       std::vector<SymbolSet> sets, std::vector<Instruction> program, int result) {
-        return Pretokenizer(std::move(steps), Splitter(to_vector(symbols), std::move(sets),
-                                                       std::move(program), result));
-      }))
-      .def("count", count_pieces);
+  py::classh<Automaton>(module, "Automaton")
+      .def(py::init([](std::array<uint8_t, 256> letters, const Array<uint16_t>& backward,
+                       const Array<uint16_t>& forward, const Array<bool>& starts,
+                       const Array<bool>& inside) {
+        std::vector<uint8_t> flags(starts.size());
+        for (size_t state = 0; state < flags.size(); ++state) {
+          flags[state] =
+              starts.data()[state] * Automaton::kStarts | inside.data()[state] * Automaton::kInside;
+        }
+        return Automaton{letters, to_vector(backward), to_vector(forward), std::move(flags)};
+      }));
+  py::classh<Splitter>(module, "Splitter")
+      .def(py::init([](const Array<uint8_t>& symbols, std::vector<SymbolSet> sets,
+                       std::vector<Automaton> automata, std::vector<Instruction> instructions,
+                       int starts, std::optional<int> removed) {
+        return Splitter(to_vector(symbols), std::move(sets), std::move(automata),
+                        std::move(instructions), starts, removed);
+      }));
 }
 
-void bind_encoder(py::module_& module) {
+void bind_piece_encoder(py::module_& module) {
   py::classh<Alphabet>(module, "Alphabet")
       .def(py::init([](bool byte_level, std::array<int32_t, 256> byte_ids,
-                       const Array<int32_t>& character_ids, int32_t unknown_id, bool fuse_unknown) {
-        return Alphabet{byte_level, byte_ids, to_vector(character_ids), unknown_id, fuse_unknown};
+                       const Array<int32_t>& character_ids, int32_t unknown_id, bool fuse_unknown,
+                       const Array<uint16_t>& symbol_counts) {
+        return Alphabet{byte_level, byte_ids,     to_vector(character_ids),
+                        unknown_id, fuse_unknown, to_vector(symbol_counts)};
       }));
   py::classh<Merges>(module, "Merges")
       .def(py::init([](const Array<int32_t>& left, const Array<int32_t>& right,
                        const Array<int32_t>& result, const Array<int32_t>& rank) {
         return Merges(to_vector(left), to_vector(right), to_vector(result), to_vector(rank));
       }));
-  py::classh<StringMap>(module, "Tokens")
-      .def(py::init(
-          [](std::string_view data, const Array<int64_t>& offsets, const Array<int32_t>& ids) {
-            Buffer<char> bytes;
-            bytes.append(data.data(), data.size());
-            StringMap map;
-            for (const int32_t id : to_vector(ids)) {
-              const size_t length = offsets.at(id + 1) - offsets.at(id);
-              map[{bytes.data() + offsets.at(id), length}] = id;
-            }
-            return map;
-          }));
-  py::classh<Frame>(module, "Frame")
-      .def(py::init<std::vector<int32_t>, std::vector<int32_t>, size_t, bool>());
-  py::classh<SharedEncoder>(module, "Encoder")
-      .def(py::init([](std::shared_ptr<const Pretokenizer> pretokenizer, const Alphabet& alphabet,
-                       std::unique_ptr<Merges> merges, const StringMap& seeds,
-                       std::unique_ptr<StringMap> whole_pieces, const Array<uint8_t>& joinable,
+  py::classh<TokenBytes>(module, "TokenBytes")
+      .def(py::init([](const Array<uint8_t>& data, const Array<uint32_t>& row_splits) {
+        const std::string_view bytes(reinterpret_cast<const char*>(data.data()), data.size());
+        return TokenBytes(bytes, to_vector(row_splits));
+      }));
+  py::classh<PieceEncoder>(module, "PieceEncoder")
+      .def(py::init([](const Alphabet& alphabet, std::unique_ptr<Merges> merges,
+                       const TokenBytes& tokens, const Array<int32_t>& seeds,
+                       const Array<int32_t>& whole_pieces, const Array<uint8_t>& joinable,
                        const std::string& space_mark) {
-        PieceEncoder pieces(alphabet, std::move(*merges), seeds, std::move(*whole_pieces),
-                            to_vector(joinable), space_mark);
-        return std::make_unique<SharedEncoder>(Encoder(pretokenizer, std::move(pieces)));
+        return std::make_unique<PieceEncoder>(alphabet, std::move(*merges), tokens,
+                                              to_vector(seeds), to_vector(whole_pieces),
+                                              to_vector(joinable), space_mark);
+      }));
+}
+
+void bind_encoder(py::module_& module) {
+  py::native_enum<SpanUnit>(module, "SpanUnit", "enum.Enum")
+      .value("bytes", SpanUnit::kBytes)
+      .value("characters", SpanUnit::kCharacters)
+      .finalize();
+  py::native_enum<Trim>(module, "Trim", "enum.Enum")
+      .value("no", Trim::kNo)
+      .value("yes", Trim::kYes)
+      .value("keep_prefix", Trim::kKeepPrefix)
+      .finalize();
+  py::classh<SharedEncoder>(module, "Encoder")
+      .def(py::init([](std::shared_ptr<const Pretokenizer> pretokenizer,
+                       std::unique_ptr<PieceEncoder> pieces, Trim trim, const CharSet& whitespace) {
+        return std::make_unique<SharedEncoder>(
+            Encoder(pretokenizer, std::move(*pieces), trim, whitespace));
       }))
-      .def("encode", &SharedEncoder::encode);
+      .def("encode", &SharedEncoder::encode)
+      .def("encode_one", &SharedEncoder::encode_one)
+      .def("encode_by_piece", &SharedEncoder::encode_by_piece);
+}
+
+void bind_decoder(py::module_& module) {
+  py::classh<Decoder>(module, "Decoder")
+      .def(py::init([](const TokenBytes& first, const TokenBytes& later, const Array<bool>& known,
+                       const Array<bool>& special, const Array<bool>& fallback_byte) {
+        std::vector<uint8_t> flags(known.size());
+        for (size_t id = 0; id < flags.size(); ++id) {
+          flags[id] = known.data()[id] * Decoder::kKnown | special.data()[id] * Decoder::kSpecial |
+                      fallback_byte.data()[id] * Decoder::kFallbackByte;
+        }
+        return Decoder(first, later, std::move(flags));
+      }))
+      .def("decode",
+           [](const Decoder& decoder, const py::list& list, bool skips_special, bool replaces) {
+             const std::vector<int64_t> ids = to_ids(list);
+             return decode(decoder, ids.data(), ids.size(), skips_special, replaces);
+           })
+      .def("decode", [](const Decoder& decoder, const Array<int64_t>& ids, bool skips_special,
+                        bool replaces) {
+        return decode(decoder, ids.data(), ids.size(), skips_special, replaces);
+      });
 }
 
 void bind_pairs(py::module_& module) {
   py::classh<Pairs>(module, "Pairs")
       .def(py::init([](const std::pair<Array<int32_t>, Array<int64_t>>& pieces,
                        const Array<int64_t>& weights, int32_t first_new_id) {
-             const auto& [ids, offsets] = pieces;
-             return Pairs(ids.data(), offsets.data(), weights.data(), weights.size(), first_new_id);
+             const auto& [ids, row_splits] = pieces;
+             return Pairs(ids.data(), row_splits.data(), weights.data(), weights.size(),
+                          first_new_id);
            }),
            py::arg("pieces"), py::arg("weights"), py::arg("first_new_id"))
       .def_property_readonly("token_count", &Pairs::token_count)
@@ -131,8 +202,10 @@ void bind_pairs(py::module_& module) {
 }  // namespace keras_bpe
 
 PYBIND11_MODULE(_kernel, module) {
-  keras_bpe::bind_steps(module);
-  keras_bpe::bind_pretokenizer(module);
+  keras_bpe::bind_splitter(module);
+  keras_bpe::bind_stages(module);
+  keras_bpe::bind_piece_encoder(module);
   keras_bpe::bind_encoder(module);
+  keras_bpe::bind_decoder(module);
   keras_bpe::bind_pairs(module);
 }

@@ -20,21 +20,22 @@ class Pairs {
  public:
   using Pair = std::pair<int32_t, int32_t>;
 
-  // Piece `i` is the ids from `offsets[i]` up to `offsets[i + 1]`, and occurs `weights[i]` times.
-  Pairs(const int32_t* ids, const int64_t* offsets, const int64_t* weights, size_t piece_count,
+  // Piece `i` is the ids from `row_splits[i]` up to `row_splits[i + 1]`, and occurs `weights[i]`
+  // times.
+  Pairs(const int32_t* ids, const int64_t* row_splits, const int64_t* weights, size_t piece_count,
         int32_t first_new_id)
       : tokens_(first_new_id), first_new_id_(first_new_id), group_sizes_(first_new_id) {
     std::unordered_map<int64_t, uint32_t> weight_numbers;
-    cells_.reserve(offsets[piece_count] + piece_count + 1);
+    cells_.reserve(row_splits[piece_count] + piece_count + 1);
     cells_.push_back({kNothing, 0});
     for (size_t piece = 0; piece < piece_count; ++piece) {
       const auto [known, is_new] = weight_numbers.try_emplace(weights[piece], weights_.size());
       if (is_new) weights_.push_back(weights[piece]);
-      for (int64_t at = offsets[piece]; at < offsets[piece + 1]; ++at) {
+      for (int64_t at = row_splits[piece]; at < row_splits[piece + 1]; ++at) {
         cells_.push_back({ids[at], known->second});
       }
       cells_.push_back({kNothing, 0});
-      token_count_ += weights[piece] * (offsets[piece + 1] - offsets[piece]);
+      token_count_ += weights[piece] * (row_splits[piece + 1] - row_splits[piece]);
     }
     std::vector<Places> places_of(first_new_id);
     for (uint32_t at = 1; at < cells_.size(); ++at) {

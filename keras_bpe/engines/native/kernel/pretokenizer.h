@@ -8,7 +8,7 @@
 
 #include "document.h"
 #include "splitter.h"
-#include "steps.h"
+#include "stage.h"
 #include "text.h"
 
 namespace keras_bpe {
@@ -44,43 +44,69 @@ struct Pieces {
   std::string_view operator[](size_t index) const {
     return {bytes + bounds[index], bounds[index + 1] - bounds[index]};
   }
+
+  Pieces slice(size_t first, size_t most) const {
+    return {bytes, bounds + first, std::min(most, count - first)};
+  }
 };
 
 class Pretokenizer {
  public:
-  struct Scratch {
-    Text text;
-    Text rewritten;
-    Splitter::Scratch split;
-    Buffer<uint32_t> bounds;
+  // Holds the pieces of the chunk that was cut last.
+  class Scratch {
+   public:
+    const Text& text() const { return versions_[latest_]; }
+    const Text& original() const { return versions_[0]; }  // Only if it was traced.
+
+    size_t capacity() const {
+      size_t capacity = 0;
+      for (const Text& version : versions_) capacity += version.bytes.capacity();
+      return capacity;
+    }
+
+    // Calls `visit(pieces, follower)` for the pieces up to each token or end of a row.
+    template <class Visit>
+    void for_each_segment(Visit visit) const {
+      const uint32_t* first = split_.bounds.data();
+      const uint32_t* const end = first + split_.bounds.size();
+      for (const Segment& segment : text().segments) {
+        if (segment.follower.id == Follower::kCut) continue;
+        const uint32_t* last = std::lower_bound(first, end, segment.end);
+        visit(Pieces{text().bytes.data(), first, static_cast<size_t>(last - first)},
+              segment.follower);
+        first = last;
+      }
+    }
+
+   private:
+    friend Pretokenizer;
+    std::vector<Text> versions_;
+    size_t latest_ = 0;
+    Splitter::Scratch split_;
   };
 
-  Pretokenizer(std::vector<std::shared_ptr<Step>> steps, Splitter splitter)
-      : steps_(std::move(steps)), splitter_(std::move(splitter)) {}
+  Pretokenizer(std::vector<std::shared_ptr<Stage>> stages, Splitter splitter)
+      : stages_(std::move(stages)), splitter_(std::move(splitter)) {}
 
-  // Calls `visit(pieces, follower)` for each segment, in order.
-  template <class Visit>
-  void run(Chunk chunk, const Allowed& allowed, Scratch& scratch, Visit visit) const {
-    Text& text = scratch.text;
-    text.clear();
-    std::for_each(chunk.begin, chunk.end, [&](auto& document) { document.write_to(text); });
-    for (const auto& step : steps_) {
-      step->apply(text, allowed, scratch.rewritten);
-      std::swap(text, scratch.rewritten);
+  // To `trace` is to remember where each byte came from. That keeps every version of the text,
+  // where otherwise two take turns.
+  void cut(Chunk chunk, Allowed allowed, bool trace, Scratch& scratch) const {
+    std::vector<Text>& versions = scratch.versions_;
+    if (versions.size() <= stages_.size()) versions.resize(stages_.size() + 1);
+    size_t& latest = scratch.latest_ = 0;
+    versions[0].clear(trace);
+    if (trace) versions[0].origins.add_original(0);
+    std::for_each(chunk.begin, chunk.end, [&](auto& document) { document.write_to(versions[0]); });
+    for (const auto& stage : stages_) {
+      const size_t next = trace ? latest + 1 : 1 - latest;
+      stage->apply(versions[latest], allowed, scratch.split_, versions[next]);
+      latest = next;
     }
-    splitter_.cut(text, scratch.split, scratch.bounds);
-
-    const uint32_t* first = scratch.bounds.data();
-    const uint32_t* const end = first + scratch.bounds.size();
-    for (const Segment& segment : text.segments) {
-      const uint32_t* last = std::lower_bound(first, end, segment.end);
-      visit(Pieces{text.bytes.data(), first, static_cast<size_t>(last - first)}, segment.follower);
-      first = last;
-    }
+    splitter_.cut(versions[latest], scratch.split_);
   }
 
  private:
-  std::vector<std::shared_ptr<Step>> steps_;
+  std::vector<std::shared_ptr<Stage>> stages_;
   Splitter splitter_;
 };
 

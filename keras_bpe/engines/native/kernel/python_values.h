@@ -32,25 +32,47 @@ Array<T> to_array(Buffer<T>&& buffer) {
   return Array<T>(kept->size(), kept->data(), owner);
 }
 
-// The documents point into the strings. A tuple keeps those alive, whatever other threads do.
+inline py::list to_list(const int32_t* ids, size_t count) {
+  py::list list(count);
+  for (size_t at = 0; at < count; ++at) {
+    PyList_SET_ITEM(list.ptr(), at, py::int_(ids[at]).release().ptr());
+  }
+  return list;
+}
+
+// An integer beyond 64 bits becomes the nearest that is not, which no token has either.
+inline std::vector<int64_t> to_ids(const py::list& list) {
+  std::vector<int64_t> ids;
+  ids.reserve(list.size());
+  // The size is read anew, since an item's `__index__` can run any code.
+  for (Py_ssize_t at = 0; at < PyList_GET_SIZE(list.ptr()); ++at) {
+    const auto item = py::reinterpret_borrow<py::object>(PyList_GET_ITEM(list.ptr(), at));
+    int overflow = 0;
+    const int64_t id = PyLong_AsLongLongAndOverflow(item.ptr(), &overflow);
+    if (id == -1 && PyErr_Occurred()) throw py::error_already_set();
+    ids.push_back(overflow ? overflow * INT64_MAX : id);
+  }
+  return ids;
+}
+
+// The document points into the string. The package has made sure that it is text.
+inline Document to_document(py::handle item, size_t row) {
+  PyObject* text = item.ptr();
+  if (PyBytes_Check(text)) {
+    return Document(PyBytes_AS_STRING(text), PyBytes_GET_SIZE(text), Document::kBytes, row);
+  }
+  if (!PyUnicode_Check(text)) throw py::type_error("Expected text (str or bytes).");
+  const size_t length = PyUnicode_GetLength(text);  // In Python 3.11 this readies it too.
+  const auto form = PyUnicode_IS_ASCII(text) ? Document::kBytes
+                                             : static_cast<Document::Form>(PyUnicode_KIND(text));
+  return Document(PyUnicode_DATA(text), length, form, row);
+}
+
+// A tuple keeps the strings alive, whatever other threads do.
 inline std::vector<Document> to_documents(const py::tuple& texts) {
   std::vector<Document> documents;
   documents.reserve(texts.size());
-  for (const py::handle item : texts) {
-    PyObject* text = item.ptr();
-    if (PyBytes_Check(text)) {
-      documents.emplace_back(PyBytes_AS_STRING(text), PyBytes_GET_SIZE(text), Document::kBytes);
-    } else if (PyUnicode_Check(text)) {
-      const size_t length = PyUnicode_GetLength(text);  // In Python 3.11 this readies it too.
-      const auto form = PyUnicode_IS_ASCII(text)
-                            ? Document::kBytes
-                            : static_cast<Document::Form>(PyUnicode_KIND(text));
-      documents.emplace_back(PyUnicode_DATA(text), length, form);
-    } else {
-      throw py::type_error(py::str("Expected text (str or bytes). Received {}: {!r:.80}")
-                               .format(py::type::of(item).attr("__name__"), item));
-    }
-  }
+  for (const py::handle item : texts) documents.push_back(to_document(item, documents.size()));
   return documents;
 }
 

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "automaton.h"
 #include "buffer.h"
 #include "machine.h"
 #include "masks.h"
@@ -18,45 +20,70 @@ namespace keras_bpe {
 class Splitter {
  public:
   struct Scratch {
+    Buffer<uint32_t> bounds;   // The offset at which each piece starts, and last the text's size.
+    Buffer<uint32_t> removed;  // The offsets of the pieces that the rule removes.
+
+   private:
+    friend Splitter;
     Buffer<char> symbols;      // One for each character.
     Buffer<uint32_t> offsets;  // Where each character starts.
+    Buffer<uint16_t> states;
     std::vector<size_t> segment_ends;
     Masks masks;
   };
 
   // The arguments are a Program of program.py.
   Splitter(std::vector<uint8_t> symbol_of_point, std::vector<SymbolSet> sets,
-           std::vector<Instruction> instructions, int result)
+           std::vector<Automaton> automata, std::vector<Instruction> instructions, int starts,
+           std::optional<int> removed)
       : symbol_of_point_(std::move(symbol_of_point)),
         sets_(std::move(sets)),
+        automata_(std::move(automata)),
         instructions_(std::move(instructions)),
-        result_(result),
-        mask_count_(1 + sets_.size()) {
+        starts_(starts),
+        removed_(removed),
+        spare_(1 + sets_.size()) {
     for (const Instruction& instruction : instructions_) {
-      mask_count_ = std::max<size_t>(mask_count_, instruction.out + 1);
+      spare_ = std::max<size_t>(spare_, instruction.out + 1);
     }
   }
 
-  // Gives the offset at which each piece starts, and last the size of the text.
-  void cut(const Text& text, Scratch& scratch, Buffer<uint32_t>& bounds) const {
+  void cut(const Text& text, Scratch& scratch) const {
     const size_t count = read_characters(text, scratch);
     Masks& masks = scratch.masks;
     // What lies past the text is a segment of its own, so no rule sees it.
-    masks.reset(mask_count_, count + 1);
+    masks.reset(spare_ + 1, count + 1);
     std::fill_n(masks[0], masks.words(), 0);
     masks[0][0] = 1;
     for (const size_t end : scratch.segment_ends) masks[0][end / 64] |= uint64_t{1} << end % 64;
     for (size_t index = 0; index < sets_.size(); ++index) {
       sets_[index].mark(scratch.symbols.data(), masks.words(), masks[1 + index]);
     }
-    for (const Instruction& instruction : instructions_) execute(instruction, masks);
-    masks[result_][count / 64] &= ~uint64_t{0} >> (63 - count % 64);
-    bounds.end_at(
-        select(masks[result_], masks.words(), scratch.offsets.data(), bounds.reuse(count + 1)));
+    for (const Instruction& instruction : instructions_) run(instruction, scratch);
+
+    const auto write_offsets = [&](uint64_t* mask, Buffer<uint32_t>& out) {
+      mask[count / 64] &= ~uint64_t{0} >> (63 - count % 64);
+      out.end_at(select(mask, masks.words(), scratch.offsets.data(), out.reuse(count + 1)));
+    };
+    write_offsets(masks[starts_], scratch.bounds);
+    scratch.removed.clear();
+    if (removed_) write_offsets(masks[*removed_], scratch.removed);
   }
 
  private:
   static constexpr uint32_t kBlock = 16;
+
+  void run(const Instruction& instruction, Scratch& scratch) const {
+    Masks& masks = scratch.masks;
+    if (instruction.operation == Operation::kMatch) {
+      automata_[instruction.step].mark(scratch.symbols.data(), masks[instruction.a], masks.words(),
+                                       scratch.states, masks[instruction.out], masks[spare_]);
+    } else if (instruction.operation == Operation::kInside) {
+      std::copy_n(masks[spare_], masks.words(), masks[instruction.out]);
+    } else {
+      execute(instruction, masks);
+    }
+  }
 
   VECTORIZED size_t read_characters(const Text& text, Scratch& scratch) const {
     char* __restrict symbols = scratch.symbols.reuse(text.bytes.size());
@@ -112,9 +139,11 @@ class Splitter {
 
   std::vector<uint8_t> symbol_of_point_;
   std::vector<SymbolSet> sets_;
+  std::vector<Automaton> automata_;
   std::vector<Instruction> instructions_;
-  int result_;
-  size_t mask_count_;
+  int starts_;
+  std::optional<int> removed_;
+  size_t spare_;  // A mask that no instruction writes.
 };
 
 }  // namespace keras_bpe

@@ -7,31 +7,48 @@
 #include <vector>
 
 #include "buffer.h"
+#include "origins.h"
 
 namespace keras_bpe {
 
-constexpr int32_t kEndOfRow = -1;
+// What follows a segment: an added token, the end of its row, or a cut. A token is known by its
+// place here, so nothing that a user types can pass for one.
+struct Follower {
+  static constexpr int32_t kEndOfRow = -1;
+  static constexpr int32_t kCut = -2;
 
-// Plain text, which may be empty, and what follows it: an added token's id, or kEndOfRow. A token
-// is known by its place here, so nothing that a user types can pass for one.
+  int32_t id = kEndOfRow;
+  // These are for a traced text: what the token matched, and where that was in the original.
+  std::string_view match = {};
+  Span source = {};
+
+  bool is_token() const { return id >= 0; }
+  bool ends_row() const { return id == kEndOfRow; }
+};
+
+// Plain text, which may be empty.
 struct Segment {
   uint32_t end;
-  int32_t follower;
+  Follower follower;
 };
 
 struct Text {
   Buffer<char> bytes;
   std::vector<Segment> segments;
+  bool traced = false;  // Whether `origins` is kept up.
+  Origins origins;
 
-  void clear() {
+  void clear(bool trace) {
     bytes.reuse(0);
     segments.clear();
+    origins.clear();
+    traced = trace;
   }
 
   void append(std::string_view plain) { bytes.append(plain.data(), plain.size()); }
 
   // Ends the segment that is being written.
-  void close(int32_t follower) {
+  void close(Follower follower) {
     if (bytes.size() > INT32_MAX) {
       throw std::length_error("A text takes over 2 GiB as normalized UTF-8. Cut it into several.");
     }
@@ -40,6 +57,12 @@ struct Text {
 
   std::string_view slice(uint32_t begin, uint32_t end) const {
     return {bytes.data() + begin, end - begin};
+  }
+
+  // Undoes `slice`.
+  Span span_of(std::string_view part) const {
+    const auto begin = static_cast<uint32_t>(part.data() - bytes.data());
+    return {begin, static_cast<uint32_t>(begin + part.size())};
   }
 };
 

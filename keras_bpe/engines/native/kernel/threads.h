@@ -1,37 +1,33 @@
 // Runs work on several threads. None outlives the call, so the process can fork at any time.
 #pragma once
 
-#include <exception>
+#include <future>
 #include <system_error>
-#include <thread>
 #include <vector>
+
+#include "interruption.h"
 
 namespace keras_bpe {
 
 // Calls `work(0)` here and the other numbers below `count` on new threads, as far as the system
 // grants them. Rethrows what one of them threw.
 template <class Work>
-void in_parallel(size_t count, Work work) {
-  std::vector<std::exception_ptr> errors(count);
-  const auto guarded = [&](size_t number) {
-    try {
-      work(number);
-    } catch (const std::exception&) {
-      errors[number] = std::current_exception();
-    }
-  };
-  std::vector<std::thread> threads;
-  threads.reserve(count);
+void in_parallel(size_t count, Interruption& interruption, Work work) {
+  std::vector<std::future<void>> others;  // Each waits for its thread when it is destroyed.
   try {
-    for (size_t number = 1; number < count; ++number) threads.emplace_back(guarded, number);
+    for (size_t number = 1; number < count; ++number) {
+      others.push_back(std::async(std::launch::async, work, number));
+    }
   } catch (const std::system_error&) {
     // Those that did start share all the work.
   }
-  guarded(0);
-  for (std::thread& thread : threads) thread.join();
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
+  work(0);
+  for (std::future<void>& other : others) {
+    while (other.wait_for(Interruption::kInterval) != std::future_status::ready)
+      interruption.poll();
+    other.get();
   }
+  if (interruption.poll()) throw Interrupted();
 }
 
 }  // namespace keras_bpe

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "stage.h"
 #include "static_map.h"
-#include "steps.h"
 #include "utf8.h"
 
 namespace keras_bpe {
@@ -21,7 +21,7 @@ struct AddedToken {
   bool single_word;
 };
 
-class TokenFinder : public Step {
+class TokenFinder : public SegmentStage {
  public:
   // `edges` and `token_of_state` are a Trie of spec/tables.py.
   TokenFinder(const std::vector<int64_t>& edges, std::vector<int32_t> token_of_state,
@@ -55,22 +55,32 @@ class TokenFinder : public Step {
     return StaticMap(entries);
   }
 
-  void rewrite(const PlainSegment& segment, Text& out) const override {
+  void rewrite(const PlainSegment& segment, Rewriter& out) const override {
     const std::string_view text = segment.text;
     size_t done = 0;
     size_t end_of_spaces = 0;  // Remembered, so that no run of spaces is read twice.
+    // A token is written once the next is known, which may lie in the spaces that it swallowed.
+    Match waiting = {0, 0, -1};
+    const auto write_up_to = [&](size_t limit) {
+      if (waiting.token >= 0) {
+        const size_t size = std::min(waiting.end, limit) - waiting.begin;
+        out.replace_by_token(text.substr(waiting.begin, size), tokens_[waiting.token].id);
+      }
+      if (done < limit) out.keep(text.substr(done, limit - done));
+    };
     for (Match match = search(text, 0); match.token >= 0; match = search(text, match.end)) {
       const AddedToken& token = tokens_[match.token];
       if (!segment.allowed[match.token]) continue;
       if (token.single_word && touches_word(text, match)) continue;
       size_t begin = match.begin, end = match.end;
-      if (token.lstrip) begin = std::max(done, before_spaces(text, begin, done));
-      if (token.rstrip) end = end_of_spaces = after_spaces(text, std::max(end, end_of_spaces));
-      if (done < begin) out.append(text.substr(done, begin - done));
-      if (begin < end) out.close(token.id);
-      done = std::max(begin, end);
+      if (token.lstrip) begin = whitespace_.skip_back(text, begin, done);
+      if (token.rstrip) end = end_of_spaces = whitespace_.skip(text, std::max(end, end_of_spaces));
+      if (begin >= end) continue;  // The token before has swallowed all of this one.
+      write_up_to(begin);
+      waiting = {begin, end, match.token};
+      done = end;
     }
-    out.append(text.substr(done));
+    write_up_to(text.size());
   }
 
   Match search(std::string_view text, size_t from) const {
@@ -96,20 +106,6 @@ class TokenFinder : public Step {
   bool touches_word(std::string_view text, const Match& match) const {
     return (match.begin > 0 && word_characters_.contains(character_before(text, match.begin))) ||
            (match.end < text.size() && word_characters_.contains(character_at(text, match.end)));
-  }
-
-  size_t before_spaces(std::string_view text, size_t at, size_t limit) const {
-    while (at > limit && whitespace_.contains(character_before(text, at))) {
-      at -= character_before(text, at).width;
-    }
-    return at;
-  }
-
-  size_t after_spaces(std::string_view text, size_t at) const {
-    while (at < text.size() && whitespace_.contains(character_at(text, at))) {
-      at += character_at(text, at).width;
-    }
-    return at;
   }
 
   StaticMap edges_;

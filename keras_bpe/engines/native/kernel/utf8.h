@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct Character {
 };
 
 inline bool is_ascii(char byte) { return static_cast<uint8_t>(byte) < 0x80; }
+inline bool is_continuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
 inline bool is_surrogate(uint32_t point) { return (point >> 11) == (0xD800 >> 11); }
 
 inline Character character_at(std::string_view text, size_t at) {
@@ -47,6 +49,13 @@ inline Character character_before(std::string_view text, size_t end) {
   return character_at(text.substr(0, end), end - 1);
 }
 
+inline bool is_valid_utf8(std::string_view text) {
+  for (size_t at = 0; at < text.size(); at += character_at(text, at).width) {
+    if (is_surrogate(character_at(text, at).point)) return false;
+  }
+  return true;
+}
+
 // Returns the end of what it wrote.
 inline char* write_character(uint32_t point, char* out) {
   const auto put = [&](uint32_t byte) { *out++ = static_cast<char>(byte); };
@@ -63,6 +72,14 @@ inline char* write_character(uint32_t point, char* out) {
   return out;
 }
 
+// Replaces the content of `out`.
+inline void write_characters(std::u32string_view points, std::string& out) {
+  out.resize(4 * points.size());
+  char* end = out.data();
+  for (const char32_t point : points) end = write_character(point, end);
+  out.resize(end - out.data());
+}
+
 // A set of code points, from the edges of its ranges.
 class CharSet {
  public:
@@ -73,6 +90,19 @@ class CharSet {
   }
 
   bool contains(Character character) const { return members_[character.point]; }
+
+  // The end of the run of members that starts at `at`.
+  size_t skip(std::string_view text, size_t at) const {
+    while (at < text.size() && contains(character_at(text, at))) at += character_at(text, at).width;
+    return at;
+  }
+
+  // The start of the run of members that ends at `at`, but no earlier than `limit`.
+  size_t skip_back(std::string_view text, size_t at, size_t limit) const {
+    while (at > limit && contains(character_before(text, at)))
+      at -= character_before(text, at).width;
+    return std::max(at, limit);
+  }
 
  private:
   std::vector<bool> members_;

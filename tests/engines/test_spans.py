@@ -12,21 +12,31 @@ def spans(layer, texts):
 
 
 @pytest.mark.parametrize("name", ["gpt2", "roberta", "pythia", "llama3", "llama2"])
-def test_offsets_are_the_references_in_bytes(name):
-    layer, reference = pairs.real(name), real_tokenizers.reference(name)
+def test_spans_are_the_references(name, engine):
+    layer, reference = pairs.real(name, engine), real_tokenizers.shared_reference(name)
     parts = [part for part in TRICKY if "\u0301" not in part] + layer.special_tokens[:5] * 3
     texts = mixtures(parts, 1000) + [text[:400] for text in corpora.documents("languages")[:20]]
-    expected = [
+    expected = reference.encode_batch(texts, add_special_tokens=False)
+    in_bytes = [
         [(len(text[:start].encode()), len(text[:end].encode())) for start, end in row.offsets]
-        for text, row in zip(
-            texts, reference.encode_batch(texts, add_special_tokens=False), strict=True
-        )
+        for text, row in zip(texts, expected, strict=True)
     ]
-    pairs.assert_rows_equal(texts, spans(layer, texts), expected)
-    assert layer.tokenize_with_offsets(texts)[0].to_list() == pairs.reference_ids(reference, texts)
+    pairs.assert_rows_equal(texts, spans(layer, texts), in_bytes)
+    assert layer.tokenize_with_offsets(texts)[0].to_list() == [row.ids for row in expected]
 
 
-def test_a_token_spans_all_that_was_normalized_into_it():
+def test_spans_in_characters(engine):
+    texts = mixtures([*TRICKY, "<|endoftext|>"], 500)
+    rows = pairs.real("gpt2", engine).core.encode_batch(texts, spans="characters")
+    ours = [
+        list(zip(*row, strict=True))
+        for row in zip(*map(rows.to_list, ("starts", "ends")), strict=True)
+    ]
+    expected = real_tokenizers.reference("gpt2").encode_batch(texts)
+    pairs.assert_rows_equal(texts, ours, [row.offsets for row in expected])
+
+
+def test_a_token_spans_all_that_was_normalized_into_it(engine):
     normalizers = [
         {"type": "Strip", "strip_left": True, "strip_right": True},
         {"type": "NFKC"},
@@ -37,5 +47,8 @@ def test_a_token_spans_all_that_was_normalized_into_it():
         merges=[("Ã", "©")], normalizer={"type": "Sequence", "normalizers": normalizers}
     )
     text = "  E\u0301ﬁ   X "
-    sources = [text.encode()[start:end].decode() for start, end in spans(layer, ["-", text])[1]]
+    sources = [
+        text.encode()[start:end].decode()
+        for start, end in spans(pairs.on(engine, layer), ["-", text])[1]
+    ]
     assert sources == ["E\u0301", "ﬁ", "ﬁ", "   ", "X"]

@@ -1,59 +1,65 @@
-"""Stage 2a: the normalizers. Each finds the spans that it changes, and rewrites only those."""
+"""The stages that rewrite text. Each finds the spans that it changes, and rewrites only those."""
 
 from types import ModuleType
+from typing import assert_never
 
 import numpy as np
 import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays
-from keras_bpe.engines.graph.characters import Characters
-from keras_bpe.engines.graph.matching import byte_spans, find_matches
+from keras_bpe.engines.graph.characters import LONGEST_COUNTED_RUN, Characters
 from keras_bpe.engines.graph.text import Text
-from keras_bpe.spec import split_rules, steps, unicode_forms
-from keras_bpe.spec.characters import (
-    WHITESPACE,
-    CharSet,
-    category,
-    decomposed_form,
-    lowercase_map,
-    normalization_sets,
-)
+from keras_bpe.spec import masks, steps, unicode_forms
+from keras_bpe.spec.characters import CharSet, category, lowercase_map
 from keras_bpe.spec.regex import literal_of
+from keras_bpe.spec.stages import Prefix, Rewrite
+
+_LONG_CLUSTER = 256  # In bytes.
 
 
-def normalize(text: Text, step: steps.Normalizer) -> Text:
-    match step:
+def rewrite(text: Text, stage: Rewrite | Prefix) -> Text:
+    match stage:
+        case Prefix():
+            return _prefix(text, stage)
         case steps.UnicodeForm(form):
             return _unicode_form(text, form)
         case steps.Lowercase():
             return _lowercase(text)
-        case steps.Strip(left, right):
-            return _strip(text, left, right)
-        case steps.Prepend(prefix):
-            starts, _ = text.plain_segments()
-            return text.rewrite(starts, starts, prefix)
+        case steps.Strip():
+            return _strip(text, stage)
         case steps.Replace(pattern, content):
-            return replace_matches(text, pattern, content)
+            return _replace(text, pattern, content)
+        case _:
+            assert_never(stage)
 
 
-def replace_matches(text: Text, pattern: str, content: str) -> Text:
+def _prefix(text: Text, prefix: Prefix) -> Text:
+    starts, ends = text.plain_segments()
+    wanted = tf.ones_like(starts, tf.bool)
+    for character in prefix.unless:
+        heads = text.slices(starts, tf.minimum(ends, starts + len(character.encode())))
+        wanted &= tf.not_equal(heads, character)
+    if prefix.rows_only:
+        next_rows = arrays.take(text.row_bounds, arrays.count_below(text.row_bounds, starts))
+        wanted &= tf.equal(next_rows, starts)
+    (starts,) = arrays.keep(wanted, starts)
+    return text.rewrite(starts, starts, prefix.text)
+
+
+def _replace(text: Text, pattern: str, content: str) -> Text:
     literal = (literal_of(pattern) or "").encode()
     if len(literal) == 1:  # An ASCII character can be found without reading the others.
         starts = arrays.positions(tf.equal(text.data, literal[0]) & ~text.reserved)
         return text.rewrite(starts, starts + 1, content)
     characters = Characters(text)
-    return text.rewrite(*byte_spans(characters, find_matches(characters, pattern)), content)
+    matches = masks.matches_of(characters, pattern, LONGEST_COUNTED_RUN)
+    return text.rewrite(*characters.spans(matches), content)
 
 
-def _strip(text: Text, left: bool, right: bool) -> Text:
+def _strip(text: Text, step: steps.Strip) -> Text:
     characters = Characters(text)
-    space = characters.of(WHITESPACE)
-    unwanted = tf.zeros_like(space)
-    for wanted, edge, step in ((left, characters.first, 1), (right, characters.last, -1)):
-        if wanted:
-            unwanted |= arrays.spread(space & edge, space & ~edge, step)
-    matches = split_rules.runs(characters, unwanted & ~characters.reserved, None)
-    return text.rewrite(*byte_spans(characters, matches), "")
+    matches = masks.runs(characters, masks.outer_whitespace(characters, step), None)
+    return text.rewrite(*characters.spans(matches), "")
 
 
 def _lowercase(text: Text) -> Text:
@@ -63,28 +69,28 @@ def _lowercase(text: Text) -> Text:
     (points,) = arrays.keep(upper, characters.points)
     which = arrays.count_below(np.array(list(lower_of), np.int32), points)
     contents = arrays.take(list(lower_of.values()), which)
-    return text.rewrite(*characters.spans(upper, upper), contents)
+    return text.rewrite(*characters.spans(masks.Matches(upper, upper)), contents)
 
 
 def _unicode_form(text: Text, form: str) -> Text:
     characters = Characters(text)
-    changing, leaning = map(characters.of, normalization_sets(form))
-    leaned_on = characters.next(leaning) & ~characters.of(category("Cs"))
-    unsure = (changing | leaning | leaned_on) & ~characters.reserved
-    firsts = unsure & ~(leaning & characters.previous(unsure))
-    starts, ends = byte_spans(characters, split_rules.Matches(firsts, unsure))
+    changing, attaching = map(characters.of, unicode_forms.form_sets(form))
+    base = characters.next(attaching) & ~characters.of(category("Cs"))
+    unsure = (changing | attaching | base) & ~characters.reserved
+    firsts = unsure & ~(attaching & characters.previous(unsure))
+    starts, ends = characters.spans(masks.Matches(firsts, unsure))
     clusters = text.slices(starts, ends)
-    has_long_run = tf.reduce_any(ends - starts >= unicode_forms.LONG_RUN)
-    ordered = tf.cond(has_long_run, lambda: _marks_in_order(clusters, form), lambda: clusters)
+    any_is_long = tf.reduce_any(ends - starts >= _LONG_CLUSTER)
+    ordered = tf.cond(any_is_long, lambda: _marks_in_order(clusters, form), lambda: clusters)
     normalized = _tensorflow_text(form).normalize_utf8(ordered, form)
     return text.rewrite(*arrays.keep(tf.not_equal(clusters, normalized), starts, ends, normalized))
 
 
 def _marks_in_order(clusters: tf.Tensor, form: str) -> tf.Tensor:
-    """See `unicode_forms`."""
+    """Decomposes and sorts the marks, for which tensorflow-text takes quadratic time."""
     letters = tf.strings.unicode_split(clusters, "UTF-8")
     decompose = _tensorflow_text(form).normalize_utf8
-    parts = letters.with_values(decompose(letters.values, decomposed_form(form)))
+    parts = letters.with_values(decompose(letters.values, unicode_forms.decomposed_form(form)))
     points = tf.strings.unicode_decode(tf.strings.reduce_join(parts, axis=1), "UTF-8")
     table = unicode_forms.combining_classes()
     classes = tf.cast(arrays.take(table, tf.minimum(points.values, len(table) - 1)), tf.int64)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import NamedTuple
 
-from rich.cells import cell_len
+from keras_bpe.engines import interface
+from keras_bpe.spec.tables import Tables
 
 _HEADER = ("piece", "placeholder", "token", "id")
 _WIDEST_COLUMN = 40  # A longer cell pushes only its own line out.
@@ -37,12 +38,13 @@ class Explanation:
     pieces: tuple[Piece, ...]
 
     @classmethod
-    def of(
-        cls, pieces: Iterable[tuple[bytes, str | None, list[int]]], tokens: Sequence[str]
-    ) -> "Explanation":
-        return cls(
-            tuple(Piece(text, name, [tokens[id] for id in ids], ids) for text, name, ids in pieces)
-        )
+    def of(cls, pieces: Iterable[interface.Piece], tables: Tables) -> "Explanation":
+        def shown(piece: interface.Piece) -> Piece:
+            placeholder = tables.placeholders[piece.ids[0]] if piece.is_added else None
+            tokens = [tables.spec.tokens[id] for id in piece.ids]
+            return Piece(piece.text, placeholder, tokens, piece.ids)
+
+        return cls(tuple(map(shown, pieces)))
 
     def __repr__(self) -> str:
         lines = [_HEADER]
@@ -53,7 +55,7 @@ class Explanation:
                 lines.append((*left, *right))
                 left = "", ""
         widths = [
-            min(_WIDEST_COLUMN, max(map(cell_len, column))) for column in zip(*lines, strict=True)
+            min(_WIDEST_COLUMN, max(map(_width, column))) for column in zip(*lines, strict=True)
         ]
         return "\n".join(_line(cells, widths) for cells in lines)
 
@@ -77,9 +79,15 @@ def _piece_html(piece: Piece, hues: Iterator[int]) -> str:
 
 def _line(cells: Sequence[str], widths: Sequence[int]) -> str:
     padded = (
-        cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)
+        cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True)
     )
     return "  ".join(padded).rstrip()
+
+
+def _width(text: str) -> int:
+    from rich.cells import cell_len  # It is slow to import, and only this needs it.
+
+    return cell_len(text)
 
 
 def _quoted(text: bytes) -> str:

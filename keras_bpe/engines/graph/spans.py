@@ -5,11 +5,12 @@ import tensorflow as tf
 from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.text import Edits, Text
+from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.spec.characters import WHITESPACE, CharSet
 
 
-def token_offsets(
-    original: Text, text: Text, splits: tf.Tensor, within: tf.Tensor, trim: str
+def token_spans(
+    original: Text, text: Text, splits: tf.Tensor, within: tf.Tensor, trim: str, unit: SpanUnit
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns each token's start and end within its row. Both lie between characters.
 
@@ -31,9 +32,13 @@ def token_offsets(
         by_blanks = _trim(characters, CharSet.of(" "), starts, ends, trim)
         by_whitespace = _trim(characters, WHITESPACE, starts, ends, trim)
         starts, ends = tf.unstack(tf.where(is_added, by_whitespace, by_blanks), 2)
-    offsets = arrays.append(characters.offsets, original.size)
-    row_starts = arrays.take(original.rows, rows)
-    return arrays.take(offsets, starts) - row_starts, arrays.take(offsets, ends) - row_starts
+    if unit == "characters":
+        row_bounds = characters.index(original.row_bounds)
+    else:
+        offsets, row_bounds = arrays.append(characters.offsets, original.size), original.row_bounds
+        starts, ends = arrays.take(offsets, starts), arrays.take(offsets, ends)
+    row_starts = arrays.take(row_bounds, rows)
+    return starts - row_starts, ends - row_starts
 
 
 def _sources(edits: Edits, at: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

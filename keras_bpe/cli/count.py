@@ -1,0 +1,70 @@
+"""`keras-bpe count`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+
+from keras_bpe import documents
+from keras_bpe.cli import arguments, corpus
+from keras_bpe.cli.output import json_line, report
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.documents.batches import batches
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_model(parser)
+    corpus.add_corpus(parser, optional=True)
+    arguments.add_allowed_special(parser)
+    arguments.add_template(parser)
+    parser.add_argument("--json", action="store_true", help="write one JSON object")
+
+
+def run(options: Namespace) -> int:
+    """As `wc` does, it goes on after a file that cannot be read, and then fails."""
+    tokenizer = arguments.load_tokenizer(
+        options,
+        allowed_special=arguments.allowed_special(options),
+        **arguments.template_options(options),
+    )
+    counts: list[tuple[str, int]] = []
+    errors: list[Exception] = []
+    for name, texts in _files(options, errors):
+        try:
+            counts.append((name, _count(tokenizer, texts)))
+        except (ValueError, OSError) as error:
+            errors.append(error)
+    for failure in errors:
+        report("error", failure)
+    total = sum(tokens for _, tokens in counts)
+    if options.json:
+        files = [{"file": name, "tokens": tokens} for name, tokens in counts]
+        print(json_line({"files": files, "total": total}))
+    elif counts and not options.corpus:
+        print(total)
+    else:
+        _print_table([*counts, ("total", total)] if len(counts) + len(errors) > 1 else counts)
+    return 1 if errors else 0
+
+
+def _files(options: Namespace, errors: list[Exception]) -> Iterator[tuple[str, Iterable[bytes]]]:
+    """Each file's name and its documents, which are yet to be read."""
+    reading = corpus.reading_options(options)
+    for name in options.corpus or ["-"]:
+        try:
+            if name == "-":
+                yield name, documents.read_documents(sys.stdin.buffer, **reading)
+            else:
+                for file in documents.find_files(name):
+                    yield str(file), documents.read_file(file, **reading)
+        except OSError as error:
+            errors.append(error)
+
+
+def _count(tokenizer: Tokenizer, texts: Iterable[bytes]) -> int:
+    return sum(int(tokenizer.count(batch).sum()) for batch in batches(texts))
+
+
+def _print_table(counts: list[tuple[str, int]]) -> None:
+    width = max((len(str(tokens)) for _, tokens in counts), default=0)
+    for name, tokens in counts:
+        print(f"{tokens:>{width}}", name if name.isprintable() else ascii(name))

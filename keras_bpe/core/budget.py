@@ -1,0 +1,51 @@
+"""Cuts text to a number of tokens. `engines/graph/budget.py` does the same within a graph."""
+
+from typing import Any
+
+import numpy as np
+
+from keras_bpe.documents.text import as_python
+from keras_bpe.engines.interface import Engine, Texts
+from keras_bpe.spec import checks
+
+
+def rooms(max_tokens: Any, count: int, added: int) -> list[int]:
+    """The tokens that each of `count` texts may have, beside the `added` ones around it."""
+    budgets = as_python(max_tokens)
+    budgets = budgets if isinstance(budgets, list | tuple) else [budgets] * count
+    if len(budgets) != count:
+        raise ValueError("max_tokens is one integer, or has the shape of the texts.")
+    why = "That is for the tokens that go around each text." if added else ""
+    return [checks.integer("max_tokens", budget, added, why=why) - added for budget in budgets]
+
+
+def truncate(engine: Engine, texts: Texts, rooms: list[int], allowed: np.ndarray) -> list[Any]:
+    """Cuts each text before its first token too many.
+
+    What is left can encode to more tokens than it had within the whole, so it is encoded again,
+    and cut again if need be.
+    """
+    texts, unchecked = list(texts), list(range(len(texts)))
+    while unchecked:
+        _, row_splits, starts, ends = engine.encode(
+            [texts[index] for index in unchecked], allowed, spans="characters"
+        )
+        assert starts is not None and ends is not None
+        too_long = []
+        for index, first, length in zip(unchecked, row_splits, np.diff(row_splits), strict=False):
+            if length > rooms[index]:
+                # Spans overlap where tokens share a character, and have gaps where trimmed.
+                extra = first + rooms[index]
+                cut = min(ends[extra - 1], starts[extra]) if rooms[index] else 0
+                texts[index] = _shortened(texts[index], cut)
+                too_long.append(index)
+        unchecked = too_long
+    return texts
+
+
+def _shortened(text: Any, characters: int) -> Any:
+    """The start of a text. It loses at least one character, so that the loop ends."""
+    if isinstance(text, str):
+        return text[: min(characters, len(text) - 1)]
+    shortened = _shortened(text.decode(errors="surrogateescape"), characters)
+    return shortened.encode(errors="surrogateescape")

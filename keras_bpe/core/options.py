@@ -1,0 +1,152 @@
+"""The options of a tokenizer: those that change its Spec, and the settings that it keeps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypedDict, get_args
+
+from keras_bpe.documents import DocumentCodec
+from keras_bpe.engines.choice import EngineName
+from keras_bpe.spec import checks, steps
+from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Side
+
+AllowedSpecial = str | Iterable[str]
+
+
+class KeywordOptions(TypedDict, total=False):
+    """The options that the layer takes by keyword only. `Tokenizer` says what each does."""
+
+    allowed_special: AllowedSpecial
+    start_token: str | None
+    end_token: str | None
+    pad_token: str | None
+    add_start_token: bool
+    add_end_token: bool
+    add_special_tokens: bool
+    return_padding_mask: bool
+    truncation_side: Side
+    padding_side: Side
+    document_codec: DocumentCodec | str | None
+    engine: EngineName
+
+
+class Options(KeywordOptions, total=False):
+    sequence_length: int | None
+    add_prefix_space: bool | None
+    unsplittable_tokens: Iterable[str] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Settings:
+    """The options that leave the Spec as it is, with their defaults."""
+
+    sequence_length: int | None = None
+    allowed_special: str | tuple[str, ...] = "all"
+    add_start_token: bool = False
+    add_end_token: bool = False
+    add_special_tokens: bool = False
+    return_padding_mask: bool = False
+    truncation_side: Side = "right"
+    padding_side: Side = "right"
+    document_codec: DocumentCodec | None = None
+    engine: EngineName = "auto"
+
+
+SETTINGS = tuple(field.name for field in fields(Settings))
+OPTIONS = tuple(Options.__annotations__)
+
+
+def checked_setting(name: str, value: Any) -> Any:
+    match name:
+        case "sequence_length":
+            return None if value is None else checks.integer(name, value, 1, MAX_SEQUENCE_LENGTH)
+        case "allowed_special":
+            return value if isinstance(value, str) else tuple(checks.token_list(name, value))
+        case "truncation_side" | "padding_side":
+            return checks.one_of(name, value, get_args(Side))
+        case "engine":
+            return checks.one_of(name, value, get_args(EngineName))
+        case "document_codec":
+            return DocumentCodec.of(value)
+    return checks.flag(name, value)
+
+
+def changed_spec(spec: Spec, options: Options) -> Spec:
+    """Applies the options that are no settings. Gives `spec` itself if they change nothing."""
+    if (unsplittable := options.get("unsplittable_tokens")) is not None:
+        unsplittable = checks.token_list("unsplittable_tokens", unsplittable)
+        for token in unsplittable:
+            _known_id(spec, "unsplittable_tokens", token)
+        spec = with_specials(spec, unsplittable)
+    if (prefix_space := options.get("add_prefix_space")) is not None:
+        spec = _with_prefix_space(spec, checks.flag("add_prefix_space", prefix_space))
+    ids: dict[str, Any] = {
+        f"{role}_id": _known_id(spec, f"{role}_token", named)
+        for role in ("start", "end", "pad")
+        if (named := options.get(f"{role}_token")) is not None
+    }
+    return replace(spec, **ids) if ids else spec
+
+
+def with_specials(spec: Spec, tokens: Iterable[str]) -> Spec:
+    """Makes `tokens` special. One that is added already keeps its other flags."""
+    added = {token.content: token for token in spec.added_tokens}
+    new = [
+        replace(added.get(token, AddedToken(token)), special=True)
+        for token in tokens
+        if token not in spec.special_ids
+    ]
+    return spec.with_added_tokens(new) if new else spec
+
+
+def has_prefix_space(spec: Spec) -> bool:
+    return steps.PrefixSpace() in spec.pre_tokenizers
+
+
+def allowed_tokens(spec: Spec, allowed_special: AllowedSpecial) -> frozenset[str] | None:
+    """The special tokens that may match, or `None` for all."""
+    if isinstance(allowed_special, str):
+        if allowed_special not in ("all", "none"):
+            raise ValueError(
+                f'allowed_special is "all", "none" or a collection of special tokens, such as '
+                f"[{allowed_special!r}]. Received: {allowed_special!r}"
+            )
+        return None if allowed_special == "all" else frozenset()
+    allowed = frozenset(checks.token_list("allowed_special", allowed_special))
+    if unknown := sorted(allowed.difference(spec.special_ids)):
+        raise ValueError(
+            f"allowed_special names {unknown}, but only special tokens can be allowed. See "
+            "tokenizer.special_tokens, or declare more with unsplittable_tokens."
+        )
+    return allowed
+
+
+def required_id(role: str, wanted: bool, id: int | None) -> int | None:
+    if wanted and id is None:
+        raise ValueError(
+            f"add_{role}_token is set, but this tokenizer has no {role} token. Pass {role}_token."
+        )
+    return id if wanted else None
+
+
+def _known_id(spec: Spec, name: str, token: object) -> int:
+    if not isinstance(token, str):
+        raise TypeError(f"{name} is a token's text, such as '</s>'. Received: {token!r}")
+    if token not in spec.ids:
+        raise ValueError(
+            f"{name} names {token!r}, which is not in the vocabulary. Check its spelling, or give "
+            f"it a new id with tokenizer.with_special_tokens([{token!r}])."
+        )
+    return spec.ids[token]
+
+
+def _with_prefix_space(spec: Spec, wanted: bool) -> Spec:
+    if wanted == has_prefix_space(spec):
+        return spec
+    if not spec.model.byte_level:
+        raise ValueError(
+            "add_prefix_space is for byte-level tokenizers. This one's files say whether it adds "
+            "a space, so leave the option out."
+        )
+    others = tuple(step for step in spec.pre_tokenizers if step != steps.PrefixSpace())
+    return replace(spec, pre_tokenizers=(steps.PrefixSpace(), *others) if wanted else others)

@@ -1,0 +1,395 @@
+"""The tokenizer itself, which the layers, the pipelines and the command are built around."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NoReturn, Self, Unpack, get_args, overload
+
+import numpy as np
+
+from keras_bpe import formats
+from keras_bpe.core import budget, rows
+from keras_bpe.core.encodings import Encodings
+from keras_bpe.core.explanation import Explanation
+from keras_bpe.core.ids import id_row, id_rows, not_a_row
+from keras_bpe.core.options import (
+    OPTIONS,
+    SETTINGS,
+    AllowedSpecial,
+    Options,
+    Settings,
+    allowed_tokens,
+    changed_spec,
+    checked_setting,
+    has_prefix_space,
+    required_id,
+    with_specials,
+)
+from keras_bpe.core.vocabulary import VocabularyMethods
+from keras_bpe.documents.text import text_list
+from keras_bpe.engines.choice import Engines
+from keras_bpe.engines.interface import Engine, SpanUnit
+from keras_bpe.engines.native import library
+from keras_bpe.formats.files import PathLike
+from keras_bpe.spec import checks
+from keras_bpe.spec.description import Spec, Template
+from keras_bpe.spec.layout import Layout, framed
+from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.streaming import Stream, StreamRules
+
+Text = str | bytes
+Vocabulary = Mapping[str, int] | PathLike
+Merges = Sequence[str | Sequence[str]] | PathLike
+
+
+class Tokenizer(Settings, VocabularyMethods):
+    """Turns text into the ids of a BPE model and back, without Keras or TensorFlow.
+
+    It is immutable, so threads can share it. It survives fork and pickle. The constructor makes a
+    tokenizer with GPT-2's pipeline. For a model's own, see `from_pretrained`.
+
+    Args:
+        vocabulary: A dict from token to id, or the path of a vocab.json.
+        merges: The merges in rank order, as `"a b"` or `("a", "b")`, or the path of a merges.txt.
+        sequence_length: Truncates each row to this length. Padding fills rows up to it.
+        add_prefix_space: Puts a space before text that starts without one.
+        unsplittable_tokens: Tokens of the vocabulary to treat as special.
+        allowed_special: The special tokens that are recognised in text: `"all"` (the default),
+            `"none"` or a collection. Use `"none"` for other people's text.
+        start_token: Replaces the start token that the model's files name.
+        end_token: Likewise for the end token.
+        pad_token: Likewise for the pad token. Without one, padding is id 0.
+        add_start_token: Starts each row with the start token.
+        add_end_token: Ends each row with the end token.
+        add_special_tokens: Applies the model's template, such as `<s> text </s>`.
+        truncation_side: Where a text loses tokens: `"right"` (the default) or `"left"`.
+        padding_side: Where padding goes: `"right"` (the default) or `"left"`.
+        return_padding_mask: Makes a layer return `(ids, mask)`. The mask is false on padding.
+        document_codec: How `pack` cuts files into documents: a `DocumentCodec` or its mode.
+        engine: `"auto"` (the default) takes the quickest one that is here. `"native"` insists on
+            the C++ kernel, and `"graph"` on TensorFlow's stock ops.
+
+    Example:
+
+    >>> vocabulary = {"a": 0, "b": 1, "ab": 2, "<end>": 3}
+    >>> tokenizer = Tokenizer(vocabulary, ["a b"], unsplittable_tokens=["<end>"])
+    >>> tokenizer.encode("abba<end>")
+    [2, 1, 0, 3]
+    >>> tokenizer.decode([2, 1, 0, 3])
+    'abba<end>'
+    """
+
+    # These, `layout` and `allowed_mask` are for the package's own layers and pipelines.
+    spec: Spec
+    engines: Engines
+
+    def __init__(
+        self,
+        vocabulary: "Vocabulary | Spec | Tokenizer",
+        merges: Merges | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if unknown := [name for name in options if name not in OPTIONS]:
+            raise TypeError(f"There is no option {unknown[0]!r}. There are: {', '.join(OPTIONS)}.")
+        base = vocabulary if isinstance(vocabulary, Tokenizer) else None
+        spec = changed_spec(_spec_of(vocabulary, merges), options)
+        given = {name: value for name, value in options.items() if name in SETTINGS}
+        vars(self).update(
+            {name: getattr(base or Settings, name) for name in SETTINGS},
+            **{name: checked_setting(name, value) for name, value in given.items()},
+            spec=spec,
+            engines=base.engines if base and spec is base.spec else Engines(spec),
+        )
+        # What is wrong should fail here, and not in the first call.
+        _ = self._allowed, self._layout, self.engine == "native" and self._engine
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        source: PathLike,
+        *,
+        revision: str | None = None,
+        encoding: str | None = None,
+        pattern: str | None = None,
+        special_tokens: Mapping[str, int] | Sequence[str] | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Loads a model's tokenizer. Warns where its files contradict each other.
+
+        Args:
+            source: A name on huggingface.co, a folder or a file, in any supported format.
+            revision: The hub branch, tag or commit.
+            encoding: For a tiktoken rank file, the name of a known encoding. Or else:
+            pattern: Its split pattern, as a family's name or a regex.
+            special_tokens: Its special tokens, with their ids or in order.
+            **options: The constructor's.
+        """
+        spec = load_spec(
+            source,
+            revision=revision,
+            encoding=encoding,
+            pattern=pattern,
+            special_tokens=special_tokens,
+        )
+        return cls(spec, **options)
+
+    def save_pretrained(self, folder: PathLike) -> None:
+        """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
+        formats.save_folder(self.spec, folder)
+
+    def replace(self, **options: Unpack[Options]) -> Self:
+        """Returns a tokenizer with these options changed. It shares this one's tables if it can."""
+        return type(self)(self, **options)
+
+    def with_special_tokens(self, tokens: Iterable[str] = (), **options: Unpack[Options]) -> Self:
+        """As `replace`, and adds these special tokens. Those that are new get the next ids.
+
+        To give one a role: `with_special_tokens(["<pad>"], pad_token="<pad>")`.
+        """
+        spec = with_specials(self.spec, checks.token_list("tokens", tokens))
+        if spec is self.spec:
+            return self.replace(**options)
+        settings: Any = {name: getattr(self, name) for name in SETTINGS} | options
+        return type(self)(spec, **settings)
+
+    def encode(
+        self,
+        text: Text,
+        allowed_special: AllowedSpecial | None = None,
+        *,
+        text_pair: Text | None = None,
+    ) -> list[int]:
+        """Returns the ids of one text, with the template and truncation, but without padding.
+
+        Args:
+            text: `str`, or `bytes` that need not be valid UTF-8.
+            allowed_special: Replaces the tokenizer's setting for this call.
+            text_pair: A second text for the same row.
+        """
+        if not isinstance(text, (str, bytes)):
+            raise _not_one_text("encode", text, " For several, use encode_batch.")
+        if text_pair is not None:
+            pair = self.encode_batch([text], [text_pair], allowed_special=allowed_special)
+            return pair.token_ids.tolist()
+        allowed = self._allowed if allowed_special is None else self.allowed_mask(allowed_special)
+        ids = self._engine.encode_one(text, allowed)
+        return ids if self._layout.is_text_alone else rows.lay_out_one(self._layout, ids)
+
+    def encode_batch(
+        self,
+        texts: Iterable[Text],
+        text_pair: Iterable[Text] | None = None,
+        spans: SpanUnit | None = None,
+        *,
+        threads: int | None = None,
+        allowed_special: AllowedSpecial | None = None,
+    ) -> Encodings:
+        """Returns a row for each text, with the template and truncation.
+
+        Args:
+            texts: A list or other iterable, or a NumPy, pandas or Arrow column.
+            text_pair: A second text for each row.
+            spans: Also finds where each token lies in its text, in `"bytes"` or `"characters"`.
+                A token that holds part of a character spans all of it.
+            threads: The most threads to use. By default, one for each core.
+            allowed_special: Replaces the tokenizer's setting for this call.
+        """
+        if spans is not None:
+            checks.one_of("spans", spans, get_args(SpanUnit))
+        if threads is not None:
+            threads = checks.integer("threads", threads, 1)
+        sides = [text_list(texts)] if text_pair is None else [*map(text_list, (texts, text_pair))]
+        if len(sides[0]) != len(sides[-1]):
+            raise ValueError(
+                f"text_pair must have one text for each of the {len(sides[0]):,} texts. "
+                f"It has {len(sides[1]):,}."
+            )
+        allowed = self.allowed_mask(allowed_special)
+        tokens = [self._engine.encode(side, allowed, spans, threads) for side in sides]
+        return rows.lay_out(self.layout(pair=text_pair is not None), tokens)
+
+    def decode(self, ids: Iterable[int] | int, skip_special_tokens: bool = False) -> str:
+        """Returns the text of one row. Invalid bytes become U+FFFD, and unknown ids are dropped.
+
+        `skip_special_tokens` leaves out the special tokens, and the start, end and pad token.
+        """
+        return self._decode(ids, skip_special_tokens, True)
+
+    def decode_bytes(self, ids: Iterable[int] | int, skip_special_tokens: bool = False) -> bytes:
+        """As `decode`, but returns the bytes as they are, and rejects an unknown id."""
+        return self._decode(ids, skip_special_tokens, False)
+
+    def decode_batch(
+        self, rows: Encodings | Iterable[Iterable[int]], skip_special_tokens: bool = False
+    ) -> list[str]:
+        """As `decode`, for each row of lists, of an array or of `Encodings`."""
+        return [self._decode(row, skip_special_tokens, True) for row in id_rows(rows)]
+
+    def stream(
+        self,
+        *,
+        skip_special_tokens: bool = False,
+        errors: Literal["replace", "keep"] = "replace",
+        continues_text: bool = False,
+    ) -> Stream:
+        """Returns a new stream: `push` ids into it as a model generates them, then `finish` it.
+
+        Args:
+            skip_special_tokens: As in `decode`.
+            errors: With `"replace"` the pieces, joined, equal `decode`. With `"keep"` they equal
+                `decode_bytes`.
+            continues_text: The ids follow a prompt, so the first one keeps its leading space.
+        """
+        return Stream(StreamRules.of(self.spec, skip_special_tokens, errors, continues_text))
+
+    @overload
+    def count(self, texts: Text, allowed_special: AllowedSpecial | None = None) -> int: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def count(
+        self, texts: Iterable[Text], allowed_special: AllowedSpecial | None = None
+    ) -> np.ndarray: ...
+
+    def count(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
+        """Returns how many ids one text gives, or an array of that for each of several.
+
+        The template's tokens count, and `sequence_length` does not cut.
+        """
+        tokens = self._engine.encode(text_list(texts), self.allowed_mask(allowed_special))
+        counts = np.diff(tokens.row_splits) + len(self._layout.fixed_ids)
+        return int(counts[0]) if isinstance(texts, Text) else counts
+
+    def truncate(
+        self,
+        texts: Text | Iterable[Text],
+        max_tokens: int | Iterable[int],
+        allowed_special: AllowedSpecial | None = None,
+    ) -> Any:
+        """Returns the start of one text, or a list of that for each of several.
+
+        A text is cut between characters, so that its `count` is at most `max_tokens`. That is one
+        integer, or one for each text.
+        """
+        listed = text_list(texts)
+        rooms = budget.rooms(max_tokens, len(listed), added=len(self._layout.fixed_ids))
+        cut = budget.truncate(self._engine, listed, rooms, self.allowed_mask(allowed_special))
+        return cut[0] if isinstance(texts, Text) else cut
+
+    def explain(self, text: Text, allowed_special: AllowedSpecial | None = None) -> Explanation:
+        """Returns a printable table of one text's pieces, placeholders, tokens and ids."""
+        if not isinstance(text, Text):
+            raise _not_one_text("explain", text)
+        (pieces,) = self._engine.pieces([text], self.allowed_mask(allowed_special))
+        return Explanation.of(pieces, self.engines.tables)
+
+    @property
+    def add_prefix_space(self) -> bool:
+        return has_prefix_space(self.spec)
+
+    @property
+    def active_engine(self) -> str:
+        """The engine that runs this tokenizer's methods: `"native"`, `"graph"` or `"plain"`."""
+        return self._engine.name
+
+    def get_config(self) -> dict[str, Any]:
+        """The whole tokenizer as JSON values."""
+        allowed, codec = self.allowed_special, self.document_codec
+        return {name: getattr(self, name) for name in (*SETTINGS, "add_prefix_space")} | {
+            "allowed_special": allowed if isinstance(allowed, str) else list(allowed),
+            "document_codec": codec and codec.mode,
+            "vocabulary": formats.to_config(self.spec),
+        }
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        options = dict(config)
+        if options.get("engine") == "native" and not library.is_built():
+            warnings.warn(
+                "This tokenizer was saved with the native engine, which is not built here. It "
+                "runs on the graph engine, or else in plain Python, with the same ids.",
+                stacklevel=2,
+            )
+            options["engine"] = "auto"
+        return cls(formats.from_config(options.pop("vocabulary")), **options)
+
+    def layout(self, pair: bool = False) -> Layout:
+        return self._framed(pair=True) if pair else self._layout
+
+    def allowed_mask(self, allowed_special: AllowedSpecial | None = None) -> np.ndarray:
+        """For each added token, whether it may match."""
+        if allowed_special is None:
+            return self._allowed
+        return self.engines.tables.allowed_mask(allowed_tokens(self.spec, allowed_special))
+
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
+        return type(self).from_config, (self.get_config(),)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A Tokenizer is immutable. Use tokenizer.replace({name}=...).")
+
+    def __repr__(self) -> str:
+        changed = [name for name in SETTINGS if getattr(self, name) != getattr(Settings, name)]
+        options = "".join(f", {name}={getattr(self, name)!r}" for name in changed)
+        return f"<Tokenizer of {self.vocabulary_size():,} ids{options}>"
+
+    @computed_once
+    def _engine(self) -> Engine:
+        return self.engines.direct(self.engine)
+
+    @computed_once
+    def _allowed(self) -> np.ndarray:
+        return self.allowed_mask(self.allowed_special)
+
+    @computed_once
+    def _layout(self) -> Layout:
+        return self._framed(pair=False)
+
+    def _framed(self, pair: bool) -> Layout:
+        template = self.spec.template if self.add_special_tokens else Template()
+        start_id = required_id("start", self.add_start_token, self.start_token_id)
+        end_id = required_id("end", self.add_end_token, self.end_token_id)
+        slots = framed(template.pair if pair else template.single, start_id, end_id)
+        sides = self.truncation_side, self.padding_side
+        return Layout(slots, self.sequence_length, self.pad_token_id, *sides)
+
+    def _decode(self, ids: Any, skips_special: bool, replaces: bool) -> Any:
+        row = id_row(ids)
+        try:
+            return self._engine.decode(row, skips_special, replaces)
+        except TypeError:
+            checks.flag("skip_special_tokens", skips_special)
+            raise not_a_row(ids) from None
+
+
+def load_spec(source: PathLike, **loading: Any) -> Spec:
+    """For a `from_pretrained`, whose caller the warnings are for."""
+    loaded = formats.load(source, **loading)
+    for conflict in loaded.conflicts:
+        warnings.warn(conflict, stacklevel=3)
+    return loaded.spec
+
+
+def core_of(tokenizer: Any) -> Tokenizer:
+    """A `Tokenizer` itself, or that of a `BytePairTokenizer`."""
+    if not isinstance(tokenizer, VocabularyMethods):
+        raise TypeError(
+            "Expected a Tokenizer or a BytePairTokenizer, such as Tokenizer.from_pretrained(name). "
+            f"Received: {tokenizer!r:.80}"
+        )
+    return getattr(tokenizer, "core", tokenizer)  # type: ignore[arg-type]
+
+
+def _spec_of(vocabulary: "Vocabulary | Spec | Tokenizer", merges: Merges | None) -> Spec:
+    if isinstance(vocabulary, Spec | Tokenizer):
+        if merges is not None:
+            raise ValueError("A Tokenizer has its merges already. Pass options by keyword.")
+        return vocabulary if isinstance(vocabulary, Spec) else vocabulary.spec
+    if merges is None:
+        raise ValueError(
+            "The constructor needs a vocabulary and its merges. For a model's name, folder or "
+            "single file, use from_pretrained."
+        )
+    return formats.from_vocabulary(vocabulary, merges)
+
+
+def _not_one_text(method: str, value: object, advice: str = "") -> TypeError:
+    return TypeError(f"{method} takes one str or bytes.{advice} Received: {value!r:.80}")

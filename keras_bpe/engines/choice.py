@@ -1,0 +1,92 @@
+"""The one place that says which engine runs.
+
+| `engine`   | Called directly                                          | Traced by TensorFlow |
+|------------|----------------------------------------------------------|----------------------|
+| `"auto"`   | The kernel, else the graph engine, else the plain encoder | The graph engine     |
+| `"native"` | The kernel                                               | The kernel           |
+| `"graph"`  | The graph engine                                         | The graph engine     |
+"""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Literal
+
+from keras_bpe.engines.interface import Engine
+from keras_bpe.engines.native import library
+from keras_bpe.engines.native.engine import NativeEngine
+from keras_bpe.engines.plain import PlainEngine
+from keras_bpe.spec.description import Spec
+from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.tables import Tables
+
+if TYPE_CHECKING:
+    from keras_bpe.engines.graph.engine import Encode, GraphEngine
+
+EngineName = Literal["auto", "graph", "native"]
+
+_graph_only = ContextVar("graph_only", default=False)
+
+
+@contextmanager
+def graph_engine_only() -> Iterator[None]:
+    """What is traced within runs on the graph engine, whichever the layers ask for."""
+    token = _graph_only.set(True)
+    try:
+        yield
+    finally:
+        _graph_only.reset(token)
+
+
+class Engines:
+    """The engines of one Spec. Each is made when it is first needed, and then shared."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.tables = Tables(spec)
+
+    def direct(self, wanted: EngineName = "auto") -> Engine:
+        """The engine for calls from Python."""
+        if wanted == "native" or (wanted == "auto" and library.is_built()):
+            return self._native
+        if wanted == "graph" or find_spec("tensorflow"):
+            return self._graph_on_host
+        return self._plain
+
+    def traced(self, wanted: EngineName) -> "Encode":
+        """The function that gives ids within a TensorFlow graph."""
+        if wanted == "native" and not _graph_only.get():
+            return self._native_in_tensorflow
+        return self.graph.encode
+
+    @computed_once
+    def graph(self) -> "GraphEngine":
+        from keras_bpe.engines.graph.engine import GraphEngine
+
+        return GraphEngine(self.tables)
+
+    @computed_once
+    def _native(self) -> NativeEngine:
+        return NativeEngine(self.tables)
+
+    @computed_once
+    def _native_in_tensorflow(self) -> "Encode":
+        from keras_bpe.engines.native.bridge import in_tensorflow
+
+        return in_tensorflow(self._native)
+
+    @computed_once
+    def _graph_on_host(self) -> Engine:
+        from keras_bpe.engines.graph.on_host import GraphOnHost
+
+        return GraphOnHost(self.tables, self.graph)
+
+    @computed_once
+    def _plain(self) -> Engine:
+        warnings.warn(
+            "Neither the native engine nor TensorFlow is here, so keras_bpe runs in plain Python, "
+            f"which is far slower. {library.HOW_TO_BUILD}",
+            stacklevel=1,
+        )
+        return PlainEngine(self.tables)

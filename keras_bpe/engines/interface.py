@@ -1,0 +1,69 @@
+"""What the core asks of an engine.
+
+Texts are `str` or `bytes`. `allowed` has one boolean for each added token: whether it may match.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from keras_bpe.spec.streaming import Stream, StreamRules
+from keras_bpe.spec.tables import Tables
+
+Texts = Sequence[str | bytes]
+SpanUnit = Literal["bytes", "characters"]
+
+
+class Tokens(NamedTuple):
+    """The tokens of some texts, one text after the other, as in `Ragged`."""
+
+    ids: np.ndarray
+    row_splits: np.ndarray
+    starts: np.ndarray | None = None
+    ends: np.ndarray | None = None
+
+
+class Piece(NamedTuple):
+    """An added token, or a stretch of normalized text that is merged by itself."""
+
+    text: bytes
+    is_added: bool
+    ids: list[int]
+
+
+class Engine(ABC):
+    """An engine needs only `encode` and `pieces`. It may have quicker ways for the rest."""
+
+    name: ClassVar[str]
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    @abstractmethod
+    def encode(
+        self,
+        texts: Texts,
+        allowed: np.ndarray,
+        spans: SpanUnit | None = None,
+        threads: int | None = None,
+    ) -> Tokens: ...
+
+    @abstractmethod
+    def pieces(self, texts: Texts, allowed: np.ndarray) -> list[list[Piece]]: ...
+
+    def encode_one(self, text: str | bytes, allowed: np.ndarray) -> list[int]:
+        return self.encode([text], allowed).ids.tolist()
+
+    def count_pieces(self, batches: Iterable[Texts], allowed: np.ndarray) -> Counter[bytes]:
+        """Added tokens are left out."""
+        rows = (row for batch in batches for row in self.pieces(batch, allowed))
+        return Counter(piece.text for row in rows for piece in row if not piece.is_added)
+
+    def decode(self, ids: list[int] | np.ndarray, skips_special: bool, replaces: bool) -> Any:
+        """Gives `str` if it `replaces` errors. Otherwise it gives `bytes`, or rejects an id."""
+        errors = "replace" if replaces else "keep"
+        stream = Stream(StreamRules.of(self._tables.spec, skips_special, errors))
+        return stream.push(ids) + stream.finish()

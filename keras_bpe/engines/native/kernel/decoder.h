@@ -1,0 +1,70 @@
+// Turns ids back into bytes. `Stream` in spec/streaming.py defines it.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "buffer.h"
+#include "token_bytes.h"
+#include "utf8.h"
+
+namespace keras_bpe {
+
+class Decoder {
+ public:
+  enum Flag : uint8_t { kKnown = 1, kSpecial = 2, kFallbackByte = 4 };
+
+  // `first` is for the token that opens a text, and `later` for all others.
+  Decoder(TokenBytes first, TokenBytes later, std::vector<uint8_t> flags)
+      : first_(std::move(first)), later_(std::move(later)), flags_(std::move(flags)) {}
+
+  // With `replaces`, drops unknown ids and replaces bad runs of fallback bytes. Other bytes that
+  // are not valid UTF-8 are left to the caller.
+  void decode(const int64_t* ids, size_t count, bool skips_special, bool replaces,
+              Buffer<char>& out) const {
+    const uint8_t tested = kKnown | (skips_special ? kSpecial : 0);
+    const TokenBytes* table = &first_;
+    size_t run_begin = 0, run_tokens = 0;
+    out.reuse(4 * count);
+    for (const int64_t* id = ids; id < ids + count; ++id) {
+      const uint8_t flags = static_cast<uint64_t>(*id) < flags_.size() ? flags_[*id] : 0;
+      if ((flags & tested) != kKnown) {
+        if (!(flags & kKnown) && !replaces) refuse(*id);
+        continue;
+      }
+      if (replaces && (flags & kFallbackByte)) {
+        if (run_tokens++ == 0) run_begin = out.size();
+      } else if (run_tokens > 0) {
+        end_run(run_begin, std::exchange(run_tokens, 0), out);
+      }
+      const std::string_view bytes = (*table)[*id];
+      out.end_at(copy_few(bytes.data(), bytes.size(), out.room(bytes.size())));
+      table = &later_;
+    }
+    if (run_tokens > 0) end_run(run_begin, run_tokens, out);
+  }
+
+ private:
+  // As in the reference, every token of a run becomes U+FFFD if the run is not valid as a whole.
+  static void end_run(size_t begin, size_t tokens, Buffer<char>& out) {
+    if (is_valid_utf8({out.data() + begin, out.size() - begin})) return;
+    out.end_at(out.data() + begin);
+    while (tokens-- > 0) out.end_at(write_character(0xFFFD, out.room(3)));
+  }
+
+  [[noreturn]] static void refuse(int64_t id) {
+    throw std::invalid_argument("The id " + std::to_string(id) +
+                                " is not in the vocabulary. To drop such ids, use decode or "
+                                "errors=\"replace\".");
+  }
+
+  TokenBytes first_;
+  TokenBytes later_;
+  std::vector<uint8_t> flags_;
+};
+
+}  // namespace keras_bpe

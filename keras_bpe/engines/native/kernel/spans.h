@@ -1,0 +1,86 @@
+// Turns the bytes that a token came from into its span. graph/spans.py does the same.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "machine.h"
+#include "origins.h"
+#include "utf8.h"
+
+namespace keras_bpe {
+
+enum class SpanUnit { kBytes, kCharacters };
+
+// `Spec.trim_offsets`.
+enum class Trim { kNo, kYes, kKeepPrefix };
+
+// For the tokens of one row of the original text, from left to right.
+class RowSpans {
+ public:
+  // `row` starts at `offset` of the text. An added token is trimmed of any `whitespace`.
+  RowSpans(std::string_view row, uint32_t offset, SpanUnit unit, Trim trim,
+           const CharSet& whitespace)
+      : row_(row), offset_(offset), unit_(unit), trim_(trim), whitespace_(&whitespace) {}
+
+  Span of(Span source, bool is_added) {
+    Span span = whole_characters({source.begin - offset_, source.end - offset_});
+    if (trim_ != Trim::kNo) span = trimmed(span, is_added);
+    if (unit_ == SpanUnit::kBytes) return span;
+    const uint32_t begin = characters_before(span.begin);
+    return {begin, characters_before(span.end)};
+  }
+
+ private:
+  Span whole_characters(Span span) const {
+    return {character_around(span.begin).begin, character_around(span.end - 1).end};
+  }
+
+  Span character_around(uint32_t at) const {
+    if (is_ascii(row_[at])) return {at, at + 1};
+    uint32_t lead = at;
+    while (lead > 0 && at - lead < 3 && is_continuation(row_[lead])) --lead;
+    const uint32_t end = lead + character_at(row_, lead).width;
+    return end > at ? Span{lead, end} : Span{at, at + 1};
+  }
+
+  Span trimmed(Span span, bool is_added) const {
+    const auto is_space = [&](Character character) {
+      return is_added ? whitespace_->contains(character) : character.point == ' ';
+    };
+    uint32_t begin = span.begin, end = span.end;
+    size_t leading = 0;
+    for (; begin < end && is_space(character_at(row_, begin)); ++leading) {
+      begin += character_at(row_, begin).width;
+    }
+    if (trim_ == Trim::kKeepPrefix && span.begin == 0 && leading == 1) begin = 0;
+    while (end > begin && is_space(character_before(row_, end))) {
+      end -= character_before(row_, end).width;
+    }
+    return {begin, end};
+  }
+
+  // Goes on from the last answer. It steps back only where tokens share a character.
+  uint32_t characters_before(uint32_t at) {
+    while (counted_bytes_ > at) {
+      counted_bytes_ -= character_before(row_, counted_bytes_).width, --counted_characters_;
+    }
+    while (counted_bytes_ < at) {
+      const uint32_t ahead = std::min<uint32_t>(at - counted_bytes_, 8);
+      const bool all_ascii = !(load_word(&row_[counted_bytes_]) & kTopBits & low_bytes(ahead));
+      counted_bytes_ += all_ascii ? ahead : character_at(row_, counted_bytes_).width;
+      counted_characters_ += all_ascii ? ahead : 1;
+    }
+    return counted_characters_;
+  }
+
+  std::string_view row_;
+  uint32_t offset_;
+  SpanUnit unit_;
+  Trim trim_;
+  const CharSet* whitespace_;
+  uint32_t counted_bytes_ = 0;
+  uint32_t counted_characters_ = 0;
+};
+
+}  // namespace keras_bpe

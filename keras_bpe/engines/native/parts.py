@@ -1,0 +1,120 @@
+"""Builds the kernel's objects from a Spec's tables."""
+
+from collections.abc import Iterable
+from typing import Any, assert_never
+
+import numpy as np
+
+from keras_bpe.engines.native import program
+from keras_bpe.engines.native.library import kernel
+from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
+from keras_bpe.spec import steps, unicode_forms
+from keras_bpe.spec.characters import WHITESPACE, CharSet, lowercase_map, word_characters
+from keras_bpe.spec.stages import FindTokens, Prefix
+from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
+from keras_bpe.spec.tables import Tables
+
+_MOST_SEEDS = 2**16
+
+
+def encoder_of(tables: Tables, plan: Plan) -> Any:
+    model = tables.spec.model
+    left, right, result, rank = model.merges
+    whole = tables.whole_piece_ids
+    # The lowest ids are the most frequent tokens. A piece with its spaces is spelled otherwise.
+    seeds = whole[: 0 if plan.space_mark else _MOST_SEEDS]
+    piece_encoder = kernel().PieceEncoder(
+        _alphabet(tables),
+        kernel().Merges(left, right, result, np.unique(rank, return_inverse=True)[1]),
+        kernel().TokenBytes(*tables.token_bytes),
+        seeds,
+        whole[~model.reachable[whole]],
+        tables.joinable,
+        plan.space_mark,
+    )
+    trim = kernel().Trim[tables.spec.trim_offsets]
+    return kernel().Encoder(pretokenizer_of(tables, plan), piece_encoder, trim, _set(WHITESPACE))
+
+
+def pretokenizer_of(tables: Tables, plan: Plan) -> Any:
+    stages = [_stage(tables, rewrite) for rewrite in plan.rewrites]
+    return kernel().Pretokenizer(stages, _splitter(program.record(plan.rules, plan.space_mark)))
+
+
+def decoder_of(tables: Tables) -> Any:
+    spec = tables.spec
+
+    def mask_of(ids: Iterable[int]) -> np.ndarray:
+        mask = np.zeros(len(spec.tokens), bool)
+        mask[list(ids)] = True
+        return mask
+
+    return kernel().Decoder(
+        kernel().TokenBytes(*tables.decoded_first),
+        kernel().TokenBytes(*tables.decoded),
+        tables.is_known,
+        mask_of(skipped_ids(spec)),
+        mask_of(fallback_bytes(spec)),
+    )
+
+
+def _alphabet(tables: Tables) -> Any:
+    model = tables.spec.model
+    points, ids = tables.characters
+    character_ids = np.full(points.max(initial=0) + 1, -1, np.int32)
+    character_ids[points] = ids
+    return kernel().Alphabet(
+        model.byte_level,
+        tables.byte_ids,
+        character_ids,
+        -1 if model.unknown_id is None else model.unknown_id,
+        model.fuse_unknown,
+        model.spellings.lengths,
+    )
+
+
+def _stage(tables: Tables, rewrite: Rewrite) -> Any:
+    match rewrite:
+        case FindTokens(normalized):
+            trie = tables.trie(normalized)
+            tokens = [
+                kernel().AddedToken(token.id, token.lstrip, token.rstrip, token.single_word)
+                for token in tables.spec.added_tokens
+            ]
+            sets = _set(WHITESPACE), _set(word_characters())
+            return kernel().TokenFinder(trie.edges, trie.tokens, tokens, *sets)
+        case Prefix(text, unless, rows_only):
+            return kernel().Prefix(text, list(unless), rows_only)
+        case Replace(old, content):
+            return kernel().Replace(old, content)
+        case ByRule(rule, content, cuts):
+            return kernel().ByRule(_splitter(program.record([rule])), content, cuts)
+        case steps.Lowercase():
+            return kernel().Lowercase(lowercase_map())
+        case steps.UnicodeForm(form):
+            return kernel().UnicodeForm(
+                *map(_set, unicode_forms.form_sets(form)),
+                unicode_forms.combining_classes(),
+                unicode_forms.decompositions(form),
+                unicode_forms.compositions(form),
+            )
+        case _:
+            assert_never(rewrite)
+
+
+def _splitter(split: program.Program) -> Any:
+    automata = [
+        kernel().Automaton(letters, it.backward, it.forward, it.starts, it.inside)
+        for it, letters in split.automata
+    ]
+    instructions = [
+        kernel().Instruction(kernel().Operation[name], *rest) for name, *rest in split.instructions
+    ]
+    sets = list(map(kernel().SymbolSet, split.sets))
+    return kernel().Splitter(
+        split.symbols, sets, automata, instructions, split.starts, split.removed
+    )
+
+
+def _set(charset: CharSet) -> Any:
+    return kernel().CharSet(charset.edges)

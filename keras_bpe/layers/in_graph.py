@@ -1,0 +1,74 @@
+"""The tokenizer layer's methods as TensorFlow ops. `eager.py` has the same on the kernel."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_bpe.core.options import AllowedSpecial
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.engines.graph import arrays, batches, budget
+from keras_bpe.engines.graph.batches import Nested
+from keras_bpe.engines.graph.decode import masked_rows
+from keras_bpe.engines.graph.inputs import as_strings
+from keras_bpe.engines.graph.rows import Rows
+
+
+def tokenize(
+    core: Tokenizer,
+    texts: Any,
+    text_pair: Any,
+    allowed_special: AllowedSpecial | None,
+    dtype: str,
+    with_spans: bool,
+) -> list[Nested]:
+    """Returns the ids, and then the starts, the ends and the mask, if they are asked for."""
+    graph, allowed = core.engines.graph, core.allowed_mask(allowed_special)
+    encode = graph.encode_with_spans["bytes"] if with_spans else core.engines.traced(core.engine)
+    texts = as_strings(texts)
+    strings, restore = batches.flatten(texts)
+    encoded = [encode(strings, allowed)]
+    if text_pair is not None:
+        pair = as_strings(text_pair)
+        with tf.control_dependencies([batches.check_pair(texts, pair)]):
+            encoded.append(encode(batches.flatten(pair)[0], allowed))
+    rows = Rows(core.layout(pair=text_pair is not None), encoded)
+    ids = rows.ids()
+    if dtype != "int32":
+        ids = tf.gather(graph.spellings, ids) if dtype == "string" else tf.cast(ids, dtype)
+    outputs = [ids, *rows.further_values()]
+    if core.return_padding_mask:
+        outputs.append(rows.mask())
+    return list(map(restore, outputs))
+
+
+def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
+    graph = core.engines.graph
+    strings, restore = batches.flatten(as_strings(texts))
+    splits, pieces, added = graph.pieces(strings, core.allowed_mask(allowed_special))
+    shown = tf.where(added < 0, pieces, arrays.take(graph.placeholders, added + 1))
+    return restore(tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64)))
+
+
+def count_tokens(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
+    texts = as_strings(texts)
+    strings, _ = batches.flatten(texts)
+    splits, _ = core.engines.graph.encode(strings, core.allowed_mask(allowed_special))
+    return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(core.layout().fixed_ids))
+
+
+def truncate(
+    core: Tokenizer, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
+) -> Nested:
+    texts = as_strings(texts)
+    strings, _ = batches.flatten(texts)
+    rooms = budget.rooms(texts, max_tokens, added=len(core.layout().fixed_ids))
+    cut = budget.truncate(core.engines.graph, strings, rooms, core.allowed_mask(allowed_special))
+    return batches.shaped_like(texts, cut)
+
+
+def detokenize(
+    core: Tokenizer, ids: Any, skip_special_tokens: bool, padding_mask: Any, errors: str
+) -> Nested:
+    rows, wanted, restore = masked_rows(ids, padding_mask)
+    with tf.device("/CPU:0"):
+        return restore(core.engines.graph.decoder(rows, wanted, skip_special_tokens, errors))

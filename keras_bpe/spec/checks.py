@@ -1,0 +1,55 @@
+"""Checks the plain values that users pass, with errors that name the argument."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+
+class NotAnInteger(TypeError, ValueError):
+    """Callers may catch either."""
+
+
+def integer(name: str, value: Any, least: int, most: int | None = None, why: str = "") -> int:
+    """Returns `value` as an `int`. `why` is a further sentence for the error."""
+    is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+    if is_integer and least <= value and (most is None or value <= most):
+        return int(value)
+    bounds = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+    message = f"{name} is an integer {bounds}. {why}".strip() + f" Received: {value!r:.60}"
+    raise ValueError(message) if is_integer else NotAnInteger(message)
+
+
+def flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} is True or False. Received: {value!r:.60}")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, choices: tuple[str, ...]) -> Any:
+    if not isinstance(value, str) or value not in choices:
+        *others, last = (f'"{choice}"' for choice in choices)
+        raise ValueError(f"{name} is {', '.join(others)} or {last}. Received: {value!r:.60}")
+    return value
+
+
+def token_list(name: str, tokens: Iterable[str]) -> list[str]:
+    if isinstance(tokens, str):
+        raise TypeError(f"{name} is a collection of strings, such as [{tokens!r}].")
+    if isinstance(tokens, Mapping):
+        raise TypeError(
+            f"{name} is a collection of strings, not a dict. To give a token a role, call "
+            'with_special_tokens(["<pad>"], pad_token="<pad>").'
+        )
+    if hasattr(tokens, "get_shape"):
+        raise TypeError(
+            f"{name} is a collection of strings, not a tensor. On a dataset with labels, map "
+            "lambda text, label: (tokenizer(text), label)."
+        )
+    if not isinstance(tokens, Iterable):
+        raise TypeError(f"{name} is a collection of strings. Received: {tokens!r}")
+    listed = list(tokens)
+    for token in listed:
+        if not isinstance(token, str):
+            raise TypeError(f"{name} is a collection of strings. It holds {token!r}.")
+    # A set's order differs from run to run, and the order can decide ids.
+    return sorted(listed) if isinstance(tokens, set | frozenset) else listed

@@ -1,0 +1,52 @@
+"""Rows of unequal length, as two NumPy arrays."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Ragged(NamedTuple):
+    """Rows laid end to end: row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
+
+    values: np.ndarray
+    row_splits: np.ndarray
+
+    @classmethod
+    def from_lengths(cls, values: np.ndarray, lengths: Any) -> "Ragged":
+        return cls(values, row_splits_of(lengths))
+
+    @classmethod
+    def from_bytes(cls, rows: list[bytes]) -> "Ragged":
+        return cls.from_lengths(np.frombuffer(b"".join(rows), np.uint8), list(map(len, rows)))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.row_splits)
+
+    def any(self, mask: np.ndarray) -> np.ndarray:
+        """Tells for each row whether `mask` is set on one of its values."""
+        return np.diff(np.searchsorted(np.flatnonzero(mask), self.row_splits)) > 0
+
+    def only(self, mask: np.ndarray) -> "Ragged":
+        """The same rows, with just the values where `mask` is set."""
+        kept = np.flatnonzero(mask)
+        return Ragged(self.values[kept], np.searchsorted(kept, self.row_splits))
+
+    def to_bytes(self) -> list[bytes]:
+        data = self.values.tobytes()
+        return [data[start:end] for start, end in pairwise(self.row_splits.tolist())]
+
+    def rows(self) -> list[np.ndarray]:
+        return [self.values[start:end] for start, end in pairwise(self.row_splits.tolist())]
+
+    def to_list(self) -> list[list[Any]]:
+        values = self.values.tolist()
+        return [values[start:end] for start, end in pairwise(self.row_splits.tolist())]
+
+
+def row_splits_of(lengths: Any) -> np.ndarray:
+    """Where the rows start, and the last ends: the lengths `[2, 0, 1]` give `[0, 2, 2, 3]`."""
+    row_splits = np.zeros(len(lengths) + 1, np.int64)
+    row_splits[1:] = lengths
+    return row_splits.cumsum(out=row_splits)

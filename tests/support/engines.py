@@ -1,0 +1,66 @@
+"""Names the engine that a test is about, and makes sure that it is the one which runs."""
+
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from keras_bpe.engines.interface import Engine
+from keras_bpe.engines.native import library
+from keras_bpe.engines.native.engine import NativeEngine
+from keras_bpe.engines.plain import PlainEngine
+from tests.support.downloads import Unavailable
+
+NAMES = ("graph", "native")
+
+
+@contextmanager
+def only(name):
+    """Fails unless this engine runs within the block, and no other. Skips if it is not built."""
+    if name == "native":
+        require_kernel()
+    with watched() as ran:
+        yield
+    assert ran == {name}, f"Expected only the {name} engine to run. These did: {sorted(ran)}"
+
+
+@contextmanager
+def watched():
+    """Gives the set of the engines that have run, or been traced, within the block."""
+    ran = set()
+
+    def noting(name, method):
+        def call(*arguments, **options):
+            ran.add(name)
+            return method(*arguments, **options)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, owner, methods in _entry_points():
+            for method in methods:
+                patch.setattr(owner, method, noting(name, getattr(owner, method)))
+        yield ran
+
+
+def require_kernel():
+    if not library.is_built():
+        raise Unavailable("the native kernel is not built")
+
+
+@contextmanager
+def without_kernel():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "keras_bpe.engines.native._kernel", None)
+        yield
+
+
+def _entry_points():
+    yield "native", NativeEngine, ("encode", "encode_one", "pieces", "count_pieces", "decode")
+    yield "plain", PlainEngine, ("pieces",)
+    yield "plain", Engine, ("decode",)
+    if sys.modules.get("tensorflow"):
+        from keras_bpe.engines.graph import arrays, decode
+
+        yield "graph", arrays.Function, ("__call__",)
+        yield "graph", decode.Decoder, ("__call__",)
