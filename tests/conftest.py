@@ -78,7 +78,7 @@ def everything(request):
 
 @pytest.fixture(autouse=True)
 def graph_optimizer(request, everything):
-    """TensorFlow's optimizer takes a third of a new graph's time, so only some quick tests use it."""
+    """TensorFlow's optimizer takes a third of a new graph's time, so most quick tests skip it."""
     if tf := sys.modules.get("tensorflow"):
         is_on = everything or any(
             map(request.node.get_closest_marker, ("optimized", "integration"))

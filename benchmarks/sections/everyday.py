@@ -31,7 +31,7 @@ START = """
 ONE_SENTENCE = f"""
     GPT-2 on "{SENTENCE}" Each job takes turns with the one beside it, in rounds of {{calls}} calls.
     The layer is called eagerly, on a list of that one string, and `detokenize` on what it returns.
-    "A ragged tensor" is `tf.RaggedTensor.from_row_splits` of the ids, from NumPy, with no validation.
+    "A ragged tensor" is `tf.RaggedTensor.from_row_splits` of the ids in NumPy, with no validation.
 """
 BATCHES = f"""
     GPT-2, batches of {samples.BATCH_SIZE} documents of {corpora.DOCUMENT_LENGTH:,} characters. Both

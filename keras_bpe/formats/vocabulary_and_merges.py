@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,12 @@ def check_merges_are_complete(model: Model) -> None:
 
 def as_pairs(merges: list[Any]) -> list[Sequence[str]]:
     """Checks merges that are written as `"a b"` or as `["a", "b"]`, and returns them as pairs."""
-    if not set(map(type, merges)) <= {list, tuple}:
+    kinds = set(map(type, merges))
+    if kinds == {str} and "#version" not in "".join(merges):  # The usual case needs fewer checks.
+        pairs: list[Sequence[str]] = list(map(str.split, merges, repeat(" ")))
+        if set(map(len, pairs)) == {2}:
+            return pairs
+    if not kinds <= {list, tuple}:
         merges = [
             merge.split(" ") if isinstance(merge, str) else merge
             for merge in merges

@@ -106,7 +106,7 @@ class Model:
 
     def without_merges_into(self, ids: Iterable[int]) -> "Model":
         """Returns a model in which no merge gives one of `ids`."""
-        doomed = np.isin(self.merges.result, list(ids))
+        doomed = np.isin(self.merges.result, np.fromiter(ids, np.int32), kind="table")
         if not doomed.any():
             return self
         return self._with_live(self.merges.select(~doomed))
@@ -155,7 +155,7 @@ class Model:
 
     def _check_no_stand_in_merges(self, merges: Merges) -> None:
         stand_ins = [id for id in (self.unknown_id, *self.fallback_ids) if id is not None]
-        if np.isin([merges.left, merges.right], stand_ins).any():
+        if stand_ins and np.isin([merges.left, merges.right], stand_ins, kind="table").any():
             raise ValueError("Merges of the unknown token or of <0xNN> tokens are not supported.")
 
     def _check_fallback_is_whole(self) -> None:

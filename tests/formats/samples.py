@@ -39,7 +39,6 @@ def hard_texts():
     return sorted({case["text"] for case in cases if len(case["text"]) < 300})
 
 
-@cache
 def real(name):
     return real_tokenizers.loaded(name)
 

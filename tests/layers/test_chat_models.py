@@ -21,6 +21,7 @@ REPLIES = {
     "gemma3": "One<end_of_turn>Two<end_of_turn>",
     "deepseek_v3": "One<｜end▁of▁sentence｜>Two<｜end▁of▁sentence｜>",
 }
+QUICK = ("smollm2", "qwen3")  # transformers takes seconds to load each of the others.
 
 
 class Model:
@@ -55,7 +56,13 @@ class Model:
         return [id for id in ids if id in control]
 
 
-@pytest.fixture(scope="module", params=REPLIES)
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(name, marks=() if name in QUICK else pytest.mark.integration)
+        for name in REPLIES
+    ],
+)
 def model(request):
     return Model(request.param)
 

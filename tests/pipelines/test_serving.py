@@ -76,6 +76,7 @@ def chat_request(conversations, prompted):
 
 
 @needs_the_c_api
+@pytest.mark.integration
 @pytest.mark.parametrize("name", mostly_slow(["smollm2", "qwen3", "gemma3"], quick=["smollm2"]))
 def test_every_signature_through_the_c_api(name, tmp_path):
     assert main(["export", str(real_tokenizers.folder(name)), str(tmp_path / "1")]) == 0

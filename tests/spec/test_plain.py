@@ -18,6 +18,4 @@ def test_between_the_reference_and_the_engine(name):
 
     # No reference takes invalid UTF-8.
     broken = [text.encode()[1:-1].replace(b"\xb8", b"\xff") for text in texts]
-    pairs.assert_rows_equal(
-        broken, pairs.real(name)(broken).to_list(), list(map(plain.encode, broken))
-    )
+    pairs.assert_ids(pairs.real(name), broken, list(map(plain.encode, broken)))

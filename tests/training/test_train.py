@@ -17,7 +17,7 @@ from keras_bpe.spec.description import AddedToken
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
 from keras_bpe.training.counting import PieceCounter
-from tests.support import engines
+from tests.support import engines, real_tokenizers
 from tests.support.processes import ROOT
 
 SPECIALS = ["<pad>", "<|beginoftext|>", "<|endoftext|>"]
@@ -87,7 +87,7 @@ def test_a_codec_stream_trains_as_its_documents_do(tmp_path):
     ["gpt2", *(pytest.param(name, marks=pytest.mark.slow) for name in ("pythia", "llama3"))],
 )
 def test_continuing_moves_no_id(name, tmp_path, capsys):
-    base = pairs.real(name)
+    base = keras_bpe.BytePairTokenizer(real_tokenizers.core(name))
     size, text = base.vocabulary_size(), "ქართული ენა და ქართული დამწერლობა, said the zyzzyva"
     tokenizer = keras_bpe.train(
         [text], size + 20, continue_from=base, special_tokens=["<new>"], report=True
@@ -103,9 +103,12 @@ def test_continuing_moves_no_id(name, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"vocabulary_size": 256, "special_tokens": ["<s>"]}, "vocabulary_size is from 257"),
+        (
+            {"vocabulary_size": 256, "special_tokens": ["<s>"]},
+            "vocabulary_size is an integer from 257",
+        ),
         ({"vocabulary_size": 300.0}, "vocabulary_size is an integer"),
-        ({"min_frequency": 0}, "min_frequency is from 1"),
+        ({"min_frequency": 0}, "min_frequency is an integer from 1"),
         ({"pattern": "gpt-2"}, "a regex, or one of gpt2"),
         ({"pattern": "qwen", "continue_from": "anywhere"}, "keeps its own split"),
         ({"special_tokens": "<s>"}, "collection of strings"),

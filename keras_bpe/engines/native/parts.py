@@ -23,9 +23,10 @@ def encoder_of(tables: Tables, plan: Plan) -> Any:
     whole = tables.whole_piece_ids
     # The lowest ids are the most frequent tokens. A piece with its spaces is spelled otherwise.
     seeds = whole[: 0 if plan.space_mark else _MOST_SEEDS]
+    # The kernel wants ranks without gaps.
     piece_encoder = kernel().PieceEncoder(
         _alphabet(tables),
-        kernel().Merges(left, right, result, np.unique(rank, return_inverse=True)[1]),
+        kernel().Merges(left, right, result, np.cumsum(np.diff(rank, prepend=rank[:1]) > 0)),
         kernel().TokenBytes(*tables.token_bytes),
         seeds,
         whole[~model.reachable[whole]],

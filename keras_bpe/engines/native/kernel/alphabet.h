@@ -45,9 +45,7 @@ struct Alphabet {
     return out;
   }
 
-  bool drops_text() const {
-    return unknown_id < 0 && *std::min_element(byte_ids.begin(), byte_ids.end()) < 0;
-  }
+  bool knows_all_bytes() const { return *std::min_element(byte_ids.begin(), byte_ids.end()) >= 0; }
 };
 
 }  // namespace keras_bpe

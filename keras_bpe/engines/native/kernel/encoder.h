@@ -157,8 +157,18 @@ class Encoder {
   void encode_with_spans(Pieces pieces, Worker& worker, Watch& watch, RowSpans& spans) const {
     Tokens& tokens = worker.tokens;
     const Origins& origins = worker.scratch.text().origins;
-    size_t piece_ends[kPiecesAtOnce];
     size_t begin = tokens.ids.size();
+    const Span all = {pieces.bounds[0], pieces.bounds[pieces.count]};
+    if (const uint16_t* sizes = piece_encoder_.token_sizes(); sizes && origins.is_copied(all)) {
+      encode_pieces(pieces, worker, watch, nullptr);
+      const size_t count = tokens.ids.size() - begin;
+      spans.of_neighbours(origins.source_of(all).begin, tokens.ids.data() + begin, count, sizes,
+                          tokens.starts.room(count), tokens.ends.room(count));
+      tokens.starts.end_at(tokens.starts.data() + tokens.ids.size());
+      tokens.ends.end_at(tokens.ends.data() + tokens.ids.size());
+      return;
+    }
+    size_t piece_ends[kPiecesAtOnce];
     encode_pieces(pieces, worker, watch, piece_ends);
     for (size_t index = 0; index < pieces.count; begin = piece_ends[index++]) {
       const uint32_t offset = pieces.bounds[index];

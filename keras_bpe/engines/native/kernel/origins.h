@@ -34,6 +34,13 @@ class Origins {
     }
   }
 
+  // Whether the part stands in the original just as it does here.
+  bool is_copied(Span part) const {
+    const size_t index = seek(part.begin);
+    const bool is_last = index + 1 == stretches_.size();
+    return stretches_[index].copied && (is_last || stretches_[index + 1].begin >= part.end);
+  }
+
   // An empty part stands for the byte that follows it.
   Span source_of(Span part) const {
     const uint32_t last = part.end > part.begin ? part.end - 1 : part.begin;

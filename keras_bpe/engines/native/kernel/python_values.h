@@ -47,6 +47,9 @@ inline std::vector<int64_t> to_ids(const py::list& list) {
   // The size is read anew, since an item's `__index__` can run any code.
   for (Py_ssize_t at = 0; at < PyList_GET_SIZE(list.ptr()); ++at) {
     const auto item = py::reinterpret_borrow<py::object>(PyList_GET_ITEM(list.ptr(), at));
+    // The integers lie all over the heap.
+    if (at + 8 < PyList_GET_SIZE(list.ptr()))
+      __builtin_prefetch(PyList_GET_ITEM(list.ptr(), at + 8));
     int overflow = 0;
     const int64_t id = PyLong_AsLongLongAndOverflow(item.ptr(), &overflow);
     if (id == -1 && PyErr_Occurred()) throw py::error_already_set();

@@ -31,7 +31,55 @@ class RowSpans {
     return {begin, characters_before(span.end)};
   }
 
+  // As `of`, for ordinary tokens that follow each other from the byte `first` on.
+  void of_neighbours(uint32_t first, const int32_t* ids, size_t count, const uint16_t* sizes,
+                     int32_t* __restrict starts, int32_t* __restrict ends) {
+    uint32_t at = first - offset_;
+    for (size_t index = 0; index < count; ++index) {
+      starts[index] = at;
+      ends[index] = at += sizes[ids[index]];
+    }
+    if (trim_ == Trim::kNo && count > 0) return to_whole_characters(starts, ends, count);
+    for (size_t index = 0; index < count; ++index) {
+      const Span span = of({offset_ + starts[index], offset_ + ends[index]}, /*is_added=*/false);
+      starts[index] = span.begin, ends[index] = span.end;
+    }
+  }
+
  private:
+  // Takes neighbours in bytes. A token's end is the next one's start, so each is looked at once.
+  void to_whole_characters(int32_t* __restrict starts, int32_t* __restrict ends, size_t count) {
+    const auto in_unit = [&](uint32_t at) {
+      return unit_ == SpanUnit::kBytes ? at : characters_before(at);
+    };
+    const uint32_t first = character_around(starts[0]).begin, last = ends[count - 1];
+    if (all_ascii(row_.substr(first, last - first))) {
+      const int32_t shift = in_unit(first) - first;
+      for (size_t index = 0; index < count; ++index) starts[index] += shift, ends[index] += shift;
+      return;
+    }
+    uint32_t start = in_unit(first);
+    for (size_t index = 0; index < count; ++index) {
+      const uint32_t at = ends[index];
+      starts[index] = start;
+      if (at == row_.size() || !is_continuation(row_[at])) {
+        ends[index] = start = in_unit(at);
+      } else {
+        const Span around = character_around(at);
+        start = in_unit(around.begin);
+        ends[index] = around.begin == at          ? start
+                      : unit_ == SpanUnit::kBytes ? around.end
+                                                  : start + 1;
+      }
+    }
+  }
+
+  static bool all_ascii(std::string_view text) {
+    char all = 0;
+    for (const char byte : text) all |= byte;
+    return is_ascii(all);
+  }
+
   Span whole_characters(Span span) const {
     return {character_around(span.begin).begin, character_around(span.end - 1).end};
   }
@@ -67,9 +115,9 @@ class RowSpans {
     }
     while (counted_bytes_ < at) {
       const uint32_t ahead = std::min<uint32_t>(at - counted_bytes_, 8);
-      const bool all_ascii = !(load_word(&row_[counted_bytes_]) & kTopBits & low_bytes(ahead));
-      counted_bytes_ += all_ascii ? ahead : character_at(row_, counted_bytes_).width;
-      counted_characters_ += all_ascii ? ahead : 1;
+      const bool is_narrow = !(load_word(&row_[counted_bytes_]) & kTopBits & low_bytes(ahead));
+      counted_bytes_ += is_narrow ? ahead : character_at(row_, counted_bytes_).width;
+      counted_characters_ += is_narrow ? ahead : 1;
     }
     return counted_characters_;
   }
