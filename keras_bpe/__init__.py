@@ -57,6 +57,8 @@ if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if _MODULES[name].startswith(("layers.", "pipelines.")):
+            import_module("keras")  # Another thread may be at it, and will then import the layers.
         globals()[name] = value = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
         return value
 

@@ -52,6 +52,22 @@ def main(folder):
     assert list(loaded.document_codec.decode(b"a\r\n..b\r\n.EOF\r\n")) == [b"a\r\n.b"]
     assert DocumentCodec("framed").encode(["a"]) == b"\r\n.BOT\r\na\r\n.EOT\r\n"
 
+    class Padded(BytePairTokenizer):
+        padding_side = "left"
+        pad_token_id = property(lambda self: 4)
+
+        def __init__(self, vocabulary, merges=None, sequence_length=2, **options):
+            super().__init__(vocabulary, merges, sequence_length, **options)
+            self.spec = "my own"
+
+    own = Padded(vocabulary, ["a b"], 3)
+    own.padding_side = "left"
+    assert Padded.from_config(own.get_config())("ab").numpy().tolist() == [4, 4, 2]
+    assert own.with_special_tokens(sequence_length=4)("ab").numpy().tolist() == [4, 4, 4, 2]
+    some = layer.with_special_tokens(allowed_special=[])
+    some.allowed_special.append("<end>")
+    assert some("<end>").numpy().tolist() == [4]
+
     stored = pickle.loads((DATA / "layer_v1.pickle").read_bytes())
     assert stored.tokenize_to_numpy(["abba<end>b"])[0].tolist() == [2, 1, 0, 3]
     assert (stored.engine, stored.sequence_length, stored.pad_token_id) == ("graph", 4, 3)

@@ -20,6 +20,9 @@ ORDERS = [
     "import keras_bpe.engines.device.text, keras",
     "import keras_bpe.engines.graph.arrays, keras",
     "import keras_bpe, wrapt; wrapt.register_post_import_hook(id, 'keras'); import keras",
+    "import keras_bpe, threading, time; "
+    "threading.Thread(target=lambda: time.sleep(0.3) or keras_bpe.ChatEncoder).start(); "
+    "import keras",
     f"import pickle; pickle.load(open({str(DATA / 'layer_v1.pickle')!r}, 'rb')); import keras",
 ]
 

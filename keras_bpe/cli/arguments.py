@@ -18,8 +18,12 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", help="a name on huggingface.co, a folder or a file")
     group = parser.add_argument_group("loading")
     group.add_argument("--revision", help="the hub branch, tag or commit")
+    group.add_argument("--subfolder", help="where in the repository or folder the tokenizer is")
+    group.add_argument("--cache-dir", help="where to keep the hub's files")
     group.add_argument("--encoding", help="for a tiktoken rank file: a known encoding's name")
-    group.add_argument("--pattern", help="or else its split pattern: a family's name or a regex")
+    group.add_argument(
+        "--pattern", help="or else its split, or that of a GGUF file: a family's name or a regex"
+    )
     group.add_argument(
         "--special-token", action="append", help="and its special tokens, in order (repeatable)"
     )
@@ -68,6 +72,8 @@ def template_options(options: Namespace) -> dict[str, Any]:
 def loading_options(options: Namespace) -> dict[str, Any]:
     return {
         "revision": options.revision,
+        "subfolder": options.subfolder,
+        "cache_dir": options.cache_dir,
         "encoding": options.encoding,
         "pattern": options.pattern,
         "special_tokens": options.special_token,
@@ -78,9 +84,11 @@ def load_tokenizer(options: Namespace, **settings: Any) -> Tokenizer:
     return Tokenizer.from_pretrained(options.model, **loading_options(options), **settings)
 
 
-def allowed_special(options: Namespace, default: str = "all") -> str | list[str]:
+def allowed_special(options: Namespace, default: str | None = None) -> dict[str, Any]:
+    """The option of that name, unless it is left to the model's files."""
     named = options.allowed_special or [default]
-    return named[0] if named in (["all"], ["none"]) else named
+    setting = named[0] if named in (["all"], ["none"], [None]) else named
+    return {} if setting is None else {"allowed_special": setting}
 
 
 def open_files(names: list[str], or_stdin: bool) -> Iterator[tuple[str, BinaryIO]]:

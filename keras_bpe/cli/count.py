@@ -23,7 +23,7 @@ def run(options: Namespace) -> int:
     """As `wc` does, it goes on after a file that cannot be read, and then fails."""
     tokenizer = arguments.load_tokenizer(
         options,
-        allowed_special=arguments.allowed_special(options),
+        **arguments.allowed_special(options),
         **arguments.template_options(options),
     )
     counts: list[tuple[str, int]] = []

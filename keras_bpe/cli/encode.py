@@ -21,7 +21,7 @@ def run(options: Namespace) -> None:
     codec = options.document_codec
     tokenizer = arguments.load_tokenizer(
         options,
-        allowed_special=arguments.allowed_special(options, default="none" if codec else "all"),
+        **arguments.allowed_special(options, default="none" if codec else None),
         **arguments.template_options(options),
     )
     if codec:

@@ -11,9 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    tokenizer = arguments.load_tokenizer(
-        options, allowed_special=arguments.allowed_special(options)
-    )
+    tokenizer = arguments.load_tokenizer(options, **arguments.allowed_special(options))
     for number, text in enumerate(arguments.read_texts(options)):
         if number:
             print()

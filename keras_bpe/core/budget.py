@@ -1,5 +1,6 @@
 """Cuts text to a number of tokens. `engines/graph/budget.py` does the same within a graph."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from keras_bpe.spec import checks
 def rooms(max_tokens: Any, count: int, added: int) -> list[int]:
     """The tokens that each of `count` texts may have, beside the `added` ones around it."""
     budgets = as_python(max_tokens)
-    budgets = budgets if isinstance(budgets, list | tuple) else [budgets] * count
+    is_one = isinstance(budgets, str) or not isinstance(budgets, Iterable)
+    budgets = [budgets] * count if is_one else list(budgets)
     if len(budgets) != count:
         raise ValueError("max_tokens is one integer, or has the shape of the texts.")
     why = "That is for the tokens that go around each text." if added else ""

@@ -28,15 +28,20 @@ class Encodings:
     starts: np.ndarray | None = None
     ends: np.ndarray | None = None
     segment_ids: np.ndarray | None = None
-    _layout: Layout = field(default=Layout(), repr=False)
+    layout: Layout = field(default=Layout(), repr=False)  # For `padded`.
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1
 
     def __getitem__(self, row: int) -> np.ndarray:
-        row = range(len(self))[row]
-        if isinstance(row, range):
-            raise TypeError("Encodings give one row at a time. To slice them, use to_list().")
+        if not isinstance(row, int | np.integer):
+            raise TypeError(
+                "Encodings are indexed by the number of a row. For more, see token_ids, to_list() "
+                f"and padded(). Received: {row!r:.60}"
+            )
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"There is no row {row} among {len(self)}.")
+        row %= len(self)
         return self.token_ids[self.row_splits[row] : self.row_splits[row + 1]]
 
     @property
@@ -57,7 +62,7 @@ class Encodings:
 
         They are as wide as the tokenizer's `sequence_length`, or else as the longest row.
         """
-        layout, lengths = self._layout, np.diff(self.row_splits)
+        layout, lengths = self.layout, np.diff(self.row_splits)
         columns = np.arange(layout.length or lengths.max(initial=0))
         mask = (columns if layout.padding_side == "right" else columns[::-1]) < lengths[:, None]
         matrices = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from typing import NamedTuple
 
-from keras_bpe.engines import interface
+from keras_bpe.engines.interface import Piece
 from keras_bpe.spec.tables import Tables
 
 _HEADER = ("piece", "placeholder", "token", "id")
@@ -21,7 +21,7 @@ _ADDED_STYLE = "outline:1px solid;outline-offset:-1px;font-weight:bold"
 _ID_STYLE = "display:block;font-size:75%;font-weight:normal;opacity:0.8"
 
 
-class Piece(NamedTuple):
+class ShownPiece(NamedTuple):
     text: bytes
     placeholder: str | None
     tokens: list[str]
@@ -35,14 +35,14 @@ class Explanation:
     A notebook shows it as coloured tokens over their ids, with a gap between pieces.
     """
 
-    pieces: tuple[Piece, ...]
+    pieces: tuple[ShownPiece, ...]
 
     @classmethod
-    def of(cls, pieces: Iterable[interface.Piece], tables: Tables) -> "Explanation":
-        def shown(piece: interface.Piece) -> Piece:
+    def of(cls, pieces: Iterable[Piece], tables: Tables) -> "Explanation":
+        def shown(piece: Piece) -> ShownPiece:
             placeholder = tables.placeholders[piece.ids[0]] if piece.is_added else None
             tokens = [tables.spec.tokens[id] for id in piece.ids]
-            return Piece(piece.text, placeholder, tokens, piece.ids)
+            return ShownPiece(piece.text, placeholder, tokens, piece.ids)
 
         return cls(tuple(map(shown, pieces)))
 
@@ -66,7 +66,7 @@ class Explanation:
         return f'<div class="tex2jax_ignore mathjax_ignore" style="{_TEXT_STYLE}">{pieces}</div>'
 
 
-def _piece_html(piece: Piece, hues: Iterator[int]) -> str:
+def _piece_html(piece: ShownPiece, hues: Iterator[int]) -> str:
     style = f"{_TOKEN_STYLE};{_ADDED_STYLE}" if piece.placeholder else _TOKEN_STYLE
     tokens = "".join(
         f'<span style="{style};background:hsla({next(hues)},85%,55%,0.3)">'

@@ -10,13 +10,19 @@ from keras_bpe.documents.text import as_python
 from keras_bpe.spec.ragged import Ragged
 
 
+class NotARow(TypeError):
+    def __str__(self) -> str:
+        (ids,) = self.args
+        return f"Expected one row of integers. For several, use decode_batch. Received: {ids!r:.80}"
+
+
 def id_row(ids: Any) -> list[int] | np.ndarray:
     """One row, or one id. The items of a list are checked by the engine that reads them."""
     if type(ids) is list or (type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind in "iu"):
         return ids
     ids = as_python(ids)
     if isinstance(ids, str | bytes | Mapping) or not isinstance(ids, int | Iterable):
-        raise not_a_row(ids)
+        raise NotARow(ids)
     return [ids] if isinstance(ids, int) else list(ids)
 
 
@@ -31,12 +37,6 @@ def id_rows(rows: Any) -> Iterable[Any]:
     if any(issubclass(kind, int | np.integer) for kind in set(map(type, rows))):
         raise _not_rows(rows)
     return rows
-
-
-def not_a_row(ids: Any) -> TypeError:
-    return TypeError(
-        f"Expected one row of integers. For several, use decode_batch. Received: {ids!r:.80}"
-    )
 
 
 def _not_rows(rows: Any) -> TypeError:

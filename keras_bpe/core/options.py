@@ -6,6 +6,7 @@ from typing import Any, TypedDict, get_args
 
 from keras_bpe.documents import DocumentCodec
 from keras_bpe.engines.choice import EngineName
+from keras_bpe.formats import LoadOptions
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Side
@@ -34,6 +35,10 @@ class Options(KeywordOptions, total=False):
     sequence_length: int | None
     add_prefix_space: bool | None
     unsplittable_tokens: Iterable[str] | None
+
+
+class PretrainedOptions(Options, LoadOptions, total=False):
+    pass
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +90,8 @@ def changed_spec(spec: Spec, options: Options) -> Spec:
         for role in ("start", "end", "pad")
         if (named := options.get(f"{role}_token")) is not None
     }
-    return replace(spec, **ids) if ids else spec
+    is_new = any(id != getattr(spec, role) for role, id in ids.items())
+    return replace(spec, **ids) if is_new else spec
 
 
 def with_specials(spec: Spec, tokens: Iterable[str]) -> Spec:
@@ -109,7 +115,7 @@ def allowed_tokens(spec: Spec, allowed_special: AllowedSpecial) -> frozenset[str
         if allowed_special not in ("all", "none"):
             raise ValueError(
                 f'allowed_special is "all", "none" or a collection of special tokens, such as '
-                f"[{allowed_special!r}]. Received: {allowed_special!r}"
+                f"['<s>']. For a second text, use text_pair. Received: {allowed_special!r:.60}"
             )
         return None if allowed_special == "all" else frozenset()
     allowed = frozenset(checks.token_list("allowed_special", allowed_special))

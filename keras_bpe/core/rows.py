@@ -23,9 +23,12 @@ def lay_out_one(layout: Layout, ids: list[int]) -> list[int]:
 def lay_out(layout: Layout, texts: Sequence[Tokens]) -> Encodings:
     """`texts` is the tokens of the first texts, and for pairs also those of the second."""
     if layout.is_text_alone:
-        return Encodings(*texts[0], _layout=layout)
+        return Encodings(*texts[0], layout=layout)
     lengths = layout.kept_lengths([np.diff(tokens.row_splits) for tokens in texts], np)
-    kept = dict(zip("AB", map(_truncated, texts, lengths, [layout] * 2), strict=False))
+    kept = {
+        name: _truncated(tokens, length, layout)
+        for name, tokens, length in zip("AB", texts, lengths, strict=False)
+    }
 
     # For `<s> A </s>` and texts of 2 and 0 tokens, the sizes are [[1, 2, 1], [1, 0, 1]].
     contents: list[int | str] = [slot.content for slot in layout.slots]

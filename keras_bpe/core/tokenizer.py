@@ -10,12 +10,13 @@ from keras_bpe import formats
 from keras_bpe.core import budget, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
-from keras_bpe.core.ids import id_row, id_rows, not_a_row
+from keras_bpe.core.ids import NotARow, id_row, id_rows
 from keras_bpe.core.options import (
     OPTIONS,
     SETTINGS,
     AllowedSpecial,
     Options,
+    PretrainedOptions,
     Settings,
     allowed_tokens,
     changed_spec,
@@ -44,8 +45,8 @@ Merges = Sequence[str | Sequence[str]] | PathLike
 class Tokenizer(Settings, VocabularyMethods):
     """Turns text into the ids of a BPE model and back, without Keras or TensorFlow.
 
-    It is immutable, so threads can share it. It survives fork and pickle. The constructor makes a
-    tokenizer with GPT-2's pipeline. For a model's own, see `from_pretrained`.
+    It is immutable, so threads can share it. It survives pickle, and on the kernel fork. The
+    constructor makes a tokenizer with GPT-2's pipeline. For a model's own, see `from_pretrained`.
 
     Args:
         vocabulary: A dict from token to id, or the path of a vocab.json.
@@ -78,7 +79,7 @@ class Tokenizer(Settings, VocabularyMethods):
     'abba<end>'
     """
 
-    # These, `layout` and `allowed_mask` are for the package's own layers and pipelines.
+    # These, `settings`, `layout` and `allowed_mask` are for the package's own layers and pipelines.
     spec: Spec
     engines: Engines
 
@@ -93,6 +94,8 @@ class Tokenizer(Settings, VocabularyMethods):
         base = vocabulary if isinstance(vocabulary, Tokenizer) else None
         spec = changed_spec(_spec_of(vocabulary, merges), options)
         given = {name: value for name, value in options.items() if name in SETTINGS}
+        if spec.preferences.split_special_tokens and not base:
+            given.setdefault("allowed_special", "none")
         vars(self).update(
             {name: getattr(base or Settings, name) for name in SETTINGS},
             **{name: checked_setting(name, value) for name, value in given.items()},
@@ -100,37 +103,27 @@ class Tokenizer(Settings, VocabularyMethods):
             engines=base.engines if base and spec is base.spec else Engines(spec),
         )
         # What is wrong should fail here, and not in the first call.
-        _ = self._allowed, self._layout, self.engine == "native" and self._engine
+        _ = self._allowed, self._layout
+        self.engines.check(self.engine)
 
     @classmethod
-    def from_pretrained(
-        cls,
-        source: PathLike,
-        *,
-        revision: str | None = None,
-        encoding: str | None = None,
-        pattern: str | None = None,
-        special_tokens: Mapping[str, int] | Sequence[str] | None = None,
-        **options: Unpack[Options],
-    ) -> Self:
+    def from_pretrained(cls, source: PathLike, **options: Unpack[PretrainedOptions]) -> Self:
         """Loads a model's tokenizer. Warns where its files contradict each other.
 
         Args:
             source: A name on huggingface.co, a folder or a file, in any supported format.
+            subfolder: Where in the repository or folder the tokenizer is.
             revision: The hub branch, tag or commit.
+            token: The hub's access token, if not the one that `hf auth login` stored.
+            cache_dir: Where to keep the hub's files.
             encoding: For a tiktoken rank file, the name of a known encoding. Or else:
-            pattern: Its split pattern, as a family's name or a regex.
+            pattern: Its split pattern, as a family's name or a regex. It also replaces the split
+                of a GGUF file or a keras-hub preset.
             special_tokens: Its special tokens, with their ids or in order.
             **options: The constructor's.
         """
-        spec = load_spec(
-            source,
-            revision=revision,
-            encoding=encoding,
-            pattern=pattern,
-            special_tokens=special_tokens,
-        )
-        return cls(spec, **options)
+        spec, others = load_spec(source, options)
+        return cls(spec, **others)
 
     def save_pretrained(self, folder: PathLike) -> None:
         """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
@@ -148,7 +141,7 @@ class Tokenizer(Settings, VocabularyMethods):
         spec = with_specials(self.spec, checks.token_list("tokens", tokens))
         if spec is self.spec:
             return self.replace(**options)
-        settings: Any = {name: getattr(self, name) for name in SETTINGS} | options
+        settings: Any = self.settings() | options
         return type(self)(spec, **settings)
 
     def encode(
@@ -197,6 +190,11 @@ class Tokenizer(Settings, VocabularyMethods):
             checks.one_of("spans", spans, get_args(SpanUnit))
         if threads is not None:
             threads = checks.integer("threads", threads, 1)
+        if isinstance(text_pair, Text) and not isinstance(texts, Text):
+            raise TypeError(
+                "text_pair has one text for each of the texts. For allowed_special, use the "
+                f"keyword. Received: {text_pair!r:.60}"
+            )
         sides = [text_list(texts)] if text_pair is None else [*map(text_list, (texts, text_pair))]
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(
@@ -222,7 +220,13 @@ class Tokenizer(Settings, VocabularyMethods):
         self, rows: Encodings | Iterable[Iterable[int]], skip_special_tokens: bool = False
     ) -> list[str]:
         """As `decode`, for each row of lists, of an array or of `Encodings`."""
-        return [self._decode(row, skip_special_tokens, True) for row in id_rows(rows)]
+        texts = []
+        for number, row in enumerate(id_rows(rows)):
+            try:
+                texts.append(self._decode(row, skip_special_tokens, True))
+            except NotARow:
+                raise TypeError(f"Row {number} must be integers. Received: {row!r:.80}") from None
+        return texts
 
     def stream(
         self,
@@ -292,10 +296,9 @@ class Tokenizer(Settings, VocabularyMethods):
 
     def get_config(self) -> dict[str, Any]:
         """The whole tokenizer as JSON values."""
-        allowed, codec = self.allowed_special, self.document_codec
-        return {name: getattr(self, name) for name in (*SETTINGS, "add_prefix_space")} | {
-            "allowed_special": allowed if isinstance(allowed, str) else list(allowed),
-            "document_codec": codec and codec.mode,
+        return self.settings() | {
+            "add_prefix_space": self.add_prefix_space,
+            "document_codec": self.document_codec and self.document_codec.mode,
             "vocabulary": formats.to_config(self.spec),
         }
 
@@ -310,6 +313,11 @@ class Tokenizer(Settings, VocabularyMethods):
             )
             options["engine"] = "auto"
         return cls(formats.from_config(options.pop("vocabulary")), **options)
+
+    def settings(self) -> dict[str, Any]:
+        """The options that `spec` does not hold, as a constructor takes them."""
+        values = ((name, getattr(self, name)) for name in SETTINGS)
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
 
     def layout(self, pair: bool = False) -> Layout:
         return self._framed(pair=True) if pair else self._layout
@@ -326,10 +334,17 @@ class Tokenizer(Settings, VocabularyMethods):
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"A Tokenizer is immutable. Use tokenizer.replace({name}=...).")
 
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("A Tokenizer is immutable.")
+
     def __repr__(self) -> str:
         changed = [name for name in SETTINGS if getattr(self, name) != getattr(Settings, name)]
         options = "".join(f", {name}={getattr(self, name)!r}" for name in changed)
         return f"<Tokenizer of {self.vocabulary_size():,} ids{options}>"
+
+    @property
+    def _spec(self) -> Spec:
+        return self.spec
 
     @computed_once
     def _engine(self) -> Engine:
@@ -337,7 +352,9 @@ class Tokenizer(Settings, VocabularyMethods):
 
     @computed_once
     def _allowed(self) -> np.ndarray:
-        return self.allowed_mask(self.allowed_special)
+        mask = self.allowed_mask(self.allowed_special)
+        mask.flags.writeable = False
+        return mask
 
     @computed_once
     def _layout(self) -> Layout:
@@ -353,19 +370,23 @@ class Tokenizer(Settings, VocabularyMethods):
 
     def _decode(self, ids: Any, skips_special: bool, replaces: bool) -> Any:
         row = id_row(ids)
+        if type(skips_special) is not bool:
+            skips_special = checks.flag("skip_special_tokens", skips_special)
         try:
             return self._engine.decode(row, skips_special, replaces)
         except TypeError:
-            checks.flag("skip_special_tokens", skips_special)
-            raise not_a_row(ids) from None
+            raise NotARow(ids) from None
 
 
-def load_spec(source: PathLike, **loading: Any) -> Spec:
-    """For a `from_pretrained`, whose caller the warnings are for."""
+def load_spec(source: PathLike, options: Mapping[str, Any]) -> tuple[Spec, dict[str, Any]]:
+    """For a `from_pretrained`, whose caller gets the warnings. Returns the other options too."""
+    loading: Any = {
+        name: options[name] for name in formats.LoadOptions.__annotations__ if name in options
+    }
     loaded = formats.load(source, **loading)
     for conflict in loaded.conflicts:
         warnings.warn(conflict, stacklevel=3)
-    return loaded.spec
+    return loaded.spec, {name: value for name, value in options.items() if name not in loading}
 
 
 def core_of(tokenizer: Any) -> Tokenizer:

@@ -6,47 +6,60 @@ from keras_bpe.spec.description import Spec
 class VocabularyMethods:
     """Shared by `Tokenizer` and its layer."""
 
-    spec: Spec
+    @property
+    def _spec(self) -> Spec:
+        raise NotImplementedError
 
     def vocabulary_size(self) -> int:
         """One more than the largest id: the size that an `Embedding` needs."""
-        return len(self.spec.tokens)
+        return len(self._spec.tokens)
 
     def get_vocabulary(self) -> list[str]:
         """The tokens by id, as the model's files spell them. An unused id has `""`."""
-        return list(self.spec.tokens)
+        return list(self._spec.tokens)
 
     def token_to_id(self, token: str) -> int:
-        if token not in self.spec.ids:
+        if token not in self._spec.ids:
             raise KeyError(f"{token!r} is not in the vocabulary. See get_vocabulary().")
-        return self.spec.ids[token]
+        return self._spec.ids[token]
 
     def id_to_token(self, id: int) -> str:
-        if not (0 <= id < self.vocabulary_size() and self.spec.tokens[id]):
+        if not (0 <= id < self.vocabulary_size() and self._spec.tokens[id]):
             raise ValueError(f"No token has the id {id}. Ids are below {self.vocabulary_size()}.")
-        return self.spec.tokens[id]
+        return self._spec.tokens[id]
 
     @property
     def special_tokens(self) -> list[str]:
-        return list(self.spec.special_ids)
+        return list(self._spec.special_ids)
 
     @property
     def special_token_ids(self) -> list[int]:
-        return list(self.spec.special_ids.values())
+        return list(self._spec.special_ids.values())
 
     @property
     def start_token_id(self) -> int | None:
-        return self.spec.start_id
+        return self._spec.start_id
 
     @property
     def end_token_id(self) -> int | None:
-        return self.spec.end_id
+        return self._spec.end_id
+
+    @property
+    def end_token_ids(self) -> list[int]:
+        """The ids at which to stop generating: the end token's, and others that the files name."""
+        ids = dict.fromkeys([self._spec.end_id, *self._spec.preferences.end_ids])
+        return [id for id in ids if id is not None]
+
+    @property
+    def model_padding_side(self) -> str | None:
+        """Where the model's files say that padding goes. It is not applied: see `padding_side`."""
+        return self._spec.preferences.padding_side or None
 
     @property
     def pad_token_id(self) -> int:
         """The id that padding uses: 0 where the model has no pad token."""
-        return self.spec.pad_id or 0
+        return self._spec.pad_id or 0
 
     @property
     def unknown_token_id(self) -> int | None:
-        return self.spec.unknown_id
+        return self._spec.unknown_id

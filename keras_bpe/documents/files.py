@@ -23,7 +23,7 @@ def find_files(name: PathLike) -> list[Path]:
     if not matches:
         raise FileNotFoundError(
             f"No file or folder matches {os.fspath(name)!r:.200}. Check the path. If it is text, "
-            "pass it in a list from Python."
+            "pass it on standard input, or from Python in a list."
         )
     # A set, since `**` matches both a folder and what is in it.
     if not (files := {file for match in matches for file in _walk(Path(match))}):

@@ -46,6 +46,12 @@ class Engines:
     def __init__(self, spec: Spec) -> None:
         self.tables = Tables(spec)
 
+    @staticmethod
+    def check(wanted: EngineName) -> None:
+        """Raises an `ImportError` if the kernel is wanted and not built."""
+        if wanted == "native":
+            library.kernel()
+
     def direct(self, wanted: EngineName = "auto") -> Engine:
         """The engine for calls from Python."""
         if wanted == "native" or (wanted == "auto" and library.is_built()):
@@ -62,6 +68,10 @@ class Engines:
 
     @computed_once
     def graph(self) -> "GraphEngine":
+        if not find_spec("tensorflow"):
+            raise ImportError(
+                'The graph engine needs TensorFlow. Install it, or use engine="auto".'
+            )
         from keras_bpe.engines.graph.engine import GraphEngine
 
         return GraphEngine(self.tables)

@@ -2,12 +2,13 @@
 
 from keras_bpe.formats.atomic import whole_file, whole_folder
 from keras_bpe.formats.loaded import Loaded
-from keras_bpe.formats.loading import load
+from keras_bpe.formats.loading import LoadOptions, load
 from keras_bpe.formats.saving import save_folder, save_tokenizer_json
 from keras_bpe.formats.stored import from_config, to_config
 from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
 
 __all__ = [
+    "LoadOptions",
     "Loaded",
     "from_config",
     "from_vocabulary",

@@ -21,18 +21,3 @@ PUNCTUATION = (
     + re.sub(r"(\w+) ?", r"\\x{\1}", _NEWER_PUNCTUATION)
     + r"]|[$+<=>^`|~\x{166D}\x{111C9}]"
 )
-
-
-def with_rust_words(pattern: str) -> str:
-    """Rewrites `\\w` and `\\W` to mean what they mean to tiktoken."""
-
-    def in_class(escape: re.Match[str]) -> str:
-        if escape[0] == r"\W":
-            raise ValueError(rf"\W inside a class is not supported. Received: {pattern!r:.400}")
-        return WORD_MEMBERS if escape[0] == r"\w" else escape[0]
-
-    def anywhere(item: re.Match[str]) -> str:
-        alone = {r"\w": f"[{WORD_MEMBERS}]", r"\W": f"[^{WORD_MEMBERS}]"}
-        return alone.get(item[0]) or re.sub(r"\\.", in_class, item[0])
-
-    return re.sub(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]?", anywhere, pattern)

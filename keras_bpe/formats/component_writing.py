@@ -1,9 +1,10 @@
 """Writes steps and templates as the components of a tokenizer.json."""
 
-from typing import Any
+from typing import Any, assert_never
 
 from keras_bpe.formats.components import MAX_STEPS, PREFIX_SPACE
 from keras_bpe.spec import steps
+from keras_bpe.spec.decoding import spaces_for
 from keras_bpe.spec.description import Slot, Spec, Template
 from keras_bpe.spec.patterns import PATTERNS
 from keras_bpe.spec.regex import literal_of
@@ -16,18 +17,25 @@ def normalizer(spec: Spec) -> Component | None:
 
 
 def pre_tokenizer(spec: Spec) -> Component | None:
-    rest = list(spec.pre_tokenizers)
+    on_bytes = [step for step in spec.pre_tokenizers if isinstance(step, steps.ByteSplit)]
+    rest = [step for step in spec.pre_tokenizers if step not in on_bytes]
     last = []
     if spec.model.byte_level:
         # ByteLevel has these two steps built in, and other programs look for them there.
         use_regex = _pop_if_last(rest, steps.Split(PATTERNS["gpt2"]))
         last = [_byte_level(_pop_if_last(rest, steps.PrefixSpace()), use_regex=use_regex)]
-    return _sequence("pretokenizers", [*map(_component, rest), *last])
+    return _sequence("pretokenizers", [*map(_component, rest), *last, *map(_component, on_bytes)])
 
 
 def decoder(spec: Spec) -> Component | None:
     if spec.decoders is None:
         return None
+    # Both are the usual spellings. tokenizers fails on stripping the end of an empty text.
+    if suffix := spec.model.end_of_word_suffix:
+        if spec.decoders == spaces_for(suffix):
+            return {"type": "BPEDecoder", "suffix": suffix}
+        if spec.decoders == (steps.ByteLevel(), *spaces_for(suffix)):
+            return _component(steps.ByteLevel())
     members = list(map(_component, spec.decoders))
     return _sequence("decoders", members) or {"type": "Sequence", "decoders": []}
 
@@ -52,7 +60,8 @@ def _component(step: steps.Normalizer | steps.PreTokenizer | steps.Decoder) -> C
         case steps.Replace(pattern) | steps.Split(pattern):
             literal = literal_of(pattern)
             written = {"String": literal} if literal else {"Regex": pattern}
-            return {"type": type(step).__name__, **vars(step), "pattern": written}
+            kind = "Split" if isinstance(step, steps.Split) else "Replace"
+            return {"type": kind, **vars(step), "pattern": written}
         case steps.PrefixSpace():
             return _component(PREFIX_SPACE)
         case steps.ByteLevel():
@@ -61,8 +70,16 @@ def _component(step: steps.Normalizer | steps.PreTokenizer | steps.Decoder) -> C
             return {"type": "Replace", "pattern": {"String": old}, "content": new}
         case steps.StripToken():
             return {"type": "Strip", **vars(step)}
-        case steps.Lowercase() | steps.Metaspace() | steps.ByteFallback() | steps.Fuse():
+        case (
+            steps.Lowercase()
+            | steps.Metaspace()
+            | steps.ByteFallback()
+            | steps.Fuse()
+            | steps.WordPiece()
+        ):
             return {"type": type(step).__name__, **vars(step)}
+        case _:
+            assert_never(step)
 
 
 def _byte_level(add_prefix_space: bool, use_regex: bool = True) -> Component:

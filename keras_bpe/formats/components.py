@@ -6,6 +6,8 @@ from typing import Any, get_args
 from keras_bpe.formats.classes import PUNCTUATION, WORD_MEMBERS
 from keras_bpe.formats.json_values import brief, character, choice, count, field
 from keras_bpe.spec import steps
+from keras_bpe.spec.decoding import spaces_for
+from keras_bpe.spec.model import Model
 from keras_bpe.spec.patterns import DIGIT, PATTERNS
 from keras_bpe.spec.regex import escape
 
@@ -43,7 +45,40 @@ def read_normalizer(entry: dict[str, Any]) -> steps.Normalizer:
     raise unsupported("normalizer", entry)
 
 
-def read_pre_tokenizer(entry: dict[str, Any]) -> Iterator[steps.PreTokenizer]:
+def read_pre_tokenizers(entries: list[dict[str, Any]]) -> Iterator[steps.PreTokenizer]:
+    after_byte_level = False
+    for entry in entries:
+        for step in _read_pre_tokenizer(entry):
+            if after_byte_level and isinstance(step, steps.Split):
+                step = steps.ByteSplit(**vars(step))
+            yield step
+        if after_byte_level and entry["type"] in ("ByteLevel", "Metaspace"):
+            raise ValueError(f"Only splits are supported after ByteLevel, not {entry['type']}.")
+        after_byte_level |= entry["type"] == "ByteLevel"
+
+
+def read_decoders(entries: list[dict[str, Any]], model: Model) -> Iterator[steps.Decoder]:
+    for entry in entries:
+        if entry["type"] == "BPEDecoder":
+            yield from _word_ends(field(entry, "suffix", str), model, is_alone=len(entries) == 1)
+        else:
+            yield _read_decoder(entry)
+    # CLIP's file leaves the suffix in the text, and transformers then makes it a space.
+    if model.end_of_word_suffix and [entry["type"] for entry in entries] == ["ByteLevel"]:
+        yield from spaces_for(model.end_of_word_suffix)
+
+
+def _word_ends(suffix: str, model: Model, is_alone: bool) -> tuple[steps.Decoder, ...]:
+    is_odd = (token.endswith(" ") or suffix in token.removesuffix(suffix) for token in model.tokens)
+    if not (suffix and is_alone) or any(is_odd):
+        raise ValueError(
+            "BPEDecoder is supported as the only decoder, and only if no token ends with a space "
+            f"or has the suffix {brief(suffix)} inside."
+        )
+    return spaces_for(suffix)
+
+
+def _read_pre_tokenizer(entry: dict[str, Any]) -> Iterator[steps.PreTokenizer]:
     match entry["type"]:
         case "ByteLevel":
             if field(entry, "add_prefix_space", bool):
@@ -72,8 +107,10 @@ def read_pre_tokenizer(entry: dict[str, Any]) -> Iterator[steps.PreTokenizer]:
             raise unsupported("pre-tokenizer", entry)
 
 
-def read_decoder(entry: dict[str, Any]) -> steps.Decoder:
+def _read_decoder(entry: dict[str, Any]) -> steps.Decoder:
     match entry["type"]:
+        case "WordPiece":
+            return steps.WordPiece(field(entry, "prefix", str), field(entry, "cleanup", bool))
         case "ByteLevel":
             return steps.ByteLevel()
         case "ByteFallback":

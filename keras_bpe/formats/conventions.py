@@ -1,12 +1,28 @@
-"""What goes without saying: the pipeline of a bare vocabulary, and the usual special tokens."""
+"""What goes without saying where there is no tokenizer.json: the steps, tokens and template."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from keras_bpe.formats.post_processors import roberta_template
+from keras_bpe.formats import pipelines
+from keras_bpe.formats.files import errors_naming, read_bytes
+from keras_bpe.formats.post_processors import framing_template, roberta_template
+from keras_bpe.formats.side_files import SideFile
+from keras_bpe.formats.vocabulary_and_merges import check_merges_are_complete, from_vocabulary
 from keras_bpe.spec import steps
-from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.patterns import PATTERNS
+from keras_bpe.spec.decoding import spaces_for
+from keras_bpe.spec.description import AddedToken, Slot, Spec, Template
 
+_SUFFIX = "</w>"
+_CLIP_TOKENS = ("<|startoftext|>", "<|endoftext|>")
+_WHISPER_OPENING = ("<|startoftranscript|>", "<|notimestamps|>")
+# The pipelines of transformers' classes, by the start of their names or model types.
+_PIPELINES = {
+    "qwen3_5": "qwen3.5",
+    "qwen": "qwen",
+    "clip": "clip",
+    "gpt_neox": "neox",
+    "gptneox": "neox",
+}
 _ROBERTA_TOKENS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
 _USUAL_NAMES = {
     "start": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "[CLS]", "<|endoftext|>"),
@@ -22,29 +38,62 @@ def usual_id(spec: Spec, role: str) -> int | None:
     return spec.special_ids.get(next(names, ""))
 
 
-def with_usual_pipeline(spec: Spec, tokenizer_class: str, add_prefix_space: bool) -> Spec:
-    """Completes a Spec that was made of vocab.json and merges.txt, which name no pipeline."""
-    if "e</w>" in spec.ids:
-        raise ValueError('An "end_of_word_suffix", here "</w>", is not supported.')
-    if tokenizer_class.lower().startswith("qwen"):
-        split = steps.Split(PATTERNS["qwen"])
-        spec = replace(spec, normalizers=(steps.UnicodeForm("NFC"),), pre_tokenizers=(split,))
-    if add_prefix_space:
+def read_pair(vocabulary: Path, merges: Path, is_clip: bool) -> Spec:
+    """Reads a vocabulary and its merges. The Spec has GPT-2's steps."""
+    spec = from_vocabulary(vocabulary, merges, end_of_word_suffix=_SUFFIX if is_clip else "")
+    with errors_naming(merges):
+        check_merges_are_complete(spec.model)
+    return replace(spec, decoders=(steps.ByteLevel(), *spaces_for(_SUFFIX))) if is_clip else spec
+
+
+def read_with_usual_steps(
+    vocabulary: Path, merges: Path, kind: str, add_prefix_space: bool
+) -> Spec:
+    """`kind` is the tokenizer's class or the model's type, in lower case, if a side file has it."""
+    with errors_naming(vocabulary):
+        data = read_bytes(vocabulary)
+        if not kind and all(token.encode() in data for token in (f"e{_SUFFIX}", *_CLIP_TOKENS)):
+            kind = "clip"
+        if f'"e{_SUFFIX}"'.encode() in data and not kind.startswith("clip"):
+            raise ValueError(
+                f'This vocabulary has the "end_of_word_suffix" {_SUFFIX}, and is not CLIP\'s, so '
+                "its split is not known. Load the model's tokenizer.json."
+            )
+    spec = read_pair(vocabulary, merges, is_clip=kind.startswith("clip"))
+    name = next((name for start, name in _PIPELINES.items() if kind.startswith(start)), "gpt2")
+    spec = pipelines.named(name).applied_to(spec)
+    if add_prefix_space and name != "clip":
         spec = replace(spec, pre_tokenizers=(steps.PrefixSpace(), *spec.pre_tokenizers))
-    if _is_roberta(spec):
-        template = roberta_template(spec.ids["<s>"], spec.ids["</s>"])
-        spec = replace(
-            spec, template=template, trim_offsets="keep_prefix" if add_prefix_space else "yes"
-        )
+    if _is_roberta(spec, kind):
+        spec = replace(spec, trim_offsets="keep_prefix" if add_prefix_space else "yes")
     return spec
 
 
 def usual_special_tokens(spec: Spec) -> list[AddedToken]:
     """The entries of a vocab.json that everyone takes for special tokens."""
-    if _is_roberta(spec):
+    if _is_roberta(spec, kind=""):
         return [AddedToken(text, lstrip=text == "<mask>") for text in _ROBERTA_TOKENS]
-    return [AddedToken("<|endoftext|>")] if "<|endoftext|>" in spec.ids else []
+    usual = _CLIP_TOKENS if spec.model.end_of_word_suffix else ["<|endoftext|>"]
+    return [AddedToken(text) for text in usual if text in spec.ids]
 
 
-def _is_roberta(spec: Spec) -> bool:
-    return all(token in spec.model.ids for token in _ROBERTA_TOKENS)
+def usual_template(spec: Spec, kind: str, config: SideFile) -> Template:
+    """What transformers' class puts around a text."""
+    start, end = spec.start_id, spec.end_id
+    if _is_roberta(spec, kind):
+        return roberta_template(spec.ids["<s>"], spec.ids["</s>"])
+    if spec.model.end_of_word_suffix and start is not None and end is not None:
+        return roberta_template(start, end)
+    if kind.startswith("whisper") and end is not None and spec.ids.keys() >= set(_WHISPER_OPENING):
+        opening = tuple(Slot(spec.ids[token]) for token in _WHISPER_OPENING)
+        single = (*opening, Slot("A"), Slot(end))
+        return Template(single, (*opening, Slot("A"), Slot("B", 1), Slot(end, 1)))
+    return framing_template(
+        start if config.add_bos_token else None, end if config.add_eos_token else None
+    )
+
+
+def _is_roberta(spec: Spec, kind: str) -> bool:
+    """OPT has RoBERTa's vocabulary, but GPT-2's class."""
+    has_its_tokens = all(token in spec.model.ids for token in _ROBERTA_TOKENS)
+    return has_its_tokens and spec.model.byte_level and not kind.startswith(("gpt2", "opt"))

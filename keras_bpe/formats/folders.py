@@ -10,8 +10,14 @@ SIDE_FILES = (
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
+    "generation_config.json",
     *CHAT_FILES,
 )
+PRESET_ASSETS = tuple(
+    f"assets/tokenizer/{name}" for name in ("vocabulary.json", "merges.txt", "vocabulary.spm")
+)
+# It is in a folder while the files are being replaced one by one.
+UNFINISHED = "tokenizer.unfinished"
 
 # In order of precedence.
 _MAIN_FILES = (
@@ -22,6 +28,7 @@ _MAIN_FILES = (
     ("*.tiktoken",),
     ("*.model",),
     ("*.model.v*",),
+    ("*.gguf",),
 )
 
 
@@ -38,9 +45,14 @@ def main_files(names: Iterable[str]) -> list[str]:
 
 
 def needed_files(names: Iterable[str]) -> list[str]:
+    """What to download of a repository."""
     names = list(names)
-    main = main_files(names)
-    return main and main + [name for name in names if name.lower() in SIDE_FILES]
+    main = main_files(name for name in names if not name.lower().endswith(".gguf"))
+    if not main and matching(names, "*.gguf"):
+        raise ValueError(
+            "Its tokenizer is in a GGUF file, with the weights. Download that and pass its path."
+        )
+    return main and main + [name for name in names if name.lower() in SIDE_FILES + PRESET_ASSETS]
 
 
 def matching(names: Iterable[str], pattern: str) -> list[str]:

@@ -3,12 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeGuard
+from typing import TypedDict, TypeGuard, Unpack
 
 from keras_bpe.formats import conventions, folders, hub
 from keras_bpe.formats.files import PathLike, collector_paused, errors_naming, read_bytes
+from keras_bpe.formats.gguf import read_gguf
+from keras_bpe.formats.gguf_header import is_gguf
 from keras_bpe.formats.json_values import brief, parse_object
+from keras_bpe.formats.keras_hub_preset import is_preset, read_preset
 from keras_bpe.formats.loaded import Loaded
 from keras_bpe.formats.precedence import with_side_files
 from keras_bpe.formats.rank_file import RankOptions, is_rank_file, read_rank_file
@@ -16,71 +20,95 @@ from keras_bpe.formats.sentencepiece_model import is_sentencepiece, read_sentenc
 from keras_bpe.formats.side_files import SideFile, read_side_file
 from keras_bpe.formats.tekken import read_tekken
 from keras_bpe.formats.tokenizer_json import misnumbered_tokens, read_tokenizer_json
-from keras_bpe.formats.vocabulary_and_merges import check_merges_are_complete, from_vocabulary
 from keras_bpe.spec.description import Spec
 
 _FORMATS = (
     "a tokenizer.json, a vocab.json with its merges.txt, a tiktoken rank file, "
-    "a SentencePiece model or a tekken.json"
+    "a SentencePiece model, a tekken.json, a GGUF file or a keras-hub preset"
 )
-_RANKS = "tiktoken ranks"
+_RANKS, _GGUF, _PRESET = "tiktoken ranks", "GGUF", "keras-hub preset"
+_WITH_A_TEMPLATE = ("tokenizer.json", _GGUF, _PRESET)
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_FILE_NAME = re.compile(r".*\.(json|txt|bpe|tiktoken|model(\.v\w+)?)", re.IGNORECASE)
+_FILE_NAME = re.compile(r".*\.(json|txt|bpe|gguf|tiktoken|model(\.v\w+)?)", re.IGNORECASE)
 
 
-def load(
-    source: PathLike,
-    *,
-    pattern: str | None = None,
-    special_tokens: Mapping[str, int] | Sequence[str] | None = None,
-    encoding: str | None = None,
-    revision: str | None = None,
-) -> Loaded:
+class LoadOptions(TypedDict, total=False):
+    """How to find and read a tokenizer's files. `Tokenizer.from_pretrained` says what each does."""
+
+    revision: str | None
+    subfolder: str | None
+    token: str | bool | None
+    cache_dir: PathLike | None
+    encoding: str | None
+    pattern: str | None
+    special_tokens: Mapping[str, int] | Sequence[str] | None
+
+
+def load(source: PathLike, **options: Unpack[LoadOptions]) -> Loaded:
     """Reads a tokenizer in any supported format.
 
     Args:
         source: A file, a folder, or the name of a model on the Hugging Face hub. A file is read
             without the side files around it.
-        pattern: For a tiktoken rank file: a name in `PATTERNS`, or a regex.
-        special_tokens: For a rank file: their ids, or just the tokens, to follow the last rank.
-        encoding: For a rank file: a name such as `"cl100k_base"`, which gives both of the above.
-        revision: For the hub: a branch, tag or commit.
 
     Raises:
         FileNotFoundError: If there is no such source, or it holds no tokenizer.
         ValueError: If a file is damaged, or describes what cannot be reproduced exactly.
     """
-    main, side_paths = _locate(source, revision)
-    options = RankOptions(pattern, special_tokens, encoding)
+    main, side_paths = _locate(source, options)
+    for_ranks = RankOptions(
+        options.get("pattern"), options.get("special_tokens"), options.get("encoding")
+    )
     with collector_paused():
         sides = {name: read_side_file(name, side_paths.get(name)) for name in folders.SIDE_FILES}
+        config = sides["tokenizer_config.json"]
+        kind = (config.tokenizer_class or sides["config.json"].tokenizer_class).lower()
+        usual_tokens = []
         if len(main) == 2:
-            options.forbid()
-            return _read_pair(main[0], main[1], sides)
-        with errors_naming(main[0]):
-            loaded = _read_file(main[0], options)
+            for_ranks.forbid()
+            loaded = _read_pair(main[0], main[1], kind, config)
+            usual_tokens = conventions.usual_special_tokens(loaded.spec)
+        else:
+            with errors_naming(main[0]):
+                loaded = _read_file(main[0], for_ranks)
         with errors_naming(source):
-            return with_side_files(loaded, sides)
+            loaded = with_side_files(loaded, sides, usual_tokens)
+    if loaded.sources["format"] not in _WITH_A_TEMPLATE:
+        loaded.spec = replace(
+            loaded.spec, template=conventions.usual_template(loaded.spec, kind, config)
+        )
+    return loaded
 
 
-def _locate(source: PathLike, revision: str | None) -> tuple[list[Path], dict[str, Path]]:
+def _locate(source: PathLike, options: LoadOptions) -> tuple[list[Path], dict[str, Path]]:
     """Returns the one or two main files, and the side files by their usual names."""
     if not isinstance(source, str | os.PathLike) or source == "":
         raise ValueError(f"Expected a file, a folder or a hub name. Received: {brief(source)}")
-    path = Path(os.path.expanduser(source))
+    path, subfolder = Path(os.path.expanduser(source)), options.get("subfolder") or ""
+    if path.exists() and not (path := path / subfolder).exists():
+        raise FileNotFoundError(f"{source} has no subfolder {subfolder!r}. Check the name.")
     if path.is_dir():
         files = {file.name: file for file in path.iterdir() if not file.is_dir()}
     elif path.exists():
         return _with_sibling(path), {}
     elif _may_be_hub_name(source):
-        files = hub.download(source, revision)
+        access = {name: options.get(name) for name in ("revision", "token", "cache_dir")}
+        files = hub.download(source, subfolder, **access)
     else:
         raise FileNotFoundError(f"There is no file or folder {str(source)!r}. Check the path.")
     with errors_naming(source):
+        if folders.UNFINISHED in files:
+            raise ValueError(
+                "Saving into this folder was interrupted, so its files may not belong together. "
+                "Save it again."
+            )
         main = folders.main_files(files)
     if not main:
-        raise FileNotFoundError(f"{source} holds no BPE tokenizer. Expected {_FORMATS}.")
+        raise FileNotFoundError(
+            f"{source} holds no BPE tokenizer. Expected {_FORMATS}. If it is in a folder further "
+            "down, name that as `subfolder`."
+        )
     sides = ((name, folders.matching(files, name)) for name in folders.SIDE_FILES)
     return [files[name] for name in main], {name: files[found[0]] for name, found in sides if found}
 
@@ -106,33 +134,31 @@ def _with_sibling(path: Path) -> list[Path]:
     return [path]
 
 
-def _read_pair(vocabulary: Path, merges: Path, sides: dict[str, SideFile]) -> Loaded:
-    spec = from_vocabulary(vocabulary, merges)
-    config = sides["tokenizer_config.json"]
-    kind = config.tokenizer_class or sides["config.json"].tokenizer_class
-    with errors_naming(vocabulary):
-        spec = conventions.with_usual_pipeline(spec, kind, bool(config.add_prefix_space))
-    with errors_naming(merges):
-        check_merges_are_complete(spec.model)
+def _read_pair(vocabulary: Path, merges: Path, kind: str, config: SideFile) -> Loaded:
+    spec = conventions.read_with_usual_steps(
+        vocabulary, merges, kind, bool(config.add_prefix_space)
+    )
     sources = {"format": "vocabulary and merges", "vocabulary": vocabulary.name}
-    loaded = Loaded(spec, sources | {"merges": merges.name})
-    with errors_naming(vocabulary.parent):
-        return with_side_files(loaded, sides, conventions.usual_special_tokens(spec))
+    return Loaded(spec, sources | {"merges": merges.name})
 
 
 def _read_file(path: Path, options: RankOptions) -> Loaded:
     def loaded(format: str, spec: Spec, conflicts: Iterable[str] = ()) -> Loaded:
         if format != _RANKS:
-            options.forbid()
+            options.forbid(but_pattern=format in (_GGUF, _PRESET))
         sources = {"format": format, "vocabulary": path.name, "merges": path.name}
         return Loaded(spec, sources, list(conflicts))
 
+    if is_gguf(path):
+        return loaded(_GGUF, *read_gguf(path, options.pattern))
     data = read_bytes(path)
     if is_rank_file(data):
         return loaded(_RANKS, read_rank_file(data, options))
     if is_sentencepiece(data):
         return loaded("SentencePiece", read_sentencepiece(data))
     content = parse_object(data) if _JSON_START.match(data) else {}
+    if is_preset(content):
+        return loaded(_PRESET, read_preset(content, path.parent, options.pattern))
     if isinstance(content.get("config"), dict):
         return loaded("tekken", read_tekken(content))
     if isinstance(content.get("model"), dict):

@@ -26,6 +26,16 @@ def roberta_template(start_id: int, end_id: int) -> Template:
     return Template(single, (*single, Slot(end_id), Slot("B"), Slot(end_id)))
 
 
+def framing_template(start_id: int | None, end_id: int | None) -> Template:
+    """Puts whichever ids are given around each text, as `add_bos_token` and `add_eos_token` do."""
+
+    def framed(text: Literal["A", "B"], type_id: int) -> tuple[Slot, ...]:
+        contents = start_id, text, end_id
+        return tuple(Slot(content, type_id) for content in contents if content is not None)
+
+    return Template(framed("A", 0), framed("A", 0) + framed("B", 1))
+
+
 def _trims_offsets(entry: dict[str, Any]) -> bool:
     can_trim = entry["type"] in ("ByteLevel", "RobertaProcessing")
     return can_trim and field(entry, "trim_offsets", bool, default=True)

@@ -8,7 +8,7 @@ from keras_bpe.formats.conventions import usual_id
 from keras_bpe.formats.loaded import Loaded
 from keras_bpe.formats.side_files import ROLE_KEYS, SideFile
 from keras_bpe.spec import steps
-from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.description import AddedToken, Preferences, Spec
 
 
 def with_side_files(
@@ -20,7 +20,7 @@ def with_side_files(
     naming = [config, token_map] if config.numbered else [token_map, config]
     named = {token.content: token for file in reversed(naming) for token in file.named}
 
-    ledger = _Ledger(loaded)
+    ledger = _Ledger(_with_renamed_pieces(loaded, config))
     for token in sorted(config.numbered, key=lambda token: token.id or 0):
         ledger.number(token, config.name, overrides=True)
     for token in sides["added_tokens.json"].numbered:
@@ -42,7 +42,40 @@ def with_side_files(
     }
     chat_files = [sides["chat_template.jinja"], config, sides["chat_template.json"]]
     chat_template = _choose_chat_template(combined, chat_files)
-    return replace(combined, spec=replace(combined.spec, **roles, chat_template=chat_template))
+    spec = replace(combined.spec, **roles, chat_template=chat_template or loaded.spec.chat_template)
+    return replace(combined, spec=replace(spec, preferences=_preferences(spec, sides)))
+
+
+def _preferences(spec: Spec, sides: Mapping[str, SideFile]) -> Preferences:
+    config = sides["tokenizer_config.json"]
+    files = sides["generation_config.json"], sides["config.json"], config
+    listed = [*spec.preferences.end_ids, *(id for f in files for id in f.role_ids.get("end", []))]
+    return Preferences(
+        config.split_special_tokens or spec.preferences.split_special_tokens,
+        config.padding_side or spec.preferences.padding_side,
+        tuple(id for id in dict.fromkeys(listed) if id < len(spec.tokens) and spec.tokens[id]),
+    )
+
+
+def _with_renamed_pieces(loaded: Loaded, config: SideFile) -> Loaded:
+    """A config may put a spare piece of SentencePiece to use, by a name such as `<|im_end|>`."""
+    spec, model = loaded.spec, loaded.spec.model
+    needed = {model.unknown_id, *model.fallback_ids}  # These and single characters spell all text.
+    renamed = {
+        token.id: token
+        for token in config.numbered
+        if token.id is not None
+        and token.id < len(model.tokens)
+        and token.content not in spec.ids
+        and token.id not in needed
+        and len(model.tokens[token.id]) > 1
+    }
+    if not renamed or loaded.sources["format"] != "SentencePiece":
+        return loaded
+    tokens = (renamed[id].content if id in renamed else old for id, old in enumerate(model.tokens))
+    model = replace(model.without_merges_into(renamed), tokens=tuple(tokens))
+    added = (*(token for token in spec.added_tokens if token.id not in renamed), *renamed.values())
+    return replace(loaded, spec=replace(spec, model=model, added_tokens=added))
 
 
 class _Ledger:

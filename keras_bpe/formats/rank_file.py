@@ -5,15 +5,17 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from keras_bpe.formats.classes import with_rust_words
-from keras_bpe.formats.encodings import ENCODINGS, PATTERN_SPELLINGS
+from keras_bpe.formats.encodings import ENCODINGS
 from keras_bpe.formats.files import decode_text
 from keras_bpe.formats.json_values import brief, expect
+from keras_bpe.formats.pipelines import split_by
+from keras_bpe.formats.rust_regex import respelled
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS, spell
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
-from keras_bpe.spec.patterns import PATTERNS
+from keras_bpe.spec.patterns import PATTERNS, WELL_KNOWN
+from keras_bpe.spec.split_rules import family_of
 
 
 class RankOptions(NamedTuple):
@@ -23,10 +25,11 @@ class RankOptions(NamedTuple):
     special_tokens: Mapping[str, int] | Sequence[str] | None
     encoding: str | None
 
-    def forbid(self) -> None:
+    def forbid(self, but_pattern: bool = False) -> None:
         for name, value in self._asdict().items():
-            if value is not None:
-                raise ValueError(f"`{name}` is for tiktoken rank files only. Leave it out.")
+            if value is not None and not (but_pattern and name == "pattern"):
+                others = ", GGUF files and keras-hub presets" if name == "pattern" else " only"
+                raise ValueError(f"`{name}` is for tiktoken rank files{others}. Leave it out.")
 
 
 def is_rank_file(data: bytes) -> bool:
@@ -100,14 +103,13 @@ def _parse(text: str) -> dict[str, int]:
 
 
 def _split(pattern: str) -> steps.Split:
-    pattern = PATTERNS.get(PATTERN_SPELLINGS.get(pattern, pattern), pattern)
-    if pattern in PATTERNS.values():
-        return steps.Split(pattern)  # These miss no text.
-    if re.fullmatch(r"\w*", pattern):
-        raise ValueError(
-            f"`pattern` must be a regex, or one of {', '.join(PATTERNS)}. Received: {pattern!r}"
-        )
-    return steps.Split(with_rust_words(pattern), "Removed", invert=True)
+    if pattern not in PATTERNS and pattern not in WELL_KNOWN:
+        pattern = respelled(pattern)
+    (split,) = split_by(pattern).pre_tokenizers
+    assert isinstance(split, steps.Split)
+    if (family := family_of(split.pattern)) and family in PATTERNS.values():
+        return steps.Split(family)  # These miss no text.
+    return steps.Split(split.pattern, "Removed", invert=True)
 
 
 def _special_tokens(tokens: Mapping[str, int] | Sequence[str]) -> list[AddedToken]:

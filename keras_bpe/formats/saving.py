@@ -6,10 +6,11 @@ from typing import Any
 
 import orjson
 
-from keras_bpe.formats import component_writing
+from keras_bpe.formats import component_writing, pipelines
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike, collector_paused
-from keras_bpe.formats.folders import CHAT_FILES
+from keras_bpe.formats.folders import UNFINISHED
+from keras_bpe.formats.foreign_keys import surviving_keys
 from keras_bpe.formats.portable import portable
 from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS
 from keras_bpe.formats.tied_ranks import in_list_order
@@ -21,32 +22,52 @@ from keras_bpe.spec.model import Model
 @collector_paused()
 def save_tokenizer_json(spec: Spec, path: PathLike) -> None:
     """Writes a tokenizer.json that gives the same ids, or raises a ValueError that says why not."""
-    _write({Path(path): _tokenizer_json(portable(spec))})
+    content = _as_json(_tokenizer_json(portable(spec)))
+    with whole_file(path) as draft:
+        draft.write_bytes(content)
 
 
 @collector_paused()
 def save_folder(spec: Spec, folder: PathLike) -> None:
-    """Writes tokenizer.json and tokenizer_config.json. Files of the model itself are left alone."""
-    if Path(folder).is_file():
+    """Writes tokenizer.json and tokenizer_config.json. Other files and keys stay, if they can."""
+    folder = Path(folder)
+    if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file. Name a folder to write.")
-    spec = portable(spec)
-    files = {"tokenizer.json": _tokenizer_json(spec), "tokenizer_config.json": _config(spec)}
-    # Loading would mix in what an earlier tokenizer left in these.
-    older: dict[str, dict[str, Any]] = {
-        "special_tokens_map.json": _role_names(spec),
-        "added_tokens.json": {token.content: token.id for token in spec.added_tokens},
+    files = _files(portable(spec), folder)
+    marker = folder / UNFINISHED
+    with ExitStack() as renames:
+        for name, content in files.items():
+            if content is not None:
+                renames.enter_context(whole_file(folder / name)).write_bytes(content)
+        marker.write_text("A tokenizer was being saved here. Save it again, which removes this.\n")
+    for name, content in files.items():
+        if content is None:
+            (folder / name).unlink(missing_ok=True)
+    marker.unlink()
+
+
+def _files(spec: Spec, folder: Path) -> dict[str, bytes | None]:
+    """What to write, or with `None`, to remove."""
+    config = _config(spec, surviving_keys(folder / "tokenizer_config.json", spec))
+    files: dict[str, bytes | None] = {
+        "tokenizer.json": _as_json(_tokenizer_json(spec)),
+        "tokenizer_config.json": _as_json(config),
     }
-    files |= {name: content for name, content in older.items() if Path(folder, name).exists()}
-    _write({Path(folder, name): content for name, content in files.items()})
-    for name in CHAT_FILES:  # The template is in the config now, and these would compete with it.
-        Path(folder, name).unlink(missing_ok=True)
+    # Loading would mix in what an earlier tokenizer left in these.
+    token_map = surviving_keys(folder / "special_tokens_map.json", spec) | _role_names(spec)
+    template = spec.chat_template
+    older = {
+        "special_tokens_map.json": _as_json(token_map),
+        "added_tokens.json": _as_json({token.content: token.id for token in spec.added_tokens}),
+        "chat_template.jinja": template.encode() if template else None,
+        "chat_template.json": _as_json({"chat_template": template}) if template else None,
+    }
+    return files | {name: content for name, content in older.items() if (folder / name).exists()}
 
 
-def _write(files: dict[Path, dict[str, Any]]) -> None:
-    with ExitStack() as stack:
-        for path, content in files.items():
-            options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-            stack.enter_context(whole_file(path)).write_bytes(orjson.dumps(content, option=options))
+def _as_json(content: dict[str, Any]) -> bytes:
+    options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+    return orjson.dumps(content, option=options)
 
 
 def _tokenizer_json(spec: Spec) -> dict[str, Any]:
@@ -70,8 +91,8 @@ def _model(model: Model) -> dict[str, Any]:
         "type": "BPE",
         "dropout": None,
         "unk_token": None if model.unknown_id is None else tokens[model.unknown_id],
-        "continuing_subword_prefix": None,
-        "end_of_word_suffix": None,
+        "continuing_subword_prefix": model.continuing_subword_prefix or None,
+        "end_of_word_suffix": model.end_of_word_suffix or None,
         "fuse_unk": model.fuse_unknown,
         "byte_fallback": model.byte_fallback,
         "ignore_merges": model.ignore_merges,
@@ -84,20 +105,44 @@ def _entry(token: AddedToken) -> dict[str, Any]:
     return {name: getattr(token, name) for name in ("content", *FLAGS)}
 
 
-def _config(spec: Spec) -> dict[str, Any]:
-    names = _role_names(spec)
+def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
+    names, preferences = _role_names(spec), spec.preferences
     config = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
+        "tokenizer_class": "CLIPTokenizer" if _is_clip(spec) else "PreTrainedTokenizerFast",
         "clean_up_tokenization_spaces": False,
+        **earlier,
         **names,
         "added_tokens_decoder": {str(token.id): _entry(token) for token in spec.added_tokens},
     }
-    if spec.chat_template is not None:
-        config["chat_template"] = spec.chat_template
     ordinary = {
         f"{key}_id": id for key, id in _role_ids(spec).items() if id is not None and not names[key]
     }
-    return config | ({ORDINARY_ROLES: ordinary} if ordinary else {})
+    optional = {
+        "chat_template": _chat_templates(spec.chat_template, earlier.get("chat_template")),
+        "padding_side": preferences.padding_side or earlier.get("padding_side"),
+        "split_special_tokens": preferences.split_special_tokens,
+        ORDINARY_ROLES: ordinary,
+    }
+    return {
+        key: value for key, value in (config | optional).items() if value or key not in optional
+    }
+
+
+def _is_clip(spec: Spec) -> bool:
+    """Only that class of transformers makes the suffix a space in decoding."""
+    clip = pipelines.named("clip")
+    own = spec.model.end_of_word_suffix, spec.pre_tokenizers, spec.normalizers
+    return own == ("</w>", clip.pre_tokenizers, clip.normalizers)
+
+
+def _chat_templates(template: str | None, earlier: Any) -> Any:
+    """A config may list further named templates, such as one for tools."""
+    if not (template and isinstance(earlier, list)):
+        return template
+    others = (
+        entry for entry in earlier if isinstance(entry, dict) and entry.get("name") != "default"
+    )
+    return [{"name": "default", "template": template}, *others]
 
 
 def _role_ids(spec: Spec) -> dict[str, int | None]:

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keras_bpe.formats.json_values import brief
 from keras_bpe.formats.protobuf import Message
 from keras_bpe.spec import steps
+from keras_bpe.spec.decoding import ALL
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.patterns import INVALID_BYTE
@@ -24,7 +25,9 @@ _NAME, _CHARACTER_MAP, _DUMMY_PREFIX, _SQUEEZE_SPACES, _ESCAPE_SPACES = 1, 2, 3,
 _MODEL_TYPES = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
 
 
-class _Kind(IntEnum):
+class Kind(IntEnum):
+    """The types of pieces. GGUF numbers them the same."""
+
     NORMAL = 1
     UNKNOWN = 2
     CONTROL = 3
@@ -50,15 +53,19 @@ def read_sentencepiece(data: bytes) -> Spec:
     trainer, normalizer = file.message(_TRAINER), file.message(_NORMALIZER)
     _check_settings(file, trainer, normalizer)
     pieces = [
-        _Piece(piece.text(_TEXT), piece.float32(_SCORE), piece.number(_KIND, _Kind.NORMAL))
+        _Piece(piece.text(_TEXT), piece.float32(_SCORE), piece.number(_KIND, Kind.NORMAL))
         for piece in file.messages(_PIECES)
     ]
     byte_fallback = bool(trainer.number(_BYTE_FALLBACK))
+    normalizers, decoders = text_steps(
+        prefixes=bool(normalizer.number(_DUMMY_PREFIX, True)),
+        squeezes=bool(normalizer.number(_SQUEEZE_SPACES, True)),
+    )
     spec = Spec(
         _model(pieces, byte_fallback),
-        normalizers=tuple(_normalizers(normalizer)),
+        normalizers=(steps.Replace(INVALID_BYTE, "\ufffd"), *normalizers),
         pre_tokenizers=(),
-        decoders=tuple(_decoders(normalizer)),
+        decoders=decoders,
     ).with_added_tokens(_added_tokens(pieces))
     return replace(
         spec,
@@ -90,53 +97,54 @@ def _model(pieces: list[_Piece], byte_fallback: bool) -> Model:
     for id, (text, score, kind) in enumerate(pieces):
         if ids.setdefault(text, id) != id:
             raise ValueError(f"The piece {brief(text)} has two ids, {ids[text]} and {id}.")
-        if kind == _Kind.UNUSED:
+        if kind == Kind.UNUSED:
             raise ValueError(
                 f"Pieces of the type UNUSED, such as {brief(text)}, are not supported."
             )
-        if not text or math.isnan(score) or not _Kind.NORMAL <= kind <= _Kind.BYTE:
+        if not text or math.isnan(score) or not Kind.NORMAL <= kind <= Kind.BYTE:
             raise ValueError(f"Piece {id}, {brief(text)}, is damaged. Download the file again.")
-    unknown_ids = [id for id, piece in enumerate(pieces) if piece.kind == _Kind.UNKNOWN]
+    unknown_ids = [id for id, piece in enumerate(pieces) if piece.kind == Kind.UNKNOWN]
     if len(unknown_ids) != 1:
         raise ValueError(f"A model has one unknown piece, but this one has {len(unknown_ids)}.")
-    ranks = {piece.text: -piece.score for piece in pieces if piece.kind == _Kind.NORMAL}
+    scores = {piece.text: piece.score for piece in pieces if piece.kind == Kind.NORMAL}
+    return model_of_scores(ids, scores, byte_fallback=byte_fallback, unknown_id=unknown_ids[0])
+
+
+def model_of_scores(ids: dict[str, int], scores: dict[str, float], **settings: Any) -> Model:
+    """Merges characters into the pieces that have `scores`, the highest first."""
     # SentencePiece can merge a character that is no piece. We have no id to give it meanwhile.
-    if strays := set("".join(ranks)) - ids.keys():
+    if strays := set("".join(scores)) - ids.keys():
         raise ValueError(
             f"Pieces with a character that is no piece itself, here {min(strays)!r}, "
             "are not supported."
         )
-    return Model.from_ranks(
-        ids,
-        ranks,
-        byte_level=False,
-        byte_fallback=byte_fallback,
-        unknown_id=unknown_ids[0],
-        fuse_unknown=True,
-    )
+    ranks = {piece: -score for piece, score in scores.items()}
+    return Model.from_ranks(ids, ranks, byte_level=False, fuse_unknown=True, **settings)
 
 
 def _added_tokens(pieces: list[_Piece]) -> Iterator[AddedToken]:
     for id, (text, _, kind) in enumerate(pieces):
-        if kind in (_Kind.UNKNOWN, _Kind.CONTROL):
+        if kind in (Kind.UNKNOWN, Kind.CONTROL):
             yield AddedToken(text, id)
-        elif kind == _Kind.USER_DEFINED:
+        elif kind == Kind.USER_DEFINED:
             yield AddedToken(text, id, special=False, normalized=True, verbatim=True)
 
 
-def _normalizers(settings: Message) -> Iterator[steps.Normalizer]:
-    squeezes = settings.number(_SQUEEZE_SPACES, True)
-    yield steps.Replace(INVALID_BYTE, "\ufffd")
+def text_steps(
+    prefixes: bool, squeezes: bool
+) -> tuple[tuple[steps.Normalizer, ...], tuple[steps.Decoder, ...]]:
+    """The normalizers and decoders for `add_dummy_prefix` and `remove_extra_whitespaces`."""
+    normalizers: list[steps.Normalizer] = []
+    decoders: list[steps.Decoder] = [
+        steps.ReplaceInToken("▁", " "),
+        steps.ByteFallback(),
+        steps.Fuse(),
+    ]
     if squeezes:
         # The end is trimmed after spaces have become marks, so marks that were typed go too.
-        yield steps.Replace(r"\A +|[ ▁]+\z", "")
-        yield steps.Replace(" +", " ")
-    if settings.number(_DUMMY_PREFIX, True):
-        yield steps.Prepend("▁")
-    yield steps.Replace(" ", "▁")
-
-
-def _decoders(settings: Message) -> Iterator[steps.Decoder]:
-    yield from (steps.ReplaceInToken("▁", " "), steps.ByteFallback(), steps.Fuse())
-    if settings.number(_DUMMY_PREFIX, True):
-        yield steps.StripToken(" ", start=1, stop=0)
+        normalizers += steps.Replace(r"\A +|[ ▁]+\z", ""), steps.Replace(" +", " ")
+    if prefixes:
+        normalizers.append(steps.Prepend("▁"))
+    if squeezes or prefixes:
+        decoders.append(steps.StripToken(" ", start=ALL if squeezes else 1, stop=0))
+    return (*normalizers, steps.Replace(" ", "▁")), tuple(decoders)

@@ -3,10 +3,10 @@
 import dataclasses
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
-from keras_bpe.formats.json_values import brief, expect, field, parse_object
+from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object
 from keras_bpe.formats.tokenizer_json import read_added_token
 from keras_bpe.spec.description import AddedToken
 from keras_bpe.spec.model import MAX_ID
@@ -21,7 +21,7 @@ ROLE_KEYS = {
 # Our own key. To name a token is to make it special, so an ordinary one gets its role by id.
 ORDINARY_ROLES = "ordinary_token_ids"
 _OTHER_KEYS = ("cls_token", "sep_token", "mask_token")
-_LIST_KEYS = ("additional_special_tokens", "extra_special_tokens")
+LIST_KEYS = ("additional_special_tokens", "extra_special_tokens")
 
 
 @dataclasses.dataclass
@@ -43,6 +43,10 @@ class SideFile:
     tokenizer_class: str = ""
     add_prefix_space: bool | None = None
     chat_template: str | None = None
+    add_bos_token: bool | None = None
+    add_eos_token: bool | None = None
+    split_special_tokens: bool = False
+    padding_side: Literal["", "left", "right"] = ""
 
 
 def read_side_file(name: str, path: Path | None) -> SideFile:
@@ -57,7 +61,7 @@ def read_side_file(name: str, path: Path | None) -> SideFile:
         if name == "added_tokens.json":
             return SideFile(path.name, numbered=_plain_tokens(content))
         kind = field(content, "tokenizer_class", str, default="")
-        if name == "config.json":
+        if name in ("config.json", "generation_config.json"):
             kind = kind or field(content, "model_type", str, default="")
             return SideFile(path.name, role_ids=_role_ids(content), tokenizer_class=kind)
         return SideFile(
@@ -69,6 +73,10 @@ def read_side_file(name: str, path: Path | None) -> SideFile:
             tokenizer_class=kind,
             add_prefix_space=field(content, "add_prefix_space", bool, default=None),
             chat_template=_chat_template(content),
+            add_bos_token=field(content, "add_bos_token", bool, default=None),
+            add_eos_token=field(content, "add_eos_token", bool, default=None),
+            split_special_tokens=field(content, "split_special_tokens", bool, default=False),
+            padding_side=choice(content, "padding_side", ("", "left", "right"), default=""),
         )
 
 
@@ -114,7 +122,7 @@ def _checked_id(id: Any, text: str) -> int:
 def _named_tokens(content: dict[str, Any]) -> list[AddedToken]:
     keys = dict.fromkeys([*(keys[0] for keys in ROLE_KEYS.values()), *_OTHER_KEYS])
     tokens = [_named_token(content.get(key), key) for key in keys]
-    for key in _LIST_KEYS:
+    for key in LIST_KEYS:
         entries = field(content, key, list, dict, default=[])
         entries = entries.values() if isinstance(entries, dict) else entries
         tokens += [_named_token(entry, key) for entry in entries]

@@ -1,7 +1,10 @@
 """A Spec as a small dict of strings, for Keras configs and so for .keras files and pickles.
 
 The names of the steps and of all fields are part of this format: renaming one needs a new version.
-Version 2 added the chat template.
+Version 2 added the chat template. Version 3 added affixes, two steps and the preferences.
+
+Shards are fingerprinted by the description and the merges. So a new field is left out where it has
+its default, and what changes no ids stands beside those two.
 """
 
 import base64
@@ -17,10 +20,10 @@ import numpy as np
 from keras_bpe.formats.files import MAX_FILE_BYTES, collector_paused
 from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object
 from keras_bpe.spec import steps
-from keras_bpe.spec.description import AddedToken, Slot, Spec, Template
+from keras_bpe.spec.description import AddedToken, Preferences, Slot, Spec, Template
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Merges, Model
 
-VERSION = 2
+VERSION = 3
 
 _STAGES = {
     "normalizers": steps.Normalizer,
@@ -28,16 +31,23 @@ _STAGES = {
     "decoders": steps.Decoder,
 }
 _MODEL_SETTINGS = ("byte_level", "ignore_merges", "byte_fallback", "unknown_id", "fuse_unknown")
+_AFFIXES = ("continuing_subword_prefix", "end_of_word_suffix")
+# Far above any real tokenizer. Each costs some hundred bytes once it is parsed.
+_MOST_CONTAINERS = 2**20
+_MOST_VALUES = 2**24
 _SPEC_SETTINGS = ("trim_offsets", "start_id", "end_id", "pad_id", "unknown_id")
 
 
 def to_config(spec: Spec) -> dict[str, Any]:
-    description = {
+    description: dict[str, Any] = {
         "tokens": spec.model.tokens,
         "model": {name: getattr(spec.model, name) for name in _MODEL_SETTINGS},
         "settings": {name: getattr(spec, name) for name in _SPEC_SETTINGS},
         "added_tokens": list(map(_changed_fields, spec.added_tokens)),
         "template": {"single": spec.template.single, "pair": spec.template.pair},
+    }
+    description["model"] |= {
+        name: affix for name, affix in zip(_AFFIXES, spec.model.affixes, strict=True) if affix
     }
     if spec.chat_template is not None:
         description["chat_template"] = spec.chat_template
@@ -50,6 +60,7 @@ def to_config(spec: Spec) -> dict[str, Any]:
         "version": VERSION,
         "description": _pack(text.encode()),
         "merges": _pack(merges.tobytes()),
+        "preferences": json.dumps(vars(spec.preferences)),
     }
 
 
@@ -65,7 +76,8 @@ def from_config(config: Mapping[str, Any]) -> Spec:
         if version not in range(1, VERSION + 1):
             raise ValueError(f"It has no known version: {brief(config)}.")
         description, merges = (_unpack(config.get(key)) for key in ("description", "merges"))
-        return _spec(parse_object(description), merges)
+        preferences = _preferences(field(dict(config), "preferences", str, default="{}"))
+        return replace(_spec(_parsed(description), merges), preferences=preferences)
     except (ValueError, zlib.error) as error:
         raise ValueError(f"The saved tokenizer is damaged. Save it again. {error}") from None
 
@@ -82,6 +94,23 @@ def _unpack(text: Any) -> bytes:
     if not inflater.eof:
         raise ValueError(f"A part is cut short, or unpacks to over {MAX_FILE_BYTES >> 20} MiB.")
     return data
+
+
+def _parsed(description: bytes) -> dict[str, Any]:
+    """A few kilobytes can unpack to a description that would take gigabytes as objects."""
+    containers = description.count(b"[") + description.count(b"{")
+    if containers > _MOST_CONTAINERS or description.count(b",") > _MOST_VALUES:
+        raise ValueError("It has far more parts than a tokenizer can.")
+    return parse_object(description)
+
+
+def _preferences(text: str) -> Preferences:
+    entry = parse_object(text.encode())
+    return Preferences(
+        field(entry, "split_special_tokens", bool, default=False),
+        choice(entry, "padding_side", ("", "left", "right"), default=""),
+        tuple(expect(id, "An end id", int) for id in field(entry, "end_ids", list, default=[])),
+    )
 
 
 def _changed_fields(token: AddedToken) -> dict[str, Any]:
@@ -110,7 +139,7 @@ def _model(tokens: list[Any], data: bytes, settings: dict[str, Any]) -> Model:
     if set(map(type, tokens)) != {str} or len(tokens) > MAX_ID + 1:
         raise ValueError(f"The tokens must be 1 to {MAX_ID + 1} strings.")
     merges = Merges(*np.frombuffer(data, "<i4").astype(np.int32).reshape(4, -1))
-    model = Model(tuple(tokens), merges, **_checked(Model, settings, _MODEL_SETTINGS))
+    model = Model(tuple(tokens), merges, **_checked(Model, settings, _MODEL_SETTINGS + _AFFIXES))
     lengths = model.spellings.lengths
     if lengths.max() > MAX_TOKEN_LENGTH or len(model.ids) != np.count_nonzero(lengths):
         raise ValueError("A token is too long, or has two ids.")

@@ -21,20 +21,14 @@ def read_tokenizer_json(content: dict[str, Any]) -> Spec:
     normalizers = components.flatten(content.get("normalizer"), "normalizers")
     pre_tokenizers = components.flatten(content.get("pre_tokenizer"), "pretokenizers")
     decoders = components.flatten(content.get("decoder"), "decoders")
-    kinds = [entry["type"] for entry in pre_tokenizers]
-    if "ByteLevel" in kinds[:-1]:
-        raise ValueError(
-            f"ByteLevel is supported as the last pre-tokenizer only. Received: {kinds}"
-        )
     template, trim_offsets = read_post_processor(content.get("post_processor"))
-    spec = Spec(
-        normalizers=tuple(map(components.read_normalizer, normalizers)),
-        pre_tokenizers=tuple(
-            step for entry in pre_tokenizers for step in components.read_pre_tokenizer(entry)
-        ),
-        decoders=tuple(map(components.read_decoder, decoders)) if content.get("decoder") else None,
-        model=_read_model(model, byte_level="ByteLevel" in kinds),
-    )
+    text_steps: dict[str, Any] = {
+        "normalizers": tuple(map(components.read_normalizer, normalizers)),
+        "pre_tokenizers": tuple(components.read_pre_tokenizers(pre_tokenizers)),
+    }
+    bpe = _read_model(model, any(entry["type"] == "ByteLevel" for entry in pre_tokenizers))
+    decoding = tuple(components.read_decoders(decoders, bpe)) if content.get("decoder") else None
+    spec = Spec(bpe, **text_steps, decoders=decoding)
     spec = spec.with_added_tokens(_added_tokens(content, known=model["vocab"]))
     return replace(
         spec, template=template, trim_offsets=trim_offsets, unknown_id=spec.model.unknown_id
@@ -76,11 +70,8 @@ def _check_is_plain_bpe(model: dict[str, Any]) -> None:
     kind = field(model, "type", str, default=None) or _guess_kind(model)
     if kind != "BPE":
         raise ValueError(f"This is a {brief(kind)} tokenizer. Only BPE tokenizers are supported.")
-    for setting in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
-        if model.get(setting):
-            raise ValueError(
-                f'The setting "{setting}" is not supported. Received: {brief(model[setting])}'
-            )
+    if dropout := model.get("dropout"):
+        raise ValueError(f'The setting "dropout" is not supported. Received: {brief(dropout)}')
 
 
 def _guess_kind(model: dict[str, Any]) -> str:
@@ -108,4 +99,6 @@ def _read_model(model: dict[str, Any], byte_level: bool) -> Model:
         byte_fallback=byte_fallback,
         unknown_id=ids.get(unknown) if unknown else None,
         fuse_unknown=field(model, "fuse_unk", bool, default=False),
+        continuing_subword_prefix=field(model, "continuing_subword_prefix", str, default=""),
+        end_of_word_suffix=field(model, "end_of_word_suffix", str, default=""),
     )

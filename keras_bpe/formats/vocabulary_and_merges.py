@@ -22,13 +22,16 @@ _TOLERATED_ORPHANS = 20
 
 @collector_paused()
 def from_vocabulary(
-    vocabulary: Mapping[str, int] | PathLike, merges: Iterable[str | Sequence[str]] | PathLike
+    vocabulary: Mapping[str, int] | PathLike,
+    merges: Iterable[str | Sequence[str]] | PathLike,
+    **settings: Any,
 ) -> Spec:
     """Returns a Spec with GPT-2's pipeline and no added tokens.
 
     Args:
         vocabulary: Each token's id, or the path of a vocab.json.
         merges: `"a b"` strings or `("a", "b")` pairs in rank order, or the path of a merges.txt.
+        **settings: Those of the `Model`.
     """
     paths = [source for source in (vocabulary, merges) if isinstance(source, str | os.PathLike)]
     if isinstance(vocabulary, str | os.PathLike):
@@ -44,7 +47,7 @@ def from_vocabulary(
     else:
         raise ValueError(f"`merges` must be a list or a path. Received: {brief(merges)}")
     with errors_naming(*paths):
-        return Spec(Model.from_pairs(vocabulary, pairs))
+        return Spec(Model.from_pairs(vocabulary, pairs, **settings))
 
 
 def check_merges_are_complete(model: Model) -> None:

@@ -8,9 +8,10 @@ import keras
 import numpy as np
 
 from keras_bpe.core.explanation import Explanation
-from keras_bpe.core.options import OPTIONS, AllowedSpecial, KeywordOptions
+from keras_bpe.core.options import OPTIONS, SETTINGS, AllowedSpecial, KeywordOptions
 from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
 from keras_bpe.core.vocabulary import VocabularyMethods
+from keras_bpe.engines.choice import EngineName
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.spec import checks
@@ -18,6 +19,8 @@ from keras_bpe.spec.description import Spec
 from keras_bpe.spec.streaming import ERRORS
 
 _NOT_GIVEN: Any = object()
+_ROLES = ("start", "end", "pad")
+_WISHES = (*SETTINGS, *(f"{role}_token_id" for role in _ROLES))
 
 
 class LayerOptions(KeywordOptions, total=False):
@@ -25,18 +28,30 @@ class LayerOptions(KeywordOptions, total=False):
     trainable: bool
 
 
-class _Setting:
-    """A setting of the core as an attribute of the layer. Assigning to it replaces the core."""
+class _CoreCache:
+    """Keeps a core in step with a layer's attributes, which may be assigned or overridden."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+    def __init__(self, first: Tokenizer) -> None:
+        self.first = first
+        self._latest = _wishes(first), first
 
-    def __get__(self, layer: Any, owner: type | None = None) -> Any:
-        value = self if layer is None else getattr(layer.core, self._name)
-        return list(value) if isinstance(value, tuple) else value
+    def core_for(self, layer: "BytePairTokenizer") -> Tokenizer:
+        if (wishes := _wishes(layer)) != self._latest[0]:
+            roles = {
+                f"{role}_token": self.first.id_to_token(id)
+                for role in _ROLES
+                if (id := wishes[f"{role}_token_id"]) != getattr(self.first, f"{role}_token_id")
+            }
+            options: Any = {name: wishes[name] for name in SETTINGS} | roles
+            self._latest = wishes, self.first.replace(**options)
+        return self._latest[1]
 
-    def __set__(self, layer: Any, value: Any) -> None:
-        layer.core = layer.core.replace(**{self._name: value})
+
+def _wishes(tokenizer: Any) -> dict[str, Any]:
+    wishes = {name: getattr(tokenizer, name) for name in _WISHES}
+    if not isinstance(allowed := wishes["allowed_special"], str):
+        wishes["allowed_special"] = tuple(allowed)
+    return wishes
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
@@ -58,9 +73,6 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
             and `return_padding_mask`. With `engine="auto"`, the default, eager calls run on the
             C++ kernel and traced calls on stock ops.
 
-    Attributes:
-        core: The `Tokenizer` with the layer's options.
-
     Example:
 
     >>> vocabulary = {"a": 0, "b": 1, "ab": 2, "<end>": 3}
@@ -69,17 +81,9 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     [[2, 1, 0, 3], [1]]
     """
 
-    sequence_length = _Setting()
-    add_prefix_space = _Setting()
-    allowed_special = _Setting()
-    add_start_token = _Setting()
-    add_end_token = _Setting()
-    add_special_tokens = _Setting()
-    return_padding_mask = _Setting()
-    truncation_side = _Setting()
-    padding_side = _Setting()
-    document_codec = _Setting()
-    engine = _Setting()
+    sequence_length: int | None
+    return_padding_mask: bool
+    engine: EngineName
 
     def __init__(
         self,
@@ -100,29 +104,17 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         }
         if sequence_length is not _NOT_GIVEN:
             options["sequence_length"] = sequence_length
-        self.core = Tokenizer(vocabulary, merges, **options)
+        core = Tokenizer(vocabulary, merges, **options)
+        self._cores = _CoreCache(core)
+        for name, value in core.settings().items():
+            setattr(self, name, value)
         _check_dtype(self.dtype, self.vocabulary_size())
 
     @classmethod
-    def from_pretrained(
-        cls,
-        source: PathLike,
-        *,
-        revision: str | None = None,
-        encoding: str | None = None,
-        pattern: str | None = None,
-        special_tokens: Mapping[str, int] | Sequence[str] | None = None,
-        **kwargs: Any,
-    ) -> Self:
-        """As `Tokenizer.from_pretrained`. `kwargs` are the constructor's options."""
-        spec = load_spec(
-            source,
-            revision=revision,
-            encoding=encoding,
-            pattern=pattern,
-            special_tokens=special_tokens,
-        )
-        return cls(spec, **kwargs)
+    def from_pretrained(cls, source: PathLike, **kwargs: Any) -> Self:
+        """As `Tokenizer.from_pretrained`, and with the layer's own options, such as `dtype`."""
+        spec, others = load_spec(source, kwargs)
+        return cls(spec, **others)
 
     def save_pretrained(self, folder: PathLike) -> None:
         """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
@@ -136,7 +128,8 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         """
         options, others = _split_options(kwargs)
         core = self.core.with_special_tokens(tokens, **options)
-        return type(self)(core, **{"dtype": self.dtype, **others})
+        # By keyword too, or else a subclass's own defaults would win.
+        return type(self)(core, **{"dtype": self.dtype, **core.settings(), **others})
 
     @without_autograph
     def tokenize(
@@ -225,8 +218,13 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         return self._methods().detokenize(self.core, ids, skip_special_tokens, padding_mask, errors)
 
     @property
-    def spec(self) -> Spec:  # type: ignore[override]
-        return self.core.spec
+    def core(self) -> Tokenizer:
+        """The `Tokenizer` with the layer's options."""
+        return self._cores.core_for(self)
+
+    @property
+    def add_prefix_space(self) -> bool:
+        return self.core.add_prefix_space
 
     @property
     def dtype(self) -> str:
@@ -281,7 +279,11 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     def from_config(cls, config: dict[str, Any]) -> Self:
         options, others = _split_options(config)
         core = Tokenizer.from_config({"vocabulary": others.pop("vocabulary"), **options})
-        return cls(core, **others)
+        return cls(**others, vocabulary=core, **core.settings())
+
+    @property
+    def _spec(self) -> Spec:
+        return self._cores.first.spec
 
     def _methods(self) -> ModuleType:
         """The module that does the work here and now: `eager` or `in_graph`."""

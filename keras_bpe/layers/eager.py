@@ -39,7 +39,9 @@ def tokenize(
         ids, *others = (getattr(rows, name) for name in names)
         mask = np.ones_like(ids, bool)
     else:
-        ids, *others, mask = map(rows.padded().__getitem__, [*names, "padding_mask"])
+        padded = rows.padded()
+        ids, *others = (padded[name] for name in names)
+        mask = padded["padding_mask"]
     if core.return_padding_mask:
         others.append(mask)
     if dtype == "string":
@@ -68,9 +70,9 @@ def count_tokens(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | 
 def truncate(
     core: Tokenizer, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
 ) -> Nested:
-    texts, added = as_strings(texts), len(core.layout().fixed_ids)
-    max_tokens = budget.rooms(texts, max_tokens, added).numpy() + added
-    cut = core.truncate(_flatten(texts)[0], max_tokens, allowed_special)
+    texts = as_strings(texts)
+    budgets = budget.for_each(texts, max_tokens).numpy()
+    cut = core.truncate(_flatten(texts)[0], budgets, allowed_special)
     return batches.shaped_like(texts, tf.constant(cut, tf.string))
 
 

@@ -61,7 +61,7 @@ def truncate(
 ) -> Nested:
     texts = as_strings(texts)
     strings, _ = batches.flatten(texts)
-    rooms = budget.rooms(texts, max_tokens, added=len(core.layout().fixed_ids))
+    rooms = budget.rooms(budget.for_each(texts, max_tokens), added=len(core.layout().fixed_ids))
     cut = budget.truncate(core.engines.graph, strings, rooms, core.allowed_mask(allowed_special))
     return batches.shaped_like(texts, cut)
 

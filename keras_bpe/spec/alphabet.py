@@ -12,6 +12,7 @@ _MOVED = sorted(set(range(256)) - set(_PRINTABLE))
 BYTE_LETTERS = "".join(
     chr(byte if byte in _PRINTABLE else 0x100 + _MOVED.index(byte)) for byte in range(256)
 )
+BYTE_POINTS = np.array(list(map(ord, BYTE_LETTERS)))
 FALLBACK_TOKENS = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 _BYTE_OF_LETTER = {letter: byte for byte, letter in enumerate(BYTE_LETTERS)}

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import unspell
 from keras_bpe.spec.decoding import check_decoders
+from keras_bpe.spec.growth import check_growth
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Model
 from keras_bpe.spec.patterns import PATTERNS
@@ -61,6 +62,20 @@ class Template:
                 )
 
 
+@dataclass(frozen=True)
+class Preferences:
+    """What a model's files say about its use. None of it changes how a text is encoded.
+
+    Attributes:
+        split_special_tokens: Whether `allowed_special` is `"none"` by default.
+        end_ids: The ids at which generating stops.
+    """
+
+    split_special_tokens: bool = False
+    padding_side: Literal["", "left", "right"] = ""
+    end_ids: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Spec:
     """A whole tokenizer. The defaults are GPT-2's. Attach added tokens by `with_added_tokens`.
@@ -84,9 +99,12 @@ class Spec:
     pad_id: int | None = None
     unknown_id: int | None = None
     chat_template: str | None = None
+    preferences: Preferences = Preferences()
 
     def __post_init__(self) -> None:
-        check_decoders(self.decoders)
+        check_decoders(self.decoders, self.model.end_of_word_suffix)
+        check_growth([*self.normalizers, *self.pre_tokenizers])
+        self._check_byte_splits()
         self._check_first_prefix()
         slots = (slot.content for slot in self.template.single + self.template.pair)
         named = (self.start_id, self.end_id, self.pad_id, self.unknown_id, self.model.unknown_id)
@@ -149,6 +167,11 @@ class Spec:
         specials = [ids[content] for content, token in added.items() if token.special]
         model = self.model.without_merges_into(specials)
         return replace(self, model=model, added_tokens=tuple(added.values()))
+
+    def _check_byte_splits(self) -> None:
+        on_bytes = [isinstance(step, steps.ByteSplit) for step in self.pre_tokenizers]
+        if any(on_bytes) and (on_bytes != sorted(on_bytes) or not self.model.byte_level):
+            raise ValueError("Only splits are supported after the pre-tokenizer ByteLevel.")
 
     def _check_first_prefix(self) -> None:
         # "first" means offset 0 of the original text, which only these steps are sure to keep.

@@ -12,15 +12,17 @@ _MIXER = 0x5851F42D4C957F2D
 
 
 def find_live_merges(
-    spellings: Ragged, left: np.ndarray, right: np.ndarray, result: np.ndarray, rank: np.ndarray
+    symbols: Ragged, left: np.ndarray, right: np.ndarray, result: np.ndarray, rank: np.ndarray
 ) -> np.ndarray:
-    """Returns the ascending indexes of the live ones among merges in rank order."""
+    """Returns the ascending indexes of the live ones among merges in rank order.
+
+    `symbols` has the ids that each token's own text starts from.
+    """
     if not len(left):
         return np.zeros(0, np.int32)
     pairs = _PairIndex(left, right)
     rank = np.append(rank, np.iinfo(np.int32).max)
-    symbols = _symbols(spellings)
-    lengths = spellings.lengths
+    lengths = symbols.lengths
     by_length = np.argsort(lengths, kind="stable")
     first_of_length = np.searchsorted(lengths[by_length], np.arange(lengths.max() + 2))
 
@@ -29,7 +31,7 @@ def find_live_merges(
     merges = np.zeros((0, lengths.max() - 1), np.int32)
     for width in range(lengths.max(), 1, -1):
         joining = by_length[first_of_length[width] : first_of_length[width + 1]]
-        new = symbols[spellings.row_splits[joining, None] + np.arange(width)]
+        new = symbols.values[symbols.row_splits[joining, None] + np.arange(width)]
         rows = np.concatenate([rows, new])
         merges = np.concatenate([merges, pairs.find(new[:, :-1], new[:, 1:])])
         column = rank[merges].argmin(axis=1)
@@ -77,14 +79,6 @@ class _PairIndex:
 
 def _keys(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left.astype(np.int64) << 32 | right
-
-
-def _symbols(spellings: Ragged) -> np.ndarray:
-    """Replaces each character by its own token's id, or by -1."""
-    singles = np.flatnonzero(spellings.lengths == 1)
-    id_of_character = np.full(spellings.values.max() + 1, -1, np.int32)
-    id_of_character[spellings.values[spellings.row_splits[singles]]] = singles
-    return id_of_character[spellings.values]
 
 
 def _merge_at(

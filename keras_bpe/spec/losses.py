@@ -88,6 +88,8 @@ def _vocabulary(spec: Spec) -> Iterator[str]:
 
 
 def _decoders(spec: Spec) -> Iterator[str]:
+    if spec.model.affixes.used:
+        yield "Tokens mark their place in a piece, so the spaces between pieces may change."
     if spec.decoders is None:
         yield "There is no decoder, so tokens come back with spaces between them."
         return
@@ -97,10 +99,12 @@ def _decoders(spec: Spec) -> Iterator[str]:
         yield "Characters outside the vocabulary come back spelled as <0xNN>."
     for index, step in enumerate(spec.decoders):
         match step:
-            case steps.ReplaceInToken(old, new):
+            case steps.ReplaceInToken(old, new) if old != spec.model.end_of_word_suffix:
                 yield f"{old!r} in the text comes back as {new!r}."
             case steps.Metaspace(mark):
                 yield f"{mark!r} in the text comes back as ' '."
+            case steps.WordPiece():
+                yield "Pieces come back with one space between them."
             case steps.StripToken(content) if not _FUSING.intersection(spec.decoders[:index]):
                 yield f"The decoder strips {content!r} from every token."
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_bpe.spec.affixes import CONTINUES, ENDS, Affixes
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS, code_points, unspell
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.live_merges import find_live_merges
@@ -46,6 +47,8 @@ class Model:
         byte_fallback: Whether a character outside the vocabulary becomes `<0xNN>` tokens.
         unknown_id: What it becomes otherwise. With `None` it is dropped.
         fuse_unknown: Whether neighbouring unknown characters share one token.
+        continuing_subword_prefix: What a token starts with unless it starts its piece.
+        end_of_word_suffix: What a token ends with if it ends its piece.
     """
 
     tokens: tuple[str, ...]
@@ -55,10 +58,17 @@ class Model:
     byte_fallback: bool = False
     unknown_id: int | None = None
     fuse_unknown: bool = False
+    continuing_subword_prefix: str = ""
+    end_of_word_suffix: str = ""
 
     def __post_init__(self) -> None:
         if self.byte_level and self.byte_fallback:
             raise ValueError("byte_fallback in a byte-level model is not supported.")
+        if self.affixes.used and (self.byte_fallback or self.ignore_merges):
+            raise ValueError(
+                "continuing_subword_prefix and end_of_word_suffix are not supported together with "
+                "byte_fallback or ignore_merges."
+            )
         self._check_no_stand_in_merges(self.merges)
         if self.byte_fallback:
             self._check_fallback_is_whole()
@@ -69,13 +79,14 @@ class Model:
     ) -> "Model":
         """Builds a model from `(left, right)` spellings in rank order, as in merges.txt."""
         model = cls(_tokens_by_id(ids), _NO_MERGES, **settings)
-        id_of = model.ids.__getitem__
+        id_of, skipped = model.ids.__getitem__, len(model.continuing_subword_prefix)
+        join: Any = (lambda pair: pair[0] + pair[1][skipped:]) if skipped else "".join
         try:
             parts = np.fromiter(map(id_of, chain.from_iterable(pairs)), np.int32)
-            result = np.fromiter(map(id_of, map("".join, pairs)), np.int32)
+            result = np.fromiter(map(id_of, map(join, pairs)), np.int32)
         except KeyError as error:
             token = error.args[0]
-            rank = next(rank for rank, pair in enumerate(pairs) if token in (*pair, "".join(pair)))
+            rank = next(rank for rank, pair in enumerate(pairs) if token in (*pair, join(pair)))
             raise ValueError(
                 f"Merge {rank + 1}, {tuple(pairs[rank])!r}, needs the token {token!r}, which is "
                 "not in the vocabulary. Use the vocabulary and the merges of one model."
@@ -111,6 +122,20 @@ class Model:
             return self
         return self._with_live(self.merges.select(~doomed))
 
+    @property
+    def affixes(self) -> Affixes:
+        return Affixes(self.continuing_subword_prefix, self.end_of_word_suffix)
+
+    @property
+    def bare_tokens(self) -> Sequence[str]:
+        """The tokens without their affixes."""
+        return self._without_affixes[0]
+
+    @property
+    def places(self) -> np.ndarray:
+        """Where in a piece each token stands, by its affixes."""
+        return self._without_affixes[1]
+
     @computed_once
     def ids(self) -> dict[str, int]:
         ids = dict(zip(self.tokens, range(len(self.tokens)), strict=True))
@@ -139,19 +164,60 @@ class Model:
 
     @computed_once
     def spellings(self) -> Ragged:
+        """The code points of `bare_tokens`: one for each symbol that merges into a token."""
         try:
-            return code_points(self.tokens)
+            return code_points(self.bare_tokens)
         except UnicodeEncodeError as error:
             found = error.object[error.start]
             raise ValueError(f"A token holds the lone surrogate {found!r}. Remove it.") from None
 
     def _with_live(self, merges: Merges) -> "Model":
         self._check_no_stand_in_merges(merges)  # They would pass for dead, though they happen.
-        live = merges.select(find_live_merges(self.spellings, *merges))
-        # Unlike `replace`, a copy keeps the cached properties. They do not depend on the merges.
+        fitting = self._fit_their_affixes(merges)
+        misfits, merges = merges.select(~fitting), merges.select(fitting)
+        live = merges.select(find_live_merges(self._symbols(), *merges))
+        # Unlike `replace`, a copy keeps what has been computed from the tokens.
         model = copy.copy(self)
         object.__setattr__(model, "merges", live)
+        vars(model).pop("reachable", None)
+        model._check_never_made(misfits)  # noqa: SLF001
         return model
+
+    @computed_once
+    def _without_affixes(self) -> tuple[Sequence[str], np.ndarray]:
+        return self.affixes.removed(self.tokens)
+
+    def _symbols(self) -> Ragged:
+        """The ids that each token's own text starts from. A character that has none gets -1."""
+        points, row_splits = self.spellings
+        singles = np.flatnonzero(self.spellings.lengths == 1)
+        by_place = np.full((self.affixes.used + 1, points.max(initial=0) + 1), -1, np.int32)
+        by_place[self.places[singles], points[row_splits[singles]]] = singles
+        places = np.full(len(points), self.affixes.used & CONTINUES)
+        if self.affixes.used:
+            filled = np.flatnonzero(self.spellings.lengths)
+            places[row_splits[filled]] = self.places[filled] & CONTINUES
+            places[row_splits[filled + 1] - 1] |= self.places[filled] & ENDS
+        return Ragged(by_place[places, points], row_splits)
+
+    def _fit_their_affixes(self, merges: Merges) -> np.ndarray:
+        """Which merges give a token that reads as the two parts, each in its place."""
+        left, right, result = (self.places[ids] for ids in merges[:3])
+        return self._can_meet(merges) & (result == left | (right & ENDS))
+
+    def _can_meet(self, merges: Merges) -> np.ndarray:
+        goes_on = self.places[merges.right] & CONTINUES == self.affixes.used & CONTINUES
+        return goes_on & (self.places[merges.left] & ENDS == 0)
+
+    def _check_never_made(self, misfits: Merges) -> None:
+        if not len(misfits.result):
+            return
+        happens = self._can_meet(misfits) & self.reachable[misfits.left]
+        if len(found := misfits.result[happens & self.reachable[misfits.right]]):
+            raise ValueError(
+                f"The token {self.tokens[found[0]]!r} stands both for that text and for a shorter "
+                "one with continuing_subword_prefix or end_of_word_suffix, which is not supported."
+            )
 
     def _check_no_stand_in_merges(self, merges: Merges) -> None:
         stand_ins = [id for id in (self.unknown_id, *self.fallback_ids) if id is not None]

@@ -8,12 +8,13 @@ from itertools import groupby, pairwise
 from typing import assert_never
 
 from keras_bpe.spec import steps, unicode_forms
-from keras_bpe.spec.alphabet import spell
+from keras_bpe.spec.affixes import CONTINUES, ENDS
+from keras_bpe.spec.alphabet import spell, unspell
 from keras_bpe.spec.characters import WHITESPACE_CHARACTERS, lowercase_map, word_characters
-from keras_bpe.spec.decoding import decode_tokens
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Merges
 from keras_bpe.spec.regex import compile_regex, escape
+from keras_bpe.spec.streaming import Stream, StreamRules
 
 MergeLookup = dict[tuple[int, int], tuple[int, int]]
 
@@ -33,10 +34,8 @@ class PlainEncoder:
         return ids
 
     def decode(self, ids: Iterable[int]) -> bytes:
-        tokens = [self._spec.tokens[id] for id in ids]
-        settings = self._spec.decoders, self._spec.literal_tokens
-        first = decode_tokens(tokens[:1], *settings, first=True)
-        return b"".join(first + decode_tokens(tokens[1:], *settings, first=False))
+        stream = Stream(StreamRules.of(self._spec, skip_special_tokens=False, errors="keep"))
+        return stream.push(ids) + stream.finish()
 
     def pieces(
         self, text: str | bytes, allowed: Container[str] | None = None
@@ -66,8 +65,10 @@ class PlainEncoder:
         model = self._spec.model
         ids = []
         after_unknown = False
-        for character in piece:
-            data = character.encode("utf-8", "surrogateescape")
+        for at, bare in enumerate(piece):
+            place = CONTINUES * (at > 0) + ENDS * (at == len(piece) - 1)
+            character = model.affixes.around(bare, place)
+            data = bare.encode("utf-8", "surrogateescape")
             fallback = [id for byte in data if (id := model.fallback_ids[byte]) is not None]
             unknown = character not in model.ids and len(fallback) < len(data)
             if not unknown:
@@ -146,6 +147,10 @@ def normalize(text: str, normalizers: Sequence[steps.Normalizer]) -> str:
 
 
 def split(text: str, step: steps.Split) -> list[str]:
+    if isinstance(step, steps.ByteSplit):
+        spelled = spell(text.encode("utf-8", "surrogateescape"))
+        pieces = map(unspell, split(spelled, steps.Split(**vars(step))))
+        return [piece.decode("utf-8", "surrogateescape") for piece in pieces if piece]
     parts = [(part, hit != step.invert) for part, hit in _parts(text, step.pattern)]
     return list(filter(None, _joined(parts, step.behavior)))
 

@@ -41,7 +41,7 @@ class Replace:
     content: str
 
     def __post_init__(self) -> None:
-        if _checked(self.pattern).can_be_empty:
+        if _checked(self.pattern).shortest == 0:
             raise ValueError(
                 f"Replace is not supported with {self.pattern!r:.200}, whose match can be empty."
             )
@@ -58,6 +58,11 @@ class Split:
     def __post_init__(self) -> None:
         if self.pattern not in WELL_KNOWN:
             _checked(self.pattern)
+
+
+@dataclass(frozen=True)
+class ByteSplit(Split):
+    """A split after ByteLevel. It sees each byte as its letter of the byte alphabet."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,14 @@ class Fuse:
 
 
 @dataclass(frozen=True)
+class WordPiece:
+    """Puts a space before each token but the first, or else takes its `prefix` off."""
+
+    prefix: str
+    cleanup: bool
+
+
+@dataclass(frozen=True)
 class ReplaceInToken:
     old: str
     new: str
@@ -105,8 +118,8 @@ class StripToken:
 
 
 Normalizer = UnicodeForm | Lowercase | Strip | Prepend | Replace
-PreTokenizer = Split | PrefixSpace | Metaspace
-Decoder = ByteLevel | ByteFallback | Fuse | ReplaceInToken | StripToken | Metaspace
+PreTokenizer = Split | ByteSplit | PrefixSpace | Metaspace
+Decoder = ByteLevel | ByteFallback | Fuse | ReplaceInToken | StripToken | Metaspace | WordPiece
 
 
 def _checked(pattern: str) -> Regex:

@@ -7,7 +7,7 @@ from typing import Any
 
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
-from keras_bpe.spec.decoding import decode_tokens
+from keras_bpe.spec.decoding import decode_tokens, text_strip
 from keras_bpe.spec.description import Spec
 
 ERRORS = ("keep", "replace")
@@ -62,6 +62,7 @@ class Stream:
 
     def __init__(self, rules: StreamRules) -> None:
         self._rules = rules
+        self._strip = text_strip(rules.spec.decoders)
         self._started = rules.continues_text
         self._unfinished = b""
         self._run: list[bytes] = []
@@ -76,12 +77,13 @@ class Stream:
                 parts += self._end_run(), self._spell(id)
         text = b"".join(parts)
         end = next(_UNFINISHED.finditer(text, max(0, len(text) - 3))).start()
+        end = min(end, len(text.removesuffix(self._strip.trailing)))
         self._unfinished = text[end:]
         return self._piece(text[:end])
 
     def finish(self) -> Any:
         """Returns what was held back. The stream is then ready for a new text."""
-        rest = self._unfinished + self._end_run()
+        rest = self._unfinished.removesuffix(self._strip.trailing) + self._end_run()
         self._started, self._unfinished = self._rules.continues_text, b""
         return self._piece(rest)
 
@@ -99,8 +101,9 @@ class Stream:
 
     def _spell(self, id: int) -> bytes:
         spec, first = self._rules.spec, not self._started
-        self._started = True
-        return decode_tokens([spec.tokens[id]], spec.decoders, spec.literal_tokens, first)[0]
+        (text,) = decode_tokens([spec.tokens[id]], spec.decoders, spec.literal_tokens, first)
+        self._started |= bool(text) or not self._strip.all_leading
+        return text
 
     def _end_run(self) -> bytes:
         run, self._run = self._run, []

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_bpe.spec import steps
-from keras_bpe.spec.alphabet import BYTE_LETTERS
+from keras_bpe.spec.affixes import ENDS, PLACES
+from keras_bpe.spec.alphabet import BYTE_POINTS
 from keras_bpe.spec.decoding import decode_tokens
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.lazy import computed_once
@@ -66,7 +67,7 @@ class Tables:
         if self._model.byte_level:
             return Ragged(self._byte_of_letter(points).astype(np.uint8), row_splits)
         widths = 1 + (points >= 0x80) + (points >= 0x800) + (points >= 0x10000).astype(np.int32)
-        data = np.frombuffer("".join(self._model.tokens).encode(), np.uint8)
+        data = np.frombuffer("".join(self._model.bare_tokens).encode(), np.uint8)
         return Ragged(data, row_splits_of(widths)[row_splits])
 
     @computed_once
@@ -79,11 +80,12 @@ class Tables:
             whole[[id for id in self.spec.special_ids.values() if id < len(whole)]] = False
         if self._model.byte_level:
             whole &= ~self._outside_alphabet
+        whole &= self._model.places == self._model.affixes.used & ENDS
         return np.flatnonzero(whole).astype(np.int32)
 
     @computed_once
     def characters(self) -> tuple[np.ndarray, np.ndarray]:
-        """The code points that are tokens by themselves, and their ids."""
+        """The code points that are tokens by themselves, and their ids. See `placed_ids` too."""
         spellings = self._model.spellings
         ids = np.flatnonzero(spellings.lengths == 1).astype(np.int32)
         return spellings.values[spellings.row_splits[ids]], ids
@@ -99,8 +101,29 @@ class Tables:
         return by_byte[:256]
 
     @computed_once
+    def placed_ids(self) -> np.ndarray | None:
+        """For a model with affixes: by place, and by any id of a character, its id there or -1."""
+        if not self._model.affixes.used:
+            return None
+        points, ids = self.characters
+        by_point = np.full((PLACES, points.max(initial=0) + 1), -1, np.int32)
+        by_point[self._model.places[ids], points] = ids
+        placed = np.full((PLACES, ids.max(initial=0) + 1), -1, np.int32)
+        placed[:, ids] = by_point[np.arange(PLACES) & self._model.affixes.used][:, points]
+        return placed
+
+    @computed_once
+    def knows_all_bytes(self) -> bool:
+        """Whether every byte has a token, wherever it stands."""
+        if self.byte_ids.min() < 0 or self.placed_ids is None:
+            return bool(self.byte_ids.min() >= 0)
+        return bool(self.placed_ids[:, self.byte_ids].min() >= 0)
+
+    @computed_once
     def joinable(self) -> np.ndarray:
         """A `[256, 256]` mask of the neighbouring bytes between which text must not be cut."""
+        if self._model.affixes.used:  # A part would not know its place in the piece.
+            return np.ones((256, 256), bool)
         data, row_splits = self.token_bytes
         merges = self._model.merges
         joinable = np.zeros((256, 256), bool)
@@ -131,6 +154,8 @@ class Tables:
 
         That is the token which a long run of the symbol repeats: for Gemma's spaces, 31 of them.
         """
+        if self._model.affixes.used:
+            return {}
         merges = self._model.merges
         tokens = self._model.tokens
         awkward = (tokens[id] for id in merges.result[~self.repeatable])
@@ -158,7 +183,8 @@ class Tables:
     def decoded(self) -> Ragged:
         """The bytes that each id decodes to, unless it opens a text."""
         spec = self.spec
-        if not (self._model.byte_level and spec.decoders == (steps.ByteLevel(),)):
+        is_plain = self._model.byte_level and not self._model.affixes.used
+        if not (is_plain and spec.decoders == (steps.ByteLevel(),)):
             return Ragged.from_bytes(self._decode(spec.tokens, first=False))
         # All but a few tokens decode to their `token_bytes`, which is far quicker to find.
         decoded = self.token_bytes.to_bytes()
@@ -204,5 +230,5 @@ class Tables:
     def _byte_of_letter(points: np.ndarray) -> np.ndarray:
         """Maps the byte alphabet to bytes, and other code points to -1."""
         table = np.full(0x200, -1, np.int16)
-        table[list(map(ord, BYTE_LETTERS))] = np.arange(256)
+        table[BYTE_POINTS] = np.arange(256)
         return table[np.minimum(points, len(table) - 1)]

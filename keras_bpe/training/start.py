@@ -48,6 +48,11 @@ def from_tokenizer(base: Spec, special_tokens: Sequence[str]) -> Spec:
             "Training continues only from a byte-level tokenizer, and this one merges characters, "
             "as SentencePiece does. Choose another, or train a new one."
         )
+    if base.model.affixes.used:
+        raise ValueError(
+            "Training does not continue from a tokenizer whose tokens mark their place in a word, "
+            "as CLIP's do. Choose another, or train a new one."
+        )
     _check_specials(special_tokens, ordinary=base.ids.keys() - base.special_ids.keys())
     return _with_specials(base, special_tokens)
 

@@ -121,7 +121,7 @@ def test_a_cut_text_fits_its_budget(gpt2, text, budget):
     (ids,) = reference_ids(real_tokenizers.shared_reference("gpt2"), [cut])
     assert text.startswith(cut) and ours.count(cut) == len(ids) + 1 <= budget
     assert cut == text or ours.count(text) > budget
-    assert ours.truncate([text.encode(), text], [budget, 10**6]) == [cut.encode(), text]
+    assert ours.truncate([text.encode(), text], iter([budget, 10**6])) == [cut.encode(), text]
 
 
 def test_it_is_immutable_and_a_copy_keeps_every_option(gpt2):
@@ -147,7 +147,11 @@ def test_the_engine_falls_back(monkeypatch):
         return Tokenizer({"a": 0, "b": 1, "ab": 2, "<e>": 3}, ["a b"], unsplittable_tokens=["<e>"])
 
     with engines.without_kernel():
-        assert made().active_engine == "graph"
+        graph = made()
+        assert graph.active_engine == "graph"
+        with monkeypatch.context() as forked, pytest.raises(RuntimeError, match="'spawn'"):
+            forked.setattr("os.getpid", lambda: -1)
+            graph.encode("a")
         monkeypatch.setitem(sys.modules, "tensorflow", None)
         plain = made()
         with pytest.warns(UserWarning, match="plain Python") as caught, engines.only("plain"):
@@ -175,6 +179,13 @@ def test_the_engine_falls_back(monkeypatch):
         (lambda tok: tok.encode_batch(["a"], ["b", "c"]), ValueError, "each of the 1 texts"),
         (lambda tok: tok.encode_batch(["a"], spans=True), ValueError, '"bytes" or "characters"'),
         (lambda tok: tok.encode_batch(["a"], threads=0), ValueError, "at least 1"),
+        (
+            lambda tok: tok.encode_batch(["a"], "none"),
+            TypeError,
+            "allowed_special, use the keyword",
+        ),
+        (lambda tok: tok.encode_batch(["a"])["token_ids"], TypeError, "number of a row"),
+        (lambda tok: tok.decode_batch([[1], [1.5]]), TypeError, "Row 1 must be integers"),
         (lambda tok: tok.decode([[1]]), TypeError, "use decode_batch"),
         (lambda tok: tok.decode(np.array([1.5])), TypeError, "row of integers"),
         (lambda tok: tok.decode("1 2"), TypeError, "row of integers"),

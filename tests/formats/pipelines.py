@@ -1,6 +1,6 @@
 """Variations on a tokenizer.json, which between them use every supported setting."""
 
-from tests.formats.samples import added, byte_level_json, character_json
+from tests.formats.samples import added, affixed_json, byte_level_json, character_json
 
 BEHAVIORS = ("Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous")
 ADDED_TEXTS = ("<x>", "<x>>", "er", "<|endoftext|>", "<unk>")
@@ -16,6 +16,11 @@ def split(pattern, behavior="Isolated", invert=False, kind="Regex"):
 
 def _before_bytes(*steps, **options):
     members = [*steps, byte_level(**{"use_regex": False} | options)]
+    return byte_level_json() | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": members}}
+
+
+def _after_bytes(*steps):
+    members = [byte_level(), *steps]
     return byte_level_json() | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": members}}
 
 
@@ -67,6 +72,12 @@ def pipelines():
         "whitespace": _before_bytes({"type": "Whitespace"}),
         "whitespace split": _before_bytes({"type": "WhitespaceSplit"}),
         "delimiter": _before_bytes({"type": "CharDelimiterSplit", "delimiter": "$"}),
+        "digits after bytes": _after_bytes({"type": "Digits", "individual_digits": False}),
+        "removal after bytes": _after_bytes(split("[Ã¯]", "Removed"), split(r"\p{L}\p{L}")),
+        "suffix": affixed_json(suffix="</w>"),
+        "prefix": affixed_json(prefix="##"),
+        "prefix and suffix": affixed_json("@@", "</w>"),
+        "suffix on bytes": affixed_json(suffix="</w>", byte_level=True) | {"decoder": None},
         "lower case": _normalized({"type": "NFKC"}, {"type": "Lowercase"}),
         "strip": _normalized({"type": "Strip", "strip_left": True, "strip_right": False}),
         "prepend": _normalized({"type": "Prepend", "prepend": "_"}),

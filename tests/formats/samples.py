@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import struct
 from functools import cache
 
 import sentencepiece
@@ -71,6 +72,39 @@ def character_json():
     return json.loads(_characters())
 
 
+def affixed_json(prefix="", suffix="", byte_level=False):
+    """A tokenizer.json whose tokens mark their place in a word, with the decoder for that."""
+    return json.loads(_affixed(prefix, suffix, byte_level))
+
+
+def gguf(**values):
+    """A GGUF file with these values under `tokenizer.ggml`, for GPT-2's split and 301 tokens."""
+    model = byte_level_json()["model"]
+    usual = {
+        "model": "gpt2",
+        "pre": "gpt-2",
+        "tokens": [*model["vocab"], "<|endoftext|>"],
+        "token_type": [1] * 300 + [3],
+        "merges": list(map(" ".join, model["merges"])),
+        "eos_token_id": 300,
+    }
+    header = {f"tokenizer.ggml.{key}": v for key, v in (usual | values).items() if v is not None}
+    header |= {"tokenizer.chat_template": "{{ messages }}", "general.other": [[1.5], [2.5]]}
+
+    def typed(value):
+        if isinstance(value, str):
+            return 8, struct.pack("<Q", len(value.encode())) + value.encode()
+        if isinstance(value, list):
+            kinds, items = zip(*map(typed, value), strict=True)
+            return 9, struct.pack("<IQ", kinds[0], len(items)) + b"".join(items)
+        kind, code = {bool: (7, "?"), int: (5, "i"), float: (6, "f")}[type(value)]
+        return kind, struct.pack(f"<{code}", value)
+
+    entries = ((typed(key)[1], *typed(value)) for key, value in header.items())
+    body = b"".join(key + struct.pack("<I", kind) + data for key, kind, data in entries)
+    return b"GGUF" + struct.pack("<IQQ", 3, 0, len(header)) + body
+
+
 def added(content, id, **flags):
     names = ("single_word", "lstrip", "rstrip", "normalized")
     return {"id": id, "content": content, "special": True} | dict.fromkeys(names, False) | flags
@@ -136,6 +170,21 @@ def _byte_level():
 def _characters():
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>"))
     _train(tokenizer, vocab_size=90, special_tokens=["<unk>"], initial_alphabet=list("▁-_$"))
+    return tokenizer.to_str()
+
+
+@cache
+def _affixed(prefix, suffix, byte_level):
+    affixes = {"continuing_subword_prefix": prefix, "end_of_word_suffix": suffix}
+    affixes = {name: affix for name, affix in affixes.items() if affix}
+    unknown = {} if byte_level else {"unk_token": "<unk>"}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(**unknown, **affixes))
+    splits, decoders = tokenizers.pre_tokenizers, tokenizers.decoders
+    tokenizer.pre_tokenizer = (
+        splits.ByteLevel(add_prefix_space=False) if byte_level else splits.Whitespace()
+    )
+    tokenizer.decoder = decoders.WordPiece(prefix) if prefix else decoders.BPEDecoder(suffix)
+    _train(tokenizer, vocab_size=140, special_tokens=["<unk>"], **affixes)
     return tokenizer.to_str()
 
 

@@ -19,8 +19,11 @@ SIDE_FILES = {
         "eos_token": added("<a>", 301),
         "extra_special_tokens": {"image_token": "<i>"},
         "add_prefix_space": False,
+        "add_bos_token": True,
+        "padding_side": "left",
     },
     "special_tokens_map.json": {"pad_token": "<p>", "additional_special_tokens": ["<a>"]},
+    "generation_config.json": {"eos_token_id": [300, 12]},
     "added_tokens.json": {"<b>": 302},
     "config.json": {"model_type": "gpt2", "eos_token_id": [301], "bos_token_id": 300},
 }
@@ -31,6 +34,7 @@ GOOD_FILES = {
     "tiny.tiktoken": samples.rank_lines(),
     "tekken.json": samples.tekken_json(),
     "tokenizer.model": samples.sentencepiece_model(user_defined_symbols=["<x>"]),
+    "model.gguf": samples.gguf(),
     **SIDE_FILES,
 }
 

@@ -1,3 +1,7 @@
+import os
+import shutil
+from types import SimpleNamespace
+
 import huggingface_hub
 import pytest
 
@@ -13,22 +17,31 @@ class FakeHub:
 
     def __init__(self, repository, cache):
         self.repository, self.cache, self.online = repository, cache, True
-        self.revisions = set()
+        self.calls, self.absent = [], set()
 
-    def list_repo_files(self, name, revision):
+    def model_info(self, name, timeout, revision, token):
+        assert 0 < timeout <= 60
         if not self.online:
             raise ConnectionError("offline")
-        return [path.name for path in self.repository.iterdir()] + ["original/tokenizer.model"]
+        paths = (path for path in self.repository.rglob("*") if not path.is_dir())
+        names = [*(str(path.relative_to(self.repository)) for path in paths), "original/a.model"]
+        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=name) for name in names])
 
-    def hf_hub_download(self, name, file, revision):
-        self.revisions.add(revision)
-        self.cache.mkdir(exist_ok=True)
+    def hf_hub_download(self, name, file, **options):
+        self.calls.append(options)
+        if not os.path.lexists(self.repository / file):
+            self.absent.add(file)
+            raise huggingface_hub.errors.EntryNotFoundError(file)
+        (self.cache / file).parent.mkdir(parents=True, exist_ok=True)
         return str(write(self.cache / file, (self.repository / file).read_bytes()))
 
-    def snapshot_download(self, name, revision, local_files_only, allow_patterns):
+    def snapshot_download(self, name, revision, cache_dir, local_files_only, allow_patterns):
         if not self.cache.exists():
             raise FileNotFoundError("not cached")
         return str(self.cache)
+
+    def try_to_load_from_cache(self, name, file, revision, cache_dir):
+        return file if file in self.absent or (self.cache / file).exists() else None
 
 
 @pytest.fixture
@@ -47,7 +60,7 @@ def folder(tmp_path):
 @pytest.fixture
 def hub(folder, tmp_path, monkeypatch):
     fake = FakeHub(folder, tmp_path / "cache")
-    for name in ("list_repo_files", "hf_hub_download", "snapshot_download"):
+    for name in ("model_info", "hf_hub_download", "snapshot_download", "try_to_load_from_cache"):
         monkeypatch.setattr(huggingface_hub, name, getattr(fake, name))
     return fake
 
@@ -84,19 +97,58 @@ def test_several_candidates_are_not_guessed_among(tmp_path):
 
 
 def test_rank_options_are_for_rank_files(folder):
-    with pytest.raises(ValueError, match="`pattern` is for tiktoken rank files only"):
+    with pytest.raises(ValueError, match="`pattern` is for tiktoken rank files, GGUF"):
         load(folder, pattern="gpt2")
 
 
 def test_hub_gives_only_the_needed_files_and_then_works_offline(hub):
-    online = load("someone/model", revision="v2")
+    online = load("someone/model", revision="v2", token="secret", cache_dir="there")
     assert {path.name for path in hub.cache.iterdir()} == {
         "tokenizer.json",
         "tokenizer_config.json",
     }
-    assert hub.revisions == {"v2"}
+    assert hub.calls == [{"revision": "v2", "token": "secret", "cache_dir": "there"}] * 2
     hub.online = False
     assert load("someone/model").spec.tokens == online.spec.tokens
+
+
+def test_a_cache_that_never_had_the_config_is_used_with_a_warning(hub, folder, recwarn):
+    (folder / "tokenizer_config.json").unlink()
+    load("someone/model")
+    hub.online = False
+    load("someone/model")
+    assert not recwarn
+    hub.absent.clear()
+    with pytest.warns(UserWarning, match="never fetched .* tokenizer_config.json, special_tokens"):
+        load("someone/model")
+
+
+def test_a_subfolder(hub, folder, tmp_path):
+    shutil.move(shutil.copytree(folder, tmp_path / "copy"), folder / "text")
+    write(folder / "text" / "tokenizer_config.json", {"pad_token": "<inner>"})
+    for source, online in (folder, True), ("someone/model", True), ("someone/model", False):
+        hub.online = online
+        assert "<inner>" in load(source, subfolder="text").spec.special_ids
+    with pytest.raises(FileNotFoundError, match="no subfolder 'other'"):
+        load(folder, subfolder="other")
+
+
+def test_a_gated_repository_gives_the_hubs_reason(hub, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError("403 Client Error.\n\nCannot access gated repo.\nVisit it to ask for access.")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    with pytest.raises(OSError, match="Visit it to ask for access"):
+        load("someone/model")
+
+
+def test_weights_are_not_downloaded_for_their_header(hub, folder):
+    shutil.rmtree(folder)
+    folder.mkdir()
+    write(folder / "model.gguf", samples.gguf())
+    with pytest.raises(ValueError, match="in a GGUF file.*pass its path"):
+        load("someone/model")
+    assert load(folder).sources["format"] == "GGUF" and not hub.calls
 
 
 def test_a_broken_download_is_not_made_up_for_by_the_cache(hub, folder):

@@ -13,6 +13,7 @@ from keras_bpe.spec.plain import PlainEncoder
 from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import other_references, real_tokenizers
+from tests.support.random_text import TRICKY, mixtures
 
 
 @pytest.fixture
@@ -111,3 +112,20 @@ def test_tekken_numbers_ranks_after_its_special_tokens(tmp_path):
         spec,
         tiktoken.Encoding("t", pat_str=r"\S+|\s+", mergeable_ranks=kept, special_tokens=specials),
     )
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"\p{N}{1,3}+\d|[\p{Han}]+|[\p{L}&&[^\p{Han}e]]{2,}+|\s+$|^.|\b\w|[\W]",
+        r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s",
+    ],
+)
+def test_a_pattern_means_what_it_does_to_tiktoken(pattern, tmp_path):
+    spec = load(write(tmp_path / "ranks", samples.rank_lines()), pattern=pattern).spec
+    reference = tiktoken.Encoding(
+        "", pat_str=pattern, mergeable_ranks=samples.ranks(), special_tokens={}
+    )
+    texts = mixtures([*TRICKY, "the", "12", "12"], 500)
+    assert list(map(PlainEncoder(spec).encode, texts)) == list(map(reference.encode, texts))
+    assert (spec.pre_tokenizers[0].pattern == PATTERNS["gpt2"]) == pattern.startswith("'")

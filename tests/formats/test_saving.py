@@ -1,5 +1,9 @@
+import json
+import shutil
+import sys
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import pytest
 import sentencepiece
@@ -172,3 +176,52 @@ def test_an_accepted_order_of_ties_changes_no_ids(ranks):
     listed, tied = tokenizers.models.BPE(spec.ids, pairs), PlainEncoder(spec)
     for text in map("".join, product("ab", repeat=7)):
         assert [token.id for token in listed.tokenize(text)] == tied.encode(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "attribute"),
+    [("modernbert", "mask_token"), ("mistral", "padding_side"), ("whisper", "model_max_length")],
+)
+def test_saving_into_a_models_own_folder_keeps_what_is_not_ours(name, attribute, tmp_path):
+    folder = shutil.copytree(real_tokenizers.folder(name), tmp_path / name)
+    before = other_references.auto_tokenizer(folder)
+    save_folder(samples.real(name).spec, folder)
+    after = other_references.auto_tokenizer(folder)
+    assert (type(after), getattr(after, attribute)) == (type(before), getattr(before, attribute))
+    assert after("Hello  wörld").input_ids == before("Hello  wörld").input_ids
+
+
+def test_a_config_of_another_tokenizer_loses_its_tokens_and_class(tiny, tmp_path):
+    write(tmp_path / "tokenizer.json", samples.character_json())
+    old = {"tokenizer_class": "Other", "mask_token": "<m>", "model_max_length": 7}
+    write(tmp_path / "tokenizer_config.json", old | {"additional_special_tokens": ["<a>"]})
+    save_folder(tiny, tmp_path)
+    config = json.loads((tmp_path / "tokenizer_config.json").read_bytes())
+    assert list(map(config.get, old)) == ["PreTrainedTokenizerFast", None, 7]
+    assert load(tmp_path).spec.tokens == tiny.tokens
+
+
+def test_further_chat_templates_keep_their_default(tiny, tmp_path):
+    (tmp_path / "additional_chat_templates").mkdir()
+    write(tmp_path / "additional_chat_templates" / "tools.jinja", "{{ tools }}")
+    write(tmp_path / "chat_template.jinja", "{{ old }}")
+    save_folder(replace(tiny, chat_template="{{ new }}"), tmp_path)
+    templates = other_references.auto_tokenizer(tmp_path).chat_template
+    assert templates == {"default": "{{ new }}", "tools": "{{ tools }}"}
+
+
+def test_a_save_that_stops_between_two_files_does_not_load(tiny, tmp_path, monkeypatch):
+    save_folder(tiny, tmp_path)
+    renames, rename = [], Path.replace
+
+    def only_one(draft, target):
+        renames.append(target)
+        return rename(draft, target) if len(renames) == 1 else sys.exit()
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "replace", only_one)
+        save_folder(tiny.with_added_tokens([AddedToken("<new>")]), tmp_path)
+    with pytest.raises(ValueError, match="was interrupted.*Save it again"):
+        load(tmp_path)
+    save_folder(tiny, tmp_path)
+    assert load(tmp_path).spec.tokens == tiny.tokens

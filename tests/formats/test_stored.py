@@ -9,14 +9,16 @@ import numpy as np
 import pytest
 
 from keras_bpe.formats import from_config, load, stored, to_config
+from keras_bpe.spec.description import Preferences
 from keras_bpe.spec.plain import PlainEncoder
 from tests.formats import samples
 from tests.formats.mutations import mutate_bytes, mutate_json
 from tests.formats.pipelines import pipelines
 from tests.formats.samples import write
 
+DATA = Path(__file__).parents[1] / "data"
 # Saved in format 1, with the ids that sentencepiece gave. Every later version has to read it.
-SAMPLE = json.loads((Path(__file__).parents[1] / "data" / "stored_format_1.json").read_bytes())
+SAMPLE = json.loads((DATA / "stored_format_1.json").read_bytes())
 CONFIG = SAMPLE["config"]
 
 
@@ -56,7 +58,7 @@ def test_format_1_still_opens():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (CONFIG | {"version": 3}, "format 3.*Upgrade keras_bpe"),
+        (CONFIG | {"version": 4}, "format 4.*Upgrade keras_bpe"),
         (None, "damaged.*no known version"),
         ({"version": 1}, "damaged.*Expected base64"),
         (CONFIG | {"merges": CONFIG["merges"][:40]}, "damaged.*cut short"),
@@ -90,3 +92,17 @@ def test_mutations(everything):
                 assert "damaged" in str(error) or "Upgrade" in str(error)
             else:
                 assert all(spec.tokens[id] for id in PlainEncoder(spec).encode(SAMPLE["text"]))
+
+
+def test_a_small_config_cannot_unpack_to_millions_of_objects():
+    bomb = base64.b64encode(zlib.compress(b'{"tokens":[' + b"[]," * 2**22 + b"[]]}")).decode()
+    with pytest.raises(ValueError, match="far more parts than a tokenizer can"):
+        from_config({"version": 2, "description": bomb, "merges": bomb})
+
+
+def test_format_3_opens():
+    sample = json.loads((DATA / "stored_format_3.json").read_bytes())  # The ids are tokenizers'.
+    spec = from_config(sample["config"])
+    assert PlainEncoder(spec).encode(sample["text"]) == sample["ids"]
+    assert PlainEncoder(spec).decode(sample["ids"]).decode() == sample["decoded"]
+    assert spec.preferences == Preferences(True, "left", (5,))

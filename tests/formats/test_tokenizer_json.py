@@ -96,19 +96,25 @@ def _partial_fallback():
     return _model(vocab=ids, byte_fallback=True)
 
 
+TENFOLD = {"type": "Replace", "pattern": {"String": "a"}, "content": "a" * 10}
 REFUSED = {
     "WordPiece": {"model": {"vocab": {"a": 0}, "max_input_chars_per_word": 100}},
     "Unigram": {"model": {"vocab": [["a", -1.0]], "unk_id": 0}},
     "WordLevel": {"model": {"type": "WordLevel", "vocab": {"a": 0}}},
     "dropout": _model(dropout=0.1),
-    "continuing_subword_prefix": _model(continuing_subword_prefix="##"),
-    "end_of_word_suffix": _model(end_of_word_suffix="</w>"),
+    "end_of_word_suffix.*ignore_merges": _model(end_of_word_suffix="</w>", ignore_merges=True),
+    "'a.' stands both for": _model(
+        end_of_word_suffix="$", vocab={"<unk>": 0, "a": 1, "$": 2, "a$": 3}, merges=[["a", "$"]]
+    ),
+    "over 1,000 times as long": {"normalizer": {"type": "Sequence", "normalizers": [TENFOLD] * 12}},
+    "Replace.*can be empty": {"normalizer": TENFOLD | {"pattern": {"Regex": "a*"}}},
+    "BPEDecoder": {"decoder": {"type": "BPEDecoder", "suffix": "h"}},
     "unk_token": _model(unk_token="[absent]"),
     "byte_fallback.*<0xC8>": _partial_fallback(),
     "Precompiled": {"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAA"}},
     "BertNormalizer": {"normalizer": {"type": "BertNormalizer"}},
     "UnicodeScripts": {"pre_tokenizer": {"type": "UnicodeScripts"}},
-    "ByteLevel.*last": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [byte_level()] * 2}},
+    "after ByteLevel": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [byte_level()] * 2}},
     "lookbehind": {
         "normalizer": {"type": "Replace", "pattern": {"Regex": "(?<=ab)b"}, "content": ""}
     },

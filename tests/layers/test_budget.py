@@ -96,7 +96,7 @@ def test_tokens_around_the_text_count_and_the_sequence_length_does_not(engine):
         "one two",
         "one two three",
     ]
-    with pytest.raises(ValueError, match="at least 2, for the tokens that go around"):
+    with pytest.raises(ValueError, match="at least 2. That is for the tokens that go around"):
         layer.truncate("one", 1)
 
 

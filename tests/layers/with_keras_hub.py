@@ -1,5 +1,7 @@
 """Checks against real keras-hub. test_keras_hub.py runs them where it can be imported."""
 
+import json
+
 import keras
 import keras_hub
 import numpy as np
@@ -7,8 +9,8 @@ import pytest
 import tensorflow as tf
 from keras_hub import models
 
-from keras_bpe import BytePairTokenizer, KerasHubTokenizer
-from tests.support import pairs, real_tokenizers
+from keras_bpe import BytePairTokenizer, KerasHubTokenizer, Tokenizer
+from tests.support import other_references, pairs, real_tokenizers
 
 TEXTS = ["Très  bien\n\n😀 12345 ĴA", "Hi!"]
 TINY = {"num_layers": 1, "num_heads": 1, "hidden_dim": 4, "intermediate_dim": 4}
@@ -134,3 +136,46 @@ def test_roberta_preprocessors():
         models.RobertaMaskedLMPreprocessor(tokenizer, 24, **rates)
     ):
         assert as_lists(x["token_ids"]) == masked
+
+
+def byte_level_parts(name):
+    if name == "clip":
+        files = real_tokenizers.clip_folder()
+        merges = (files / "merges.txt").read_text("utf-8").splitlines()[1:]
+        return json.loads((files / "vocab.json").read_bytes()), merges
+    reference = real_tokenizers.reference(name)
+    merges = json.loads(reference.to_str())["model"]["merges"]
+    return reference.get_vocab(), list(map(" ".join, merges))
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="Presets are the same on all.")
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("GPT2", "gpt2"),
+        ("Roberta", "roberta"),
+        ("GPTNeoX", "gpt2"),
+        ("Qwen3", "qwen3"),
+        ("Llama3", "llama3"),
+        ("CLIP", "clip"),
+        ("Mistral", "tokenizer.model.v1"),
+    ],
+)
+def test_a_preset_that_keras_hub_saved_gives_the_models_own_ids(kind, name, tmp_path):
+    make, texts = getattr(models, f"{kind}Tokenizer"), [*TEXTS, "It's  4567\n\n\n"]
+    if kind == "Mistral":
+        theirs = make(real_tokenizers.mistral_file(name).read_bytes())
+        expected = other_references.sentencepiece_processor(name).encode(texts)
+    else:
+        theirs = make(*byte_level_parts(name))
+        texts.append(f"a{theirs.end_token}")
+        if name == "clip":
+            reference = other_references.auto_tokenizer(real_tokenizers.clip_folder())
+            expected = reference(texts, add_special_tokens=False).input_ids
+        else:
+            expected = pairs.reference_ids(real_tokenizers.reference(name), texts)
+    theirs.save_to_preset(str(tmp_path))
+    ours = Tokenizer.from_pretrained(tmp_path)
+    assert ours.encode_batch(texts).to_list() == expected
+    assert ours.end_token_id == theirs.end_token_id
+    assert set(ours.special_token_ids) >= set(theirs.special_token_ids)

@@ -53,6 +53,20 @@ def wheel(name, version):
     return cached(f"{name}-{version}", fill)
 
 
+def source_package(name, version, members):
+    """The folder of a source archive on PyPI, with the `members` that match this glob."""
+
+    def fill(folder):
+        options = ("--no-deps", f"--no-binary={name}")
+        _run(sys.executable, "-m", "pip", "download", *options, f"{name}=={version}", cwd=folder)
+        (archive,) = folder.glob("*.tar.gz")
+        unpack = ("tar", "xzf", archive.name, "--strip-components=1", "--wildcards")
+        _run(*unpack, f"*/{members}", cwd=folder)
+        archive.unlink()
+
+    return cached(f"{name}-{version}", fill)
+
+
 def debian_package(name):
     def fill(folder):
         _run("apt-get", "download", name, cwd=folder)

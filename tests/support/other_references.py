@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 from functools import cache
 
 import sentencepiece
@@ -44,6 +45,17 @@ def tiktoken_encoding(name):
 def sentencepiece_processor(name):
     """One of `real_tokenizers.SENTENCEPIECE_FILES`. It never matches a special token."""
     return sentencepiece.SentencePieceProcessor(str(real_tokenizers.mistral_file(name)))
+
+
+def auto_tokenizer(folder):
+    """What transformers makes of a folder."""
+    import transformers
+    from transformers.utils import sentencepiece_model_pb2_new as schema
+
+    # sentencepiece's own copy of the schema needs a newer protobuf than Beam allows.
+    sys.modules["sentencepiece.sentencepiece_model_pb2"] = schema
+    sentencepiece.sentencepiece_model_pb2 = schema
+    return transformers.AutoTokenizer.from_pretrained(folder)
 
 
 def _pattern_of(name):

@@ -85,9 +85,9 @@ def assert_same_ids(layer, reference, texts, allowed_special="all", engines=NAME
     assert_ids(layer, texts, expected, allowed_special, engines)
 
 
-def assert_texts(layer, ids, expected):
+def assert_texts(layer, ids, expected, **options):
     """Decodes on each engine."""
     for engine in NAMES:
         with only(engine):
-            texts = on(engine, layer).detokenize(ids).numpy()
+            texts = on(engine, layer).detokenize(ids, **options).numpy()
         assert_rows_equal(ids, [text.decode() for text in texts], expected)

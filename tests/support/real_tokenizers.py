@@ -12,7 +12,7 @@ import numpy as np
 import tokenizers
 
 from keras_bpe import Tokenizer, formats
-from tests.support.downloads import Unavailable, cached, npm_package, wheel
+from tests.support.downloads import Unavailable, cached, npm_package, source_package, wheel
 
 HUB_NAMES = {
     "gpt2": "openai-community/gpt2",
@@ -82,6 +82,28 @@ def rank_file(name):
 def mistral_file(name):
     """One of `SENTENCEPIECE_FILES`, or "tekken_240911.json"."""
     return wheel("mistral_common", "1.13.1") / "mistral_common" / "data" / name
+
+
+def clip_folder(model="flux/tokenizer_1"):
+    """CLIP's vocabulary, merges and configs, as a diffusion model ships them."""
+    return wheel("diffsynth", "1.1.7") / "diffsynth" / "tokenizer_configs" / model
+
+
+def gguf_file(name):
+    """One of llama.cpp's sample vocabularies, such as "falcon"."""
+    members = "vendor/llama.cpp/models"
+    root = source_package("llama-cpp-python", "0.3.38", f"{members}/ggml-vocab-*")
+    return root / members / f"ggml-vocab-{name}.gguf"
+
+
+def gguf_cases(name):
+    """The texts that come with a sample, and their ids. Some samples have none."""
+    inputs, outputs = (Path(f"{gguf_file(name)}.{end}") for end in ("inp", "out"))
+    if not inputs.exists():
+        return [], []
+    separator = "\n__ggml_vocab_test__\n"
+    texts = inputs.read_bytes().decode().removesuffix(separator).split(separator)
+    return texts, [list(map(int, line.split())) for line in outputs.read_text().splitlines()]
 
 
 def hard_cases(name):

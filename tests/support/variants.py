@@ -8,3 +8,11 @@ def mostly_slow(values, quick):
     return [
         pytest.param(value, marks=() if value in quick else pytest.mark.slow) for value in values
     ]
+
+
+def mostly_in_integration(values, quick):
+    """Test parameters of which those outside `quick` run with `--integration`."""
+    return [
+        pytest.param(value, marks=() if value in quick else pytest.mark.integration)
+        for value in values
+    ]

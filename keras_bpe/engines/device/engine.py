@@ -101,8 +101,8 @@ class DeviceEngine:
                     text = split(text, read(text), stage)
                 case _:
                     text = rewrite(text, read(text), stage, self._spec.model)
-        ids, rounds = tables.merger.merge(*self._symbols(tables.symbols, text))
-        rows, mask, too_many = lay_out(ids, self._layout)
+        ids, unfinished, rounds = tables.merger.merge(*self._symbols(tables.symbols, text))
+        rows, mask, too_many = lay_out(ids, unfinished, self._layout)
         return Encoded(rows, mask, too_many | (lengths > data.shape[1]), rounds)
 
 

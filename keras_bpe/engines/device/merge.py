@@ -27,12 +27,25 @@ from keras_bpe.engines.device.runs import RunTable
 from keras_bpe.engines.device.text import NOTHING
 from keras_bpe.spec.tables import Tables
 
+MAX_ROUNDS = 512  # Text takes a few dozen. A piece of up to so many symbols never takes more.
+
 _NEVER = 2**30
 # A rule is one integer: two flags, the reach behind and the reach ahead.
 _REACH_BITS = 14
 _REACH = (1 << _REACH_BITS) - 1
 _ONE_AT_A_TIME = 1 << 2 * _REACH_BITS
 _BY_RUN_TABLE = 2 * _ONE_AT_A_TIME
+
+
+class Merged(NamedTuple):
+    """Attributes:
+    ids: Each token's id at its first symbol, and `NOTHING` elsewhere.
+    unfinished: The symbols of the pieces that were still merging after `MAX_ROUNDS`.
+    """
+
+    ids: Tensor
+    unfinished: Tensor
+    rounds: Tensor
 
 
 class Merger(NamedTuple):
@@ -61,16 +74,16 @@ class Merger(NamedTuple):
         columns = (np.append(c, 0).astype(np.int32) for c in (rank, rules, result, sizes[result]))
         return cls._make([PairIndex.of(left, right), *columns, runs])
 
-    def merge(self, ids: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
-        """Merges the pieces that start at each `first`.
-
-        Returns each token's id at its first symbol and `NOTHING` elsewhere, and the round count.
-        """
+    def merge(self, ids: Tensor, first: Tensor) -> Merged:
+        """Merges the pieces that start at each `first`."""
         at = arrays.positions(ids)
         before = at - arrays.chain_starts(~first, 1)
         after = arrays.chain_starts(~arrays.shift(first, -1, True), -1) - at
+        zero = ops.zeros((), "int32")
 
-        def merge_sure_pairs(ids: Tensor, sizes: Tensor, rounds: Tensor) -> tuple[Tensor, ...]:
+        def merge_sure_pairs(
+            ids: Tensor, sizes: Tensor, rounds: Tensor, _: Tensor
+        ) -> tuple[Tensor, ...]:
             neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
             merges = self.pairs.find(ids, neighbours)
             ranks = ops.where(merges >= 0, arrays.look_up(self.ranks, merges), _NEVER)
@@ -79,21 +92,21 @@ class Merger(NamedTuple):
             ids = ops.where(sure, arrays.look_up(self.results, merges), ids)
             ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
             sizes = ops.where(sure, arrays.look_up(self.sizes, merges), sizes)
-            return sure, ids, sizes, rounds + 1
+            return sure & (rounds + 1 < MAX_ROUNDS), ids, sizes, rounds + 1, sure
 
         def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-            ids, sizes, rounds = arrays.loop(merge_sure_pairs, ~first, *state)
+            ids, sizes, rounds, busy = state
+            ids, sizes, more, sure = arrays.loop(merge_sure_pairs, ~first, ids, sizes, zero, idle)
             ids, sizes = self.runs.merge(index, ids, sizes, first)
-            return index < run_symbols, index + 1, ids, sizes, rounds
+            return index < run_symbols, index + 1, ids, sizes, rounds + more, busy | sure
 
-        run_symbols = self.runs.symbols.shape[0] - 1
-        zero = ops.zeros((), "int32")
-        state = ids, ops.ones_like(ids), zero
+        run_symbols, idle = self.runs.symbols.shape[0] - 1, ops.zeros_like(first)
+        state = ids, ops.ones_like(ids), zero, idle
         if run_symbols:
-            _, ids, _, rounds = arrays.loop(merge_up_to_runs, ~first, zero, *state)
+            _, ids, _, rounds, busy = arrays.loop(merge_up_to_runs, ~first, zero, *state)
         else:
-            ids, _, rounds = arrays.loop(merge_sure_pairs, ~first, *state)
-        return ids, rounds
+            ids, _, rounds, busy = arrays.loop(merge_sure_pairs, ~first, *state)
+        return Merged(ids, arrays.take(arrays.mark(at - before, busy), at - before), rounds)
 
 
 def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tensor) -> Tensor:

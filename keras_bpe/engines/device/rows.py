@@ -7,8 +7,16 @@ from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.spec.layout import Layout
 
 
-def lay_out(ids: Tensor, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
-    """Takes ids with gaps between them. Returns the rows, their masks, and which lost tokens."""
+def lay_out(ids: Tensor, unfinished: Tensor, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
+    """Takes ids with gaps between them. Returns the rows, their masks, and which lost tokens.
+
+    A row is cut at a piece that is `unfinished`, so all the ids that it keeps are right.
+    """
+    passed = arrays.running_total(unfinished)
+    if layout.truncation_side == "left":
+        ids = ops.where(unfinished | (passed < passed[:, -1:]), -1, ids)
+    else:
+        ids = ops.where(passed > 0, -1, ids)
     length, opening = layout.length or 0, layout.opening_length
     numbers = arrays.running_total(ids >= 0) - 1
     count = numbers[:, -1:] + 1
@@ -24,4 +32,4 @@ def lay_out(ids: Tensor, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
     for index, id in enumerate(layout.fixed_ids):
         rows = ops.where(at == (index if index < opening else kept + index), id, rows)
     mask = (at >= 0) & (at < size)
-    return ops.where(mask, rows, layout.pad_id), mask, (count > kept)[:, 0]
+    return ops.where(mask, rows, layout.pad_id), mask, ((count > kept) | (passed[:, -1:] > 0))[:, 0]

@@ -43,6 +43,8 @@ class RunTable(NamedTuple):
         left, right, _, rank = model.merges.select(~tables.repeatable)
         lengths = model.spellings.lengths
         doubled = np.flatnonzero((left == right) & (lengths[left] == 1))[:_MOST_SYMBOLS]
+        if model.affixes.used:  # The ends of a run would be other symbols.
+            doubled = doubled[:0]
         found = {
             left[at]: runs for at in doubled if (runs := _short_runs(model, left[at], rank[at]))
         }

@@ -14,4 +14,9 @@ def split(text: Text, characters: Characters, step: steps.Split) -> Text:
 
 
 def note_needs(step: steps.Split, collector: Collector) -> None:
+    if isinstance(step, steps.ByteSplit):
+        raise ValueError(
+            "DeviceTokenizer does not support a split after ByteLevel, which may cut a character "
+            "in two. Run this BytePairTokenizer in tf.data instead."
+        )
     rule_for(step, _LONGEST_COUNTED_RUN)(collector)

@@ -10,6 +10,7 @@ from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.lookups import PointTable
 from keras_bpe.engines.device.text import NOTHING, Text
 from keras_bpe.engines.device.trie import Trie
+from keras_bpe.spec.affixes import CONTINUES, ENDS, PLACES
 from keras_bpe.spec.characters import CODE_POINTS
 from keras_bpe.spec.tables import Tables
 
@@ -21,6 +22,7 @@ class SymbolTables(NamedTuple):
     character_ids: PointTable
     byte_ids: Tensor
     joinable: Tensor
+    placed_ids: Tensor
 
 
 class Symbols:
@@ -38,11 +40,12 @@ class Symbols:
             points, ids = tables.characters
             character_ids[points] = ids
         joinable = tables.joinable.ravel().astype(np.int32)
+        placed = np.zeros(1, np.int32) if tables.placed_ids is None else tables.placed_ids.T.ravel()
         self.tables = SymbolTables(
-            Trie.of(whole), PointTable.of(character_ids), tables.byte_ids, joinable
+            Trie.of(whole), PointTable.of(character_ids), tables.byte_ids, joinable, placed
         )
         self._has_whole_pieces = bool(whole)
-        self._knows_all_bytes = tables.byte_ids.min() >= 0
+        self._knows_all_bytes = tables.knows_all_bytes
 
     def __call__(self, tables: SymbolTables, text: Text) -> tuple[Tensor, Tensor]:
         """Returns each row's ids, then `NOTHING`, and the mask of those that start a piece.
@@ -65,6 +68,11 @@ class Symbols:
         joined = arrays.look_up(tables.joinable, arrays.shift(closing, 1) * 256 + opening) > 0
         first = (arrays.take(text.first, sources) & (copies == 0)) | ~joined | ~used
         ids = ops.where(known < 0, arrays.look_up(tables.byte_ids, opening), known)
+        if self._model.affixes.used:
+            last = arrays.shift(first, -1, True)
+            places = CONTINUES * arrays.integers(~first) + ENDS * arrays.integers(last)
+            placed = arrays.look_up(tables.placed_ids, ids * PLACES + places)
+            ids = ops.where((points >= 0) & (ids >= 0), placed, ids)
         ids = ops.where(used, ids, NOTHING)
         return (ids, first) if self._knows_all_bytes else self._without_unknown(ids, first, used)
 

@@ -13,18 +13,20 @@ from keras_bpe.engines.graph.inputs import as_integers
 from keras_bpe.engines.graph.text import Text
 
 
-def rooms(texts: Nested, max_tokens: Any, added: int) -> tf.Tensor:
+def for_each(texts: Nested, max_tokens: Any) -> tf.Tensor:
+    problem = "max_tokens is one integer, or has the shape of the texts."
+    return batches.for_each(texts, tf.cast(as_integers(max_tokens), tf.int64), problem)
+
+
+def rooms(budgets: tf.Tensor, added: int) -> tf.Tensor:
     """The tokens that each text may have, beside the `added` ones around it."""
-    reason = ", for the tokens that go around each text" if added else ""
-    message = f"max_tokens must be at least {added}{reason}."
-    max_tokens = tf.cast(as_integers(max_tokens), tf.int64)
-    values, _ = batches.flatten(max_tokens)
-    fits = tf.reduce_all(values >= added)
+    reason = " That is for the tokens that go around each text." if added else ""
+    message = f"max_tokens is an integer of at least {added}.{reason}"
+    fits = tf.reduce_all(budgets >= added)
     if tf.executing_eagerly() and not fits:
-        raise ValueError(f"{message} Received: {values.numpy().min()}")
+        raise ValueError(f"{message} Received: {budgets.numpy().min()}")
     with tf.control_dependencies([tf.debugging.Assert(fits, [message])]):
-        problem = "max_tokens is one integer, or has the shape of the texts."
-        return batches.for_each(texts, max_tokens, problem) - added
+        return budgets - added
 
 
 def truncate(

@@ -9,6 +9,7 @@ from tensorflow import bitwise
 
 from keras_bpe.engines.graph import arrays, matching
 from keras_bpe.engines.graph.text import Text
+from keras_bpe.spec.alphabet import BYTE_POINTS
 from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES, CharSet
 from keras_bpe.spec.masks import Matches
 from keras_bpe.spec.regex import Automaton
@@ -43,13 +44,19 @@ class Characters:
     spread = staticmethod(arrays.spread)
     parity = staticmethod(arrays.parity)
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: Text, by_bytes: bool = False) -> None:
+        """With `by_bytes`, each byte is a character: its letter of the byte alphabet."""
         self._text = text
+        self._narrow_points = BYTE_POINTS if by_bytes else _NARROW_POINTS
         self._masks: dict[CharSet, tf.Tensor] = {}
-        leads = arrays.positions(text.data >= 0xC2)
+        leads = tf.zeros([0], tf.int32) if by_bytes else arrays.positions(text.data >= 0xC2)
         first = text.first
         all_narrow = _Decoded(tf.range(text.size), text.data, leads, leads, leads)
-        self._decoded = arrays.if_any(leads, lambda: _decode(text.data, first, leads), all_narrow)
+        self._decoded = all_narrow
+        if not by_bytes:
+            self._decoded = arrays.if_any(
+                leads, lambda: _decode(text.data, first, leads), all_narrow
+            )
         self.offsets = self._decoded.offsets
         self.first = self.at(text.starts)
 
@@ -66,8 +73,8 @@ class Characters:
 
     @cached_property
     def points(self) -> tf.Tensor:
-        narrow = tf.cast(self._decoded.leading_bytes, tf.int32)
-        narrow = tf.where(narrow < 0x80, narrow, narrow + ESCAPED_BYTES)
+        leading_bytes = tf.cast(self._decoded.leading_bytes, tf.int32)
+        narrow = arrays.take(self._narrow_points.astype(np.int32), leading_bytes)
         return arrays.overwrite(narrow, self._decoded.wide, self._of_wide(self._decoded.points))
 
     def index(self, offsets: tf.Tensor) -> tf.Tensor:
@@ -86,7 +93,7 @@ class Characters:
 
     def of(self, charset: CharSet) -> tf.Tensor:
         if charset not in self._masks:
-            members = charset.contains(_NARROW_POINTS)
+            members = charset.contains(self._narrow_points)
             mask = arrays.in_ranges(self._decoded.leading_bytes, members)
             if members[0x80:].any():
                 mask &= ~arrays.mark(self._decoded.wide, mask)

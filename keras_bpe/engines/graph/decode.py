@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays, batches
 from keras_bpe.engines.graph.inputs import as_integers
+from keras_bpe.spec.decoding import text_strip
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
 
@@ -28,6 +29,9 @@ class Decoder:
             forms.append(tables.decoded_first)
         self._strings = arrays.constant([text for form in forms for text in form.to_bytes()])
         self._first_offset = self._size * (len(forms) - 1)
+        self._strip = text_strip(spec.decoders)
+        if self._strip.all_leading:
+            self._is_blank = arrays.constant(tables.decoded_first.lengths == 0)
         self._is_known = arrays.constant(np.append(tables.is_known, False))
         self._is_special = self._mask(skipped_ids(spec))
         self.is_byte = self._mask(byte_ids) if (byte_ids := fallback_bytes(spec)) else None
@@ -37,7 +41,8 @@ class Decoder:
     ) -> tf.Tensor:
         """Decodes each row of `ids`, leaving out the values that are not `wanted`."""
         tokens, rows = self.select(ids, wanted, skip_special_tokens, errors)
-        texts = self.spell(tokens, rows, tf.zeros([ids.nrows()], tf.bool), errors)
+        texts, _ = self.spell(tokens, rows, tf.zeros([ids.nrows()], tf.bool), errors)
+        texts = self.without_trailing(texts)
         return valid(texts) if errors == "replace" else texts
 
     def select(
@@ -56,14 +61,27 @@ class Decoder:
 
     def spell(
         self, tokens: tf.Tensor, rows: tf.Tensor, started: tf.Tensor, errors: str
-    ) -> tf.Tensor:
-        """Returns the bytes of each row. A row that has `started` goes on from earlier tokens."""
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns each row's bytes, and which have `started`: a later token does not open them."""
         first = arrays.changes(rows)
         opens = first & ~arrays.take(started, rows)
+        starting_rows = rows
+        if self._strip.all_leading:
+            is_blank = arrays.take(self._is_blank, tokens)
+            opens = arrays.spread(opens, arrays.shift(is_blank, 1) & ~first, 1)
+            (starting_rows,) = arrays.keep(~is_blank, rows)
         strings = arrays.take(self._strings, tf.where(opens, tokens + self._first_offset, tokens))
         if errors == "replace" and self.is_byte is not None:
             strings = _replace_bad_runs(strings, arrays.take(self.is_byte, tokens), first)
-        return join(strings, rows, tf.size(started))
+        return join(strings, rows, tf.size(started)), started | arrays.mark(starting_rows, started)
+
+    def without_trailing(self, texts: tf.Tensor) -> tf.Tensor:
+        """Strips the ends of whole texts, if the decoders do."""
+        if not self._strip.trailing:
+            return texts
+        last = tf.strings.substr(tf.strings.join([b"\xff", texts]), -1, 1)
+        sizes = tf.strings.length(texts) - tf.cast(tf.equal(last, self._strip.trailing), tf.int32)
+        return tf.strings.substr(texts, tf.zeros_like(sizes), sizes)
 
     def _mask(self, ids: Iterable[int]) -> tf.Tensor:
         return arrays.constant(np.isin(np.arange(self._size + 1), list(ids)))

@@ -1,5 +1,6 @@
 """The graph engine for callers in Python, who have lists and want NumPy arrays."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -20,7 +21,16 @@ class GraphOnHost(Engine):
 
     def __init__(self, tables: Tables, graph: GraphEngine) -> None:
         super().__init__(tables)
-        self._graph = graph
+        self._graph_engine, self._process = graph, os.getpid()
+
+    @property
+    def _graph(self) -> GraphEngine:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                "TensorFlow would hang in a forked process. Start workers with 'spawn', or use "
+                "the native engine."
+            )
+        return self._graph_engine
 
     def encode(
         self,

@@ -10,7 +10,7 @@ from keras_bpe.spec.split_rules import rule_for
 
 
 def split(text: Text, step: steps.Split) -> Text:
-    characters = Characters(text)
+    characters = Characters(text, by_bytes=isinstance(step, steps.ByteSplit))
     cuts = rule_for(step, LONGEST_COUNTED_RUN)(characters)
     starts = characters.first | (cuts.starts & ~characters.reserved)
     text = replace(text, starts=arrays.keep(starts, characters.offsets)[0])

@@ -58,12 +58,12 @@ class Stepper:
         tokens, rows = self._decoder.select(new, wanted, bool(rules.skipped), rules.errors)
         if rules.run_bytes:
             tokens, rows, held = self._hold_last_run(tokens, rows, held, final)
-            texts = self._decoder.spell(tokens, rows, started, rules.errors)
+            texts, started = self._decoder.spell(tokens, rows, started, rules.errors)
         else:
-            texts = held + self._decoder.spell(tokens, rows, started, rules.errors)
-            texts, held = _hold_unfinished(texts, final)
-        started = tf.where(started | arrays.mark(rows, started), "1", "0")
-        state = tf.where(final, "", started + tf.io.encode_base64(held))
+            texts, started = self._decoder.spell(tokens, rows, started, rules.errors)
+            texts = held + texts
+            texts, held = _hold_unfinished(texts, self._decoder.without_trailing(texts), final)
+        state = tf.where(final, "", tf.where(started, "1", "0") + tf.io.encode_base64(held))
         return decode.valid(texts) if rules.errors == "replace" else texts, state
 
     def _hold_last_run(
@@ -92,8 +92,10 @@ class Stepper:
         )
 
 
-def _hold_unfinished(texts: tf.Tensor, final: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Cuts each text before a last character that lacks some of its bytes."""
+def _hold_unfinished(
+    texts: tf.Tensor, stripped: tf.Tensor, final: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Cuts each text before a last character that lacks some bytes, or that is `stripped`."""
     ending = tf.io.decode_raw(tf.strings.substr("..." + texts, -3, 3), tf.uint8)
     third_last, second_last, last = tf.unstack(tf.reshape(ending, [-1, 3]), axis=1)
 
@@ -103,5 +105,6 @@ def _hold_unfinished(texts: tf.Tensor, final: tf.Tensor) -> tuple[tf.Tensor, tf.
     size = tf.where((third_last >= 0xF0) & follows(second_last) & follows(last), 3, 0)
     size = tf.where((second_last >= 0xE0) & follows(last), 2, size)
     size = tf.where(final, 0, tf.where(last >= 0xC2, 1, size))
-    ends = tf.strings.length(texts) - size
-    return tf.strings.substr(texts, 0 * ends, ends), tf.strings.substr(texts, ends, size)
+    lengths = tf.strings.length(texts)
+    ends = tf.minimum(lengths - size, tf.strings.length(stripped))
+    return tf.strings.substr(texts, 0 * ends, ends), tf.strings.substr(texts, ends, lengths - ends)

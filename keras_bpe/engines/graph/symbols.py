@@ -6,6 +6,7 @@ import tensorflow as tf
 from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.text import Text
+from keras_bpe.spec.affixes import CONTINUES, ENDS
 from keras_bpe.spec.tables import Tables
 
 
@@ -13,6 +14,7 @@ class Symbols:
     def __init__(self, tables: Tables) -> None:
         self._model = tables.spec.model
         self._byte_ids = tables.byte_ids
+        self._placed_ids, self._knows_all_bytes = tables.placed_ids, tables.knows_all_bytes
         self._separable = arrays.constant(~tables.joinable.ravel())
         if not self._model.byte_level:
             points, ids = tables.characters
@@ -29,10 +31,10 @@ class Symbols:
         """Returns the symbols' ids, their byte offsets, and which of them start a segment."""
         ids = arrays.take(self._byte_ids, tf.cast(text.data, tf.int32))
         offsets = tf.range(text.size)
-        if self._model.byte_level and self._byte_ids.min() >= 0:
-            return [ids, offsets, text.first]
-
         if self._model.byte_level:
+            ids = self._in_place(ids, text.first)
+            if self._knows_all_bytes:
+                return [ids, offsets, text.first]
             ids = self._with_unknown(ids, ids < 0, text.first)
         else:
             ids = self._character_ids(text, fallback_ids=ids)
@@ -43,7 +45,7 @@ class Symbols:
         """For each byte, the id of the symbol that starts there, or -1."""
         characters = Characters(text)
         points = tf.minimum(characters.points, self._id_of_point.shape[0] - 1)
-        ids = arrays.take(self._id_of_point, points)
+        ids = self._in_place(arrays.take(self._id_of_point, points), characters.first)
         # With fallback, only a byte that is not valid UTF-8 can be left without a token.
         unknown = (ids < 0) & (arrays.take(fallback_ids, characters.offsets) < 0)
         ids = self._with_unknown(ids, unknown, characters.first)
@@ -51,6 +53,15 @@ class Symbols:
         spelled_out = arrays.ranges(*arrays.keep(ids < 0, characters.offsets, ends)).values
         by_byte = arrays.place(characters.offsets, ids, text.data, -1)
         return tf.where(arrays.mark(spelled_out, text.data), fallback_ids, by_byte)
+
+    def _in_place(self, ids: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+        """Gives each symbol the affixes of its place, if the model has any."""
+        if self._placed_ids is None:
+            return ids
+        last = ~arrays.shift(~first, 1, backward=True)
+        places = CONTINUES * tf.cast(~first, tf.int32) + ENDS * tf.cast(last, tf.int32)
+        table = np.pad(self._placed_ids, [(0, 0), (1, 0)], constant_values=-1)
+        return arrays.take(arrays.constant(table.ravel()), places * table.shape[1] + ids + 1)
 
     def _with_unknown(self, ids: tf.Tensor, unknown: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
         if self._model.unknown_id is None:

@@ -10,6 +10,7 @@ from keras_bpe.engines.native.library import kernel
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.characters import WHITESPACE, CharSet, lowercase_map, word_characters
+from keras_bpe.spec.decoding import text_strip
 from keras_bpe.spec.stages import FindTokens, Prefix
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
@@ -39,7 +40,9 @@ def encoder_of(tables: Tables, plan: Plan) -> Any:
 
 def pretokenizer_of(tables: Tables, plan: Plan) -> Any:
     stages = [_stage(tables, rewrite) for rewrite in plan.rewrites]
-    return kernel().Pretokenizer(stages, _splitter(program.record(plan.rules, plan.space_mark)))
+    return kernel().Pretokenizer(
+        stages, _splitter(program.record(plan.rules, plan.by_bytes, plan.space_mark))
+    )
 
 
 def decoder_of(tables: Tables) -> Any:
@@ -56,6 +59,7 @@ def decoder_of(tables: Tables) -> Any:
         tables.is_known,
         mask_of(skipped_ids(spec)),
         mask_of(fallback_bytes(spec)),
+        *text_strip(spec.decoders),
     )
 
 
@@ -71,6 +75,8 @@ def _alphabet(tables: Tables) -> Any:
         -1 if model.unknown_id is None else model.unknown_id,
         model.fuse_unknown,
         model.spellings.lengths,
+        tables.knows_all_bytes,
+        [] if tables.placed_ids is None else tables.placed_ids.T,
     )
 
 
@@ -88,8 +94,8 @@ def _stage(tables: Tables, rewrite: Rewrite) -> Any:
             return kernel().Prefix(text, list(unless), rows_only)
         case Replace(old, content):
             return kernel().Replace(old, content)
-        case ByRule(rule, content, cuts):
-            return kernel().ByRule(_splitter(program.record([rule])), content, cuts)
+        case ByRule(rule, content, cuts, by_bytes):
+            return kernel().ByRule(_splitter(program.record([rule], by_bytes)), content, cuts)
         case steps.Lowercase():
             return kernel().Lowercase(lowercase_map())
         case steps.UnicodeForm(form):

@@ -33,6 +33,7 @@ class ByRule:
     rule: Rule
     content: str = ""
     cuts: bool = False
+    by_bytes: bool = False
 
 
 Rewrite = FindTokens | Prefix | Replace | ByRule | steps.UnicodeForm | steps.Lowercase
@@ -42,34 +43,37 @@ class Plan(NamedTuple):
     """The text is rewritten, and then cut by each rule in turn, which needs no further copy.
 
     Attributes:
+        by_bytes: Whether the rules are those of `ByteSplit`s.
         space_mark: If not empty, what the spaces that are left in the pieces stand for.
     """
 
     rewrites: list[Rewrite]
     rules: list[Rule]
+    by_bytes: bool = False
     space_mark: str = ""
 
 
 def exact_plan(spec: Spec) -> Plan:
     rewrites = list(map(_rewrite, stages_of(spec)))
     rules: list[Rule] = []
-    for last in rewrites[::-1]:
-        if not (
-            isinstance(last, ByRule) and last.cuts and can_share_a_program([last.rule, *rules])
-        ):
+    by_bytes = any(isinstance(step, steps.ByteSplit) for step in spec.pre_tokenizers)
+    while rewrites and isinstance(last := rewrites[-1], ByRule) and last.cuts:
+        if last.by_bytes != by_bytes or not can_share_a_program([last.rule, *rules]):
             break
         rules.insert(0, last.rule)
         rewrites.pop()
-    return Plan(rewrites, rules)
+    return Plan(rewrites, rules, by_bytes)
 
 
 def with_shortcuts(plan: Plan, model: Model) -> Plan:
     """A plan that gives the same ids sooner, from other pieces than the model's own."""
     # Text is quicker to read while its spaces are ASCII, and few pieces ever need the mark.
     match plan.rewrites[-1:]:
-        case [Replace(" ", mark)] if len(mark) == 1 and not model.byte_level:
+        case [Replace(" ", mark)] if len(mark) == 1 and not (
+            model.byte_level or model.affixes.used
+        ):
             if can_share_a_program(rules := plan.rules + _word_rules(model, mark)):
-                return Plan(plan.rewrites[:-1], rules, mark)
+                return Plan(plan.rewrites[:-1], rules, space_mark=mark)
     return plan
 
 
@@ -84,7 +88,8 @@ def _rewrite(stage: Stage) -> Rewrite:
         case steps.Strip():
             return ByRule(partial(_strip, stage))
         case steps.Split():
-            return ByRule(rule_for(stage, _LONGEST_COUNTED_RUN), cuts=True)
+            by_bytes = isinstance(stage, steps.ByteSplit)
+            return ByRule(rule_for(stage, _LONGEST_COUNTED_RUN), cuts=True, by_bytes=by_bytes)
         case _:
             assert_never(stage)
 

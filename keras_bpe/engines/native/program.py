@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_bpe.spec.alphabet import BYTE_POINTS
 from keras_bpe.spec.characters import CharSet, partition
 from keras_bpe.spec.masks import Matches
 from keras_bpe.spec.regex import Automaton
@@ -41,7 +42,8 @@ class Program(NamedTuple):
     """Mask 0 is where segments start, and the next masks are the members of each set.
 
     Attributes:
-        symbols: A byte for each code point. ASCII stands for itself.
+        symbols: A byte for each code point. ASCII stands for itself. It is empty if each byte is a
+            character, which is then its own symbol.
         sets: For each set, which of the 256 symbols it holds.
         automata: Each with the letter of each symbol.
         instructions: The operation, the mask to write, the two to read, and the step.
@@ -101,7 +103,7 @@ def can_share_a_program(rules: Sequence[Rule]) -> bool:
     return not removes and len(partition(text.all_sets())[1]) <= 256 - _ASCII
 
 
-def record(rules: Sequence[Rule], space_mark: str = "") -> Program:
+def record(rules: Sequence[Rule], by_bytes: bool, space_mark: str = "") -> Program:
     """Each rule cuts the pieces of the one before. A space counts as `space_mark`, if given."""
     text = _Recorder()
     segment_starts, removed = text.first, None
@@ -111,8 +113,10 @@ def record(rules: Sequence[Rule], space_mark: str = "") -> Program:
     results = [text.first, text.first & removed] if removed else [text.first]
     instructions, numbers = _instructions([segment_starts, *text.sets.values()], results)
 
-    symbols, examples = _symbols(text.all_sets())
-    examples[ord(" ")] = ord(space_mark or " ")
+    symbols, examples = np.zeros(0, np.uint8), BYTE_POINTS
+    if not by_bytes:
+        symbols, examples = _symbols(text.all_sets())
+        examples[ord(" ")] = ord(space_mark or " ")
     return Program(
         symbols,
         [charset.contains(examples).tolist() for charset in text.sets],

@@ -22,8 +22,8 @@ class Regex:
         self._tree = parser.parse(pattern)
 
     @property
-    def can_be_empty(self) -> bool:
-        return tree.can_be_empty(self._tree)
+    def shortest(self) -> int:
+        return tree.shortest(self._tree)
 
     @property
     def run(self) -> tuple[CharSet, int | None] | None:

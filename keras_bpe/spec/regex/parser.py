@@ -13,7 +13,7 @@ from keras_bpe.spec.characters import (
     category,
     script,
 )
-from keras_bpe.spec.regex.tree import Ahead, Behind, Choice, Node, Repeat, Sequence, can_be_empty
+from keras_bpe.spec.regex.tree import Ahead, Behind, Choice, Node, Repeat, Sequence, shortest
 
 MAX_PATTERN_LENGTH = 10_000
 MAX_NESTING = 50
@@ -98,7 +98,7 @@ class _Parser:
         if not repeat:
             return body
         least, most = self._bounds(repeat)
-        if can_be_empty(body) and repeat[0] != "?":  # Regex libraries disagree on these.
+        if shortest(body) == 0 and repeat[0] != "?":  # Regex libraries disagree on these.
             self._refuse(f"the repeat {repeat[0]} of what can be empty")
         mode = self._take(r"\+" if repeat[1] else r"[?+]")
         if following := self._peek(_REPEAT):

@@ -45,17 +45,18 @@ class Behind:
 Node = CharSet | Sequence | Choice | Repeat | Ahead | Behind
 
 
-def can_be_empty(node: Node) -> bool:
+def shortest(node: Node) -> int:
+    """The fewest characters that a match can have."""
     match node:
         case CharSet():
-            return False
+            return 1
         case Sequence(parts):
-            return all(map(can_be_empty, parts))
+            return sum(map(shortest, parts))
         case Choice(options):
-            return any(map(can_be_empty, options))
+            return min(map(shortest, options))
         case Repeat(body, least):
-            return least == 0 or can_be_empty(body)
+            return least * shortest(body)
         case Ahead() | Behind():
-            return True
+            return 0
         case _:
             assert_never(node)

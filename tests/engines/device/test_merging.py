@@ -10,6 +10,7 @@ from keras import ops, tree
 
 from keras_bpe import BytePairTokenizer
 from keras_bpe.engines.device.lookups import PairIndex
+from keras_bpe.engines.device.merge import MAX_ROUNDS
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
@@ -113,3 +114,15 @@ def test_the_pair_index_finds_just_its_pairs(asked, count):
     found = index.find(ops.convert_to_tensor(left), ops.convert_to_tensor(right))
     expected = [number if number < count else -1 for number in range(len(asked))]
     assert ops.convert_to_numpy(found).tolist() == expected
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_piece_that_takes_too_many_rounds_cuts_its_row(side):
+    # Each `a b` sets off a better merge that takes the next `a`, so they go one at a time.
+    tokenizer, reference = pairs.made_up([("ab", "a"), ("a", "b"), ("b", "a"), ("b", "b")])
+    texts = ["x y" + "\n" + "ab" * 4 * MAX_ROUNDS + "\n" + "z w", "ab" * (MAX_ROUNDS // 2)]
+    layer = device.compiled(tokenizer, len(texts[0]), truncation_side=side)
+    result = device.outputs(layer, texts)
+    kept = ["x y\n" if side == "right" else "\nz w", texts[1]]
+    assert device.unpadded(result) == pairs.reference_ids(reference, kept)
+    assert result["truncated"].tolist() == [True, False]

@@ -153,7 +153,10 @@ def test_any_bytes():
 @pytest.mark.parametrize(
     ("parts", "culprit"),
     [
-        ({"pre_tokenizer": split("ab|c")}, r"pattern 'ab\|c'"),
+        (
+            {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [NO_SPLIT, split("a")]}},
+            "split after ByteLevel",
+        ),
         (
             {"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}, "content": " "}},
             "Replace",

@@ -107,3 +107,16 @@ def test_against_sentencepiece(file):
     assert_rows_equal(
         texts, ids, list(map(other_references.sentencepiece_processor(file).encode, texts))
     )
+
+
+@pytest.mark.skipif(device.BACKEND == "torch", reason="It takes PyTorch too long, op by op.")
+def test_clip_in_rows_of_77():
+    folder = real_tokenizers.clip_folder()
+    tokenizer = BytePairTokenizer.from_pretrained(
+        folder, add_special_tokens=True, pad_token="<|endoftext|>"
+    )
+    texts = hard_texts(["<|endoftext|>", "A photo of"], 200) + ["word " * 90]
+    options = {"padding": "max_length", "truncation": True, "max_length": 77}
+    expected = other_references.auto_tokenizer(folder)(texts, **options).input_ids
+    ids = device.outputs(device.compiled(tokenizer, 512, 77), texts)["token_ids"]
+    assert_rows_equal(texts, ids.tolist(), expected)

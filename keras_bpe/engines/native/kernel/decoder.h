@@ -19,8 +19,14 @@ class Decoder {
   enum Flag : uint8_t { kKnown = 1, kSpecial = 2, kFallbackByte = 4 };
 
   // `first` is for the token that opens a text, and `later` for all others.
-  Decoder(TokenBytes first, TokenBytes later, std::vector<uint8_t> flags)
-      : first_(std::move(first)), later_(std::move(later)), flags_(std::move(flags)) {}
+  // The last two are a TextStrip of spec/decoding.py.
+  Decoder(TokenBytes first, TokenBytes later, std::vector<uint8_t> flags, bool strips_all_leading,
+          std::string trailing)
+      : first_(std::move(first)),
+        later_(std::move(later)),
+        flags_(std::move(flags)),
+        strips_all_leading_(strips_all_leading),
+        trailing_(std::move(trailing)) {}
 
   // With `replaces`, drops unknown ids and replaces bad runs of fallback bytes. Other bytes that
   // are not valid UTF-8 are left to the caller.
@@ -43,9 +49,11 @@ class Decoder {
       }
       const std::string_view bytes = (*table)[*id];
       out.end_at(copy_few(bytes.data(), bytes.size(), out.room(bytes.size())));
-      table = &later_;
+      if (!(strips_all_leading_ && bytes.empty())) table = &later_;
     }
     if (run_tokens > 0) end_run(run_begin, run_tokens, out);
+    const char* const end = out.data() + out.size();
+    if (!trailing_.empty() && out.size() > 0 && end[-1] == trailing_[0]) out.end_at(end - 1);
   }
 
  private:
@@ -65,6 +73,8 @@ class Decoder {
   TokenBytes first_;
   TokenBytes later_;
   std::vector<uint8_t> flags_;
+  bool strips_all_leading_;
+  std::string trailing_;
 };
 
 }  // namespace keras_bpe

@@ -116,9 +116,16 @@ void bind_piece_encoder(py::module_& module) {
   py::classh<Alphabet>(module, "Alphabet")
       .def(py::init([](bool byte_level, std::array<int32_t, 256> byte_ids,
                        const Array<int32_t>& character_ids, int32_t unknown_id, bool fuse_unknown,
-                       const Array<uint16_t>& symbol_counts) {
-        return Alphabet{byte_level, byte_ids,     to_vector(character_ids),
-                        unknown_id, fuse_unknown, to_vector(symbol_counts)};
+                       const Array<uint16_t>& symbol_counts, bool knows_all_bytes,
+                       const Array<int32_t>& placed_ids) {
+        return Alphabet{byte_level,
+                        byte_ids,
+                        to_vector(character_ids),
+                        unknown_id,
+                        fuse_unknown,
+                        to_vector(symbol_counts),
+                        knows_all_bytes,
+                        to_vector(placed_ids)};
       }));
   py::classh<Merges>(module, "Merges")
       .def(py::init([](const Array<int32_t>& left, const Array<int32_t>& right,
@@ -165,13 +172,14 @@ void bind_encoder(py::module_& module) {
 void bind_decoder(py::module_& module) {
   py::classh<Decoder>(module, "Decoder")
       .def(py::init([](const TokenBytes& first, const TokenBytes& later, const Array<bool>& known,
-                       const Array<bool>& special, const Array<bool>& fallback_byte) {
+                       const Array<bool>& special, const Array<bool>& fallback_byte,
+                       bool strips_all_leading, const std::string& trailing) {
         std::vector<uint8_t> flags(known.size());
         for (size_t id = 0; id < flags.size(); ++id) {
           flags[id] = known.data()[id] * Decoder::kKnown | special.data()[id] * Decoder::kSpecial |
                       fallback_byte.data()[id] * Decoder::kFallbackByte;
         }
-        return Decoder(first, later, std::move(flags));
+        return Decoder(first, later, std::move(flags), strips_all_leading, trailing);
       }))
       .def("decode",
            [](const Decoder& decoder, const py::list& list, bool skips_special, bool replaces) {

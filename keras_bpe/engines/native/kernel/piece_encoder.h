@@ -89,7 +89,8 @@ class PieceEncoder {
 
   // The bytes of text that each id stands for, or null if that depends on the text.
   const uint16_t* token_sizes() const {
-    return alphabet_.byte_level && knows_all_bytes_ ? alphabet_.symbol_counts.data() : nullptr;
+    return alphabet_.byte_level && alphabet_.knows_all_bytes ? alphabet_.symbol_counts.data()
+                                                             : nullptr;
   }
 
   // Calls `add(span)` for each of the `count` ids that `piece` gave, with its bytes in the piece.
@@ -186,8 +187,7 @@ class PieceEncoder {
   }
 
   Alphabet alphabet_;
-  bool knows_all_bytes_ = alphabet_.knows_all_bytes();
-  bool drops_text_ = !knows_all_bytes_ && alphabet_.unknown_id < 0;
+  bool drops_text_ = !alphabet_.knows_all_bytes && alphabet_.unknown_id < 0;
   Merges merges_;
   std::vector<PieceCache::Slot> seeds_;
   StringMap whole_pieces_;

@@ -66,7 +66,7 @@ class SharedEncoder {
   // Calls at the same time share the cores, but each gets at least its own thread.
   struct Loan {
     Loan(SharedEncoder& lender, size_t wanted)
-        : lender(lender), workers(wanted - std::min(lender.lent_, wanted - 1)) {
+        : lender(lender), workers(wanted - std::min(lender.lent(), wanted - 1)) {
       lender.lent_ += workers.size();
       for (auto& worker : workers) {
         if (lender.idle_.empty()) break;
@@ -76,7 +76,7 @@ class SharedEncoder {
     }
 
     ~Loan() {
-      lender.lent_ -= workers.size();
+      lender.lent_ -= std::min(lender.lent_, workers.size());
       for (auto worker = workers.rbegin(); worker != workers.rend(); ++worker) {
         if (!*worker) continue;
         (*worker)->release_large_buffers();
@@ -87,6 +87,12 @@ class SharedEncoder {
     SharedEncoder& lender;
     Encoder::Workers workers;
   };
+
+  // A forked process has none of the threads that its parent had lent workers to.
+  size_t lent() {
+    if (lent_ > 0 && getpid() != process_) lent_ = 0, process_ = getpid();
+    return lent_;
+  }
 
   Rows encode_documents(const std::vector<Document>& documents, Allowed allowed,
                         std::optional<SpanUnit> spans, size_t threads) {
@@ -106,6 +112,7 @@ class SharedEncoder {
   Encoder encoder_;
   Encoder::Workers idle_;
   size_t lent_ = 0;
+  pid_t process_ = getpid();
 };
 
 }  // namespace keras_bpe

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -49,7 +50,8 @@ class Splitter {
   }
 
   void cut(const Text& text, Scratch& scratch) const {
-    const size_t count = read_characters(text, scratch);
+    const size_t count =
+        symbol_of_point_.empty() ? read_bytes(text, scratch) : read_characters(text, scratch);
     Masks& masks = scratch.masks;
     // What lies past the text is a segment of its own, so no rule sees it.
     masks.reset(spare_ + 1, count + 1);
@@ -83,6 +85,18 @@ class Splitter {
     } else {
       execute(instruction, masks);
     }
+  }
+
+  // Each byte is a character, and its own symbol.
+  static size_t read_bytes(const Text& text, Scratch& scratch) {
+    const size_t count = text.bytes.size();
+    std::fill_n(std::copy_n(text.bytes.data(), count, scratch.symbols.reuse(count)), 64, 0);
+    uint32_t* const offsets = scratch.offsets.reuse(count);
+    std::iota(offsets, offsets + count, 0);
+    std::fill_n(offsets + count, 64, count);
+    scratch.segment_ends.clear();
+    for (const Segment& segment : text.segments) scratch.segment_ends.push_back(segment.end);
+    return count;
   }
 
   VECTORIZED size_t read_characters(const Text& text, Scratch& scratch) const {

@@ -1,0 +1,50 @@
+"""Respells a pattern of tiktoken, which is in Rust's syntax, to mean the same in Oniguruma's."""
+
+import re
+from typing import NoReturn
+
+from keras_bpe.formats.classes import WORD_MEMBERS
+
+_WORD, _OTHER = f"[{WORD_MEMBERS}]", f"[^{WORD_MEMBERS}]"
+_IN_A_CLASS = {r"\w": WORD_MEMBERS, r"\W": _OTHER}
+_OUTSIDE = {
+    "^": r"\A",
+    "$": r"\z",
+    r"\w": _WORD,
+    r"\W": _OTHER,
+    r"\b": f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": f"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+}
+_ESCAPE = r"\\[pPx]\{[^}]*\}|\\u\w{4}|\\x\w\w|\\."
+_ITEM = re.compile(rf"{_ESCAPE}|\[\^?\]?|\{{([0-9]+)(,?)([0-9]*)\}}\+|--|~~|.", re.DOTALL)
+
+
+def respelled(pattern: str) -> str:
+    atoms: list[str] = []
+    depth = 0  # Of classes.
+    for item in _ITEM.finditer(pattern):
+        text = item[0]
+        if text in (("--", "~~") if depth else (r"\Z", r"\<", r"\>")):
+            _refuse(pattern, text)
+        if depth:
+            atoms[-1] += _IN_A_CLASS.get(text, text)
+        elif item[1]:
+            if not atoms or atoms[-1] in ")|(":
+                _refuse(pattern, f"{text} on more than one character")
+            atoms[-1] = _possessive(atoms[-1], *item.groups())
+        else:
+            atoms += list(text) if text in ("--", "~~") else [_OUTSIDE.get(text, text)]
+        depth += text.startswith("[") - (text == "]" and depth > 0)
+    return "".join(atoms)
+
+
+def _possessive(atom: str, least: str, comma: str, most: str) -> str:
+    """It takes all that it may, or else stops where no more fits."""
+    if not comma:
+        return f"{atom}{{{least}}}"
+    stopped = f"{atom}{{{least},{most}}}(?!{atom})"
+    return f"(?:{atom}{{{most}}}|{stopped})" if most else f"(?:{stopped})"
+
+
+def _refuse(pattern: str, construct: str) -> NoReturn:
+    raise ValueError(f"The pattern {pattern!r:.400} cannot be reproduced exactly: {construct}.")

@@ -1,0 +1,143 @@
+"""Folders without a tokenizer.json, against what transformers makes of them, and presets."""
+
+import json
+import shutil
+
+import pytest
+
+from keras_bpe import KerasHubTokenizer, Tokenizer
+from keras_bpe.pipelines.shards.manifest import describe_tokenizer
+from tests.formats import samples
+from tests.formats.samples import write
+from tests.support import real_tokenizers
+from tests.support.other_references import auto_tokenizer
+
+PAIR = ("vocab.json", "merges.txt")
+LLAMA = {"tokenizer_class": "LlamaTokenizer", "bos_token": "<s>", "eos_token": "</s>"}
+OPT = {"bos_token": "</s>", "eos_token": "</s>", "unk_token": "</s>", "add_bos_token": True}
+FOLDERS = {
+    "GPT-2": ("gpt2", {"tokenizer_class": "GPT2Tokenizer"}),
+    "OPT": ("roberta", {"tokenizer_class": "GPT2Tokenizer", **OPT}),
+    "RoBERTa": ("roberta", {"tokenizer_class": "RobertaTokenizer"}),
+    "BART": ("roberta", {"tokenizer_class": "BartTokenizer", "add_prefix_space": True}),
+    "Qwen": ("gpt2", {"tokenizer_class": "Qwen2Tokenizer"}),
+    "NeoX": ("gpt2", {"tokenizer_class": "GPTNeoXTokenizer", "add_eos_token": True}),
+    "Whisper": ("whisper", None),
+    "Mistral": (None, LLAMA | {"add_bos_token": True, "add_eos_token": False}),
+    "Mistral, both ends": (None, LLAMA | {"add_bos_token": True, "add_eos_token": True}),
+    "Mistral, no flag": (None, LLAMA),
+}
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("kind", FOLDERS)
+def test_the_template_is_that_of_transformers(kind, tmp_path):
+    folder = folder_of(kind, tmp_path)
+    ours, theirs = (
+        Tokenizer.from_pretrained(folder, add_special_tokens=True),
+        auto_tokenizer(folder),
+    )
+    assert ours.encode("Hello wo\u0308rld 123") == theirs("Hello wo\u0308rld 123").input_ids
+    pair, expected = (
+        ours.encode_batch(["Is"], ["it"]),
+        theirs("Is", "it", return_token_type_ids=True),
+    )
+    assert pair.token_ids.tolist() == expected.input_ids
+    assert pair.segment_ids.tolist() == expected.token_type_ids
+
+
+def folder_of(kind, folder):
+    name, config = FOLDERS[kind]
+    if name is None:
+        shutil.copy(real_tokenizers.mistral_file("tokenizer.model.v1"), folder / "tokenizer.model")
+    else:
+        for file in PAIR if config else (*PAIR, "tokenizer_config.json", "added_tokens.json"):
+            shutil.copy(real_tokenizers.folder(name) / file, folder)
+    if config:
+        write(folder / "tokenizer_config.json", config)
+    return folder
+
+
+@pytest.mark.parametrize(("kind", "ids"), [("OPT", [2, 31414, 232]), ("Mistral", [1, 22557, 1526])])
+def test_add_bos_token_as_transformers_5_applies_it(kind, ids, tmp_path):
+    ours = Tokenizer.from_pretrained(folder_of(kind, tmp_path), add_special_tokens=True)
+    assert ours.encode("Hello world") == ids
+
+
+@pytest.mark.parametrize("control_symbols", [[], [f"<spare{n}>" for n in range(9)]])
+def test_a_config_renames_a_piece_of_sentencepiece(control_symbols, tmp_path):
+    write(
+        tmp_path / "tokenizer.model", samples.sentencepiece_model(control_symbols=control_symbols)
+    )
+    size = Tokenizer.from_pretrained(tmp_path).vocabulary_size()
+    entries = {"10": samples.added("<|im_end|>", 10)}
+    write(
+        tmp_path / "tokenizer_config.json",
+        {"eos_token": "<|im_end|>", "added_tokens_decoder": entries},
+    )
+    ours = Tokenizer.from_pretrained(tmp_path)
+    assert (ours.end_token_id, ours.encode("<|im_end|>"), ours.vocabulary_size()) == (
+        10,
+        [10],
+        size,
+    )
+    assert 10 not in ours.encode(" ".join(samples.SENTENCES))
+
+
+def test_preferences_are_shown_and_stored_but_change_no_fingerprint(tmp_path):
+    write(tmp_path / "tokenizer.json", samples.byte_level_json())
+    bare = Tokenizer.from_pretrained(tmp_path)
+    write(
+        tmp_path / "tokenizer_config.json", {"split_special_tokens": True, "padding_side": "left"}
+    )
+    write(tmp_path / "generation_config.json", {"eos_token_id": [7, 300, 10**6]})
+    ours = Tokenizer.from_pretrained(tmp_path)
+    assert 300 not in ours.encode("<|endoftext|>") and ours.encode("<|endoftext|>", "all") == [300]
+    assert Tokenizer.from_pretrained(tmp_path, allowed_special="all").allowed_special == "all"
+    assert describe_tokenizer(ours) == describe_tokenizer(bare)
+    assert (bare.model_padding_side, bare.end_token_ids) == (None, [300])
+    ours.save_pretrained(tmp_path)
+    for same in (
+        ours,
+        Tokenizer.from_config(ours.get_config()),
+        Tokenizer.from_pretrained(tmp_path),
+    ):
+        assert (same.model_padding_side, same.padding_side) == ("left", "right")
+        assert (same.end_token_ids, same.allowed_special) == ([300, 7], "none")
+
+
+def preset(folder, class_name):
+    """`tests/layers/with_keras_hub.py` reads presets that keras-hub itself wrote."""
+    assets = folder / "assets" / "tokenizer"
+    assets.mkdir(parents=True)
+    write(
+        assets / "vocabulary.json",
+        samples.byte_level_json()["model"]["vocab"] | {"<|endoftext|>": 300},
+    )
+    write(assets / "merges.txt", samples.merges_txt())
+    write(folder / "tokenizer.json", {"class_name": class_name, "config": {}})
+    return folder
+
+
+def test_a_preset_has_its_classs_split_and_tokens(tmp_path):
+    ours = Tokenizer.from_pretrained(preset(tmp_path, "QwenTokenizer"))
+    pieces = ours.explain("12<|endoftext|>").pieces
+    assert [piece.text for piece in pieces] == [b"1", b"2", b"<|endoftext|>"]
+    assert ours.end_token_id == 300
+
+
+def test_a_preset_of_an_unknown_class_needs_a_pattern(tmp_path):
+    with pytest.raises(ValueError, match="'NextTokenizer' is not known. Pass it as `pattern`"):
+        Tokenizer.from_pretrained(preset(tmp_path, "NextTokenizer"))
+    assert len(Tokenizer.from_pretrained(tmp_path, pattern="llama3").explain("1234").pieces) == 2
+    shutil.rmtree(tmp_path / "assets")
+    with pytest.raises(ValueError, match="holds no BPE tokenizer"):
+        Tokenizer.from_pretrained(tmp_path)
+
+
+def test_our_own_preset_loads(tmp_path):
+    KerasHubTokenizer({"a": 0, "b": 1, "ab": 2}, ["a b"]).save_to_preset(tmp_path)
+    assert (
+        json.loads((tmp_path / "tokenizer.json").read_bytes())["class_name"] == "KerasHubTokenizer"
+    )
+    assert Tokenizer.from_pretrained(tmp_path).encode("aab") == [0, 2]
