@@ -1,6 +1,7 @@
 """Tokenizers that mark a token's place in its word, and those that split or strip in other ways."""
 
 import json
+import re
 import shutil
 from functools import cache
 
@@ -85,7 +86,12 @@ def test_clip_gives_the_ids_spans_and_text_of_transformers(everything):
     (layer, reference), texts = clip(), clip_texts(20_000 if everything else 1000)
     expected = reference(texts).input_ids
     pairs.assert_ids(layer.with_special_tokens(add_special_tokens=True), texts, expected)
-    bare = [row[1:-1] for row in expected]
+    # transformers also strips these control characters off the ends, where we keep them.
+    bare = [
+        row[1:-1]
+        for row, text in zip(expected, texts, strict=True)
+        if not re.search("[\x1c-\x1f]", text)
+    ]
     assert_decodes(layer, expected + bare, reference.batch_decode(expected + bare))
     plain = mixtures(["A", " Photo", "  ", "é", "'s", "12", "!?"], 200)
     rows = layer.core.encode_batch(plain, spans="characters")

@@ -174,7 +174,8 @@ def test_a_template_is_kept_as_inert_text(tmp_path, monkeypatch):
     tokenizer = support.small(source)[0].with_special_tokens(["<new>"])
     (tmp_path / "chat_template.jinja").write_text("of an earlier tokenizer")
     tokenizer.save_pretrained(tmp_path)
-    assert transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path).chat_template == source
+    theirs = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path).chat_template
+    assert theirs == source.replace("\r\n", "\n")  # Jinja reads both line ends alike.
     monkeypatch.delattr(subprocess, "run")
     again = tokenizer.from_config(tokenizer.from_pretrained(tmp_path).get_config())
     assert again.core.spec.chat_template == source

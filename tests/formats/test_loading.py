@@ -20,7 +20,7 @@ class FakeHub:
         self.calls, self.absent = [], set()
 
     def model_info(self, name, timeout, revision, token):
-        assert 0 < timeout <= 60
+        assert timeout == huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT
         if not self.online:
             raise ConnectionError("offline")
         paths = (path for path in self.repository.rglob("*") if not path.is_dir())

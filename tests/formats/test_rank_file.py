@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from tiktoken_ext import openai_public
 
 from keras_bpe.formats import load
-from keras_bpe.formats.encodings import ENCODINGS, PATTERN_SPELLINGS
+from keras_bpe.formats.encodings import ENCODINGS
 from keras_bpe.spec import steps
 from keras_bpe.spec.patterns import PATTERNS
 from keras_bpe.spec.plain import PlainEncoder
@@ -14,6 +14,16 @@ from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import other_references, real_tokenizers
 from tests.support.random_text import TRICKY, mixtures
+
+# How tiktoken spells, or once spelled, the patterns of these families.
+PATTERN_SPELLINGS = {
+    r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": "gpt2",
+    r"'(?:[sdmt]|ll|ve|re)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": "gpt2",
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
+    r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s": "cl100k",
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*"
+    r"|\s*[\r\n]|\s+(?!\S)|\s+": "llama3",
+}
 
 
 @pytest.fixture
@@ -92,7 +102,7 @@ def test_file_as_people_save_it(path, tmp_path):
         ({"encoding": "cl100k"}, "`encoding` must be one of"),
         ({"encoding": "cl100k_base"}, "100256 ranks, but this file has 267"),
         ({"pattern": "cl100k_base"}, "`pattern` must be a regex, or one of"),
-        ({"pattern": r"[\W]"}, r"\\W inside a class"),
+        ({"pattern": r"[\w--a]"}, "cannot be reproduced exactly: --"),
         ({"pattern": "gpt2", "special_tokens": "<a>"}, "must be a dict or a list"),
         ({"pattern": "gpt2", "special_tokens": {"<a>": 5}}, "have the same id, 5"),
         ({"pattern": "gpt2", "special_tokens": {"the": 300}}, "also the ordinary token 259"),

@@ -23,7 +23,8 @@ _ANY = ~CharSet()
 _NEWLINE = CharSet.of("\n")
 _CONTROLS = dict(zip("tnvfrae", "\t\n\v\f\r\a\x1b", strict=True))
 _ASCII_FOLDS = {"s": "ſ", "k": "\u212a"}
-_LIGATURES = re.compile("ss|st|ff|fi|fl", re.IGNORECASE)  # These also match ß, ﬆ and so on.
+# Without case, these letters also match ß, ﬆ and so on. In an escape or a class they do not.
+_LIGATURE = re.compile(r"\\.|\[[^\[\]]*\]|(ss|st|ff|fi|fl)", re.IGNORECASE)
 _REPEAT = r"[*+?]|\{(?:([0-9]{1,9})|([0-9]{0,9}),([0-9]{0,9}))\}"
 _BOUNDS: dict[str, tuple[int, int | None]] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
@@ -57,8 +58,9 @@ class _Parser:
         options = [self._sequence(depth, ignore_case)]
         while self._take(r"\|"):
             options.append(self._sequence(depth, ignore_case))
-        if ignore_case and (ligature := _LIGATURES.search(self._pattern, start, self._at)):
-            self._refuse(f"{ligature[0]!r} under (?i:)")
+        if ignore_case:
+            for ligature in filter(None, _LIGATURE.findall(self._pattern, start, self._at)):
+                self._refuse(f"{ligature!r} under (?i:)")
         sets = [option for option in options if isinstance(option, CharSet)]
         if len(sets) == len(options):
             return CharSet.union(sets)

@@ -11,6 +11,7 @@ from keras_bpe.spec.patterns import DEEPSEEK_WORDS, PATTERNS
 from keras_bpe.spec.plain import PlainEncoder
 from tests.support import device, pairs
 from tests.support.pairs import BYTES, NO_SPLIT, added
+from tests.support.published_splits import PUBLISHED
 from tests.support.random_text import TRICKY, mixtures
 
 pytestmark = device.quick_on_numpy
@@ -118,6 +119,7 @@ def test_split_rules(family, everything):
         [split("[a1]{1,2}", "MergedWithPrevious")],
         [split("1", "MergedWithNext", invert=True)],
         [split("a", "Contiguous")],
+        [split(r"a1|1{1,3}(?=(?:1{3})*\b)|\s+$")],
         [split("[a1]+", "Removed", invert=True)],
         *(
             [{"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": splits}]
@@ -130,6 +132,16 @@ def test_pre_tokenizers_around_added_tokens(pre_tokenizers):
     tokenizer, reference = showing_cuts("a1 ▁\n", *pre_tokenizers, added_tokens=tokens)
     texts = mixtures([*"a1  ▁\n$", "x y"], 300) + ["a$" * 18, "1" * 36, " " * 36]
     device.assert_same_ids(device.compiled(tokenizer, 36, 256), reference, texts)
+
+
+@pytest.mark.parametrize(
+    "model", device.variants(*(name for name in PUBLISHED if name != "Falcon"))
+)
+def test_published_splits(model):
+    *splits, closing = PUBLISHED[model]["pre_tokenizer"]["pretokenizers"]
+    tokenizer, reference = showing_cuts(TRICKY, *splits, closing)
+    texts = mixtures([*TRICKY, "1234567"], 300, 8)
+    device.assert_same_ids(device.compiled(tokenizer, 64), reference, texts)
 
 
 def test_any_bytes():
