@@ -21,28 +21,33 @@ METHOD = f"""
 
 
 def measure(quick):
+    all_rows = [
+        {"tokenizer": name} | row
+        for name in real_tokenizers.ONE_PER_FAMILY
+        for row in rows(OURS, real_tokenizers.folder(name), name, quick)
+    ]
+    return table(METHOD, all_rows)
+
+
+def rows(contestant, folder, vocabulary, quick):
+    """A row for each hard text. `vocabulary` names the tokenizer whose special tokens to use."""
     size = 10_000 if quick else 1_000_000
     prose = samples.cut("".join(corpora.documents("prose")), size)
     batch = samples.batches("prose", quick)[0]
-    rows = []
     # oneDNN's allocator keeps freed memory, which would hide each peak after the first.
     plain_allocator = patch.dict(os.environ, TF_ENABLE_ONEDNN_OPTS="0")
-    with plain_allocator, workers(OURS, REFERENCE) as (ours, reference):
-        for name in real_tokenizers.ONE_PER_FAMILY:
-            for worker in ours, reference:
-                worker.load(real_tokenizers.folder(name))
-            ours.time_batch(batch)
-            for kind, text in samples.hard_texts(name, size).items():
-                short = samples.cut(text, size // 10)
-                _check_ids(ours, reference, [[short], [*batch, short]])
-                rows.append(
-                    {"tokenizer": name, "text": kind} | _costs(ours, text, short, prose, batch)
-                )
-    return table(METHOD, rows)
+    with plain_allocator, workers(contestant, REFERENCE) as (ours, reference):
+        for worker in ours, reference:
+            worker.load(folder)
+        ours.time_batch(batch)
+        for kind, text in samples.hard_texts(vocabulary, size).items():
+            short = samples.cut(text, size // 10)
+            _check_ids(ours, reference, [[short], [*batch, short]])
+            yield {"text": kind} | _costs(ours, text, short, prose, batch)
 
 
 def _check_ids(ours, reference, batches):
-    actual = Result(OURS, [ours.time_batch(batch) for batch in batches])
+    actual = Result(ours.contestant, [ours.time_batch(batch) for batch in batches])
     actual.check_ids(Result(REFERENCE, [reference.time_batch(batch) for batch in batches]))
 
 

@@ -42,8 +42,8 @@ def train(
         special_tokens: They get the first ids. Text that spells one is trained on as text.
             `<|endoftext|>` becomes the end token.
         pattern: How text is cut before merging: `"gpt2"` (the default), `"digits"` (that, with
-            digits one by one), `"cl100k"`, `"llama3"`, `"qwen"`, `"o200k"`, `"tekken"`,
-            `"deepseek"`, or a regex.
+            digits one by one), `"cl100k"`, `"llama3"`, `"qwen"`, `"qwen3.5"`, `"o200k"`,
+            `"tekken"`, `"deepseek"`, or a regex.
         min_frequency: A rarer pair is not merged.
         max_token_length: In bytes.
         forced_tokens: Texts that each become one token, by real merges.
