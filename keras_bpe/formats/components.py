@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from keras_bpe.formats.classes import PUNCTUATION, WORD_MEMBERS
+from keras_bpe.formats.character_classes import PUNCTUATION, WORD_MEMBERS
 from keras_bpe.formats.json_values import brief, character, choice, count, field
 from keras_bpe.spec import steps
 from keras_bpe.spec.decoding import spaces_for

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from keras_bpe.formats import pipelines
+from keras_bpe.formats import recipes
 from keras_bpe.formats.files import errors_naming, read_bytes
 from keras_bpe.formats.post_processors import framing_template, roberta_template
 from keras_bpe.formats.side_files import SideFile
@@ -15,14 +15,15 @@ from keras_bpe.spec.description import AddedToken, Slot, Spec, Template
 _SUFFIX = "</w>"
 _CLIP_TOKENS = ("<|startoftext|>", "<|endoftext|>")
 _WHISPER_OPENING = ("<|startoftranscript|>", "<|notimestamps|>")
-# The pipelines of transformers' classes, by the start of their names or model types.
-_PIPELINES = {
+# The recipes of transformers' classes, by the start of their names or model types.
+_RECIPES = {
     "qwen3_5": "qwen3.5",
     "qwen": "qwen",
     "clip": "clip",
     "gpt_neox": "neox",
     "gptneox": "neox",
 }
+_LIKE_GPT2 = ("gpt2", "opt", "codegen", "roberta", "bart", "longformer", "whisper", "pretrained")
 _ROBERTA_TOKENS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>")
 _USUAL_NAMES = {
     "start": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "[CLS]", "<|endoftext|>"),
@@ -47,45 +48,60 @@ def read_pair(vocabulary: Path, merges: Path, is_clip: bool) -> Spec:
 
 
 def read_with_usual_steps(
-    vocabulary: Path, merges: Path, kind: str, add_prefix_space: bool
+    vocabulary: Path, merges: Path, model_class: str, add_prefix_space: bool
 ) -> Spec:
-    """`kind` is the tokenizer's class or the model's type, in lower case, if a side file has it."""
+    """`model_class` is the tokenizer's class or the model's type, in lower case, or empty."""
     with errors_naming(vocabulary):
         data = read_bytes(vocabulary)
-        if not kind and all(token.encode() in data for token in (f"e{_SUFFIX}", *_CLIP_TOKENS)):
-            kind = "clip"
-        if f'"e{_SUFFIX}"'.encode() in data and not kind.startswith("clip"):
+        if all(token.encode() in data for token in (f"e{_SUFFIX}", *_CLIP_TOKENS)):
+            model_class = "clip"
+        if f'"e{_SUFFIX}"'.encode() in data and not model_class.startswith("clip"):
             raise ValueError(
                 f'This vocabulary has the "end_of_word_suffix" {_SUFFIX}, and is not CLIP\'s, so '
                 "its split is not known. Load the model's tokenizer.json."
             )
-    spec = read_pair(vocabulary, merges, is_clip=kind.startswith("clip"))
-    name = next((name for start, name in _PIPELINES.items() if kind.startswith(start)), "gpt2")
-    spec = pipelines.named(name).applied_to(spec)
+    spec = read_pair(vocabulary, merges, is_clip=model_class.startswith("clip"))
+    name = next((name for start, name in _RECIPES.items() if model_class.startswith(start)), "gpt2")
+    spec = recipes.named(name).applied_to(spec)
     if add_prefix_space and name != "clip":
         spec = replace(spec, pre_tokenizers=(steps.PrefixSpace(), *spec.pre_tokenizers))
-    if _is_roberta(spec, kind):
+    if _is_roberta(spec, model_class):
         spec = replace(spec, trim_offsets="keep_prefix" if add_prefix_space else "yes")
     return spec
 
 
+def doubts(config: SideFile) -> list[str]:
+    """A warning if the config names a class whose steps and template are not known here."""
+    name = config.tokenizer_class
+    if not name or name.lower().startswith((*_RECIPES, *_LIKE_GPT2)):
+        return []
+    return [
+        f"{config.name} names the class {name!r:.60}, whose split and template are not known. "
+        "Taking GPT-2's. To be sure of the ids, load the model's tokenizer.json."
+    ]
+
+
 def usual_special_tokens(spec: Spec) -> list[AddedToken]:
     """The entries of a vocab.json that everyone takes for special tokens."""
-    if _is_roberta(spec, kind=""):
+    if _is_roberta(spec, model_class=""):
         return [AddedToken(text, lstrip=text == "<mask>") for text in _ROBERTA_TOKENS]
     usual = _CLIP_TOKENS if spec.model.end_of_word_suffix else ["<|endoftext|>"]
     return [AddedToken(text) for text in usual if text in spec.ids]
 
 
-def usual_template(spec: Spec, kind: str, config: SideFile) -> Template:
+def usual_template(spec: Spec, model_class: str, config: SideFile) -> Template:
     """What transformers' class puts around a text."""
     start, end = spec.start_id, spec.end_id
-    if _is_roberta(spec, kind):
+    if _is_roberta(spec, model_class):
         return roberta_template(spec.ids["<s>"], spec.ids["</s>"])
     if spec.model.end_of_word_suffix and start is not None and end is not None:
         return roberta_template(start, end)
-    if kind.startswith("whisper") and end is not None and spec.ids.keys() >= set(_WHISPER_OPENING):
-        opening = tuple(Slot(spec.ids[token]) for token in _WHISPER_OPENING)
+    if (
+        model_class.startswith("whisper")
+        and end is not None
+        and spec.ids.keys() >= set(_WHISPER_OPENING)
+    ):
+        opening = tuple(Slot(spec.ids[token]) for token in _whisper_opening(spec, config))
         single = (*opening, Slot("A"), Slot(end))
         return Template(single, (*opening, Slot("A"), Slot("B", 1), Slot(end, 1)))
     return framing_template(
@@ -93,7 +109,19 @@ def usual_template(spec: Spec, kind: str, config: SideFile) -> Template:
     )
 
 
-def _is_roberta(spec: Spec, kind: str) -> bool:
+def _whisper_opening(spec: Spec, config: SideFile) -> list[str]:
+    start, no_timestamps = _WHISPER_OPENING
+    chosen = [f"<|{name}|>" for name in config.whisper_prompt]
+    for token in chosen:
+        if token not in spec.ids:
+            raise ValueError(
+                f"{config.name} asks for Whisper's token {token!r:.60}, and there is none. Give "
+                'the language as its code, such as "fr", or load the model\'s tokenizer.json.'
+            )
+    return [start, *chosen] if config.predict_timestamps else [start, *chosen, no_timestamps]
+
+
+def _is_roberta(spec: Spec, model_class: str) -> bool:
     """OPT has RoBERTa's vocabulary, but GPT-2's class."""
     has_its_tokens = all(token in spec.model.ids for token in _ROBERTA_TOKENS)
-    return has_its_tokens and spec.model.byte_level and not kind.startswith(("gpt2", "opt"))
+    return has_its_tokens and spec.model.byte_level and not model_class.startswith(("gpt2", "opt"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.formats import pipelines
+from keras_bpe.formats import recipes
 from keras_bpe.formats.gguf_header import read_header
 from keras_bpe.formats.json_values import brief, field
 from keras_bpe.formats.post_processors import framing_template, roberta_template
@@ -16,12 +16,12 @@ from keras_bpe.spec.model import Model
 
 _KEY = "tokenizer.ggml."
 
-# For each of `pipelines.named`, the values of `tokenizer.ggml.pre` that stand for it.
+# For each of `recipes.named`, the values of `tokenizer.ggml.pre` that stand for it.
 _PRE_NAMES = {
     "gpt2": "gpt-2 phi-2 jina-es jina-de jina-v1-en jina-v2-es jina-v2-de jina-v2-code gigachat "
     "a.x-4.0 mellum roberta-bpe exaone4 jais trillion granite-docling mpt olmo modern-bert",
     "llama3": "llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 jina-v5-nano lfm2 glm4 glm5",
-    "llama3 with merges": "dbrx smaug-bpe chatglm-bpe",
+    "dbrx": "dbrx smaug-bpe chatglm-bpe",
     "qwen": "qwen2 deepseek-r1-qwen stablelm2 hunyuan solar-open grok-2 kormo megrez bailingmoe "
     "bailingmoe2 llada-moe",
     "qwen3.5": "qwen35",
@@ -34,7 +34,7 @@ _PRE_NAMES = {
     "aya": "tiny_aya cohere2moe",
 }
 _OWN_NAMES = "deepseek-coder deepseek-llm falcon minicpm5 seed-coder superbpe tekken-num3 viking"
-PIPELINE_OF_PRE = {
+RECIPE_OF_PRE = {
     **{pre: name for name, listed in _PRE_NAMES.items() for pre in listed.split()},
     **{name: name for name in _OWN_NAMES.split()},
 }
@@ -43,6 +43,7 @@ _ADDING_A_START = re.compile(
     "llama3|llama-v3|llama-bpe|falcon3|falcon-h1|midm|jina-v5|lfm2|tekken|pixtral"
 )
 _LIKE_ROBERTA = re.compile("roberta-bpe|jina-v1-en|jina-v2-code")
+_ENDS_OF_TURN = ("<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<turn|>")
 _FILLER = re.compile(r"\[PAD[0-9]+\]")  # Converters fill the embedding's spare rows with these.
 
 
@@ -52,9 +53,9 @@ def read_gguf(path: Path, pattern: str | None) -> tuple[Spec, list[str]]:
     kind = file.value("model", str, default="none")
     warnings: list[str] = []
     if kind == "gpt2":
-        pipeline, warnings = _pipeline(file, pattern)
+        recipe, warnings = _recipe(file, pattern)
         # The format records no normalizer, and llama.cpp applies none.
-        spec = pipeline._replace(normalizers=()).applied_to(Spec(_byte_level_model(file)))
+        spec = recipe._replace(normalizers=()).applied_to(Spec(_byte_level_model(file)))
     elif kind not in ("llama", "gemma4"):
         raise ValueError(f"This GGUF file's tokenizer is {brief(kind)}. Only BPE is supported.")
     elif pattern is not None:
@@ -108,19 +109,22 @@ class _File:
         return AddedToken(token, id, special, lstrip, rstrip)
 
 
-def _pipeline(file: _File, pattern: str | None) -> tuple[pipelines.Pipeline, list[str]]:
+def _recipe(file: _File, pattern: str | None) -> tuple[recipes.Recipe, list[str]]:
+    own = recipes.named(RECIPE_OF_PRE[file.pre]) if file.pre in RECIPE_OF_PRE else None
+    if pattern in RECIPE_OF_PRE:
+        return recipes.named(RECIPE_OF_PRE[pattern]), []
     if pattern is not None:
-        return pipelines.split_by(pattern), []
-    if file.pre in PIPELINE_OF_PRE:
-        return pipelines.named(PIPELINE_OF_PRE[file.pre]), []
+        return recipes.with_pattern(own, pattern), []
+    if own:
+        return own, []
     if file.pre != "default":
         raise ValueError(
             f'"{_KEY}pre" names the unknown split {brief(file.pre)}. Pass the model\'s own as '
             "`pattern`, or load its tokenizer.json."
         )
     if file.header.get("general.architecture") == "gptneox":
-        return pipelines.named("gpt2"), []
-    return pipelines.named("llama.cpp's default"), [
+        return recipes.named("gpt2"), []
+    return recipes.named("llama.cpp"), [
         "This GGUF file does not name its split, so it gets llama.cpp's default, which may not be "
         "the model's. Pass the right one as `pattern`."
     ]
@@ -130,8 +134,11 @@ def _byte_level_model(file: _File) -> Model:
     pairs = as_pairs(file.value("merges", list, default=[]))
     # An added token such as DeepSeek's "ü" is that text, and not the byte that it also spells.
     merged = {token for pair in pairs for token in (*pair, "".join(pair))}
-    added = {token.content for token in file.added_tokens if not token.content.isascii()} - merged
-    ids = {token: id for token, id in file.ids.items() if token not in added}
+    added = {token.content for token in file.added_tokens} - merged
+    # Those that follow it leave the vocabulary too, since a tokenizer.json can have no gap.
+    first = min((file.ids[token] for token in added if not token.isascii()), default=len(file.ids))
+    leaving = added.union(filter(_FILLER.fullmatch, file.tokens[first:]))
+    ids = {token: id for token, id in file.ids.items() if id < first or token not in leaving}
     if not pairs and file.pre == "kimi-k2":  # Its ids are its ranks, as in tiktoken.
         return Model.from_ranks(ids, ids)
     if not pairs:
@@ -169,7 +176,8 @@ def _with_roles(spec: Spec, file: _File) -> Spec:
     )
     if _LIKE_ROBERTA.match(file.pre) and start is not None and end is not None:
         template = roberta_template(start, end)
-    end_ids = dict.fromkeys([end, file.role("eot"), file.role("eom")])
+    usual_ends = (spec.special_ids.get(name) for name in _end_of_turn_names(spec))
+    end_ids = dict.fromkeys([end, file.role("eot"), file.role("eom"), *usual_ends])
     return replace(
         spec,
         template=template,
@@ -180,3 +188,8 @@ def _with_roles(spec: Spec, file: _File) -> Spec:
         chat_template=field(file.header, "tokenizer.chat_template", str, default="") or None,
         preferences=Preferences(end_ids=tuple(id for id in end_ids if id is not None)),
     )
+
+
+def _end_of_turn_names(spec: Spec) -> tuple[str, ...]:
+    """Few files list these. In gpt-oss, `<|end|>` ends only a message, and the turn goes on."""
+    return ("<|return|>", "<|call|>") if "<|return|>" in spec.special_ids else _ENDS_OF_TURN

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_bpe.formats import conventions, pipelines, stored
+from keras_bpe.formats import conventions, recipes, stored
 from keras_bpe.formats.files import errors_naming, read_bytes
 from keras_bpe.formats.folders import PRESET_ASSETS
 from keras_bpe.formats.json_values import brief, expect, field
@@ -15,9 +15,9 @@ from keras_bpe.spec.description import AddedToken, Spec
 
 
 class _Class(NamedTuple):
-    """What a class of keras-hub has built in. `pipeline` is one of `pipelines.named`."""
+    """What a class of keras-hub has built in. `recipe` is one of `recipes.named`."""
 
-    pipeline: str = ""
+    recipe: str = ""
     start: str | None = None
     end: str | None = None
     pad: str | None = None
@@ -46,7 +46,7 @@ _CLASSES = {
     **dict.fromkeys(["CLIP", "SAM3"], _CLIP),
     **dict.fromkeys(["Qwen", "QwenMoe"], _Class("qwen", None, _END)),
     **dict.fromkeys(["Qwen3", "Qwen3Moe"], _QWEN3),
-    **dict.fromkeys(["Qwen3_5", "Qwen3_5Moe"], _QWEN3._replace(pipeline="qwen3.5")),
+    **dict.fromkeys(["Qwen3_5", "Qwen3_5Moe"], _QWEN3._replace(recipe="qwen3.5")),
 }
 # These classes renumber the pieces, or change the text first.
 _UNLIKE_THEIR_FILES = ("XLMRoberta", "MetaCLIP2", "DebertaV3")
@@ -64,7 +64,9 @@ def read_preset(content: dict[str, Any], folder: Path, pattern: str | None) -> S
         return stored.from_config(field(config, "vocabulary", dict))
     known = _CLASSES.get(name, _Class())
     vocabulary, merges, sentencepiece = (folder / asset for asset in PRESET_ASSETS)
-    if sentencepiece.is_file() and name not in _UNLIKE_THEIR_FILES and pattern is None:
+    if sentencepiece.is_file() and name not in _UNLIKE_THEIR_FILES:
+        if pattern is not None:
+            raise ValueError("A SentencePiece model has no split. Leave `pattern` out.")
         with errors_naming(sentencepiece):
             spec = read_sentencepiece(read_bytes(sentencepiece))
         known = known._replace(adds_start=name != "SentencePiece" or config.get("add_bos") is True)
@@ -82,14 +84,15 @@ def read_preset(content: dict[str, Any], folder: Path, pattern: str | None) -> S
 
 
 def _byte_level_spec(vocabulary: Path, merges: Path, name: str, pattern: str | None) -> Spec:
-    pipeline = _CLASSES.get(name, _Class()).pipeline
-    if pattern is None and not pipeline:
+    recipe = _CLASSES.get(name, _Class()).recipe
+    if pattern is None and not recipe:
         raise ValueError(
             f"The split of {brief(name + 'Tokenizer')} is not known. Pass it as `pattern`."
         )
-    spec = conventions.read_pair(vocabulary, merges, is_clip=pipeline == "clip")
-    chosen = pipelines.named(pipeline) if pattern is None else pipelines.split_by(pattern)
-    return chosen.applied_to(spec)
+    spec = conventions.read_pair(vocabulary, merges, is_clip=recipe == "clip")
+    if pattern is None:
+        return recipes.named(recipe).applied_to(spec)
+    return recipes.with_pattern(recipes.named(recipe) if recipe else None, pattern).applied_to(spec)
 
 
 def _with_special_tokens(spec: Spec, known: _Class, config: dict[str, Any]) -> Spec:

@@ -1,8 +1,19 @@
 """What loading gives: a Spec, and an account of where it came from."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from keras_bpe.spec.description import Spec
+
+
+class Format(StrEnum):
+    TOKENIZER_JSON = "tokenizer.json"
+    PAIR = "vocabulary and merges"
+    RANKS = "tiktoken ranks"
+    SENTENCEPIECE = "SentencePiece"
+    TEKKEN = "tekken"
+    GGUF = "GGUF"
+    PRESET = "keras-hub preset"
 
 
 @dataclass

@@ -13,7 +13,7 @@ from keras_bpe.formats.gguf import read_gguf
 from keras_bpe.formats.gguf_header import is_gguf
 from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.formats.keras_hub_preset import is_preset, read_preset
-from keras_bpe.formats.loaded import Loaded
+from keras_bpe.formats.loaded import Format, Loaded
 from keras_bpe.formats.precedence import with_side_files
 from keras_bpe.formats.rank_file import RankOptions, is_rank_file, read_rank_file
 from keras_bpe.formats.sentencepiece_model import is_sentencepiece, read_sentencepiece
@@ -26,8 +26,7 @@ _FORMATS = (
     "a tokenizer.json, a vocab.json with its merges.txt, a tiktoken rank file, "
     "a SentencePiece model, a tekken.json, a GGUF file or a keras-hub preset"
 )
-_RANKS, _GGUF, _PRESET = "tiktoken ranks", "GGUF", "keras-hub preset"
-_WITH_A_TEMPLATE = ("tokenizer.json", _GGUF, _PRESET)
+_WITH_A_TEMPLATE = (Format.TOKENIZER_JSON, Format.GGUF, Format.PRESET)
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_NAME = re.compile(r".*\.(json|txt|bpe|gguf|tiktoken|model(\.v\w+)?)", re.IGNORECASE)
@@ -56,6 +55,9 @@ def load(source: PathLike, **options: Unpack[LoadOptions]) -> Loaded:
         FileNotFoundError: If there is no such source, or it holds no tokenizer.
         ValueError: If a file is damaged, or describes what cannot be reproduced exactly.
     """
+    for name in ("pattern", "subfolder", "revision"):
+        if not isinstance(value := options.get(name), str | None):
+            raise ValueError(f"`{name}` must be a string. Received: {brief(value)}")
     main, side_paths = _locate(source, options)
     for_ranks = RankOptions(
         options.get("pattern"), options.get("special_tokens"), options.get("encoding")
@@ -63,11 +65,11 @@ def load(source: PathLike, **options: Unpack[LoadOptions]) -> Loaded:
     with collector_paused():
         sides = {name: read_side_file(name, side_paths.get(name)) for name in folders.SIDE_FILES}
         config = sides["tokenizer_config.json"]
-        kind = (config.tokenizer_class or sides["config.json"].tokenizer_class).lower()
+        model_class = (config.tokenizer_class or sides["config.json"].tokenizer_class).lower()
         usual_tokens = []
         if len(main) == 2:
             for_ranks.forbid()
-            loaded = _read_pair(main[0], main[1], kind, config)
+            loaded = _read_pair(main[0], main[1], model_class, config)
             usual_tokens = conventions.usual_special_tokens(loaded.spec)
         else:
             with errors_naming(main[0]):
@@ -76,7 +78,7 @@ def load(source: PathLike, **options: Unpack[LoadOptions]) -> Loaded:
             loaded = with_side_files(loaded, sides, usual_tokens)
     if loaded.sources["format"] not in _WITH_A_TEMPLATE:
         loaded.spec = replace(
-            loaded.spec, template=conventions.usual_template(loaded.spec, kind, config)
+            loaded.spec, template=conventions.usual_template(loaded.spec, model_class, config)
         )
     return loaded
 
@@ -134,33 +136,33 @@ def _with_sibling(path: Path) -> list[Path]:
     return [path]
 
 
-def _read_pair(vocabulary: Path, merges: Path, kind: str, config: SideFile) -> Loaded:
+def _read_pair(vocabulary: Path, merges: Path, model_class: str, config: SideFile) -> Loaded:
     spec = conventions.read_with_usual_steps(
-        vocabulary, merges, kind, bool(config.add_prefix_space)
+        vocabulary, merges, model_class, bool(config.add_prefix_space)
     )
-    sources = {"format": "vocabulary and merges", "vocabulary": vocabulary.name}
-    return Loaded(spec, sources | {"merges": merges.name})
+    sources = {"format": Format.PAIR.value, "vocabulary": vocabulary.name}
+    return Loaded(spec, sources | {"merges": merges.name}, conventions.doubts(config))
 
 
 def _read_file(path: Path, options: RankOptions) -> Loaded:
-    def loaded(format: str, spec: Spec, conflicts: Iterable[str] = ()) -> Loaded:
-        if format != _RANKS:
-            options.forbid(but_pattern=format in (_GGUF, _PRESET))
-        sources = {"format": format, "vocabulary": path.name, "merges": path.name}
+    def loaded(format: Format, spec: Spec, conflicts: Iterable[str] = ()) -> Loaded:
+        if format != Format.RANKS:
+            options.forbid(but_pattern=format in (Format.GGUF, Format.PRESET))
+        sources = {"format": format.value, "vocabulary": path.name, "merges": path.name}
         return Loaded(spec, sources, list(conflicts))
 
     if is_gguf(path):
-        return loaded(_GGUF, *read_gguf(path, options.pattern))
+        return loaded(Format.GGUF, *read_gguf(path, options.pattern))
     data = read_bytes(path)
     if is_rank_file(data):
-        return loaded(_RANKS, read_rank_file(data, options))
+        return loaded(Format.RANKS, read_rank_file(data, options))
     if is_sentencepiece(data):
-        return loaded("SentencePiece", read_sentencepiece(data))
+        return loaded(Format.SENTENCEPIECE, read_sentencepiece(data))
     content = parse_object(data) if _JSON_START.match(data) else {}
     if is_preset(content):
-        return loaded(_PRESET, read_preset(content, path.parent, options.pattern))
+        return loaded(Format.PRESET, read_preset(content, path.parent, options.pattern))
     if isinstance(content.get("config"), dict):
-        return loaded("tekken", read_tekken(content))
+        return loaded(Format.TEKKEN, read_tekken(content))
     if isinstance(content.get("model"), dict):
         spec = read_tokenizer_json(content)
         conflicts = (
@@ -168,5 +170,5 @@ def _read_file(path: Path, options: RankOptions) -> Loaded:
             f"{declared}. Following its place, as Hugging Face does."
             for text, id, declared in misnumbered_tokens(content, spec)
         )
-        return loaded("tokenizer.json", spec, conflicts)
+        return loaded(Format.TOKENIZER_JSON, spec, conflicts)
     raise ValueError(f"Expected {_FORMATS}. This file starts with {data[:30]!r}.")

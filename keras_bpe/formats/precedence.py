@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from keras_bpe.formats.conventions import usual_id
-from keras_bpe.formats.loaded import Loaded
+from keras_bpe.formats.loaded import Format, Loaded
+from keras_bpe.formats.sentencepiece_model import without_dummy_prefix
 from keras_bpe.formats.side_files import ROLE_KEYS, SideFile
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Preferences, Spec
@@ -20,7 +21,7 @@ def with_side_files(
     naming = [config, token_map] if config.numbered else [token_map, config]
     named = {token.content: token for file in reversed(naming) for token in file.named}
 
-    ledger = _Ledger(_with_renamed_pieces(loaded, config))
+    ledger = _Ledger(_with_renamed_pieces(_with_prefix_setting(loaded, config), config))
     for token in sorted(config.numbered, key=lambda token: token.id or 0):
         ledger.number(token, config.name, overrides=True)
     for token in sides["added_tokens.json"].numbered:
@@ -49,12 +50,21 @@ def with_side_files(
 def _preferences(spec: Spec, sides: Mapping[str, SideFile]) -> Preferences:
     config = sides["tokenizer_config.json"]
     files = sides["generation_config.json"], sides["config.json"], config
-    listed = [*spec.preferences.end_ids, *(id for f in files for id in f.role_ids.get("end", []))]
+    listed = list(spec.preferences.end_ids)
+    for ids in (file.role_ids.get("end", []) for file in files):
+        # A list that lacks the end token may be left over from another tokenizer.
+        listed += ids if spec.end_id in ids else [id for id in ids if id in spec.added_ids]
     return Preferences(
         config.split_special_tokens or spec.preferences.split_special_tokens,
         config.padding_side or spec.preferences.padding_side,
         tuple(id for id in dict.fromkeys(listed) if id < len(spec.tokens) and spec.tokens[id]),
     )
+
+
+def _with_prefix_setting(loaded: Loaded, config: SideFile) -> Loaded:
+    if config.add_prefix_space is False and loaded.sources["format"] == Format.SENTENCEPIECE:
+        return replace(loaded, spec=without_dummy_prefix(loaded.spec))
+    return loaded
 
 
 def _with_renamed_pieces(loaded: Loaded, config: SideFile) -> Loaded:
@@ -70,7 +80,7 @@ def _with_renamed_pieces(loaded: Loaded, config: SideFile) -> Loaded:
         and token.id not in needed
         and len(model.tokens[token.id]) > 1
     }
-    if not renamed or loaded.sources["format"] != "SentencePiece":
+    if not renamed or loaded.sources["format"] != Format.SENTENCEPIECE:
         return loaded
     tokens = (renamed[id].content if id in renamed else old for id, old in enumerate(model.tokens))
     model = replace(model.without_merges_into(renamed), tokens=tuple(tokens))

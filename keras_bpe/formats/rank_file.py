@@ -8,7 +8,7 @@ from typing import NamedTuple
 from keras_bpe.formats.encodings import ENCODINGS
 from keras_bpe.formats.files import decode_text
 from keras_bpe.formats.json_values import brief, expect
-from keras_bpe.formats.pipelines import split_by
+from keras_bpe.formats.recipes import regex_of
 from keras_bpe.formats.rust_regex import respelled
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS, spell
@@ -105,11 +105,10 @@ def _parse(text: str) -> dict[str, int]:
 def _split(pattern: str) -> steps.Split:
     if pattern not in PATTERNS and pattern not in WELL_KNOWN:
         pattern = respelled(pattern)
-    (split,) = split_by(pattern).pre_tokenizers
-    assert isinstance(split, steps.Split)
-    if (family := family_of(split.pattern)) and family in PATTERNS.values():
+    pattern = regex_of(pattern)
+    if (family := family_of(pattern)) and family in PATTERNS.values():
         return steps.Split(family)  # These miss no text.
-    return steps.Split(split.pattern, "Removed", invert=True)
+    return steps.Split(pattern, "Removed", invert=True)
 
 
 def _special_tokens(tokens: Mapping[str, int] | Sequence[str]) -> list[AddedToken]:

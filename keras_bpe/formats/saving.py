@@ -6,10 +6,10 @@ from typing import Any
 
 import orjson
 
-from keras_bpe.formats import component_writing, pipelines
+from keras_bpe.formats import component_writing, recipes
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike, collector_paused
-from keras_bpe.formats.folders import UNFINISHED
+from keras_bpe.formats.folders import PRESET_ASSETS, UNFINISHED
 from keras_bpe.formats.foreign_keys import surviving_keys
 from keras_bpe.formats.portable import portable
 from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS
@@ -33,6 +33,11 @@ def save_folder(spec: Spec, folder: PathLike) -> None:
     folder = Path(folder)
     if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file. Name a folder to write.")
+    if (folder / PRESET_ASSETS[0]).parent.is_dir():
+        raise FileExistsError(
+            f"{folder} is a keras-hub preset, whose tokenizer.json this would replace. "
+            "Name another folder."
+        )
     files = _files(portable(spec), folder)
     marker = folder / UNFINISHED
     with ExitStack() as renames:
@@ -130,7 +135,7 @@ def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
 
 def _is_clip(spec: Spec) -> bool:
     """Only that class of transformers makes the suffix a space in decoding."""
-    clip = pipelines.named("clip")
+    clip = recipes.named("clip")
     own = spec.model.end_of_word_suffix, spec.pre_tokenizers, spec.normalizers
     return own == ("</w>", clip.pre_tokenizers, clip.normalizers)
 

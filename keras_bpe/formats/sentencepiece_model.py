@@ -76,6 +76,14 @@ def read_sentencepiece(data: bytes) -> Spec:
     )
 
 
+def without_dummy_prefix(spec: Spec) -> Spec:
+    """Takes what `read_sentencepiece` gave."""
+    squeezing, _ = text_steps(prefixes=False, squeezes=True)
+    squeezes = set(squeezing) <= set(spec.normalizers)
+    normalizers, decoders = text_steps(prefixes=False, squeezes=squeezes)
+    return replace(spec, normalizers=(spec.normalizers[0], *normalizers), decoders=decoders)
+
+
 def _check_settings(file: Message, trainer: Message, normalizer: Message) -> None:
     kind = _MODEL_TYPES.get(trainer.number(_MODEL_TYPE, 1), "unknown")
     if kind != "BPE":

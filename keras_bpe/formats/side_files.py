@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
 from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object
@@ -33,6 +33,7 @@ class SideFile:
         named: Special tokens that come without.
         roles: The content of the start, end, pad and unknown token. `None` means there is none.
         role_ids: Those roles by id. There may be several end tokens.
+        whisper_prompt: The language and the task, as far as they are set.
     """
 
     name: str
@@ -47,6 +48,8 @@ class SideFile:
     add_eos_token: bool | None = None
     split_special_tokens: bool = False
     padding_side: Literal["", "left", "right"] = ""
+    whisper_prompt: tuple[str, ...] = ()
+    predict_timestamps: bool = False
 
 
 def read_side_file(name: str, path: Path | None) -> SideFile:
@@ -76,8 +79,19 @@ def read_side_file(name: str, path: Path | None) -> SideFile:
             add_bos_token=field(content, "add_bos_token", bool, default=None),
             add_eos_token=field(content, "add_eos_token", bool, default=None),
             split_special_tokens=field(content, "split_special_tokens", bool, default=False),
-            padding_side=choice(content, "padding_side", ("", "left", "right"), default=""),
+            padding_side=_padding_side(content),
+            whisper_prompt=tuple(filter(_is_name, map(content.get, ("language", "task")))),
+            predict_timestamps=content.get("predict_timestamps") is True,
         )
+
+
+def _padding_side(content: dict[str, Any]) -> Literal["", "left", "right"]:
+    side = field(content, "padding_side", str, default="").strip().lower()
+    return choice({"padding_side": side}, "padding_side", ("left", "right")) if side else ""
+
+
+def _is_name(value: Any) -> TypeGuard[str]:
+    return isinstance(value, str) and value != ""
 
 
 def _jinja_source(path: Path) -> str | None:

@@ -48,7 +48,8 @@ def _pre_tokenizers(spec: Spec) -> Iterator[str]:
         match step:
             case steps.Split(pattern, "Removed", invert) if not (spaceless and pattern == " "):
                 which = "does not match" if invert else "matches"
-                yield f"Text that {which} {pattern!r:.80} is dropped."
+                shown = pattern if len(pattern) <= 80 else pattern[:77] + "..."
+                yield f"Text that {which} {shown!r} is dropped."
             case steps.Metaspace(mark) if _decoded(mark, spec) != " ":
                 yield f"Spaces come back as {_decoded(mark, spec)!r}."
 

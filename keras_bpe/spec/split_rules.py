@@ -53,7 +53,10 @@ def family_of(pattern: str) -> str | None:
     ours = compile_regex(pattern).automaton
     if ours.spans("a b") != [(0, 1), (1, 3)]:  # As all families do. It spares compiling them.
         return None
-    return next((other for other in _FAMILIES if ours.means(compile_regex(other).automaton)), None)
+    return next(
+        (other for other in _FAMILIES if ours.is_equivalent_to(compile_regex(other).automaton)),
+        None,
+    )
 
 
 def _gpt2(text: Characters) -> Mask:

@@ -7,10 +7,10 @@ from itertools import product
 import pytest
 import tokenizers
 
-from keras_bpe.formats import pipelines
+from keras_bpe.formats import recipes
 from keras_bpe.formats.components import read_pre_tokenizers
 from keras_bpe.spec import steps
-from keras_bpe.spec.patterns import PATTERNS
+from keras_bpe.spec.patterns import PATTERNS, WELL_KNOWN
 from keras_bpe.spec.regex import compile_regex
 from keras_bpe.spec.split_rules import family_of
 from tests.engines.test_split import BEHAVIORS, reference_pieces
@@ -99,9 +99,11 @@ def test_published_settings_on_gpt2s_vocabulary(model, everything):
 )
 def test_a_named_pipeline_means_the_published_one(name, model):
     published = read_pre_tokenizers(PUBLISHED[model]["pre_tokenizer"]["pretokenizers"])
-    for ours, theirs in zip(pipelines.named(name).pre_tokenizers, published, strict=True):
+    for ours, theirs in zip(recipes.named(name).pre_tokenizers, published, strict=True):
         assert (type(ours), ours.behavior) == (type(theirs), theirs.behavior)
-        assert compile_regex(ours.pattern).automaton.means(compile_regex(theirs.pattern).automaton)
+        assert compile_regex(ours.pattern).automaton.is_equivalent_to(
+            compile_regex(theirs.pattern).automaton
+        )
 
 
 @pytest.mark.parametrize(
@@ -121,6 +123,11 @@ def test_a_named_pipeline_means_the_published_one(name, model):
 def test_a_family_is_known_by_its_meaning(family, old, new, is_same):
     assert old in PATTERNS[family]
     assert family_of(PATTERNS[family].replace(old, new)) == (PATTERNS[family] if is_same else None)
+
+
+def test_every_family_is_known_in_another_spelling():
+    for pattern in WELL_KNOWN:
+        assert family_of(f"(?:{pattern})") == pattern
 
 
 @pytest.mark.parametrize("pattern", [r"(?:a+a+)+b|a", r"a{1,3}(?=(?:aaa)*\z)"])

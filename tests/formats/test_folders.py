@@ -25,6 +25,7 @@ FOLDERS = {
     "Whisper": ("whisper", None),
     "Mistral": (None, LLAMA | {"add_bos_token": True, "add_eos_token": False}),
     "Mistral, both ends": (None, LLAMA | {"add_bos_token": True, "add_eos_token": True}),
+    "Mistral, no prefix": (None, LLAMA | {"add_bos_token": True, "add_prefix_space": False}),
     "Mistral, no flag": (None, LLAMA),
 }
 
@@ -58,7 +59,14 @@ def folder_of(kind, folder):
     return folder
 
 
-@pytest.mark.parametrize(("kind", "ids"), [("OPT", [2, 31414, 232]), ("Mistral", [1, 22557, 1526])])
+@pytest.mark.parametrize(
+    ("kind", "ids"),
+    [
+        ("OPT", [2, 31414, 232]),
+        ("Mistral", [1, 22557, 1526]),
+        ("Mistral, no prefix", [1, 16230, 1526]),
+    ],
+)
 def test_add_bos_token_as_transformers_5_applies_it(kind, ids, tmp_path):
     ours = Tokenizer.from_pretrained(folder_of(kind, tmp_path), add_special_tokens=True)
     assert ours.encode("Hello world") == ids
@@ -69,7 +77,8 @@ def test_a_config_renames_a_piece_of_sentencepiece(control_symbols, tmp_path):
     write(
         tmp_path / "tokenizer.model", samples.sentencepiece_model(control_symbols=control_symbols)
     )
-    size = Tokenizer.from_pretrained(tmp_path).vocabulary_size()
+    before = Tokenizer.from_pretrained(tmp_path)
+    size, old_piece = before.vocabulary_size(), before.decode([10])
     entries = {"10": samples.added("<|im_end|>", 10)}
     write(
         tmp_path / "tokenizer_config.json",
@@ -81,14 +90,36 @@ def test_a_config_renames_a_piece_of_sentencepiece(control_symbols, tmp_path):
         [10],
         size,
     )
-    assert 10 not in ours.encode(" ".join(samples.SENTENCES))
+    assert 10 in before.encode(old_piece) and 10 not in ours.encode(old_piece)
+
+
+def test_a_class_that_is_not_known_gives_a_warning(tmp_path):
+    write(folder_of("GPT-2", tmp_path) / "tokenizer_config.json", {"tokenizer_class": "Cohere"})
+    with pytest.warns(UserWarning, match="'Cohere', whose split and template are not known"):
+        Tokenizer.from_pretrained(tmp_path)
+
+
+def test_whispers_language_and_task(tmp_path):
+    config = folder_of("Whisper", tmp_path) / "tokenizer_config.json"
+    write(config, json.loads(config.read_bytes()) | {"language": "fr", "task": "transcribe"})
+    ours = Tokenizer.from_pretrained(tmp_path, add_special_tokens=True)
+    assert ours.encode("") == [50258, 50265, 50359, 50363, 50257]  # As transformers 5 gives.
+    write(config, json.loads(config.read_bytes()) | {"language": "french"})
+    with pytest.raises(ValueError, match="Give the language as its code"):
+        Tokenizer.from_pretrained(tmp_path)
+
+
+def test_an_end_id_that_another_tokenizer_left_is_not_taken(tmp_path):
+    write(tmp_path / "tokenizer.json", samples.byte_level_json())
+    write(tmp_path / "generation_config.json", {"eos_token_id": 2})
+    assert Tokenizer.from_pretrained(tmp_path).end_token_ids == [300]
 
 
 def test_preferences_are_shown_and_stored_but_change_no_fingerprint(tmp_path):
     write(tmp_path / "tokenizer.json", samples.byte_level_json())
     bare = Tokenizer.from_pretrained(tmp_path)
     write(
-        tmp_path / "tokenizer_config.json", {"split_special_tokens": True, "padding_side": "left"}
+        tmp_path / "tokenizer_config.json", {"split_special_tokens": True, "padding_side": "Left"}
     )
     write(tmp_path / "generation_config.json", {"eos_token_id": [7, 300, 10**6]})
     ours = Tokenizer.from_pretrained(tmp_path)
@@ -124,6 +155,12 @@ def test_a_preset_has_its_classs_split_and_tokens(tmp_path):
     pieces = ours.explain("12<|endoftext|>").pieces
     assert [piece.text for piece in pieces] == [b"1", b"2", b"<|endoftext|>"]
     assert ours.end_token_id == 300
+    assert (
+        Tokenizer.from_pretrained(tmp_path, pattern="gpt2").spec.normalizers
+        == ours.spec.normalizers
+    )
+    with pytest.raises(FileExistsError, match="is a keras-hub preset"):
+        ours.save_pretrained(tmp_path)
 
 
 def test_a_preset_of_an_unknown_class_needs_a_pattern(tmp_path):

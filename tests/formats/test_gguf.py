@@ -4,14 +4,16 @@ import os
 import warnings
 
 import pytest
+import tokenizers
 
 from keras_bpe import BytePairTokenizer, Tokenizer
-from keras_bpe.formats import load, pipelines
-from keras_bpe.formats.gguf import PIPELINE_OF_PRE
+from keras_bpe.formats import load, recipes
+from keras_bpe.formats.gguf import RECIPE_OF_PRE
 from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import engines, pairs, real_tokenizers
 from tests.support.random_text import hard_texts
+from tests.support.stages import pieces
 from tests.support.variants import mostly_in_integration
 
 SAMPLES = (
@@ -62,13 +64,40 @@ def test_an_unknown_split_is_refused_unless_a_pattern_is_given(tmp_path):
     path = write(tmp_path / "model.gguf", samples.gguf(pre="next-year"))
     with pytest.raises(ValueError, match="unknown split 'next-year'. Pass .* `pattern`"):
         load(path)
-    pieces = Tokenizer.from_pretrained(path, pattern=r"\d").explain("a 12").pieces
-    assert [piece.text for piece in pieces] == [b"a ", b"1", b"2"]
+    explained = Tokenizer.from_pretrained(path, pattern=r"\d").explain("a 12")
+    assert [piece.text for piece in explained.pieces] == [b"a ", b"1", b"2"]
 
 
-def test_every_known_split_loads():
-    for name in set(PIPELINE_OF_PRE.values()):
-        assert pipelines.named(name).pre_tokenizers
+@pytest.mark.parametrize(
+    ("pre", "pattern"),
+    [("llama-bpe", r"\w+"), ("next-year", "llama3"), ("next-year", "llama-bpe"), ("lfm2", None)],
+)
+def test_a_pattern_keeps_ignore_merges(pre, pattern, tmp_path):
+    tokens = [*samples.byte_level_json()["model"]["vocab"], "unmerged"]
+    path = write(tmp_path / "model.gguf", samples.gguf(pre=pre, tokens=tokens, token_type=None))
+    assert Tokenizer.from_pretrained(path, pattern=pattern).encode("unmerged") == [300]
+
+
+def test_every_known_name_has_a_recipe_that_splits_off_digits():
+    for name in set(RECIPE_OF_PRE.values()):
+        first, *others = pieces("plain", ["ab 1"], *recipes.named(name).pre_tokenizers)[0]
+        assert first.strip() == b"ab" and others[-1].endswith(b"1"), name
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", ["deepseek-coder", "deepseek-llm", "falcon", "phi-3", "qwen35"])
+def test_a_sample_saves_as_a_tokenizer_json(name, tmp_path):
+    Tokenizer.from_pretrained(real_tokenizers.gguf_file(name)).save_pretrained(tmp_path)
+    reference = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    texts, expected = real_tokenizers.gguf_cases(name)
+    pairs.assert_rows_equal(texts, pairs.reference_ids(reference, texts, "none"), expected)
+
+
+def test_the_end_of_a_turn_is_known_by_its_name():
+    assert Tokenizer.from_pretrained(real_tokenizers.gguf_file("phi-3")).end_token_ids == [
+        32000,
+        32007,
+    ]
 
 
 @pytest.mark.parametrize(

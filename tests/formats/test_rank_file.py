@@ -102,7 +102,10 @@ def test_file_as_people_save_it(path, tmp_path):
         ({"encoding": "cl100k"}, "`encoding` must be one of"),
         ({"encoding": "cl100k_base"}, "100256 ranks, but this file has 267"),
         ({"pattern": "cl100k_base"}, "`pattern` must be a regex, or one of"),
-        ({"pattern": r"[\w--a]"}, "cannot be reproduced exactly: --"),
+        ({"pattern": r"[\w--a]"}, "cannot be reproduced exactly: the operator --"),
+        ({"pattern": r"[#-&&a]"}, "the operator -&&"),
+        ({"pattern": "llama 3"}, "`pattern` must be a regex, or one of"),
+        ({"pattern": 5}, "`pattern` must be a string"),
         ({"pattern": "gpt2", "special_tokens": "<a>"}, "must be a dict or a list"),
         ({"pattern": "gpt2", "special_tokens": {"<a>": 5}}, "have the same id, 5"),
         ({"pattern": "gpt2", "special_tokens": {"the": 300}}, "also the ordinary token 259"),
@@ -128,6 +131,7 @@ def test_tekken_numbers_ranks_after_its_special_tokens(tmp_path):
     "pattern",
     [
         r"\p{N}{1,3}+\d|[\p{Han}]+|[\p{L}&&[^\p{Han}e]]{2,}+|\s+$|^.|\b\w|[\W]",
+        r"\xe9|\pL+|[\PL\x41]",
         r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s",
     ],
 )

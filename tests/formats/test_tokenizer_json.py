@@ -6,7 +6,7 @@ import tokenizers
 from hypothesis import given, settings
 
 from keras_bpe.formats import load
-from keras_bpe.formats.classes import PUNCTUATION
+from keras_bpe.formats.character_classes import PUNCTUATION
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.plain import PlainEncoder, split

@@ -12,8 +12,9 @@ from keras_bpe.spec.characters import CharSet
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.regex import parser, tree
 from keras_bpe.spec.regex.automaton import Automaton, TooIntricate
+from keras_bpe.spec.regex.parser import refusal
 
-__all__ = ["Automaton", "Regex", "compile_regex", "escape", "literal_of"]
+__all__ = ["Automaton", "Regex", "compile_regex", "escape", "literal_of", "refusal"]
 
 
 class Regex:
@@ -40,7 +41,7 @@ class Regex:
         try:
             return Automaton.of(self._tree)
         except TooIntricate as error:
-            raise parser.refusal(self._pattern, str(error)) from None
+            raise refusal(self._pattern, str(error)) from None
 
 
 @lru_cache(maxsize=128)

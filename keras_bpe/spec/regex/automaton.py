@@ -75,7 +75,7 @@ class Automaton:
                 spans.append((at, at))
         return spans
 
-    def means(self, other: "Automaton") -> bool:
+    def is_equivalent_to(self, other: "Automaton") -> bool:
         """Whether both are sure to find the same matches in every text."""
         if max(*self.forward.shape, *other.forward.shape) > _MAX_COMPARED_STATES:
             return False

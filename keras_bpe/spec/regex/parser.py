@@ -23,8 +23,7 @@ _ANY = ~CharSet()
 _NEWLINE = CharSet.of("\n")
 _CONTROLS = dict(zip("tnvfrae", "\t\n\v\f\r\a\x1b", strict=True))
 _ASCII_FOLDS = {"s": "ſ", "k": "\u212a"}
-# Without case, these letters also match ß, ﬆ and so on. In an escape or a class they do not.
-_LIGATURE = re.compile(r"\\.|\[[^\[\]]*\]|(ss|st|ff|fi|fl)", re.IGNORECASE)
+_LIGATURES = ("ss", "st", "ff", "fi", "fl")  # Without case, these also match ß, ﬆ and so on.
 _REPEAT = r"[*+?]|\{(?:([0-9]{1,9})|([0-9]{0,9}),([0-9]{0,9}))\}"
 _BOUNDS: dict[str, tuple[int, int | None]] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
@@ -53,14 +52,10 @@ class _Parser:
     def _choice(self, depth: int, ignore_case: bool) -> Node:
         """Reads up to a closing parenthesis."""
         self._check_depth(depth)
-        start = self._at
         ignore_case |= bool(self._take(r"\(\?i\)"))
         options = [self._sequence(depth, ignore_case)]
         while self._take(r"\|"):
             options.append(self._sequence(depth, ignore_case))
-        if ignore_case:
-            for ligature in filter(None, _LIGATURE.findall(self._pattern, start, self._at)):
-                self._refuse(f"{ligature!r} under (?i:)")
         sets = [option for option in options if isinstance(option, CharSet)]
         if len(sets) == len(options):
             return CharSet.union(sets)
@@ -70,7 +65,24 @@ class _Parser:
         parts = []
         while not self._peek(r"[|)]|\Z"):
             parts.append(self._anchor() or self._repeated(self._atom(depth, ignore_case)))
+        if ignore_case:
+            self._check_ligatures(parts)
         return parts[0] if len(parts) == 1 else Sequence(tuple(parts))
+
+    def _check_ligatures(self, parts: list[Node]) -> None:
+        letters = {self._with_other_case(CharSet.of(letter)): letter for letter in "stfil"}
+
+        def spelling(node: Node) -> str:
+            match node:
+                case Sequence(inner):
+                    return "".join(map(spelling, inner))
+                case Repeat(body, least, most) if least == most:
+                    return spelling(body) * min(least, 2)
+            return letters.get(node, " ") if isinstance(node, CharSet) else " "
+
+        for ligature in _LIGATURES:
+            if ligature in spelling(Sequence(tuple(parts))):
+                self._refuse(f"{ligature!r} under (?i:)")
 
     def _anchor(self) -> Node | None:
         anchor = self._take(r"[$^]|\\[AzZbB]")
@@ -197,7 +209,9 @@ class _Parser:
         if named := self._take(r"\\([pP])\{(\^?)([^}]*)\}"):
             charset = category(named[3]) if len(named[3]) <= 2 else CharSet()
             if not (charset := charset if charset.edges else script(named[3])).edges:
-                self._refuse(f"the property {named[0]}, which is no general category or script")
+                self._refuse(
+                    f"the property {named[0]}, which is no script, nor a category's short name"
+                )
             return ~charset if (named[1] == "P") != bool(named[2]) else charset
         if shorthand := self._take(r"\\([sSdDwW])"):
             letter = shorthand[1]
@@ -221,7 +235,7 @@ class _Parser:
 
     def _with_other_case(self, charset: CharSet) -> CharSet:
         if charset.edges and charset.edges[-1] > 128:
-            self._refuse("characters beyond ASCII under (?i:)")
+            self._refuse("a character or class, such as \\s, that reaches beyond ASCII under (?i:)")
         members = (c for c in map(chr, range(128)) if c.isalpha() and c in charset)
         letters = "".join(members).lower()
         folds = "".join(_ASCII_FOLDS.get(letter, "") for letter in letters)
