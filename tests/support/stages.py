@@ -1,6 +1,6 @@
 """Runs single steps on an engine, without merging."""
 
-from functools import cache
+from functools import lru_cache
 
 import tensorflow as tf
 
@@ -30,6 +30,6 @@ def normalized(engine, texts, *normalizers):
     return list(map(b"".join, pieces(engine, texts, normalizers=normalizers)))
 
 
-@cache
+@lru_cache(maxsize=16)  # Each holds a cache of the kernel's.
 def _engines(normalizers, pre_tokenizers):
     return Engines(Spec(_BYTES, normalizers=normalizers, pre_tokenizers=pre_tokenizers))
