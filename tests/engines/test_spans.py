@@ -22,6 +22,8 @@ def test_spans_are_the_references(name, engine):
         for text, row in zip(texts, expected, strict=True)
     ]
     pairs.assert_rows_equal(texts, spans(layer, texts), in_bytes)
+    alone = [spans(layer, [text])[0] for text in texts[:30]]  # A short request goes another way.
+    pairs.assert_rows_equal(texts[:30], alone, in_bytes[:30])
     assert layer.tokenize_with_offsets(texts)[0].to_list() == [row.ids for row in expected]
 
 

@@ -78,6 +78,13 @@ def assert_ids(layer, texts, expected, allowed_special=None, engines=NAMES):
         with only(engine):
             ids = on(engine, layer)(texts, allowed_special).to_list()
         assert_rows_equal(texts, ids, expected)
+        if engine == "graph":  # A short request takes another way through it.
+            some, graph = slice(None, None, len(texts) // 25 + 1), on(engine, layer)
+            short = [
+                pair for pair in zip(texts[some], expected[some], strict=True) if len(pair[0]) < 500
+            ]
+            for text, ids in short:
+                assert graph(text, allowed_special).numpy().tolist() == ids, text
 
 
 def assert_same_ids(layer, reference, texts, allowed_special="all", engines=NAMES):

@@ -14,6 +14,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
+from keras_bpe.formats.files import collector_paused
+
 
 def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.GatherNd(params=values, indices=tf.expand_dims(indexes, -1))
@@ -105,26 +107,6 @@ def in_ranges(data: tf.Tensor, members: np.ndarray) -> tf.Tensor:
     return functools.reduce(tf.logical_or, tests) if tests else tf.zeros_like(data, tf.bool)
 
 
-def spread(seeds: tf.Tensor, linked: tf.Tensor, step: int) -> tf.Tensor:
-    """See `Characters.spread`. Each round doubles the reach, until one reaches nothing new."""
-
-    def double(mask: tf.Tensor, linked: tf.Tensor, reach: tf.Tensor, _: Any) -> tuple[Any, ...]:
-        new = linked & shift(mask, reach, step < 0) & ~mask
-        return mask | new, linked & shift(linked, reach, step < 0), reach * 2, tf.reduce_any(new)
-
-    return loop(lambda *state: state[3], double, seeds, linked, abs(step), tf.reduce_any(linked))[0]
-
-
-def parity(marks: tf.Tensor, linked: tf.Tensor) -> tf.Tensor:
-    """See `Characters.parity`. Each round doubles the reach, so the longest chain sets the cost."""
-
-    def double(odd: tf.Tensor, linked: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        odd = tf.not_equal(odd, linked & shift(odd, reach))
-        return odd, linked & shift(linked, reach), reach * 2
-
-    return loop(lambda _, linked, __: tf.reduce_any(linked), double, marks, linked, 1)[0]
-
-
 def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
     """A `while_loop` whose vectors may change their length."""
     tensors = tuple(map(tf.convert_to_tensor, state))
@@ -148,7 +130,8 @@ class Function:
     def __call__(self, *vectors: tf.Tensor) -> Any:
         if self._has_run:
             return self._traced(*vectors)
-        with self._lock:  # Or else threads that come together each trace and optimize it.
+        # Without the lock, threads that come together would each trace and optimize it.
+        with self._lock, collector_paused():
             self._traced.get_concrete_function()  # A call that traces counts toward a warning.
             result = self._traced(*vectors)
             self._has_run |= tf.executing_eagerly()
@@ -156,13 +139,19 @@ class Function:
 
 
 def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
-    """Returns `body()` if `vector` has an element, or a mask a true one, or else `otherwise`.
-
-    TensorFlow visits every op of a branch that it skips, unless the branch is a single call.
-    """
-    call = tf.function(body, autograph=False, experimental_attributes={"_noinline": True})
+    """As `only_if`, where `vector` has an element, or a mask a true one."""
     found = tf.reduce_any(vector) if vector.dtype == tf.bool else any_in(vector)
-    return tf.cond(found, call, lambda: otherwise)
+    return only_if(found, body, otherwise)
+
+
+def only_if(condition: tf.Tensor, body: Callable, otherwise: Any) -> Any:
+    """Returns `body()` if the condition holds, or else `otherwise`."""
+    return tf.cond(condition, as_one_call(body), lambda: otherwise)
+
+
+def as_one_call(branch: Callable) -> Callable:
+    """TensorFlow visits every op of a branch that it skips, unless the branch is a single call."""
+    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
 
 
 def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:

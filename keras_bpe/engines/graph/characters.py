@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
-from keras_bpe.engines.graph import arrays, matching
+from keras_bpe.engines.graph import arrays, matching, scans
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.alphabet import BYTE_POINTS
 from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES, CharSet
@@ -41,8 +41,8 @@ class Characters:
         first: The mask of characters that start a segment.
     """
 
-    spread = staticmethod(arrays.spread)
-    parity = staticmethod(arrays.parity)
+    spread = staticmethod(scans.spread)
+    parity = staticmethod(scans.parity)
 
     def __init__(self, text: Text, by_bytes: bool = False) -> None:
         """With `by_bytes`, each byte is a character: its letter of the byte alphabet."""
@@ -55,7 +55,7 @@ class Characters:
         self._decoded = all_narrow
         if not by_bytes:
             self._decoded = arrays.if_any(
-                leads, lambda: _decode(text.data, first, leads), all_narrow
+                leads, lambda: _decode_once(text.data, first, leads), all_narrow
             )
         self.offsets = self._decoded.offsets
         self.first = self.at(text.starts)
@@ -159,3 +159,6 @@ def _code_points(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     valid = has_second & by_length(True, valid_three, valid_four)
     points = tf.where(valid, by_length(two, three, four), lead + ESCAPED_BYTES)
     return points, tf.where(valid, by_length(1, 2, 3), 0)
+
+
+_decode_once = arrays.Function(_decode, tf.uint8, tf.bool, tf.int32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays, batches
+from keras_bpe.engines.graph import arrays, batches, scans
 from keras_bpe.engines.graph.inputs import as_integers
 from keras_bpe.spec.decoding import text_strip
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
@@ -68,7 +68,7 @@ class Decoder:
         starting_rows = rows
         if self._strip.all_leading:
             is_blank = arrays.take(self._is_blank, tokens)
-            opens = arrays.spread(opens, arrays.shift(is_blank, 1) & ~first, 1)
+            opens = scans.spread(opens, arrays.shift(is_blank, 1) & ~first, 1)
             (starting_rows,) = arrays.keep(~is_blank, rows)
         strings = arrays.take(self._strings, tf.where(opens, tokens + self._first_offset, tokens))
         if errors == "replace" and self.is_byte is not None:

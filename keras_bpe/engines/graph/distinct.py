@@ -7,22 +7,31 @@ from tensorflow import bitwise
 from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.text import Text
 
+_FEW_PIECES = 200  # Encoding so few twice takes less time than finding the equal ones.
 _KEY_BYTES = 7
 _MOST_SLOTS = 2**17  # A table that stays in the processor's cache.
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def distinct_pieces(
-    text: Text, added_tokens: tf.Tensor | None = None
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the index of one piece of each kind, and each piece's kind.
+def distinct_pieces(text: Text, added_tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the index of one piece of each kind, and each piece's kind."""
+    each_its_own = tf.range(tf.size(text.starts))
+    return arrays.only_if(
+        tf.size(text.starts) > _FEW_PIECES,
+        lambda: _traced_once(text.string[None], text.data, text.starts, added_tokens),
+        (each_its_own, each_its_own),
+    )
 
-    `tf.unique` is slow on strings. But most pieces fit in an integer, and writing those into a
+
+def _find(
+    string: tf.Tensor, data: tf.Tensor, starts: tf.Tensor, added_tokens: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """`tf.unique` is slow on strings. But most pieces fit in an integer, and writing those into a
     hash table and reading them back is quick. Only the others, and those that lose their slot to
     another key, are compared as strings.
     """
-    lengths = text.ends - text.starts
-    keys = _short_keys(text, lengths)
+    lengths = arrays.ends_of(starts, tf.size(data)) - starts
+    keys = _short_keys(data, starts, lengths)
     slot_count = tf.minimum(tf.size(keys), _MOST_SLOTS)
     hashes = bitwise.right_shift(tf.bitcast(keys, tf.uint64) * _GOLDEN_RATIO, np.uint64(32))
     slots = bitwise.right_shift(hashes * tf.cast(slot_count, tf.uint64), np.uint64(32))
@@ -31,11 +40,12 @@ def distinct_pieces(
     hard = arrays.positions(
         (lengths > _KEY_BYTES) | tf.not_equal(arrays.take(winners, slots), keys)
     )
-    slots = arrays.overwrite(slots, hard, slot_count + tf.unique(text.segments(hard)).idx)
+    strings = tf.strings.substr(string[0], arrays.take(starts, hard), arrays.take(lengths, hard))
+    slots = arrays.overwrite(slots, hard, slot_count + tf.unique(strings).idx)
     slot_count += tf.size(hard)
-    if added_tokens is not None:  # A placeholder is not of one kind with text that reads the same.
-        slots = tf.where(added_tokens >= 0, slot_count + added_tokens, slots)
-        slot_count += tf.reduce_max(arrays.append(added_tokens + 1, 0))
+    # A placeholder is not of one kind with text that reads the same.
+    slots = tf.where(added_tokens >= 0, slot_count + added_tokens, slots)
+    slot_count += tf.reduce_max(arrays.append(added_tokens + 1, 0))
 
     examples = arrays.place(slots, tf.range(tf.size(slots)), tf.range(slot_count), -1)
     used = arrays.positions(examples >= 0)
@@ -43,7 +53,10 @@ def distinct_pieces(
     return arrays.take(examples, used), arrays.take(kind_of_slot, slots)
 
 
-def _short_keys(text: Text, lengths: tf.Tensor) -> tf.Tensor:
+def _short_keys(data: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     """Each piece's bytes under a leading 1 bit."""
     top = bitwise.left_shift(np.int64(1), tf.cast(tf.minimum(lengths, _KEY_BYTES) * 8, tf.int64))
-    return top + bitwise.bitwise_and(arrays.eight_bytes(text.data, text.starts), top - 1)
+    return top + bitwise.bitwise_and(arrays.eight_bytes(data, starts), top - 1)
+
+
+_traced_once = arrays.Function(_find, tf.string, tf.uint8, tf.int32, tf.int32)

@@ -1,6 +1,7 @@
 """Encodes each distinct piece, and maps placeholders to their reserved ids."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,14 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.distinct import distinct_pieces
+from keras_bpe.engines.graph.merge import Merger
 from keras_bpe.engines.graph.symbols import Symbols
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.engines.graph.windows import WindowedMerger
 from keras_bpe.spec.tables import Tables
+
+# Up to these sizes, what is not one token is merged straight away.
+_FEW_BYTES, _SHORT_PART = 512, 32
 
 
 class Encoded(NamedTuple):
@@ -33,7 +38,8 @@ class PieceEncoder:
 
     def __init__(self, tables: Tables) -> None:
         self._symbols = Symbols(tables)
-        self._merge = WindowedMerger(tables)
+        self._merger = Merger(tables)
+        self._merge_in_windows = WindowedMerger(tables, self._merger)
         self._added_ids = np.array([-1, *tables.spec.added_ids], np.int32)
         data, row_splits = tables.token_bytes
         ids = tables.whole_piece_ids
@@ -42,18 +48,32 @@ class PieceEncoder:
         self._reachable = None
         if tables.spec.model.ignore_merges:
             self._reachable = arrays.constant(np.append(False, tables.spec.model.reachable))
-        self.hash_tables = [self._whole_pieces, self._merge.hash_table]
+        self.hash_tables = [self._whole_pieces, self._merger.hash_table]
 
     def __call__(self, text: Text, with_spans: bool = False) -> Encoded:
         examples, kinds = distinct_pieces(text, text.added_tokens)
         strings = text.segments(examples)
         reserved = arrays.take(self._added_ids, arrays.take(text.added_tokens, examples) + 1)
         whole = tf.where(reserved >= 0, reserved, self._whole_pieces.lookup(strings))
-        return _by_piece(strings, whole, kinds, self._encode_parts, with_spans)
+        return _by_piece(strings, whole, kinds, self._encode_missed, with_spans)
 
-    def _encode_parts(self, pieces: Text, with_spans: bool) -> Encoded:
+    def _encode_missed(self, pieces: Text, with_spans: bool) -> Encoded:
         parts = pieces.cut(self._symbols.safe_cuts(pieces))
-        examples, kinds = distinct_pieces(parts)
+        longest = tf.reduce_max(parts.ends - parts.starts)
+
+        # A branch gets its own copies, so that what a Text caches does not leak out of it.
+        def few() -> Encoded:
+            merge = self._merger.pair_by_pair
+            return self._merged(replace(pieces), replace(parts), merge, with_spans)
+
+        def many() -> Encoded:
+            return self._encode_parts(replace(pieces), replace(parts), with_spans)
+
+        is_little = (parts.size <= _FEW_BYTES) & (longest <= _SHORT_PART)
+        return tf.cond(is_little, few, arrays.as_one_call(many))
+
+    def _encode_parts(self, pieces: Text, parts: Text, with_spans: bool) -> Encoded:
+        examples, kinds = distinct_pieces(parts, added_tokens=-tf.ones_like(parts.starts))
         strings = parts.segments(examples)
         whole = self._whole_pieces.lookup(strings)
         if self._reachable is not None:  # `ignore_merges` holds for pieces, not for their parts.
@@ -63,11 +83,14 @@ class PieceEncoder:
         return Encoded(arrays.take(splits, parts.row_splits), columns)
 
     def _merge_parts(self, parts: Text, with_spans: bool) -> Encoded:
+        return self._merged(parts, parts, self._merge_in_windows, with_spans)
+
+    def _merged(self, pieces: Text, parts: Text, merge: Callable, with_spans: bool) -> Encoded:
         symbols, offsets, first = self._symbols(parts)
-        tokens = self._merge(symbols, first)
+        tokens = merge(symbols, first)
         ids, offsets = arrays.keep(tokens >= 0, tokens, offsets)
-        columns = (ids, _within(parts, offsets)) if with_spans else (ids,)
-        return Encoded(arrays.count_below(offsets, parts.row_bounds), columns)
+        columns = (ids, _within(pieces, offsets)) if with_spans else (ids,)
+        return Encoded(arrays.count_below(offsets, pieces.row_bounds), columns)
 
 
 def _in_text(text: Text, splits: tf.Tensor, within: tf.Tensor) -> tf.Tensor:

@@ -21,9 +21,8 @@ _LONGEST_WHOLE_PIECE = 2 * _WINDOW
 
 
 class WindowedMerger:
-    def __init__(self, tables: Tables) -> None:
-        self._merge = Merger(tables)
-        self.hash_table = self._merge.hash_table
+    def __init__(self, tables: Tables, merger: Merger) -> None:
+        self._merge = merger
         tiled_windows = np.zeros(len(tables.spec.model.tokens), np.int32)
         for symbol, tile in tables.run_tiles.items():
             tiled_windows[symbol] = max(1, _WINDOW // tile) * tile
