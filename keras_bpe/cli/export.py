@@ -15,6 +15,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--sequence-length", type=int, help="truncate and pad rows to this length")
     arguments.add_template(parser)
     parser.add_argument(
+        "--engine",
+        choices=["graph", "native"],
+        default="graph",
+        help="native is faster, but loads only after `import keras_bpe`",
+    )
+    parser.add_argument(
         "--chat-template",
         type=Path,
         metavar="FILE",
@@ -33,7 +39,8 @@ def run(options: Namespace) -> None:
         sequence_length=options.sequence_length,
         **arguments.template_options(options),
     )
-    export(tokenizer if template is None else ChatEncoder(tokenizer, template), options.output)
+    exported = tokenizer if template is None else ChatEncoder(tokenizer, template)
+    export(exported, options.output, engine=options.engine)
 
 
 def _read_template(path: Path) -> str | dict[str, Any]:

@@ -23,21 +23,22 @@ from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.tables import Tables
 
 if TYPE_CHECKING:
-    from keras_bpe.engines.graph.engine import Encode, GraphEngine
+    from keras_bpe.engines.graph.engine import GraphEngine
+    from keras_bpe.engines.native.op import NativeOps
 
 EngineName = Literal["auto", "graph", "native"]
 
-_graph_only = ContextVar("graph_only", default=False)
+_overriding: ContextVar[EngineName | None] = ContextVar("overriding", default=None)
 
 
 @contextmanager
-def graph_engine_only() -> Iterator[None]:
-    """What is traced within runs on the graph engine, whichever the layers ask for."""
-    token = _graph_only.set(True)
+def traced_on(engine: EngineName) -> Iterator[None]:
+    """What is traced within runs on this engine, whichever the layers ask for."""
+    token = _overriding.set(engine)
     try:
         yield
     finally:
-        _graph_only.reset(token)
+        _overriding.reset(token)
 
 
 class Engines:
@@ -60,11 +61,9 @@ class Engines:
             return self._graph_on_host
         return self._plain
 
-    def traced(self, wanted: EngineName) -> "Encode":
-        """The function that gives ids within a TensorFlow graph."""
-        if wanted == "native" and not _graph_only.get():
-            return self._native_in_tensorflow
-        return self.graph.encode
+    def traced(self, wanted: EngineName) -> "GraphEngine | NativeOps":
+        """What gives ids, spans and text within a TensorFlow graph."""
+        return self._native_ops if (_overriding.get() or wanted) == "native" else self.graph
 
     @computed_once
     def graph(self) -> "GraphEngine":
@@ -81,10 +80,10 @@ class Engines:
         return NativeEngine(self.tables)
 
     @computed_once
-    def _native_in_tensorflow(self) -> "Encode":
-        from keras_bpe.engines.native.bridge import in_tensorflow
+    def _native_ops(self) -> "NativeOps":
+        from keras_bpe.engines.native.op import NativeOps
 
-        return in_tensorflow(self._native)
+        return NativeOps(self._native)
 
     @computed_once
     def _graph_on_host(self) -> Engine:

@@ -22,8 +22,8 @@ def tokenize(
     with_spans: bool,
 ) -> list[Nested]:
     """Returns the ids, and then the starts, the ends and the mask, if they are asked for."""
-    graph, allowed = core.engines.graph, core.allowed_mask(allowed_special)
-    encode = graph.encode_with_spans["bytes"] if with_spans else core.engines.traced(core.engine)
+    engine, allowed = core.engines.traced(core.engine), core.allowed_mask(allowed_special)
+    encode = engine.encode_with_spans["bytes"] if with_spans else engine.encode
     texts = as_strings(texts)
     strings, restore = batches.flatten(texts)
     encoded = [encode(strings, allowed)]
@@ -34,7 +34,8 @@ def tokenize(
     rows = Rows(core.layout(pair=text_pair is not None), encoded)
     ids = rows.ids()
     if dtype != "int32":
-        ids = tf.gather(graph.spellings, ids) if dtype == "string" else tf.cast(ids, dtype)
+        spelled = dtype == "string"
+        ids = tf.gather(core.engines.graph.spellings, ids) if spelled else tf.cast(ids, dtype)
     outputs = [ids, *rows.further_values()]
     if core.return_padding_mask:
         outputs.append(rows.mask())
@@ -52,7 +53,7 @@ def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | N
 def count_tokens(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
     texts = as_strings(texts)
     strings, _ = batches.flatten(texts)
-    splits, _ = core.engines.graph.encode(strings, core.allowed_mask(allowed_special))
+    splits, _ = core.engines.traced(core.engine).encode(strings, core.allowed_mask(allowed_special))
     return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(core.layout().fixed_ids))
 
 
@@ -71,4 +72,5 @@ def detokenize(
 ) -> Nested:
     rows, wanted, restore = masked_rows(ids, padding_mask)
     with tf.device("/CPU:0"):
-        return restore(core.engines.graph.decoder(rows, wanted, skip_special_tokens, errors))
+        decoder = core.engines.traced(core.engine).decoder
+        return restore(decoder(rows, wanted, skip_special_tokens, errors))

@@ -1,17 +1,18 @@
-"""Writes SavedModels that run without this package."""
+"""Writes SavedModels, which by default run without this package."""
 
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import keras
 
 from keras_bpe.core.tokenizer import Tokenizer
-from keras_bpe.engines.choice import graph_engine_only
+from keras_bpe.engines.choice import Engines, traced_on
 from keras_bpe.formats import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
+from keras_bpe.spec import checks
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
@@ -19,6 +20,8 @@ _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 def export(
     tokenizer_or_model: Tokenizer | BytePairTokenizer | ChatEncoder | keras.Model,
     folder: str | os.PathLike[str],
+    *,
+    engine: Literal["graph", "native"] = "graph",
 ) -> None:
     """Writes a SavedModel, whole or not at all. It replaces an earlier one in `folder`.
 
@@ -32,7 +35,12 @@ def export(
       `token_ids`, `padding_mask` and `assistant_mask`.
 
     A `ChatEncoder` gets those of its tokenizer, and `chat` with its own template and length.
+
+    The export has only stock ops, and runs without this package. With `engine="native"` it has
+    the kernel's ops instead, which are faster, and loads only after `import keras_bpe`.
     """
+    checks.one_of("engine", engine, ("graph", "native"))
+    Engines.check(engine)
     if isinstance(tokenizer_or_model, Tokenizer):
         tokenizer_or_model = BytePairTokenizer(tokenizer_or_model)
     if not isinstance(tokenizer_or_model, BytePairTokenizer | ChatEncoder | keras.Model):
@@ -46,7 +54,7 @@ def export(
         raise FileExistsError(
             f"{folder} holds {others[0]}, which an export would delete. Name a new folder."
         )
-    with whole_folder(target) as draft, graph_engine_only():
+    with whole_folder(target) as draft, traced_on(engine):
         if isinstance(tokenizer_or_model, keras.Model):
             tokenizer_or_model.export(str(draft), verbose=False)
         elif isinstance(tokenizer_or_model, ChatEncoder):

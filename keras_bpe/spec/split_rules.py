@@ -37,12 +37,17 @@ _ASCII_PUNCTUATION = CharSet((0x21, 0x30, 0x3A, 0x41, 0x5B, 0x61, 0x7B, 0x7F))
 
 def rule_for(step: steps.Split, longest_run: int) -> Rule:
     """The quickest rule for a split. For `longest_run`, see `matches_of`."""
+    if family := cutting_family(step):
+        return lambda text: Cuts(_FAMILIES[family](text))
+    return lambda text: cuts_around(text, matches_of(text, step.pattern, longest_run), step)
+
+
+def cutting_family(step: steps.Split) -> str | None:
+    """The well-known pattern, if the step just cuts the text into that one's matches and gaps."""
     family = family_of(step.pattern)
     # Only DeepSeek's pattern leaves gaps, so for the others, keeping the matches keeps everything.
     keeps_all = step.behavior == "Removed" and step.invert and family != DEEPSEEK_WORDS
-    if family and (step.behavior == "Isolated" or keeps_all):
-        return lambda text: Cuts(_FAMILIES[family](text))
-    return lambda text: cuts_around(text, matches_of(text, step.pattern, longest_run), step)
+    return family if step.behavior == "Isolated" or keeps_all else None
 
 
 @lru_cache(maxsize=128)

@@ -61,6 +61,8 @@ def _entry_points():
     yield "plain", Engine, ("decode",)
     if sys.modules.get("tensorflow"):
         from keras_bpe.engines.graph import arrays, decode
+        from keras_bpe.engines.native.op import NativeOps
 
+        yield "native", NativeOps, ("_add_op",)
         yield "graph", arrays.Function, ("__call__",)
         yield "graph", decode.Decoder, ("__call__",)

@@ -15,15 +15,21 @@ from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.tables import Tables
 
 _MOST_THREADS = 1024
+_SHORT_TEXT = 2**16  # For less, even asking how many cores there are is not worth it.
 
 
 class NativeEngine(Engine):
-    """Raises `ImportError` where the kernel is not built."""
+    """Raises `ImportError` where the kernel is not built.
+
+    Attributes:
+        encoder, decoder: The kernel's objects, which the TensorFlow ops share.
+    """
 
     name = "native"
 
     def __init__(self, tables: Tables) -> None:
         super().__init__(tables)
+        self.spec = tables.spec
         self._kernel = library.kernel()
 
     def encode(
@@ -34,40 +40,41 @@ class NativeEngine(Engine):
         threads: int | None = None,
     ) -> Tokens:
         unit = spans and self._kernel.SpanUnit[spans]
-        threads = min(threads or _usable_cores(), _MOST_THREADS)
-        return Tokens(*self._encoder.encode(tuple(texts), allowed, unit, threads))
+        threads = min(threads or usable_cores(), _MOST_THREADS)
+        return Tokens(*self.encoder.encode(tuple(texts), allowed, unit, threads))
 
     def encode_one(self, text: str | bytes, allowed: np.ndarray) -> list[int]:
-        return self._encoder.encode_one(text, allowed)
+        threads = usable_cores() if len(text) > _SHORT_TEXT else 1
+        return self.encoder.encode_one(text, allowed, threads)
 
     def pieces(self, texts: Texts, allowed: np.ndarray) -> list[list[Piece]]:
-        rows = self._encoder.encode_by_piece(self._pretokenizer, tuple(texts), allowed)
+        rows = self.encoder.encode_by_piece(self._pretokenizer, tuple(texts), allowed)
         return [list(map(Piece._make, row)) for row in rows]
 
     def count_pieces(self, batches: Iterable[Texts], allowed: np.ndarray) -> Counter[bytes]:
         counts: Counter[bytes] = Counter()
-        self._pretokenizer.count(batches, allowed, counts)
+        self._pretokenizer.count(batches, allowed, usable_cores(), counts)
         return counts
 
     def decode(self, ids: list[int] | np.ndarray, skips_special: bool, replaces: bool) -> Any:
-        return self._decoder.decode(ids, skips_special, replaces)
+        return self.decoder.decode(ids, skips_special, replaces)
 
     @computed_once
     def _plan(self) -> plan.Plan:
-        return plan.exact_plan(self._tables.spec)
+        return plan.exact_plan(self.spec)
 
     @computed_once
     def _pretokenizer(self) -> Any:
         return pretokenizer_of(self._tables, self._plan)
 
     @computed_once
-    def _encoder(self) -> Any:
-        return encoder_of(self._tables, plan.with_shortcuts(self._plan, self._tables.spec.model))
+    def encoder(self) -> Any:
+        return encoder_of(self._tables, plan.with_shortcuts(self._plan, self.spec.model))
 
     @computed_once
-    def _decoder(self) -> Any:
+    def decoder(self) -> Any:
         return decoder_of(self._tables)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -8,6 +8,7 @@ import numpy as np
 from keras_bpe.engines.native import program
 from keras_bpe.engines.native.library import kernel
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
+from keras_bpe.engines.native.seams import seams_of
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.characters import WHITESPACE, CharSet, lowercase_map, word_characters
 from keras_bpe.spec.decoding import text_strip
@@ -15,6 +16,7 @@ from keras_bpe.spec.stages import FindTokens, Prefix
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
 
+PART_LENGTH = 12_000  # A longer document is divided, and each part stays in the processor's cache.
 _MOST_SEEDS = 2**16
 
 
@@ -24,10 +26,10 @@ def encoder_of(tables: Tables, plan: Plan) -> Any:
     whole = tables.whole_piece_ids
     # The lowest ids are the most frequent tokens. A piece with its spaces is spelled otherwise.
     seeds = whole[: 0 if plan.space_mark else _MOST_SEEDS]
-    # The kernel wants ranks without gaps.
+    gapless_rank = np.cumsum(np.diff(rank, prepend=rank[:1]) > 0)
     piece_encoder = kernel().PieceEncoder(
         _alphabet(tables),
-        kernel().Merges(left, right, result, np.cumsum(np.diff(rank, prepend=rank[:1]) > 0)),
+        kernel().Merges(left, right, result, gapless_rank, model.spellings.lengths),
         kernel().TokenBytes(*tables.token_bytes),
         seeds,
         whole[~model.reachable[whole]],
@@ -35,7 +37,10 @@ def encoder_of(tables: Tables, plan: Plan) -> Any:
         plan.space_mark,
     )
     trim = kernel().Trim[tables.spec.trim_offsets]
-    return kernel().Encoder(pretokenizer_of(tables, plan), piece_encoder, trim, _set(WHITESPACE))
+    letters, separators = seams_of(tables.spec)
+    seams = kernel().Seams(_set(letters), _set(CharSet.of("".join(separators))), PART_LENGTH)
+    pretokenizer = pretokenizer_of(tables, plan)
+    return kernel().Encoder(pretokenizer, piece_encoder, seams, trim, _set(WHITESPACE))
 
 
 def pretokenizer_of(tables: Tables, plan: Plan) -> Any:

@@ -38,7 +38,7 @@ def small_model():
 def test_eagerly_in_a_function_and_in_tf_data(expected):
     layer = native()
     function = tf.function(lambda texts: layer(texts)).get_concrete_function(tf.constant(TEXTS))
-    assert "PyFuncStateless" in {op.type for op in function.graph.get_operations()}
+    assert "KerasBpeEncode" in {op.type for op in function.graph.get_operations()}
     assert function(tf.constant(TEXTS)).to_list() == layer(TEXTS).to_list() == expected
     data = tf.data.Dataset.from_tensor_slices(TEXTS * 20)
     assert [ids.numpy().tolist() for ids in data.map(layer, 4)] == expected * 20
@@ -97,19 +97,22 @@ def test_export_writes_the_graph_engine(tmp_path):
     keras_bpe.export(model, tmp_path / "model")
     keras_bpe.export(model.layers[0], tmp_path / "layer")
     for name in ("model", "layer"):
-        assert b"PyFunc" not in (tmp_path / name / "saved_model.pb").read_bytes()
+        assert b"KerasBpeEncode" not in (tmp_path / name / "saved_model.pb").read_bytes()
     loaded = tf.saved_model.load(tmp_path / "model")
     assert loaded.serve(tf.constant(["abc"])).numpy().tolist() == [[256, 99, 0]]
 
 
-def test_other_routes_to_an_export_fail_with_the_remedy(tmp_path):
-    model, module = small_model(), tf.Module()
-    module.serve = tf.function(lambda texts: model(texts))
-    module.serve(tf.constant(["traced before the export"]))
-    for save in (model.export, lambda folder: tf.saved_model.save(module, folder)):
-        with pytest.raises((AssertionError, KeyError), match="Use keras_bpe.export"):
-            save(str(tmp_path))
-    assert not (tmp_path / "saved_model.pb").exists()
+def test_an_export_with_the_op(tmp_path):
+    small_model().export(str(tmp_path / "model"), verbose=False)
+    stock = small_model().layers[0].with_special_tokens(engine="auto")
+    keras_bpe.export(stock, tmp_path / "layer", engine="native")
+    for name in ("model", "layer"):
+        assert b"KerasBpeEncode" in (tmp_path / name / "saved_model.pb").read_bytes()
+    model, layer = (tf.saved_model.load(tmp_path / name) for name in ("model", "layer"))
+    assert model.serve(tf.constant(["abc"])).numpy().tolist() == [[256, 99, 0]]
+    assert layer.detokenize(**layer.tokenize(tf.constant(["abc"])))["text"].numpy() == b"abc"
+    with pytest.raises(ValueError, match='engine is "graph" or "native"'):
+        keras_bpe.export(stock, tmp_path / "layer", engine="auto")
 
 
 def test_where_the_kernel_is_not_built(tmp_path):

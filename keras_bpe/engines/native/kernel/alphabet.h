@@ -27,6 +27,10 @@ struct Alphabet {
   template <class Note>
   int32_t* spell(std::string_view text, int32_t* out, Note note) const {
     const auto put = [&](int32_t id, size_t offset) { *out++ = id, note(offset); };
+    if (byte_level && knows_all_bytes && placed_ids.empty()) {
+      for (size_t at = 0; at < text.size(); ++at) put(byte_ids[static_cast<uint8_t>(text[at])], at);
+      return out;
+    }
     bool after_unknown = false;
     for (size_t at = 0; at < text.size();) {
       const Character character = byte_level ? Character{kCodePoints, 1} : character_at(text, at);

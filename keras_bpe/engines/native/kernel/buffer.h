@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <new>
@@ -16,6 +17,12 @@ T* copy_few(const T* values, size_t count, T* out) {
   for (size_t at = 0; at < count; at += kBlock) std::memcpy(out + at, values + at, 32);
   return out + count;
 }
+
+// Some ids that have slack after them, as in a Buffer.
+struct Ids {
+  const int32_t* data;
+  size_t size;
+};
 
 template <class T>
 class Buffer {

@@ -1,9 +1,11 @@
 // A caller's string, read where it lies: Python keeps most of them in other forms than UTF-8.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "text.h"
 #include "utf8.h"
@@ -19,12 +21,39 @@ class Document {
       : data_(data), length_(length), form_(form), row_(row) {}
 
   size_t length() const { return length_; }
+  size_t row() const { return row_; }
+  bool continues() const { return offset_ > 0; }  // Whether it is a later part of a document.
+
+  Document part(size_t begin, size_t end) const {
+    Document part(static_cast<const char*>(data_) + begin * std::max<size_t>(form_, 1), end - begin,
+                  form_, row_);
+    part.offset_ = offset_ + begin;
+    return part;
+  }
+
+  // Within a character's bytes, this gives an invalid one.
+  Character character_from(size_t at) const {
+    switch (form_) {
+      case kLatin1:
+        return {static_cast<const uint8_t*>(data_)[at], 1};
+      case kUcs2:
+        return {static_cast<const uint16_t*>(data_)[at], 1};
+      case kUcs4:
+        return {static_cast<const uint32_t*>(data_)[at], 1};
+      default:
+        return character_at(bytes(), at);
+    }
+  }
+
+  Character character_up_to(size_t end) const {
+    return form_ == kBytes ? character_before(bytes(), end) : character_from(end - 1);
+  }
 
   // Adds the document to `text` as one row.
   void write_to(Text& text) const {
     switch (form_) {
       case kBytes:
-        text.append({static_cast<const char*>(data_), length_});
+        text.append(bytes());
         break;
       case kLatin1:
         transcode(static_cast<const uint8_t*>(data_), text.bytes);
@@ -41,6 +70,8 @@ class Document {
 
  private:
   static constexpr size_t kBlock = 16;
+
+  std::string_view bytes() const { return {static_cast<const char*>(data_), length_}; }
 
   template <class Point>
   void transcode(const Point* points, Buffer<char>& bytes) const {
@@ -72,7 +103,7 @@ class Document {
 
   [[noreturn]] void refuse_surrogate(size_t at) const {
     throw std::invalid_argument("Row " + std::to_string(row_) + " has a lone surrogate at index " +
-                                std::to_string(at) +
+                                std::to_string(offset_ + at) +
                                 ", which UTF-8 cannot hold. Pass the original bytes, or decode "
                                 "them with errors='replace'.");
   }
@@ -81,6 +112,13 @@ class Document {
   size_t length_;
   Form form_;
   size_t row_;
+  size_t offset_ = 0;
 };
+
+inline size_t length_of(const std::vector<Document>& documents) {
+  size_t length = 0;
+  for (const Document& document : documents) length += document.length();
+  return length;
+}
 
 }  // namespace keras_bpe

@@ -11,24 +11,12 @@
 
 #include "piece_encoder.h"
 #include "pretokenizer.h"
+#include "rows.h"
+#include "seams.h"
 #include "spans.h"
 #include "threads.h"
 
 namespace keras_bpe {
-
-// The starts and ends are empty unless spans are asked for.
-struct Tokens {
-  Buffer<int32_t> ids;
-  Buffer<int32_t> starts;
-  Buffer<int32_t> ends;
-
-  void add_span(Span span) { starts.push_back(span.begin), ends.push_back(span.end); }
-};
-
-// Row `i` is the tokens from `row_splits[i]` up to `row_splits[i + 1]`.
-struct Rows : Tokens {
-  Buffer<int64_t> row_splits;
-};
 
 struct Request {
   const std::vector<Document>& documents;
@@ -59,27 +47,30 @@ class Encoder {
   };
   using Workers = std::vector<std::unique_ptr<Worker>>;
 
-  Encoder(std::shared_ptr<const Pretokenizer> pretokenizer, PieceEncoder piece_encoder, Trim trim,
-          CharSet whitespace)
+  Encoder(std::shared_ptr<const Pretokenizer> pretokenizer, PieceEncoder piece_encoder, Seams seams,
+          Trim trim, CharSet whitespace)
       : pretokenizer_(std::move(pretokenizer)),
         piece_encoder_(std::move(piece_encoder)),
+        seams_(std::move(seams)),
         trim_(trim),
         whitespace_(std::move(whitespace)) {}
 
   // An empty place among the workers gets a new one.
   Rows encode(const Request& request, Workers& workers) const {
-    const std::vector<Chunk> chunks = chunks_of(request.documents);
-    std::vector<Place> places(request.documents.size());
+    // Spans count from the start of their document, so with them it stays whole.
+    const auto parts = request.spans ? request.documents : seams_.parts_of(request.documents);
+    const std::vector<Chunk> chunks = chunks_of(parts);
+    std::vector<Place> places(parts.size());
     std::atomic<size_t> next_chunk = 0;
-    in_parallel(workers.size(), request.interruption, [&](size_t number) {
+    in_parallel(std::min(workers.size(), chunks.size()), request.interruption, [&](size_t number) {
       Worker& worker = prepared(workers[number]);
       Watch watch(request.interruption);
       for (size_t index; (index = next_chunk++) < chunks.size();) {
-        Place* const place = &places[chunks[index].begin - request.documents.data()];
+        Place* const place = &places[chunks[index].begin - parts.data()];
         encode_chunk(chunks[index], request, worker, watch, place);
       }
     });
-    return gather(places, request.spans.has_value());
+    return Rows(std::move(places));
   }
 
   // Calls `on_piece(text, ids, count)` and `on_follower(follower)` in the order of the text. The
@@ -105,13 +96,6 @@ class Encoder {
 
  private:
   static constexpr size_t kPiecesAtOnce = 1 << 12;
-
-  // Where a worker has put a document's tokens.
-  struct Place {
-    const Tokens* tokens;
-    size_t begin;
-    size_t count;
-  };
 
   Worker& prepared(std::unique_ptr<Worker>& worker) const {
     if (!worker) {
@@ -141,7 +125,8 @@ class Encoder {
         tokens.ids.push_back(follower.id);
         if (spans) tokens.add_span(spans->of(follower.source, /*is_added=*/true));
       } else if (follower.ends_row()) {
-        place[row++] = {&tokens, row_begin, tokens.ids.size() - row_begin};
+        place[row] = {&tokens, row_begin, tokens.ids.size() - row_begin, chunk.begin[row].row()};
+        ++row;
         row_begin = tokens.ids.size();
         spans.reset();
       }
@@ -186,24 +171,9 @@ class Encoder {
     return {original.slice(begin, original.segments[row].end), begin, unit, trim_, whitespace_};
   }
 
-  static Rows gather(const std::vector<Place>& places, bool with_spans) {
-    Rows rows;
-    size_t total = 0;
-    rows.row_splits.push_back(0);
-    for (const Place& place : places) rows.row_splits.push_back(total += place.count);
-    const auto gather_column = [&](Buffer<int32_t> Tokens::* column) {
-      (rows.*column).room(total);
-      for (const Place& place : places) {
-        (rows.*column).append((place.tokens->*column).data() + place.begin, place.count);
-      }
-    };
-    gather_column(&Tokens::ids);
-    if (with_spans) gather_column(&Tokens::starts), gather_column(&Tokens::ends);
-    return rows;
-  }
-
   std::shared_ptr<const Pretokenizer> pretokenizer_;
   PieceEncoder piece_encoder_;
+  Seams seams_;
   Trim trim_;
   CharSet whitespace_;
 };

@@ -4,48 +4,15 @@
 #include <pybind11/stl.h>
 
 #include "by_rule.h"
-#include "decoder.h"
-#include "gil.h"
+#include "ops.h"
 #include "pairs.h"
-#include "python_values.h"
+#include "python_calls.h"
 #include "rewrites.h"
-#include "shared_encoder.h"
 #include "token_finder.h"
 #include "unicode_form.h"
 
 namespace keras_bpe {
 namespace {
-
-// Takes the documents in batches, so that they need not all be in memory.
-void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& batches,
-                  const Array<bool>& allowed, py::dict counts) {
-  Pretokenizer::Scratch scratch;
-  StringMap counted;
-  for (const py::handle batch : batches) {
-    const py::tuple texts(py::reinterpret_borrow<py::object>(batch));
-    const std::vector<Document> documents = to_documents(texts);
-    const WithoutGil unlocked;
-    for (const Chunk chunk : chunks_of(documents)) {
-      pretokenizer.cut(chunk, allowed.data(), /*trace=*/false, scratch);
-      scratch.for_each_segment([&](Pieces pieces, const Follower&) {
-        for (size_t index = 0; index < pieces.count; ++index) ++counted[pieces[index]];
-      });
-    }
-  }
-  counted.for_each(
-      [&](std::string_view piece, int64_t count) { counts[py::bytes(piece)] = count; });
-}
-
-// Gives `str` if it `replaces` errors, and else `bytes`.
-py::object decode(const Decoder& decoder, const int64_t* ids, size_t count, bool skips_special,
-                  bool replaces) {
-  Buffer<char> text;
-  decoder.decode(ids, count, skips_special, replaces, text);
-  if (!replaces) return py::bytes(text.data(), text.size());
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), "replace");
-  if (!decoded) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(decoded);
-}
 
 void bind_stages(py::module_& module) {
   py::classh<CharSet>(module, "CharSet").def(py::init<std::vector<uint32_t>>());
@@ -129,8 +96,10 @@ void bind_piece_encoder(py::module_& module) {
       }));
   py::classh<Merges>(module, "Merges")
       .def(py::init([](const Array<int32_t>& left, const Array<int32_t>& right,
-                       const Array<int32_t>& result, const Array<int32_t>& rank) {
-        return Merges(to_vector(left), to_vector(right), to_vector(result), to_vector(rank));
+                       const Array<int32_t>& result, const Array<int32_t>& rank,
+                       const Array<uint16_t>& sizes) {
+        return Merges(to_vector(left), to_vector(right), to_vector(result), to_vector(rank),
+                      to_vector(sizes));
       }));
   py::classh<TokenBytes>(module, "TokenBytes")
       .def(py::init([](const Array<uint8_t>& data, const Array<uint32_t>& row_splits) {
@@ -158,15 +127,17 @@ void bind_encoder(py::module_& module) {
       .value("yes", Trim::kYes)
       .value("keep_prefix", Trim::kKeepPrefix)
       .finalize();
+  py::classh<Seams>(module, "Seams").def(py::init<CharSet, CharSet, size_t>());
   py::classh<SharedEncoder>(module, "Encoder")
       .def(py::init([](std::shared_ptr<const Pretokenizer> pretokenizer,
-                       std::unique_ptr<PieceEncoder> pieces, Trim trim, const CharSet& whitespace) {
+                       std::unique_ptr<PieceEncoder> pieces, const Seams& seams, Trim trim,
+                       const CharSet& whitespace) {
         return std::make_unique<SharedEncoder>(
-            Encoder(pretokenizer, std::move(*pieces), trim, whitespace));
+            Encoder(pretokenizer, std::move(*pieces), seams, trim, whitespace));
       }))
-      .def("encode", &SharedEncoder::encode)
-      .def("encode_one", &SharedEncoder::encode_one)
-      .def("encode_by_piece", &SharedEncoder::encode_by_piece);
+      .def("encode", encode)
+      .def("encode_one", encode_one)
+      .def("encode_by_piece", encode_by_piece);
 }
 
 void bind_decoder(py::module_& module) {
@@ -216,4 +187,5 @@ PYBIND11_MODULE(_kernel, module) {
   keras_bpe::bind_encoder(module);
   keras_bpe::bind_decoder(module);
   keras_bpe::bind_pairs(module);
+  module.def("register_ops", keras_bpe::register_ops);
 }

@@ -51,13 +51,6 @@ struct PieceKey {
     return key;
   }
 
-  // The same bytes as a part of a piece, which may have other ids: see `ignore_merges`.
-  PieceKey as_part() const {
-    PieceKey key = *this;
-    key.words.back() |= uint64_t{1} << 63;
-    return key;
-  }
-
   uint64_t hash() const {
     uint64_t hash = 0;
     for (size_t at = 0; at < kWords; ++at) hash += words[at] * kOddNumbers[at];
@@ -90,7 +83,16 @@ class PieceCache {
 
   PieceCache() { clear(); }
 
-  Bucket& bucket_of(const PieceKey& key) { return buckets_[key.hash() >> (64 - kBucketBits)]; }
+  static bool takes(std::string_view piece) { return piece.size() <= kLongestPiece; }
+  static size_t index_of(const PieceKey& key) { return key.hash() >> (64 - kBucketBits); }
+  const Bucket* buckets() const { return buckets_.data(); }
+
+  // Starts to fetch what `recall` will need beyond the bucket.
+  void prefetch_ids(const PieceKey& key) {
+    Bucket& bucket = bucket_of(key);
+    const Slot& slot = bucket.front.key == key ? bucket.front : bucket.back;
+    __builtin_prefetch(&store_[slot.ids[0] & (kStoreSize - 1)]);
+  }
 
   // Appends the piece's ids, if they are known.
   bool recall(std::string_view piece, const PieceKey& key, Buffer<int32_t>& ids) {
@@ -137,6 +139,9 @@ class PieceCache {
 
  private:
   static constexpr int kBucketBits = 17;
+  static constexpr size_t kStoreSize = 1 << 21;
+
+  Bucket& bucket_of(const PieceKey& key) { return buckets_[index_of(key)]; }
 
   static bool fits_slot(std::string_view piece, size_t count) {
     return piece.size() < PieceKey::kLong && count <= kIdsInSlot;
@@ -148,7 +153,7 @@ class PieceCache {
   }
 
   Table<Bucket> buckets_ = Table<Bucket>(1 << kBucketBits);  // 8 MiB
-  Table<int32_t> store_ = Table<int32_t>(1 << 21);           // 8 MiB
+  Table<int32_t> store_ = Table<int32_t>(kStoreSize);        // 8 MiB
   size_t stored_ = 0;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -12,6 +13,7 @@
 #include "alphabet.h"
 #include "buffer.h"
 #include "interruption.h"
+#include "merge_queue.h"
 #include "merges.h"
 #include "piece_cache.h"
 #include "pretokenizer.h"
@@ -21,6 +23,18 @@
 namespace keras_bpe {
 
 class PieceEncoder {
+  // A piece that the fast path has put off, and the place among the ids where its own belong.
+  struct Hole {
+    enum Source : uint32_t { kRecalled, kMerged, kRepeated };
+
+    PieceKey key;
+    uint32_t piece;
+    uint32_t place;
+    Source source = kRecalled;
+    uint32_t index = 0;  // Among the recalled ids, or else the number of a piece in the queue.
+    uint32_t count = 0;  // Of recalled ids.
+  };
+
  public:
   struct Memory {
     PieceCache cache;
@@ -28,7 +42,12 @@ class PieceEncoder {
       Buffer<char> respelled;
       Buffer<int32_t> symbols;
       Buffer<uint32_t> offsets;
+      Buffer<int32_t> hits;
+      Buffer<Hole> holes;
+      Buffer<int32_t> recalled;
+      MergeQueue queue;
     } scratch;
+    std::array<uint32_t, 256> recent_misses = {};  // By hash, the indexes of holes.
   };
 
   // `seeds` are tokens that every cache starts with. `whole_pieces` are those that only
@@ -54,37 +73,14 @@ class PieceEncoder {
   }
 
   // Appends the ids. `piece_ends`, if given, gets the size of `ids` after each piece.
-  // Nearly all pieces are short, known and of few ids, and take no branch here.
-  VECTORIZED void encode(const Pieces pieces, Memory& memory, Watch& watch, Buffer<int32_t>& ids,
-                         size_t* piece_ends) const {
-    // A piece's slot is fetched from memory while the pieces before it are served.
-    constexpr size_t kAhead = 32;
-    PieceKey keys[kAhead];
-    const PieceCache::Slot* slots[kAhead];
-    const auto fetch = [&](size_t index) {
-      const PieceKey key = keys[index % kAhead] = PieceKey::of_short(pieces[index]);
-      __builtin_prefetch(slots[index % kAhead] = &memory.cache.bucket_of(key).front);
-    };
-    const auto room_from = [&](size_t index) {
-      return ids.room((pieces.count - index) * PieceCache::kIdsInSlot);
-    };
-    for (size_t index = 0; index < std::min(kAhead, pieces.count); ++index) fetch(index);
-    int32_t* out = room_from(0);
-    for (size_t index = 0; index < pieces.count; ++index) {
-      const PieceCache::Slot& slot = *slots[index % kAhead];
-      if (__builtin_expect(slot.key == keys[index % kAhead] && slot.count <= PieceCache::kIdsInSlot,
-                           true)) {
-        std::memcpy(out, slot.ids, sizeof slot.ids);
-        out += slot.count;
-      } else {
-        ids.end_at(out);
-        encode_one(pieces[index], memory, watch, ids);
-        out = room_from(index);
-      }
-      if (piece_ends) piece_ends[index] = out - ids.data();
-      if (index + kAhead < pieces.count) fetch(index + kAhead);
-    }
-    ids.end_at(out);
+  //
+  // Nearly all the time goes to waiting for memory. So each step is done for all pieces before the
+  // next is, and fetches what that will need.
+  void encode(Pieces pieces, Memory& memory, Watch& watch, Buffer<int32_t>& ids,
+              size_t* piece_ends) const {
+    serve_common_pieces(pieces, memory, piece_ends);
+    recall_or_merge(pieces, memory, watch);
+    if (!watch.stopped()) fill_holes(pieces, memory, ids, piece_ends);
   }
 
   // The bytes of text that each id stands for, or null if that depends on the text.
@@ -118,27 +114,122 @@ class PieceEncoder {
   }
 
  private:
-  // Appends the ids that the cache has, or else those that `compute` appends.
-  template <class Compute>
-  static void cached(std::string_view piece, const PieceKey& key, PieceCache& cache,
-                     const Watch& watch, Buffer<int32_t>& ids, Compute compute) {
-    if (piece.size() > PieceCache::kLongestPiece) return compute();
-    if (cache.recall(piece, key, ids)) return;
-    const size_t before = ids.size();
-    compute();
-    if (!watch.stopped()) cache.remember(piece, key, ids.data() + before, ids.size() - before);
+  // A shorter stretch is not worth looking for places to cut it.
+  static constexpr size_t kShortWord = 24;
+
+  // Nearly all pieces are short, known and of few ids, and take no branch here.
+  VECTORIZED static void serve_common_pieces(const Pieces pieces, Memory& memory,
+                                             size_t* piece_ends) {
+    // A piece's slot is fetched from memory while the pieces before it are served.
+    constexpr size_t kAhead = 32;
+    PieceKey keys[kAhead];
+    const PieceCache::Slot* slots[kAhead];
+    const PieceCache::Bucket* const buckets = memory.cache.buckets();
+    const auto fetch = [&](size_t index) {
+      const PieceKey key = keys[index % kAhead] = PieceKey::of_short(pieces[index]);
+      __builtin_prefetch(slots[index % kAhead] = &buckets[PieceCache::index_of(key)].front);
+    };
+    for (size_t index = 0; index < std::min(kAhead, pieces.count); ++index) fetch(index);
+    int32_t* const hits = memory.scratch.hits.reuse(pieces.count * PieceCache::kIdsInSlot);
+    Hole* hole = memory.scratch.holes.reuse(pieces.count);
+    uint32_t count = 0;
+    for (uint32_t index = 0; index < pieces.count; ++index) {
+      const PieceCache::Slot& slot = *slots[index % kAhead];
+      if (__builtin_expect(slot.key == keys[index % kAhead] && slot.count <= PieceCache::kIdsInSlot,
+                           true)) {
+        std::memcpy(hits + count, slot.ids, sizeof slot.ids);
+        count += slot.count;
+      } else {
+        *hole = {PieceKey::of(pieces[index].substr(0, PieceCache::kLongestPiece)), index, count};
+        __builtin_prefetch(&buckets[PieceCache::index_of(hole++->key)]);
+      }
+      if (piece_ends) piece_ends[index] = count;
+      if (index + kAhead < pieces.count) fetch(index + kAhead);
+    }
+    memory.scratch.hits.end_at(hits + count);
+    memory.scratch.holes.end_at(hole);
   }
 
-  __attribute__((noinline)) void encode_one(std::string_view piece, Memory& memory, Watch& watch,
-                                            Buffer<int32_t>& ids) const {
-    cached(piece, PieceKey::of(piece), memory.cache, watch, ids, [&] {
-      const std::string_view spelled = respell(piece, memory);
-      if (const int64_t* id = whole_pieces_.find(spelled)) {
-        ids.push_back(static_cast<int32_t>(*id));
-      } else {
-        merge_in_parts(spelled, memory.cache, watch, ids);
+  void recall_or_merge(Pieces pieces, Memory& memory, Watch& watch) const {
+    auto& scratch = memory.scratch;
+    Hole* const holes = scratch.holes.data();
+    const uint32_t count = scratch.holes.size();
+    for (uint32_t at = 0; at < count; ++at) memory.cache.prefetch_ids(holes[at].key);
+    scratch.recalled.reuse(0), scratch.queue.clear();
+    for (uint32_t at = 0, queued = 0; at < count; ++at) {
+      Hole& hole = holes[at];
+      const std::string_view piece = pieces[hole.piece];
+      hole.index = scratch.recalled.size();
+      if (recall(piece, hole.key, memory)) {
+        hole.count = scratch.recalled.size() - hole.index;
+        continue;
       }
-    });
+      // A rare word tends to come again soon, before the cache has it.
+      const uint32_t earlier = std::exchange(memory.recent_misses[hole.key.hash() >> 56], at);
+      if (earlier < at && holes[earlier].source != Hole::kRecalled &&
+          holes[earlier].key == hole.key && pieces[holes[earlier].piece] == piece) {
+        hole.source = Hole::kRepeated, hole.index = holes[earlier].index;
+      } else {
+        hole.source = Hole::kMerged, hole.index = queued++;
+        enqueue(respell(piece, memory), memory, watch);
+        if (watch.stopped()) return;
+      }
+    }
+    scratch.queue.finish(merges_);
+  }
+
+  // Appends the piece's ids to those recalled, if they need no merging.
+  bool recall(std::string_view piece, const PieceKey& key, Memory& memory) const {
+    Buffer<int32_t>& ids = memory.scratch.recalled;
+    if (PieceCache::takes(piece) && memory.cache.recall(piece, key, ids)) return true;
+    const int64_t* id =
+        whole_pieces_.empty() ? nullptr : whole_pieces_.find(respell(piece, memory));
+    if (!id) return false;
+    ids.push_back(static_cast<int32_t>(*id));
+    if (PieceCache::takes(piece)) memory.cache.remember(piece, key, ids.data() + ids.size() - 1, 1);
+    return true;
+  }
+
+  // No token spans two bytes that are not joinable, so a long piece is cut there.
+  void enqueue(std::string_view piece, Memory& memory, Watch& watch) const {
+    const auto byte = [&](size_t at) { return static_cast<uint8_t>(piece[at]); };
+    for (size_t begin = 0, end; begin < piece.size(); begin = end) {
+      end = std::min(piece.size(), begin + kShortWord);
+      while (end < piece.size() && joinable_[byte(end - 1) << 8 | byte(end)]) ++end;
+      if (watch.stops_after(end - begin)) return;
+      int32_t* const symbols = memory.scratch.symbols.reuse(end - begin);
+      int32_t* const last =
+          alphabet_.spell(piece.substr(begin, end - begin), symbols, [](size_t) {});
+      memory.scratch.queue.add(merges_, symbols, last - symbols, end == piece.size(), watch);
+    }
+  }
+
+  VECTORIZED static void fill_holes(Pieces pieces, Memory& memory, Buffer<int32_t>& ids,
+                                    size_t* piece_ends) {
+    auto& scratch = memory.scratch;
+    size_t hits_done = 0, pieces_done = 0;
+    const auto append = [&](Ids some) {
+      ids.end_at(copy_few(some.data, some.size, ids.room(some.size)));
+    };
+    const auto copy_hits = [&](size_t hits_end, size_t pieces_end) {
+      for (; piece_ends && pieces_done < pieces_end; ++pieces_done) {
+        piece_ends[pieces_done] += ids.size() - hits_done;
+      }
+      append({scratch.hits.data() + hits_done, hits_end - hits_done});
+      hits_done = hits_end;
+    };
+    for (size_t at = 0; at < scratch.holes.size(); ++at) {
+      const Hole& hole = scratch.holes.data()[at];
+      copy_hits(hole.place, hole.piece);
+      const Ids own = hole.source == Hole::kRecalled
+                          ? Ids{scratch.recalled.data() + hole.index, hole.count}
+                          : scratch.queue.ids_of(hole.index);
+      append(own);
+      if (hole.source == Hole::kMerged && PieceCache::takes(pieces[hole.piece])) {
+        memory.cache.remember(pieces[hole.piece], hole.key, own.data, own.size);
+      }
+    }
+    copy_hits(scratch.hits.size(), pieces.count);
   }
 
   std::string_view respell(std::string_view piece, Memory& memory) const {
@@ -164,26 +255,6 @@ class PieceEncoder {
       while (offset < end && *offset < spelled_end) *offset++ = at;
     }
     *offset = piece.size();
-  }
-
-  // No token spans two bytes that are not joinable, and the parts recur more than the whole.
-  void merge_in_parts(std::string_view piece, PieceCache& cache, Watch& watch,
-                      Buffer<int32_t>& ids) const {
-    const auto byte = [&](size_t at) { return static_cast<uint8_t>(piece[at]); };
-    for (size_t begin = 0, end = 1; begin < piece.size(); begin = end++) {
-      while (end < piece.size() && joinable_[byte(end - 1) << 8 | byte(end)]) ++end;
-      const std::string_view part = piece.substr(begin, end - begin);
-      if (watch.stops_after(part.size())) return;
-      const auto merge = [&] {
-        int32_t* const symbols = ids.room(part.size());
-        ids.end_at(merges_.apply(symbols, alphabet_.spell(part, symbols, [](size_t) {}), watch));
-      };
-      if (part.size() == piece.size() || part.size() <= 2) {
-        merge();
-      } else {
-        cached(part, PieceKey::of(part).as_part(), cache, watch, ids, merge);
-      }
-    }
   }
 
   Alphabet alphabet_;

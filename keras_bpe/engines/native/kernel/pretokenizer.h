@@ -26,7 +26,7 @@ inline std::vector<Chunk> chunks_of(const std::vector<Document>& documents) {
   size_t length = kChunkLength;
   for (const Document& document : documents) {
     length += document.length() + 1;
-    if (length > kChunkLength) {
+    if (length > kChunkLength || document.continues()) {
       chunks.push_back({&document, &document});
       length = document.length();
     }
@@ -94,6 +94,7 @@ class Pretokenizer {
     std::vector<Text>& versions = scratch.versions_;
     if (versions.size() <= stages_.size()) versions.resize(stages_.size() + 1);
     size_t& latest = scratch.latest_ = 0;
+    for (Text& version : versions) version.continues = chunk.begin->continues();
     versions[0].clear(trace);
     if (trace) versions[0].origins.add_original(0);
     std::for_each(chunk.begin, chunk.end, [&](auto& document) { document.write_to(versions[0]); });

@@ -20,7 +20,7 @@ class Prefix : public SegmentStage {
 
  private:
   void rewrite(const PlainSegment& segment, Rewriter& out) const override {
-    bool wanted = segment.starts_row || !rows_only_;
+    bool wanted = !segment.continues && (segment.starts_row || !rows_only_);
     for (const std::string& head : unless_) wanted &= segment.text.substr(0, head.size()) != head;
     if (wanted) out.replace(segment.text.substr(0, 0), prefix_);
     out.keep(segment.text);

@@ -1,87 +1,56 @@
-// An Encoder that Python's threads can call at the same time.
+// An Encoder that any threads can call at the same time.
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <atomic>
+#include <memory>
 #include <utility>
-#include <vector>
 
 #include "encoder.h"
-#include "gil.h"
-#include "python_values.h"
 
 namespace keras_bpe {
 
-// Lends each call the workers that are idle. That happens under the GIL, so there is no lock that
-// a fork could leave held.
+// Lends each call the workers that are idle. There is no lock, which a fork could leave held.
 class SharedEncoder {
  public:
   explicit SharedEncoder(Encoder encoder) : encoder_(std::move(encoder)) {}
   SharedEncoder(const SharedEncoder&) = delete;
 
-  // Returns the ids and the row splits, then the starts and ends if `spans` are asked for.
-  py::tuple encode(const py::tuple& texts, const Array<bool>& allowed,
-                   std::optional<SpanUnit> spans, size_t threads) {
-    Rows rows = encode_documents(to_documents(texts), allowed.data(), spans, threads);
-    const auto ids = to_array(std::move(rows.ids));
-    const auto row_splits = to_array(std::move(rows.row_splits));
-    if (!spans) return py::make_tuple(ids, row_splits);
-    return py::make_tuple(ids, row_splits, to_array(std::move(rows.starts)),
-                          to_array(std::move(rows.ends)));
+  ~SharedEncoder() {
+    for (const auto& place : idle_) delete place.load();
   }
 
-  py::list encode_one(py::handle text, const Array<bool>& allowed) {
-    const Rows rows = encode_documents({to_document(text, 0)}, allowed.data(), std::nullopt, 1);
-    return to_list(rows.ids.data(), rows.ids.size());
+  // Calls `use(rows)`. They lie in the workers' memory, so they do not outlive that call.
+  template <class Use>
+  void encode(const Request& request, size_t threads, Use use) {
+    Loan loan(*this, std::min(threads, 1 + length_of(request.documents) / kLeastShare));
+    use(encoder_.encode(request, loan.workers));
   }
 
-  // Returns a list for each text, of `(piece, whether it is an added token, ids)`.
-  py::list encode_by_piece(const Pretokenizer& pretokenizer, const py::tuple& texts,
-                           const Array<bool>& allowed) {
-    py::list rows, row;
-    const auto add = [&](std::string_view piece, bool is_added, const int32_t* ids, size_t count) {
-      row.append(py::make_tuple(py::bytes(piece), is_added, to_list(ids, count)));
-    };
-    const auto on_piece = [&](std::string_view piece, const int32_t* ids, size_t count) {
-      add(piece, false, ids, count);
-    };
-    const auto on_follower = [&](const Follower& follower) {
-      if (follower.is_token()) add(follower.match, true, &follower.id, 1);
-      if (follower.ends_row()) rows.append(std::exchange(row, py::list()));
-    };
-    const std::vector<Document> documents = to_documents(texts);
+  template <class OnPiece, class OnFollower>
+  void encode_by_piece(const Pretokenizer& pretokenizer, const Request& request, OnPiece on_piece,
+                       OnFollower on_follower) {
     Loan loan(*this, 1);
-    until_a_signal_raises([&](Interruption& interruption) {
-      const Request request = {documents, allowed.data(), std::nullopt, interruption};
-      encoder_.encode_by_piece(pretokenizer, request, loan.workers, on_piece, on_follower);
-    });
-    return rows;
+    encoder_.encode_by_piece(pretokenizer, request, loan.workers, on_piece, on_follower);
   }
 
  private:
-  static constexpr size_t kLeastShare = 1 << 17;  // Less text is not worth starting a thread.
-  // Less text is done sooner than another thread would give the GIL back.
-  static constexpr size_t kLeastWithoutGil = 1 << 10;
+  static constexpr size_t kMostIdle = 1024;
 
   // Calls at the same time share the cores, but each gets at least its own thread.
   struct Loan {
     Loan(SharedEncoder& lender, size_t wanted)
         : lender(lender), workers(wanted - std::min(lender.lent(), wanted - 1)) {
       lender.lent_ += workers.size();
-      for (auto& worker : workers) {
-        if (lender.idle_.empty()) break;
-        worker = std::move(lender.idle_.back());
-        lender.idle_.pop_back();
-      }
+      for (auto& worker : workers) worker = lender.take();
     }
 
     ~Loan() {
-      lender.lent_ -= std::min(lender.lent_, workers.size());
-      for (auto worker = workers.rbegin(); worker != workers.rend(); ++worker) {
-        if (!*worker) continue;
-        (*worker)->release_large_buffers();
-        lender.idle_.push_back(std::move(*worker));
-      }
+      lender.lent_ -= workers.size();
+      for (auto& worker : workers) lender.keep(std::move(worker));
     }
 
     SharedEncoder& lender;
@@ -91,28 +60,30 @@ class SharedEncoder {
   // A forked process has none of the threads that its parent had lent workers to.
   size_t lent() {
     if (lent_ > 0 && getpid() != process_) lent_ = 0, process_ = getpid();
-    return lent_;
+    return std::max<ptrdiff_t>(lent_, 0);
   }
 
-  Rows encode_documents(const std::vector<Document>& documents, Allowed allowed,
-                        std::optional<SpanUnit> spans, size_t threads) {
-    size_t length = 0;
-    for (const Document& document : documents) length += document.length();
-    Loan loan(*this,
-              std::min({threads, 1 + length / kLeastShare, std::max<size_t>(documents.size(), 1)}));
-    Rows rows;
-    until_a_signal_raises([&](Interruption& interruption) {
-      std::optional<WithoutGil> unlocked;
-      if (length + documents.size() >= kLeastWithoutGil) unlocked.emplace();
-      rows = encoder_.encode({documents, allowed, spans, interruption}, loan.workers);
-    });
-    return rows;
+  // The first places are used first, so that few caches stay warm.
+  std::unique_ptr<Encoder::Worker> take() {
+    for (auto& place : idle_) {
+      if (!place.load(std::memory_order_relaxed)) continue;
+      if (auto* worker = place.exchange(nullptr)) return std::unique_ptr<Encoder::Worker>(worker);
+    }
+    return nullptr;
+  }
+
+  void keep(std::unique_ptr<Encoder::Worker> worker) {
+    if (worker) worker->release_large_buffers();
+    for (auto place = idle_.begin(); worker && place != idle_.end(); ++place) {
+      Encoder::Worker* empty = nullptr;
+      if (place->compare_exchange_strong(empty, worker.get())) worker.release();
+    }
   }
 
   Encoder encoder_;
-  Encoder::Workers idle_;
-  size_t lent_ = 0;
-  pid_t process_ = getpid();
+  std::array<std::atomic<Encoder::Worker*>, kMostIdle> idle_ = {};
+  std::atomic<ptrdiff_t> lent_ = 0;
+  std::atomic<pid_t> process_ = getpid();
 };
 
 }  // namespace keras_bpe

@@ -14,6 +14,7 @@ using Allowed = const bool*;
 struct PlainSegment {
   std::string_view text;  // Never empty.
   bool starts_row;
+  bool continues;  // As in Text.
   Allowed allowed;
 };
 
@@ -60,13 +61,13 @@ class SegmentStage : public Stage {
     out.clear(in.traced);
     Rewriter rewriter(in, out);
     uint32_t begin = 0;
-    bool starts_row = true;
+    bool starts_row = true, continues = in.continues;
     for (const Segment& segment : in.segments) {
       if (begin < segment.end) {
-        rewrite({in.slice(begin, segment.end), starts_row, allowed}, rewriter);
+        rewrite({in.slice(begin, segment.end), starts_row, continues, allowed}, rewriter);
       }
       out.close(segment.follower);
-      begin = segment.end, starts_row = segment.follower.ends_row();
+      begin = segment.end, starts_row = segment.follower.ends_row(), continues = false;
     }
   }
 

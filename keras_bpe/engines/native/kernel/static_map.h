@@ -22,17 +22,30 @@ class StaticMap {
     uint64_t value = kMissing;
   };
 
+  static const Entry kFree;
+
   explicit StaticMap(const std::vector<Entry>& entries) {
     while (!place_all(entries)) {
       if (++salt_ == kAttempts) throw std::invalid_argument("A table holds the same key twice.");
     }
   }
 
-  uint64_t find(uint64_t key) const {
+  // A look-up whose slot is on its way from memory. By default, of a key that is missing.
+  struct Probe {
+    const Entry* slot = &kFree;
+    uint64_t key = 0;
+
+    uint64_t value() const { return slot->value | -static_cast<uint64_t>(slot->key != key); }
+  };
+
+  Probe probe(uint64_t key) const {
     const uint64_t hash = hash_of(key);
-    const Entry& entry = slots_[slot_of(hash, seeds_[scale(hash, group_count_)])];
-    return entry.value | -static_cast<uint64_t>(entry.key != key);
+    const Entry* const slot = &slots_[slot_of(hash, seeds_[scale(hash, group_count_)])];
+    __builtin_prefetch(slot);
+    return {slot, key};
   }
+
+  uint64_t find(uint64_t key) const { return probe(key).value(); }
 
  private:
   static constexpr uint64_t kAttempts = 16;
@@ -86,5 +99,7 @@ class StaticMap {
   uint64_t group_count_ = 0;
   uint64_t salt_ = 0;
 };
+
+inline const StaticMap::Entry StaticMap::kFree = {};
 
 }  // namespace keras_bpe

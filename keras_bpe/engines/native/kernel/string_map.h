@@ -31,6 +31,8 @@ class StringMap {
     return slot.value;
   }
 
+  bool empty() const { return size_ == 0; }
+
   const int64_t* find(std::string_view key) const {
     const Slot& slot = slots_[search(key)];
     return slot.length == 0 ? nullptr : &slot.value;

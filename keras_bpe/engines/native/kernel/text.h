@@ -35,7 +35,8 @@ struct Segment {
 struct Text {
   Buffer<char> bytes;
   std::vector<Segment> segments;
-  bool traced = false;  // Whether `origins` is kept up.
+  bool continues = false;  // Whether the first segment is the rest of one that was divided.
+  bool traced = false;     // Whether `origins` is kept up.
   Origins origins;
 
   void clear(bool trace) {

@@ -9,6 +9,8 @@
 
 namespace keras_bpe {
 
+constexpr size_t kLeastShare = 1 << 17;  // Less text is not worth starting a thread.
+
 // Calls `work(0)` here and the other numbers below `count` on new threads, as far as the system
 // grants them. Rethrows what one of them threw.
 template <class Work>

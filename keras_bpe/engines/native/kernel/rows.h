@@ -1,0 +1,62 @@
+// The tokens of a batch, where the workers have put them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "buffer.h"
+#include "origins.h"
+
+namespace keras_bpe {
+
+// The starts and ends are empty unless spans are asked for.
+struct Tokens {
+  using Column = Buffer<int32_t> Tokens::*;
+
+  Buffer<int32_t> ids;
+  Buffer<int32_t> starts;
+  Buffer<int32_t> ends;
+
+  void add_span(Span span) { starts.push_back(span.begin), ends.push_back(span.end); }
+};
+
+// Where the tokens of a document are, or those of a part of one.
+struct Place {
+  const Tokens* tokens;
+  size_t begin;
+  size_t count;
+  size_t row;
+};
+
+class Rows {
+ public:
+  explicit Rows(std::vector<Place> places) : places_(std::move(places)) {
+    for (const Place& place : places_) token_count_ += place.count;
+  }
+
+  size_t size() const { return places_.empty() ? 0 : places_.back().row + 1; }
+  size_t token_count() const { return token_count_; }
+
+  // Row `i` is the tokens from `splits[i]` up to `splits[i + 1]`. Both of these return the end.
+  template <class Integer>
+  Integer* write_splits(Integer* splits) const {
+    Integer total = splits[0] = 0;
+    for (const Place& place : places_) splits[place.row + 1] = total += place.count;
+    return splits + size() + 1;
+  }
+
+  int32_t* write(Tokens::Column column, int32_t* out) const {
+    for (const Place& place : places_) {
+      out = std::copy_n((place.tokens->*column).data() + place.begin, place.count, out);
+    }
+    return out;
+  }
+
+ private:
+  std::vector<Place> places_;
+  size_t token_count_ = 0;
+};
+
+}  // namespace keras_bpe

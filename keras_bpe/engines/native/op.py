@@ -1,0 +1,47 @@
+"""The native engine within TensorFlow graphs, as the two ops of `kernel/ops.h`."""
+
+import json
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.engines.graph.decode import valid
+from keras_bpe.engines.native import registry
+from keras_bpe.engines.native.engine import NativeEngine
+from keras_bpe.formats import to_config
+
+
+class NativeOps:
+    """Adds ops to the graph that is being traced. It is called as `GraphEngine` is."""
+
+    def __init__(self, engine: NativeEngine) -> None:
+        registry.register_ops()
+        self._engine = engine
+        self._description = json.dumps(to_config(engine.spec)).encode()
+        self.encode = partial(self._encode, False)
+        self.encode_with_spans = {"bytes": partial(self._encode, True)}
+
+    def decoder(
+        self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
+    ) -> tf.Tensor:
+        inputs = [ids.values, tf.cast(ids.row_splits, tf.int64), wanted]
+        flags = {"skips_special": bool(skip_special_tokens), "replaces": errors == "replace"}
+        (texts,) = self._add_op("KerasBpeDecode", inputs, flags)
+        texts.set_shape(ids.shape[:1])
+        return valid(texts) if errors == "replace" else texts
+
+    def _encode(self, spans: bool, strings: tf.Tensor, allowed: np.ndarray) -> list[tf.Tensor]:
+        outputs = self._add_op("KerasBpeEncode", [strings, tf.constant(allowed)], {"spans": spans})
+        return outputs if spans else outputs[:2]
+
+    def _add_op(
+        self, name: str, inputs: list[tf.Tensor], flags: dict[str, bool]
+    ) -> list[tf.Tensor]:
+        registry.traced_engines.setdefault(self._description, self._engine)
+        value = tf.compat.v1.AttrValue
+        attributes = {flag: value(b=is_set) for flag, is_set in flags.items()}
+        attributes["tokenizer"] = value(s=self._description)
+        with tf.device("/CPU:0"):
+            graph = tf.compat.v1.get_default_graph()
+            return list(graph.create_op(name, inputs, attrs=attributes).outputs)
