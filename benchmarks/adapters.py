@@ -189,3 +189,22 @@ class Gigatoken(Adapter):
 
     def to_lists(self, encoded):
         return encoded.to_list()
+
+
+class Fastokens(Adapter):
+    def __init__(self):
+        import fastokens
+
+        self.tokenizer_class = fastokens.Tokenizer
+
+    def load(self, path):
+        self.tokenizer = self.tokenizer_class.from_file(str(path / "tokenizer.json"))
+
+    def encode(self, texts):
+        return self.tokenizer.encode_batch_flat(texts)
+
+    def to_lists(self, encoded):
+        ids, offsets = (
+            memoryview(data).cast(code) for data, code in zip(encoded, "IQ", strict=True)
+        )
+        return [ids[start:end].tolist() for start, end in pairwise(offsets)]

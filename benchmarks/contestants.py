@@ -27,9 +27,10 @@ OURS = Contestant("keras_bpe", adapters.KerasBpe)
 OURS_EAGER = Contestant("keras_bpe, eager", adapters.KerasBpeEager)
 NATIVE = Contestant("keras_bpe, native", adapters.KerasBpeNative)
 GIGATOKEN = Contestant("gigatoken 0.10", adapters.Gigatoken, ("gigatoken==0.10.0",))
+FASTOKENS = Contestant("fastokens 0.3", adapters.Fastokens, ("fastokens==0.3.5",))
 TIKTOKEN = Contestant("tiktoken", adapters.Tiktoken)
 REFERENCE = Contestant("tokenizers 0.23", adapters.Tokenizers)
-TOKENIZERS_1 = Contestant("tokenizers 1.0", adapters.CompiledTokenizers, ("tokenizers==1.0.0",))
+TOKENIZERS_1 = Contestant("tokenizers 1.0", adapters.CompiledTokenizers, ("tokenizers==1.0.1",))
 KERAS_HUB = Contestant(
     "keras-hub 0.32", adapters.KerasHub, ("keras-hub==0.32.0", "keras==3.15.1"), share=1 / 8
 )

@@ -1,6 +1,7 @@
 """A SavedModel behind TensorFlow's C API. It lives in a worker, as an adapter does."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
 
@@ -30,3 +31,11 @@ class Server:
     def resident_megabytes(self):
         status = Path("/proc/self/status").read_text()
         return int(re.search(r"VmRSS:\s*(\d+) kB", status)[1]) * 1024 / 1e6
+
+
+class ServerWithOps(Server):
+    """For an export with `engine="native"`."""
+
+    def __init__(self):
+        for name in ("keras_bpe", "tensorflow"):
+            import_module(name)

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 _NAMES = (
-    "everyday throughput native pipeline latency specials families patterns load worst "
+    "everyday throughput native long pipeline latency specials families patterns load worst "
     "device serving training"
 )
 SECTIONS = {name: import_module(f"{__name__}.{name}").measure for name in _NAMES.split()}

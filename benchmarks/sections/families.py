@@ -39,6 +39,6 @@ def _row(name, field, batches):
         ),
     }
     for tiktoken in others:
-        row["speed over tiktoken"] = times(ours.speed_over(tiktoken), at_least=1)
+        row["speed over tiktoken"] = times(ours.speed_over(tiktoken), at_least=1.25)
         row["tiktoken's ids"] = tiktoken.check_ids(reference)
     return row

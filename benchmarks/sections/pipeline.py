@@ -20,6 +20,11 @@ SPEED = f"""
     arrives. The direct calls are `tokenize_to_numpy` on the same batches of strings. They take
     turns, and figures are medians of {PASSES} passes.
 """
+UNBATCHED = f"""
+    The time for each element of a dataset of short texts that maps one function and is read from
+    Python, without batches. Figures are medians of {PASSES} passes over 5,000 texts of 64
+    characters, in turns.
+"""
 MEMORY = """
     Resident memory of such a pipeline on all cores, while it reads {megabytes:,} MB of random
     words of 4 to 24 letters, which hardly ever recur.
@@ -37,6 +42,12 @@ class Pipeline(adapters.KerasBpeNative):
         start = perf_counter()
         # Closing the iterator can wait 60 ms for TensorFlow's autotuning thread to wake.
         return [perf_counter() for _ in dataset][-1] - start
+
+    def time_elements(self, texts, tokenizes):
+        function = self.layer if tokenizes else self.tf.strings.length
+        dataset = self.tf.data.Dataset.from_tensor_slices(texts).map(function)
+        arrivals = [perf_counter() for _ in dataset]
+        return (arrivals[-1] - arrivals[0]) / (len(arrivals) - 1)
 
     def time_directly(self, documents):
         start = perf_counter()
@@ -72,7 +83,28 @@ def measure(quick):
         worker.load(folder)
         resident = worker.weigh_pipeline(megabytes)
     memory = {f"MB after {done:,} MB": figure(used) for done, used in resident.items()}
-    return table(SPEED, speeds) + "\n\n" + table(MEMORY.format(megabytes=megabytes), [memory])
+    tables = (
+        table(SPEED, speeds),
+        table(UNBATCHED, [_element_costs(folder, 50 if quick else 5000)]),
+        table(MEMORY.format(megabytes=megabytes), [memory]),
+    )
+    return "\n\n".join(tables)
+
+
+def _element_costs(folder, count):
+    texts = [text[at : at + 64] for text in corpora.documents("prose")[:count] for at in (0, 999)]
+    with Worker(PIPELINE) as worker:
+        worker.load(folder)
+        passes = [
+            [worker.time_elements(texts[:count], tokenizes) * 1e6 for tokenizes in (False, True)]
+            for _ in range(PASSES)
+        ]
+    bare, ours = np.median(passes, axis=0)
+    return {
+        "`tf.strings.length`, µs": figure(bare),
+        "the layer, µs": figure(ours),
+        "difference, µs": figure(ours - bare),
+    }
 
 
 def _speeds(worker, folder, documents):
@@ -87,7 +119,7 @@ def _speeds(worker, folder, documents):
         "MB": figure(megabytes),
         "direct, MB/s": figure(median(direct)),
         "tf.data, MB/s": figure(median(piped)),
-        "kept": times(median(np.divide(piped, direct)), at_least=0.7),
+        "kept": times(median(np.divide(piped, direct)), at_least=0.85),
     }
 
 

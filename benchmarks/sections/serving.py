@@ -10,7 +10,7 @@ from benchmarks import samples
 from benchmarks.contestants import Contestant
 from benchmarks.race import WrongIds
 from benchmarks.report import figure, percent, table
-from benchmarks.server import Server
+from benchmarks.server import Server, ServerWithOps
 from benchmarks.worker import Worker
 from tests.support import c_api, corpora
 
@@ -20,7 +20,8 @@ CHECKED = 200
 
 METHOD = f"""
     SmolLM2's export, loaded through TensorFlow's C API into a process that imports neither
-    TensorFlow nor keras_bpe. Requests come one after another, each with {REQUEST_BYTES} bytes of
+    TensorFlow nor keras_bpe, or for the native engine both.
+    Requests come one after another, each with {REQUEST_BYTES} bytes of
     prose that no other has; for `chat`, that is the user's message. Times include making and
     reading the tensors with ctypes. The first {CHECKED} requests warm the session up, and their ids
     are checked against the reference. Memory is what is resident after a tenth of the requests and
@@ -33,16 +34,17 @@ def measure(quick):
     import keras_bpe
     from tests.support import pairs
 
-    counts = {"tokenize": 100, "chat": 100} if quick else {"tokenize": 100_000, "chat": 3_000}
+    counts = {"tokenize": 100, "chat": 100} if quick else {"tokenize": 50_000, "chat": 3_000}
     texts, rows = _distinct_texts(), []
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "1")
-        keras_bpe.export(pairs.real(MODEL), folder)
-        with Worker(Contestant("the server", Server)) as server:
+    for engine, kind in ("graph", Server), ("native", ServerWithOps):
+        with tempfile.TemporaryDirectory() as scratch, Worker(Contestant(engine, kind)) as server:
+            folder = Path(scratch, "1")
+            keras_bpe.export(pairs.real(MODEL), folder, engine=engine)
             server.load(folder, c_api.signatures_of(folder))
-            for signature, count in counts.items():
+            for signature in counts if engine == "graph" else ["tokenize"]:
                 _warm_up(server, signature, list(islice(texts, CHECKED)))
-                rows.append(_row(server, signature, list(islice(texts, count))))
+                requests = list(islice(texts, counts[signature]))
+                rows.append({"engine": engine} | _row(server, signature, requests))
     return table(METHOD, rows)
 
 

@@ -15,6 +15,8 @@ from benchmarks.report import figure, table, times
 from benchmarks.worker import workers
 from tests.support import corpora, real_tokenizers
 
+TARGETS = {"prose": 2.5, "code": 2.5, "languages": 1.75}
+
 METHOD = f"""
     GPT-2, batches of {samples.BATCH_SIZE} documents of {corpora.DOCUMENT_LENGTH:,} characters, of
     which keras-hub gets {samples.BATCH_SIZE * KERAS_HUB.share:.0f}. Timed from a list of Python
@@ -41,7 +43,7 @@ def measure(quick):
                     "MB/s": figure(result.megabytes_per_second),
                     "speed over tiktoken": times(
                         result.speed_over(tiktoken),
-                        at_least=1.5 if result.contestant is OURS else None,
+                        at_least=TARGETS[corpus] if result.contestant is OURS else None,
                     ),
                     "ids": result.check_ids(reference),
                 }
