@@ -4,6 +4,7 @@ This is imported as soon as TensorFlow is, which may be on the way into the grap
 imports nothing of that, and TensorFlow itself only within functions.
 """
 
+import json
 import sys
 from functools import cache, lru_cache
 from pathlib import Path
@@ -13,7 +14,6 @@ from weakref import WeakValueDictionary
 from keras_bpe.engines.native import library
 from keras_bpe.engines.native.engine import NativeEngine, usable_cores
 from keras_bpe.formats import from_config
-from keras_bpe.formats.json_values import parse_object
 from keras_bpe.spec.tables import Tables
 
 # By their descriptions. An op that a layer of this process has traced runs on that layer's engine.
@@ -50,9 +50,7 @@ def _engine_for(description: bytes) -> NativeEngine:
 @lru_cache(maxsize=8)  # A dataset makes its ops anew for each pass.
 def _compiled(description: bytes) -> NativeEngine:
     try:
-        config = parse_object(description)
-    except ValueError as error:
-        raise ValueError(
-            f"The tokenizer in this graph is damaged. Save it again. {error}"
-        ) from None
+        config = json.loads(description)
+    except (ValueError, RecursionError):
+        raise ValueError("The saved tokenizer is damaged. Save it again. It is not JSON.") from None
     return NativeEngine(Tables(from_config(config)))

@@ -8,7 +8,8 @@ import tokenizers
 
 from keras_bpe import Tokenizer
 from keras_bpe.engines.native import parts
-from keras_bpe.engines.native.seams import seams_of
+from keras_bpe.engines.native.seams import Seams, seams_of
+from keras_bpe.spec.characters import CharSet
 from keras_bpe.training import start
 from keras_bpe.training.counting import PieceCounter
 from tests.engines.native.test_kernel import assert_native_ids, native_ids
@@ -55,6 +56,14 @@ def test_added_tokens_around_seams(seed, at_every_seam):
     merges = [(left, right) for left in "abcĠ.," for right in "abcĠ.,"]
     layer, reference = pairs.made_up(merges, added_tokens=flagged, normalizer=prepend)
     assert_native_ids(layer, reference, mixtures([*contents, *"abc  .,"], 300))
+
+
+def test_a_document_is_really_divided(monkeypatch):
+    inside_a_token = Seams(CharSet.of("a"), {"b": "b"})
+    monkeypatch.setattr(parts, "seams_of", lambda spec: inside_a_token)
+    layer, _ = pairs.made_up([("a", "b")])
+    short, long = native_ids(layer, ["ab" * 100, "ab" * parts.PART_LENGTH])
+    assert set(short) == {256} and set(long) == {256, ord("a"), ord("b")}
 
 
 def test_one_document_on_several_threads():

@@ -15,6 +15,7 @@ import keras
 import pytest
 import tensorflow as tf
 
+import keras_bpe
 from keras_bpe import BytePairTokenizer
 from tests.formats.mutations import mutate_bytes, mutate_json
 from tests.support import corpora, engines, pairs, real_tokenizers
@@ -150,6 +151,31 @@ def test_an_export_loads_in_a_new_process(imports, expected, tmp_path):
         print(json.dumps(tf.saved_model.load(sys.argv[1]).serve(texts).to_list()))
     """
     assert run_python(code, tmp_path, json.dumps(TEXTS)) == expected
+
+
+@pytest.mark.integration
+def test_python_may_exit_while_an_op_compiles(tmp_path):
+    keras_bpe.export(native(), tmp_path, engine="native")
+    code = """
+        import sys, threading, time, keras_bpe, tensorflow as tf
+        from keras_bpe.engines.native import registry
+
+        def slowly(config, compile=registry.from_config):
+            compiling.set()
+            for _ in range(1000):
+                time.sleep(0.001)
+            return compile(config)
+
+        compiling, registry.from_config = threading.Event(), slowly
+        saved = tf.saved_model.load(sys.argv[1])
+        texts = tf.data.Dataset.from_tensors(["a"])
+        later = tf.data.Dataset.range(9).flat_map(lambda _: texts.map(saved.tokenize))
+        first = tf.data.Dataset.from_tensors([[0]])
+        iterator = iter(first.concatenate(later.map(lambda row: row["token_ids"])).prefetch(4))
+        next(iterator)
+        print(int(compiling.wait(30)))
+    """
+    assert run_python(code, tmp_path) == 1
 
 
 def test_many_threads_at_once():

@@ -58,7 +58,8 @@ class Encoder {
   // An empty place among the workers gets a new one.
   Rows encode(const Request& request, Workers& workers) const {
     // Spans count from the start of their document, so with them it stays whole.
-    const auto parts = request.spans ? request.documents : seams_.parts_of(request.documents);
+    const auto parts = request.spans ? request.documents
+                                     : seams_.parts_of(request.documents, request.interruption);
     const std::vector<Chunk> chunks = chunks_of(parts);
     std::vector<Place> places(parts.size());
     std::atomic<size_t> next_chunk = 0;

@@ -6,29 +6,23 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
+#include <stdexcept>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "compiler.h"
 #include "decoder.h"
-#include "gil.h"
 #include "shared_encoder.h"
 #include "tensorflow.h"
 
 namespace keras_bpe {
 
-inline py::handle compiler;  // `_Compiler` of registry.py. It is never freed, since ops outlive modules.
-
 template <class Result>
 Result compiled(const char* part, const tf::Attributes& attributes) {
-  const std::string description = attributes.text("tokenizer");
-  if (!Py_IsInitialized()) throw std::runtime_error("Python is shutting down.");
-  const WithGil locked;
-  try {
-    return compiler.attr(part)(py::bytes(description)).cast<Result>();
-  } catch (const py::error_already_set& error) {
-    throw std::invalid_argument(py::str(error.value()));
-  }
+  return Compiler::compile<Result>(part, attributes.text("tokenizer"));
 }
 
 class EncodeOp {
@@ -125,10 +119,10 @@ class DecodeOp {
 };
 
 // TensorFlow would abort on a second registration, so only the first call does anything.
-inline void register_ops(const std::string& library_path, py::object new_compiler) {
+inline void register_ops(const std::string& library_path, py::object compiler) {
   if (tf::api) return;
   tf::api = new tf::Api(library_path);
-  compiler = new_compiler.release();
+  Compiler::open(std::move(compiler));
   tf::register_op<EncodeOp>();
   tf::register_op<DecodeOp>();
 }

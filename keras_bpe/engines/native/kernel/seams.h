@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "document.h"
+#include "interruption.h"
 #include "utf8.h"
 
 namespace keras_bpe {
@@ -15,13 +16,16 @@ class Seams {
   Seams(CharSet before, CharSet after, size_t part_length)
       : before_(std::move(before)), after_(std::move(after)), part_length_(part_length) {}
 
-  std::vector<Document> parts_of(const std::vector<Document>& documents) const {
+  std::vector<Document> parts_of(const std::vector<Document>& documents,
+                                 Interruption& interruption) const {
+    Watch watch(interruption);
     std::vector<Document> parts;
     parts.reserve(documents.size());
     for (const Document& document : documents) {
       size_t begin = 0;
       do {
         const size_t end = next(document, begin + part_length_);
+        if (watch.stops_after((end - begin) / 64)) throw Interrupted();
         parts.push_back(document.part(std::exchange(begin, end), end));
       } while (begin < document.length());
     }

@@ -1,7 +1,7 @@
 // An Encoder that any threads can call at the same time.
 #pragma once
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +12,10 @@
 #include "encoder.h"
 
 namespace keras_bpe {
+
+// Of all encoders. A forked process has none of its parent's threads.
+inline std::atomic<ptrdiff_t> busy_threads = 0;
+inline const int kForgetsThemInAFork = pthread_atfork(nullptr, nullptr, [] { busy_threads = 0; });
 
 // Lends each call the workers that are idle. There is no lock, which a fork could leave held.
 class SharedEncoder {
@@ -43,25 +47,19 @@ class SharedEncoder {
   // Calls at the same time share the cores, but each gets at least its own thread.
   struct Loan {
     Loan(SharedEncoder& lender, size_t wanted)
-        : lender(lender), workers(wanted - std::min(lender.lent(), wanted - 1)) {
-      lender.lent_ += workers.size();
+        : lender(lender), workers(wanted - std::clamp<ptrdiff_t>(busy_threads, 0, wanted - 1)) {
+      busy_threads += workers.size();
       for (auto& worker : workers) worker = lender.take();
     }
 
     ~Loan() {
-      lender.lent_ -= workers.size();
+      busy_threads -= workers.size();
       for (auto& worker : workers) lender.keep(std::move(worker));
     }
 
     SharedEncoder& lender;
     Encoder::Workers workers;
   };
-
-  // A forked process has none of the threads that its parent had lent workers to.
-  size_t lent() {
-    if (lent_ > 0 && getpid() != process_) lent_ = 0, process_ = getpid();
-    return std::max<ptrdiff_t>(lent_, 0);
-  }
 
   // The first places are used first, so that few caches stay warm.
   std::unique_ptr<Encoder::Worker> take() {
@@ -82,8 +80,6 @@ class SharedEncoder {
 
   Encoder encoder_;
   std::array<std::atomic<Encoder::Worker*>, kMostIdle> idle_ = {};
-  std::atomic<ptrdiff_t> lent_ = 0;
-  std::atomic<pid_t> process_ = getpid();
 };
 
 }  // namespace keras_bpe

@@ -20,7 +20,9 @@ class OwnedStatus {
   Status* get() const { return status_.get(); }
 
   void check() const {
-    if (api->code_of(get()) != kOk) throw std::runtime_error(api->message_of(get()));
+    const Code code = api->code_of(get());
+    if (code == kResourceExhausted) throw std::bad_alloc();
+    if (code != kOk) throw std::runtime_error(api->message_of(get()));
   }
 
  private:
@@ -89,12 +91,11 @@ class Call {
   // A vector.
   template <class T>
   Values<T> output(int index, int64_t size) const {
-    constexpr DataType type = std::is_same_v<T, String>    ? kString
-                              : std::is_same_v<T, int64_t> ? kInt64
-                                                           : kInt32;
+    static_assert(std::is_same_v<T, String> || std::is_same_v<T, int32_t>);
+    constexpr DataType type = std::is_same_v<T, String> ? kString : kInt32;
     Tensor* const tensor =
         api->allocate_output(context_, index, type, &size, 1, size * sizeof(T), status_.get());
-    if (!tensor) throw std::bad_alloc();
+    status_.check();
     return Values<T>(tensor);
   }
 

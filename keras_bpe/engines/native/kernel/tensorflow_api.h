@@ -26,7 +26,7 @@ struct String {
   alignas(8) char opaque[24];
 };
 
-enum DataType : int { kInt32 = 3, kString = 7, kInt64 = 9 };
+enum DataType : int { kInt32 = 3, kString = 7 };
 enum Code : int { kOk = 0, kInvalidArgument = 3, kResourceExhausted = 8 };
 
 class Api {
