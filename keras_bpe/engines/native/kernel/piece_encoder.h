@@ -78,7 +78,8 @@ class PieceEncoder {
   // next is, and fetches what that will need.
   void encode(Pieces pieces, Memory& memory, Watch& watch, Buffer<int32_t>& ids,
               size_t* piece_ends) const {
-    serve_common_pieces(pieces, memory, piece_ends);
+    piece_ends ? serve_common_pieces<true>(pieces, memory, piece_ends)
+               : serve_common_pieces<false>(pieces, memory, nullptr);
     recall_or_merge(pieces, memory, watch);
     if (!watch.stopped()) fill_holes(pieces, memory, ids, piece_ends);
   }
@@ -118,35 +119,40 @@ class PieceEncoder {
   static constexpr size_t kShortWord = 24;
 
   // Nearly all pieces are short, known and of few ids, and take no branch here.
+  template <bool kNotesEnds>
   VECTORIZED static void serve_common_pieces(const Pieces pieces, Memory& memory,
                                              size_t* piece_ends) {
-    // A piece's slot is fetched from memory while the pieces before it are served.
-    constexpr size_t kAhead = 32;
-    PieceKey keys[kAhead];
-    const PieceCache::Slot* slots[kAhead];
+    // The slots of a block are fetched from memory while its further keys are made.
+    constexpr uint32_t kBlock = 128;
+    PieceKey keys[kBlock];
+    const PieceCache::Slot* slots[kBlock];
     const PieceCache::Bucket* const buckets = memory.cache.buckets();
-    const auto fetch = [&](size_t index) {
-      const PieceKey key = keys[index % kAhead] = PieceKey::of_short(pieces[index]);
-      __builtin_prefetch(slots[index % kAhead] = &buckets[PieceCache::index_of(key)].front);
-    };
-    for (size_t index = 0; index < std::min(kAhead, pieces.count); ++index) fetch(index);
     int32_t* const hits = memory.scratch.hits.reuse(pieces.count * PieceCache::kIdsInSlot);
+    int32_t* out = hits;
     Hole* hole = memory.scratch.holes.reuse(pieces.count);
-    uint32_t count = 0;
-    for (uint32_t index = 0; index < pieces.count; ++index) {
-      const PieceCache::Slot& slot = *slots[index % kAhead];
-      if (__builtin_expect(slot.key == keys[index % kAhead] && slot.count <= PieceCache::kIdsInSlot,
-                           true)) {
-        std::memcpy(hits + count, slot.ids, sizeof slot.ids);
-        count += slot.count;
-      } else {
-        *hole = {PieceKey::of(pieces[index].substr(0, PieceCache::kLongestPiece)), index, count};
-        __builtin_prefetch(&buckets[PieceCache::index_of(hole++->key)]);
+    for (uint32_t first = 0; first < pieces.count; first += kBlock) {
+      const Pieces block = pieces.slice(first, kBlock);
+#pragma GCC unroll 4
+      for (size_t at = 0; at < block.count; ++at) {
+        const PieceKey key = PieceKey::of_short(block[at]);
+        __builtin_prefetch(slots[at] = &buckets[PieceCache::index_of(key)].front);
+        keys[at].words[0] = key.words[0], keys[at].words[1] = key.words[1];
       }
-      if (piece_ends) piece_ends[index] = count;
-      if (index + kAhead < pieces.count) fetch(index + kAhead);
+#pragma GCC unroll 4
+      for (size_t at = 0; at < block.count; ++at) {
+        const PieceCache::Slot& slot = *slots[at];
+        if (__builtin_expect(slot.key == keys[at] && slot.count <= PieceCache::kIdsInSlot, true)) {
+          std::memcpy(out, slot.ids, sizeof slot.ids);
+          out += slot.count;
+        } else {
+          const PieceKey key = PieceKey::of(block[at].substr(0, PieceCache::kLongestPiece));
+          *hole++ = {key, static_cast<uint32_t>(first + at), static_cast<uint32_t>(out - hits)};
+          __builtin_prefetch(&buckets[PieceCache::index_of(key)]);
+        }
+        if constexpr (kNotesEnds) piece_ends[first + at] = out - hits;
+      }
     }
-    memory.scratch.hits.end_at(hits + count);
+    memory.scratch.hits.end_at(out);
     memory.scratch.holes.end_at(hole);
   }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -50,8 +49,8 @@ class Splitter {
   }
 
   void cut(const Text& text, Scratch& scratch) const {
-    const size_t count =
-        symbol_of_point_.empty() ? read_bytes(text, scratch) : read_characters(text, scratch);
+    const bool by_bytes = symbol_of_point_.empty() || is_all_ascii(text.bytes);
+    const size_t count = by_bytes ? read_bytes(text, scratch) : read_characters(text, scratch);
     Masks& masks = scratch.masks;
     // What lies past the text is a segment of its own, so no rule sees it.
     masks.reset(spare_ + 1, count + 1);
@@ -65,7 +64,9 @@ class Splitter {
 
     const auto write_offsets = [&](uint64_t* mask, Buffer<uint32_t>& out) {
       mask[count / 64] &= ~uint64_t{0} >> (63 - count % 64);
-      out.end_at(select(mask, masks.words(), scratch.offsets.data(), out.reuse(count + 1)));
+      uint32_t* const room = out.reuse(count + 1);
+      out.end_at(by_bytes ? select(mask, masks.words(), Counting(), room)
+                          : select(mask, masks.words(), scratch.offsets.data(), room));
     };
     write_offsets(masks[starts_], scratch.bounds);
     scratch.removed.clear();
@@ -87,13 +88,16 @@ class Splitter {
     }
   }
 
+  VECTORIZED static bool is_all_ascii(const Buffer<char>& bytes) {
+    char all = 0;
+    for (size_t at = 0; at < bytes.size(); ++at) all |= bytes.data()[at];
+    return is_ascii(all);
+  }
+
   // Each byte is a character, and its own symbol.
   static size_t read_bytes(const Text& text, Scratch& scratch) {
     const size_t count = text.bytes.size();
     std::fill_n(std::copy_n(text.bytes.data(), count, scratch.symbols.reuse(count)), 64, 0);
-    uint32_t* const offsets = scratch.offsets.reuse(count);
-    std::iota(offsets, offsets + count, 0);
-    std::fill_n(offsets + count, 64, count);
     scratch.segment_ends.clear();
     for (const Segment& segment : text.segments) scratch.segment_ends.push_back(segment.end);
     return count;
@@ -135,15 +139,21 @@ class Splitter {
     return count;
   }
 
+  // The offsets of characters that are one byte each.
+  struct Counting {
+    uint32_t operator[](size_t index) const { return index; }
+  };
+
   // Writes the values at the set bits, eight at a time, since a branch for each would cost more.
-  VECTORIZED static uint32_t* select(const uint64_t* mask, size_t words, const uint32_t* values,
+  template <class Values>
+  VECTORIZED static uint32_t* select(const uint64_t* mask, size_t words, Values values,
                                      uint32_t* out) {
-    for (size_t at = 0; at < words; ++at, values += 64) {
+    for (size_t at = 0; at < words; ++at) {
       uint64_t word = mask[at];
       uint32_t* const end = out + __builtin_popcountll(word);
       while (out < end) {
         for (int index = 0; index < 8; ++index, word &= word - 1) {
-          *out++ = values[__builtin_ctzll(word | uint64_t{1} << 63)];
+          *out++ = values[64 * at + __builtin_ctzll(word | uint64_t{1} << 63)];
         }
       }
       out = end;
