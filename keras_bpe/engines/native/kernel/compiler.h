@@ -32,10 +32,11 @@ class Compiler {
       return in_python_.attr(part)(py::bytes(description)).cast<Result>();
     } catch (const py::error_already_set& error) {
       if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
+      const bool is_ours = error.matches(PyExc_ValueError);
+      const std::string reason = is_ours ? py::str(error.value()) : py::repr(error.value());
       // An op can only fail, so Ctrl-C is raised again once TensorFlow has returned.
       if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
-      const bool is_ours = error.matches(PyExc_ValueError);
-      throw std::invalid_argument(is_ours ? py::str(error.value()) : py::repr(error.value()));
+      throw std::invalid_argument(reason);
     }
   }
 
