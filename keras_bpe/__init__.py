@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from keras_bpe.layers.streaming_decoder import StreamingDecoder
     from keras_bpe.pipelines.pack import pack
     from keras_bpe.pipelines.serving import export
-    from keras_bpe.pipelines.shards.reading import read_shards
+    from keras_bpe.pipelines.shards.dataset import read_shards
+    from keras_bpe.pipelines.shards.sequence import Shards
     from keras_bpe.pipelines.train import train
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "DocumentCodec",
     "Encodings",
     "KerasHubTokenizer",
+    "Shards",
     "StreamingDecoder",
     "Tokenizer",
     "export",
@@ -45,11 +47,12 @@ _MODULES = {
     "DocumentCodec": "documents",
     "Encodings": "core.encodings",
     "KerasHubTokenizer": "layers.keras_hub_tokenizer",
+    "Shards": "pipelines.shards.sequence",
     "StreamingDecoder": "layers.streaming_decoder",
     "Tokenizer": "core.tokenizer",
     "export": "pipelines.serving",
     "pack": "pipelines.pack",
-    "read_shards": "pipelines.shards.reading",
+    "read_shards": "pipelines.shards.dataset",
     "train": "pipelines.train",
 }
 
@@ -58,7 +61,7 @@ if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        if _MODULES[name].startswith(("layers.", "pipelines.")):
+        if _MODULES[name].startswith(("layers.", "pipelines.")) and name != "Shards":
             import_module("keras")  # Another thread may be at it, and will then import the layers.
         globals()[name] = value = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
         return value

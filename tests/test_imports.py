@@ -74,8 +74,12 @@ def test_the_core_and_the_commands_import_no_framework(tmp_path):
             "explain model low",
             "check model text",
             "convert model other.json",
+            "pack model text --sequence-length 4 --no-add-end-token -o records",
+            "pack model text --sequence-length 4 --no-add-end-token -o arrays --format npy",
         ]:
             assert main(command.split()) == 0, command
+        from keras_bpe import Shards
+        assert Shards("records")[0][1].tolist() == Shards("arrays")[0][1].tolist()
         print(json.dumps({FRAMEWORKS}))
     """
     assert run_python(code, tmp_path) == []

@@ -1,23 +1,38 @@
 """The arguments of the commands that read a whole corpus."""
 
+import codecs
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
-from keras_bpe import documents
 from keras_bpe.cli import arguments
+from keras_bpe.documents.files import CorpusFile, find_files
+from keras_bpe.documents.options import InputFormat, Reading
+from keras_bpe.documents.reader import Reader
+from keras_bpe.formats.addresses import address_of
 
 
 def add_corpus(parser: ArgumentParser, optional: bool = False) -> None:
     parser.add_argument(
         "corpus",
         nargs="*" if optional else "+",
-        help="files, folders or globs. A file is one document, unless it is JSON lines or a codec "
-        "stream, and may be gzipped. - is standard input",
+        help="files, folders, globs or addresses such as s3://bucket/data. A file is one document, "
+        "unless it holds records (JSON lines, Parquet, Arrow), and may be compressed. "
+        "- is standard input",
     )
-    parser.add_argument("--text-key", default="text", help="where the text is in JSON lines")
+    group = parser.add_argument_group("reading")
+    group.add_argument(
+        "--text-key",
+        help='where the text is in a record: "text" by default. Giving it also reads .csv, .tsv '
+        "and .json files as records",
+    )
+    group.add_argument(
+        "--input-format", choices=get_args(InputFormat), help="of every file, whatever its name"
+    )
+    group.add_argument("--input-encoding", help="of text, JSON and CSV files, if it is not UTF-8")
     arguments.add_document_codec(parser, "read each file as a stream of documents")
 
 
@@ -32,31 +47,41 @@ def add_beam(parser: ArgumentParser) -> None:
     parser.set_defaults(takes_beam=True)
 
 
-def reading_options(options: Namespace) -> dict[str, Any]:
-    return {"text_key": options.text_key, "codec": options.document_codec}
+def reading(options: Namespace) -> Reading:
+    with suppress(LookupError):
+        name = codecs.lookup(getattr(options, "encoding", None) or "").name
+        raise ValueError(
+            f"--encoding is for a tiktoken rank file. For the corpus, give --input-encoding {name}."
+        )
+    return Reading(
+        options.text_key, options.document_codec, options.input_format, options.input_encoding
+    )
 
 
-def files(options: Namespace) -> list[Path]:
+def files(options: Namespace) -> list[CorpusFile]:
     """Every file of the corpus, for work that reads a file more than once or elsewhere."""
-    found = [file for name in options.corpus if name != "-" for file in documents.find_files(name)]
-    if "-" in options.corpus or not all(file.is_file() for file in found):
+    found = find_files(*(name for name in options.corpus if name != "-"))
+    if "-" in options.corpus or any(file.size is None for file in found):
         raise ValueError("This needs files, not standard input or a pipe. Save the corpus first.")
     return found
 
 
 def read(options: Namespace) -> Iterator[bytes]:
     """The documents. A mistyped path fails at once, not when its turn comes."""
-    sources = [
-        documents.read_documents(
-            sys.stdin.buffer if name == "-" else name, **reading_options(options)
-        )
+    reader = Reader(reading(options))
+    parts = [
+        reader.stream(sys.stdin.buffer) if name == "-" else reader.files(find_files(name))
         for name in options.corpus
     ]
-    return (document for source in sources for document in source)
+    return reader.corpus(parts)
 
 
 def check_output_is_outside(options: Namespace) -> None:
     """A second run would take the first one's output for documents."""
-    output = Path(options.output).resolve()
-    if any(output.is_relative_to(Path(name).resolve()) for name in options.corpus):
+    output = _normalized(options.output)
+    if any(output.is_relative_to(_normalized(name)) for name in options.corpus):
         raise ValueError(f"{options.output} is within the corpus. Write it elsewhere.")
+
+
+def _normalized(name: str) -> Path:
+    return Path(name) if address_of(name) else Path(name).resolve()

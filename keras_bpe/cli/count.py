@@ -4,11 +4,12 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 
-from keras_bpe import documents
 from keras_bpe.cli import arguments, corpus
 from keras_bpe.cli.output import json_line, report
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
+from keras_bpe.documents.files import find_files
+from keras_bpe.documents.reader import Reader
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """As `wc` does, it goes on after a file that cannot be read, and then fails."""
+    reader = Reader(corpus.reading(options))
     tokenizer = arguments.load_tokenizer(
         options,
         **arguments.allowed_special(options),
@@ -28,11 +30,12 @@ def run(options: Namespace) -> int:
     )
     counts: list[tuple[str, int]] = []
     errors: list[Exception] = []
-    for name, texts in _files(options, errors):
+    for name, texts in _files(options.corpus or ["-"], reader, errors):
         try:
             counts.append((name, _count(tokenizer, texts)))
         except (ValueError, OSError) as error:
             errors.append(error)
+    reader.finish()
     for failure in errors:
         report("error", failure)
     total = sum(tokens for _, tokens in counts)
@@ -46,16 +49,16 @@ def run(options: Namespace) -> int:
     return 1 if errors else 0
 
 
-def _files(options: Namespace, errors: list[Exception]) -> Iterator[tuple[str, Iterable[bytes]]]:
+def _files(
+    names: list[str], reader: Reader, errors: list[Exception]
+) -> Iterator[tuple[str, Iterable[bytes]]]:
     """Each file's name and its documents, which are yet to be read."""
-    reading = corpus.reading_options(options)
-    for name in options.corpus or ["-"]:
+    for name in names:
         try:
             if name == "-":
-                yield name, documents.read_documents(sys.stdin.buffer, **reading)
+                yield name, reader.stream(sys.stdin.buffer)
             else:
-                for file in documents.find_files(name):
-                    yield str(file), documents.read_file(file, **reading)
+                yield from ((str(file), reader.file(file)) for file in find_files(name))
         except OSError as error:
             errors.append(error)
 

@@ -20,7 +20,7 @@ _COMMANDS = {
     "check": "Say what a model's files give and what its tokenizer loses, and round-trip files.",
     "convert": "Write a tokenizer of any format as tokenizer.json.",
     "train": "Learn a byte-level BPE tokenizer from documents, save it, and report on it.",
-    "pack": "Pack a corpus into rows for training, as TFRecord shards. A rerun resumes.",
+    "pack": "Pack a corpus into rows for training, as TFRecord or NumPy shards. A rerun resumes.",
     "export": "Write a tokenizer as a SavedModel for TensorFlow Serving.",
 }
 # TensorFlow logs to standard error, and looks for a GPU, unless it is told not to beforehand.

@@ -2,18 +2,26 @@
 
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from pathlib import Path
 
 from keras_bpe.cli import arguments, corpus
-from keras_bpe.pipelines.packing import Packing
+from keras_bpe.core.packing import Packing
+from keras_bpe.documents.reader import Reader
 from keras_bpe.pipelines.shards import manifest
+from keras_bpe.pipelines.shards.folder import ShardFolder
+from keras_bpe.pipelines.shards.writing import write_shards
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model(parser)
     corpus.add_corpus(parser)
     add = parser.add_argument
-    add("-o", "--output", required=True, type=Path, help="a new folder, or one to resume")
+    add("-o", "--output", required=True, help="a new folder or address, or one to resume")
+    add(
+        "--format",
+        choices=tuple(manifest.FORMATS),
+        default="tfrecord",
+        help="npy is far smaller and quicker: it holds only the tokens and the documents' starts",
+    )
     add("--sequence-length", required=True, type=int, help="the length of a row")
     add("--add-start-token", action="store_true", help="put the start id before each document")
     add(
@@ -30,12 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    # These import TensorFlow, which other commands can do without.
-    from keras_bpe.pipelines.shards.folder import ShardFolder
-    from keras_bpe.pipelines.shards.writing import write_shards
-
     corpus.check_output_is_outside(options)
-    files, reading = corpus.files(options), corpus.reading_options(options)
+    files, reading = corpus.files(options), corpus.reading(options)
     tokenizer = arguments.load_tokenizer(options)
     packing = Packing.of(
         tokenizer,
@@ -47,14 +51,21 @@ def run(options: Namespace) -> None:
         drop_remainder=options.drop_remainder,
     )
     folder = ShardFolder.of(
-        options.output, files, tokenizer, packing, options.rows_per_shard, **reading
+        options.output,
+        files,
+        tokenizer,
+        packing,
+        options.rows_per_shard,
+        format=options.format,
+        **vars(reading),
     )
     if options.beam is None:
-        write_shards(corpus.read(options), tokenizer, folder)
+        reader = Reader(reading)
+        write_shards(reader.corpus([reader.files(files)]), tokenizer, folder)
     else:
         from keras_bpe.pipelines import beam
 
-        beam.write_shards(files, tokenizer, folder, options.beam, **reading)
-    written = manifest.read(folder.path)
+        beam.write_shards(files, tokenizer, folder, options.beam, **vars(reading))
+    written = manifest.read(folder.store)
     counts = (f"{name}: {written[name]:,}" for name in ("documents", "tokens", "rows"))
     print(*counts, f"shards: {len(written['shards']):,}", sep=", ", file=sys.stderr)

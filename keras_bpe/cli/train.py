@@ -8,6 +8,7 @@ from pathlib import Path
 
 from keras_bpe import formats
 from keras_bpe.cli import corpus
+from keras_bpe.formats.addresses import local_output
 from keras_bpe.training.progress import count, learn
 from keras_bpe.training.start import FAMILIES, starting_point
 from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
@@ -36,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     is_file = options.output.lower().endswith(".json")
-    _check_writable(Path(options.output), is_file)
+    _check_writable(local_output(options.output), is_file)
     corpus.check_output_is_outside(options)
     trainer = Trainer(
         starting_point(options.pattern, options.special_token, options.continue_from),
@@ -57,7 +58,7 @@ def _count(trainer: Trainer, options: Namespace, progress: bool | None) -> Mappi
         return count(trainer, corpus.read(options), progress)
     from keras_bpe.pipelines import beam
 
-    files, reading = corpus.files(options), corpus.reading_options(options)
+    files, reading = corpus.files(options), vars(corpus.reading(options))
     return beam.count_pieces(files, trainer.start, options=options.beam, **reading)
 
 

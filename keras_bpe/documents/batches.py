@@ -3,21 +3,18 @@
 from collections.abc import Iterable, Iterator, Sized
 from typing import TypeVar
 
+from keras_bpe.documents import limit
+
 Item = TypeVar("Item", bound=Sized)
 BATCH_SIZE = 2**20  # In bytes or ids.
-_LARGEST_ITEM = 2**30  # The most that the engine takes at once.
 
 
 def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
     batch: list[Item] = []
     size = 0
     for item in items:
-        if len(item) > _LARGEST_ITEM:
-            raise ValueError(
-                f"A document holds at most {_LARGEST_ITEM:,} bytes, and one has {len(item):,}. "
-                "Cut it into several."
-            )
-        if size + len(item) > _LARGEST_ITEM:
+        limit.check_size(len(item))
+        if size + len(item) > limit.MAX_DOCUMENT_BYTES:
             yield batch
             batch, size = [], 0
         batch.append(item)

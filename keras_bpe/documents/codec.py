@@ -6,9 +6,9 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
+from keras_bpe.documents import limit
 from keras_bpe.documents.text import as_bytes
 
 Stream = bytes | str | io.IOBase | Iterable[bytes]
@@ -19,7 +19,6 @@ _FRAMES = {"eof": (b"", _EOF), "framed": (_BOT, _EOT)}
 MODES = tuple(_FRAMES)
 
 _SINGLE_PERIOD = re.compile(rb"\r\n\.(?!\.)")
-_CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,7 @@ class _Reader:
         searched = 0
         while (found := self.buffer.find(marker, searched)) < 0:
             searched = max(0, len(self.buffer) - len(marker) + 1)
+            limit.check_size(searched, f"the one at offset {max(0, self.offset)}")
             if (chunk := next(self._chunks, None)) is None:
                 return None
             self.buffer += chunk
@@ -147,5 +147,5 @@ def _chunks(stream: Any) -> Iterator[bytes]:
     if isinstance(stream, str | bytes | bytearray | memoryview):
         stream = io.BytesIO(as_bytes(stream))
     if hasattr(stream, "read"):
-        return iter(partial(stream.read, _CHUNK_BYTES), b"")
+        return limit.chunks(stream)
     return map(as_bytes, stream)

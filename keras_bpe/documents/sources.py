@@ -4,59 +4,75 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
 from typing import Any
 
 from keras_bpe.documents.codec import DocumentCodec
-from keras_bpe.documents.files import find_files, read_file
+from keras_bpe.documents.files import find_files
+from keras_bpe.documents.options import InputFormat, Reading
+from keras_bpe.documents.reader import Reader
+from keras_bpe.documents.records.columns import no_such_field
 from keras_bpe.documents.text import as_bytes, as_python, is_table
 from keras_bpe.formats.files import PathLike
 
 Source = PathLike | bytes | Iterable[Any]
 
-_SUFFIXES = "txt|md|rst|csv|jsonl?|ndjson|gz|py|c|cc|cpp|h|hpp"
-_FILE_NAME = re.compile(rf"\S*(\.({_SUFFIXES})|\w/[\w-]*\*+(\.\w+)?)")
+_SUFFIXES = "txt|md|rst|[ct]sv|jsonl?|ndjson|parquet|arrow|gz|zst|bz2|xz|py|c|cc|cpp|h|hpp"
+_FILE_NAME = re.compile(rf"\S*(\.({_SUFFIXES})|\w/[\w-]*\*+(\.\w+)?)|(s3|gs|hf)://\S+")
+_ROWS_AT_ONCE = 256
 
 
 def read_documents(
-    source: Source, *, text_key: str = "text", codec: DocumentCodec | str | None = None
+    source: Source,
+    *,
+    text_key: str | None = None,
+    codec: DocumentCodec | str | None = None,
+    input_format: InputFormat | None = None,
+    encoding: str | None = None,
 ) -> Iterator[bytes]:
-    """Yields the documents of `source`, holding one at a time.
+    """Yields the documents of `source`, holding few at a time. For the options, see `Reading`.
 
-    Args:
-        source: A `str` or `Path` by itself is always a file, a folder or a glob. In a collection,
-            an iterator or a `tf.data.Dataset`, a `str` or `bytes` is always a document, and only
-            a `Path` is opened. `bytes` or a binary file by itself is one document, or with a
-            codec a stream.
-        text_key: Where the text is in JSON lines, in dicts and in a DataFrame.
-        codec: Reads each file, other than JSON lines, as a stream of documents and not as one.
+    A `str` or `Path` by itself is always a file, a folder, a glob or an address. In a collection,
+    an iterator or a dataset, a `str` or `bytes` is always a document, and only a `Path` is opened.
+    `bytes` or a binary file by itself is read as a file without a name.
     """
-    codec = DocumentCodec.of(codec)
+    reading = Reading(text_key, DocumentCodec.of(codec), input_format, encoding)
+    reader = Reader(reading)
+    return reader.corpus([_documents(source, reader, reading.key)])
+
+
+read_file = read_documents
+
+
+def _documents(source: Any, reader: Reader, text_key: str) -> Iterator[bytes]:
     if isinstance(source, str | os.PathLike):
-        files = find_files(source)
-        return chain.from_iterable(read_file(f, text_key=text_key, codec=codec) for f in files)
+        return reader.files(find_files(source))
     if isinstance(source, io.TextIOBase):
         raise TypeError('Pass the path, or open the file with "rb". Text mode changes newlines.')
     if isinstance(source, bytes | bytearray | memoryview):
         source = io.BytesIO(source)
     if hasattr(source, "read"):  # Not every file is an `IOBase`, and iterating would give lines.
-        return codec.decode(source) if codec else iter([as_bytes(source.read())])
+        return reader.stream(source)
     if is_table(source):
         source = _column(source, text_key)
-    if hasattr(source, "as_numpy_iterator"):
+    elif hasattr(source, "as_numpy_iterator"):
         source = source.as_numpy_iterator()
+    elif hasattr(source, "iter") and hasattr(source, "column_names"):  # Hugging Face's datasets.
+        columns = (text_of(batch, text_key) for batch in source.iter(_ROWS_AT_ONCE))
+        source = (text for column in columns for text in as_python(column))
     if not isinstance(source, Iterable):
         raise TypeError(f"Expected documents, a path or a dataset. Received: {source!r:.80}")
     if isinstance(source, Mapping):
         source = [source]
     _refuse_file_names(source)
-    return _items(source, text_key, codec)
+    return _items(source, reader, text_key)
 
 
-def _items(items: Iterable[Any], text_key: str, codec: DocumentCodec | None) -> Iterator[bytes]:
+def _items(items: Iterable[Any], reader: Reader, text_key: str) -> Iterator[bytes]:
     for row, item in enumerate(items):
-        if isinstance(item, os.PathLike):
-            yield from read_documents(item, text_key=text_key, codec=codec)
+        if type(item) in (str, bytes):
+            yield as_bytes(item, row)
+        elif isinstance(item, os.PathLike):
+            yield from reader.files(find_files(item))
         else:
             yield from _texts(text_of(item, text_key), row)
 
@@ -66,17 +82,18 @@ def text_of(item: Any, text_key: str) -> Any:
     if not isinstance(item, Mapping):
         return item
     if text_key not in item:
-        raise ValueError(f"A record has no key {text_key!r}, only {list(item)!r:.120}.")
+        if any(hasattr(value, "column_names") for value in item.values()):
+            raise ValueError(
+                f"Choose one split of the dataset, such as data[{next(iter(item))!r}]."
+            )
+        raise no_such_field("A record", "key", text_key, item)
     return item[text_key]
 
 
 def _column(table: Any, text_key: str) -> Any:
     names = list(getattr(table, "column_names", table.columns))
     if text_key not in names:
-        raise ValueError(
-            f"The table has no column {text_key!r}, only {names!r:.120}. Name the one that holds "
-            "the text, with text_key."
-        )
+        raise no_such_field("The table", "column", text_key, names)
     return table[text_key]
 
 

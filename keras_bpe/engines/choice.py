@@ -41,6 +41,19 @@ def traced_on(engine: EngineName) -> Iterator[None]:
         _overriding.reset(token)
 
 
+def fastest_in_graphs(wanted: EngineName) -> EngineName:
+    """For a graph that is never exported, such as `pack`'s: `"auto"` takes the kernel's op."""
+    if wanted != "auto":
+        return wanted
+    from keras_bpe.engines.native.registry import register_ops
+
+    try:
+        register_ops()
+    except (ImportError, RuntimeError):
+        return "graph"
+    return "native"
+
+
 class Engines:
     """The engines of one Spec. Each is made when it is first needed, and then shared."""
 

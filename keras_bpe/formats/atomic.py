@@ -1,18 +1,23 @@
 """Writes output whole or not at all: aside first, then renamed into place."""
 
+import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.files import PathLike
+
+_NOT_LOCKED = OSError, NotImplementedError  # Another holds it, or the file system has no locks.
 
 
 @contextmanager
 def whole_file(path: PathLike) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` if the block succeeds."""
-    target = Path(path)
+    target = local_output(path)
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
     if target.exists() and not target.is_file():
@@ -20,7 +25,7 @@ def whole_file(path: PathLike) -> Iterator[Path]:
         return
     target = target.resolve()
     with _scratch_beside(target) as scratch:
-        draft = scratch / target.name
+        draft = scratch / f"new{target.suffix}"
         yield draft
         if target.exists():
             shutil.copymode(target, draft)
@@ -30,7 +35,7 @@ def whole_file(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def whole_folder(path: PathLike) -> Iterator[Path]:
     """Yields an empty folder, which replaces `path` and all in it if the block succeeds."""
-    target = Path(path).resolve()
+    target = local_output(path).resolve()
     if target.exists() and not target.is_dir():
         raise NotADirectoryError(f"{path} is a file. Name a folder to write.")
     with _scratch_beside(target) as scratch:
@@ -49,7 +54,22 @@ def whole_folder(path: PathLike) -> Iterator[Path]:
 
 @contextmanager
 def _scratch_beside(target: Path) -> Iterator[Path]:
-    """A private folder on the target's file system. What is made in it has normal permissions."""
+    """A private folder on the target's file system. What is made in it has normal permissions.
+
+    It is locked while in use. So one that is not locked is what a killed run left, and goes once
+    the target is written. Until then it may hold the only copy of an earlier output.
+    """
+    from filelock import FileLock  # Here, since only writing should wait for it.
+
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+    prefix = f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix, dir=target.parent))
+        with suppress(*_NOT_LOCKED):
+            stack.enter_context(FileLock(Path(scratch, "lock"), timeout=0))
         yield Path(scratch)
+    for other in target.parent.glob(f"{prefix}*"):
+        with suppress(*_NOT_LOCKED):
+            with FileLock(other / "lock", timeout=0):
+                pass
+            shutil.rmtree(other)

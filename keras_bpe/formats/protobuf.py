@@ -1,4 +1,4 @@
-"""Reads the wire format of protocol buffers: as much as a SentencePiece model needs."""
+"""Reads the wire format of protocol buffers: enough for a SentencePiece model or a shard."""
 
 import struct
 

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from keras_bpe.formats import component_writing, recipes
+from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike, collector_paused
 from keras_bpe.formats.folders import PRESET_ASSETS, UNFINISHED
@@ -30,7 +31,7 @@ def save_tokenizer_json(spec: Spec, path: PathLike) -> None:
 @collector_paused()
 def save_folder(spec: Spec, folder: PathLike) -> None:
     """Writes tokenizer.json and tokenizer_config.json. Other files and keys stay, if they can."""
-    folder = Path(folder)
+    folder = local_output(folder)
     if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file. Name a folder to write.")
     if (folder / PRESET_ASSETS[0]).parent.is_dir():

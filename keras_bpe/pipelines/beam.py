@@ -1,96 +1,98 @@
-"""Counts pieces and writes shards on Apache Beam, with the results of one machine."""
+"""Counts pieces and writes shards on Apache Beam, with the results of one machine.
 
-from __future__ import annotations
+The transforms use only `Create`, `ParDo`, `Flatten` and `GroupByKey`, which every runner has. On
+Dask a side input computes all its stages again, and `Reshuffle` does nothing.
+"""
 
+import json
+import re
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from functools import lru_cache
+from typing import Any
 
-import numpy as np
-
+from keras_bpe.core.packing import Packer, Packing, TokenStream
 from keras_bpe.core.tokenizer import Tokenizer, core_of
-from keras_bpe.documents import DocumentCodec, read_file
+from keras_bpe.documents import DocumentCodec, find_files
 from keras_bpe.documents.batches import batches
+from keras_bpe.documents.options import InputFormat, Reading
+from keras_bpe.documents.reader import Reader
+from keras_bpe.documents.tasks import tasks
+from keras_bpe.formats.files import PathLike
+from keras_bpe.pipelines.shards.folder import Place, ShardFolder
+from keras_bpe.pipelines.shards.store import Store
 from keras_bpe.spec.description import Spec
 from keras_bpe.training.counting import PieceCounter
 
 try:
     import apache_beam as beam
-    from apache_beam.io.filesystems import FileSystems
     from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 except ModuleNotFoundError as error:
     raise ImportError('This needs Apache Beam. Run: pip install "keras_bpe[beam]"') from error
 
-if TYPE_CHECKING:  # These import TensorFlow, which counting can do without.
-    from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-    from keras_bpe.pipelines.rows import Packer
-    from keras_bpe.pipelines.shards.folder import ShardFolder
-
-Key = tuple[int, int]  # Orders batches: the number of a group of files, and of a batch in it.
-_GROUP_BYTES = 2**20
+Key = tuple[int, int]  # Orders batches: the number of a task, and of a batch in it.
 
 
 def count_pieces(
-    files: Sequence[Path],
-    spec: Spec,
-    options: Sequence[str] = (),
-    *,
-    text_key: str = "text",
-    codec: DocumentCodec | None = None,
+    files: Sequence[PathLike], spec: Spec, options: Sequence[str] = (), **reading: Any
 ) -> Counter[bytes]:
     """Runs `CountPieces`. The counts come back through `--temp_location`, or a local folder."""
     pipeline = _pipeline(options)
     with tempfile.TemporaryDirectory() as local:
-        scratch = pipeline.options.get_all_options().get("temp_location") or local
-        path = FileSystems.join(scratch, f"keras-bpe-counts-{uuid.uuid4().hex}")
-        _ = (
-            pipeline
-            | ReadBatches(files, text_key, codec)
-            | CountPieces(spec)
-            | beam.MapTuple(lambda piece, count: f"{piece.hex()} {count}")
-            | beam.io.WriteToText(path, shard_name_template="")
-        )
+        store = Store.at(pipeline.options.get_all_options().get("temp_location") or local)
+        name = f"keras-bpe-counts-{uuid.uuid4().hex}"
+        counts = pipeline | ReadBatches(files, **reading) | CountPieces(spec)
+        _ = counts | _AsOneList() | beam.Map(_save_counts, store, name)
         _run(pipeline)
-        with FileSystems.open(path) as file:
-            lines = (line.decode().split(" ") for line in file)
-            counts = Counter({bytes.fromhex(piece): int(count) for piece, count in lines})
-        FileSystems.delete([path])
-    return counts
+        if name not in store.sizes():
+            raise ValueError(
+                f"The counts did not arrive in {store}. Give --temp_location, as a folder or an "
+                "address that both the workers and this machine can reach."
+            )
+        saved = json.loads(bytes(store.read(name)))
+        store.remove([name])
+    return Counter({bytes.fromhex(piece): count for piece, count in saved.items()})
 
 
 def write_shards(
-    files: Sequence[Path],
-    tokenizer: Tokenizer | BytePairTokenizer,
+    files: Sequence[PathLike],
+    tokenizer: Any,
     folder: ShardFolder,
     options: Sequence[str] = (),
-    *,
-    text_key: str = "text",
-    codec: DocumentCodec | None = None,
+    **reading: Any,
 ) -> None:
     """Runs `WriteShards`, unless the folder is complete."""
     pipeline = _pipeline(options)
-    if folder.open() is not None:
-        _ = pipeline | ReadBatches(files, text_key, codec) | WriteShards(tokenizer, folder)
-        _run(pipeline)
+    with folder.opened() as progress:
+        if progress is not None:
+            _ = pipeline | ReadBatches(files, **reading) | WriteShards(tokenizer, folder)
+            _run(pipeline)
 
 
 class ReadBatches(beam.PTransform):
     """Gives `(key, documents)`. Sorted by key, the documents are in the corpus's order."""
 
-    def __init__(self, files: Sequence[Path], text_key: str, codec: DocumentCodec | None) -> None:
+    def __init__(
+        self,
+        files: Sequence[PathLike],
+        text_key: str | None = None,
+        codec: DocumentCodec | None = None,
+        input_format: InputFormat | None = None,
+        encoding: str | None = None,
+    ) -> None:
         super().__init__()
-        self._files, self._text_key, self._codec = files, text_key, codec
+        self._reading = Reading(text_key, DocumentCodec.of(codec), input_format, encoding)
+        self._files = find_files(*files)
 
     def expand(self, pipeline: Any) -> Any:
         return (
             pipeline
-            | beam.Create(list(enumerate(_groups(self._files))))
-            | beam.FlatMap(_read, self._text_key, self._codec)
+            | beam.Create(list(enumerate(tasks(self._files, self._reading))))
+            | beam.FlatMap(_read, self._reading)
             | beam.Reshuffle()  # One process reads a large file, and all of them tokenize it.
         )
 
@@ -112,22 +114,41 @@ class WriteShards(beam.PTransform):
     The sizes of all streams give each stream's offset in the corpus, and so its shards.
     """
 
-    def __init__(self, tokenizer: Tokenizer | BytePairTokenizer, folder: ShardFolder) -> None:
+    def __init__(self, tokenizer: Any, folder: ShardFolder) -> None:
         super().__init__()
-        self._config, self._folder = core_of(tokenizer).get_config(), folder
+        self._config, self._folder = json.dumps(core_of(tokenizer).get_config()), folder
 
     def expand(self, documents: Any) -> Any:
-        folder, side = self._folder, beam.pvalue
-        streams = documents | beam.ParDo(_Tokenize(self._config, folder))
-        sizes = streams | beam.MapTuple(_size) | beam.combiners.ToList()
-        offsets = sizes | beam.FlatMap(_offsets)
+        folder = self._folder
+        tokenized = documents | beam.Map(_tokenize, self._config, folder.packing)
+        sizes = tokenized | beam.Map(_size) | "Gather sizes" >> _AsOneList()
         written = (
-            streams
-            | beam.FlatMap(_share_out, folder, side.AsDict(offsets))
-            | beam.GroupByKey()
+            (tokenized, sizes | beam.FlatMap(_offsets))
+            | "Add offsets" >> beam.Flatten()
+            | "By stream" >> beam.GroupByKey()
+            | beam.FlatMap(_share_out, folder)
+            | "By shard" >> beam.GroupByKey()
             | beam.Map(_write, folder)
         )
-        return sizes | beam.Map(_finish, folder, side.AsList(written))
+        return (
+            (written, sizes | beam.Map(_end))
+            | "Add totals" >> beam.Flatten()
+            | "Gather entries" >> _AsOneList()
+            | beam.Map(_finish, folder)
+        )
+
+
+class _AsOneList(beam.PTransform):
+    """As Beam's `ToList`, without its side input."""
+
+    def expand(self, values: Any) -> Any:
+        at_least_one = values.pipeline | beam.Create([(0, [])])
+        return (
+            (values | beam.Map(lambda value: (0, [value])), at_least_one)
+            | beam.Flatten()
+            | beam.GroupByKey()
+            | beam.MapTuple(lambda _, lists: [value for some in lists for value in some])
+        )
 
 
 class _Count(beam.DoFn):
@@ -138,82 +159,80 @@ class _Count(beam.DoFn):
         yield from self._counter(batch[1]).items()
 
 
-class _Tokenize(beam.DoFn):
-    def __init__(self, config: dict[str, Any], folder: ShardFolder) -> None:
-        self._config, self._packing = config, folder.packing
-
-    def process(self, batch: tuple[Key, list[bytes]]) -> Iterator[Any]:
-        key, documents = batch
-        yield key, len(documents), self._packer.stream(documents).numpy()
-
-    @cached_property
-    def _packer(self) -> Packer:
-        from keras_bpe.pipelines.rows import Packer
-
-        return Packer(Tokenizer.from_config(self._config), self._packing)
+def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, list[bytes]]]:
+    task, portions = numbered
+    reader = Reader(reading)
+    documents = reader.corpus(reader.file(*portion) for portion in portions)
+    for number, batch in enumerate(batches(documents)):
+        yield (task, number), batch
 
 
-def _groups(files: Iterable[Path]) -> Iterator[list[str]]:
-    """Joins small files, so that they fill a batch together."""
-    group: list[str] = []
-    size = 0
-    for file in files:
-        group.append(str(file.absolute()))
-        size += file.stat().st_size
-        if size >= _GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
+def _save_counts(counts: list[Any], store: Store, name: str) -> None:
+    store.write(name, json.dumps({piece.hex(): count for piece, count in counts}).encode())
 
 
-def _read(numbered: Any, text_key: str, codec: Any) -> Iterator[tuple[Key, list[bytes]]]:
-    group, names = numbered
-    files = (read_file(Path(name), text_key=text_key, codec=codec) for name in names)
-    for number, batch in enumerate(batches(document for file in files for document in file)):
-        yield (group, number), batch
+@lru_cache(maxsize=2)
+def _packer(config: str, packing: Packing) -> Packer:
+    return Packer(Tokenizer.from_config(json.loads(config)), packing)
 
 
-def _size(key: Key, documents: int, stream: np.ndarray) -> Any:
-    return key, documents, len(stream)
+def _tokenize(batch: Any, config: str, packing: Packing) -> tuple[Key, Any]:
+    key, documents = batch
+    return key, {"documents": len(documents), "stream": _packer(config, packing).stream(documents)}
 
 
-def _offsets(sizes: Any) -> Iterator[tuple[Key, int]]:
+def _size(tokenized: Any) -> tuple[Key, int, int]:
+    key, batch = tokenized
+    return key, batch["documents"], len(batch["stream"])
+
+
+def _offsets(sizes: Any) -> Iterator[tuple[Key, Any]]:
     offset = 0
     for key, _, tokens in sorted(sizes):
-        yield key, offset
+        yield key, {"offset": offset}
         offset += tokens
 
 
-def _share_out(tokenized: Any, folder: ShardFolder, offsets: Any) -> Iterator[tuple[int, Any]]:
-    key, _, stream = tokenized
-    for index, part in folder.share_out(stream, offsets[key]):
+def _end(sizes: Any) -> Any:
+    return "end", Place(sum(size[1] for size in sizes), sum(size[2] for size in sizes))
+
+
+def _share_out(grouped: Any, folder: ShardFolder) -> Iterator[tuple[int, tuple[Key, TokenStream]]]:
+    key, halves = grouped
+    batch = {name: value for half in halves for name, value in half.items()}
+    for index, part in folder.share_out(batch["stream"], batch["offset"]):
         yield index, (key, part)
 
 
-def _write(shard: Any, folder: ShardFolder) -> int:
+def _write(shard: Any, folder: ShardFolder) -> Any:
     index, parts = shard
-    folder.write(index, [part for _, part in sorted(parts, key=lambda pair: pair[0])])
-    return index
+    return index, folder.write(index, [part for _, part in sorted(parts, key=lambda pair: pair[0])])
 
 
-def _finish(sizes: Any, folder: ShardFolder, written: Any) -> None:
-    """Takes `written` only so that Beam runs it after the last shard."""
-    folder.finish(sum(size[1] for size in sizes), sum(size[2] for size in sizes))
+def _finish(results: Any, folder: ShardFolder) -> None:
+    entries = dict(results)
+    folder.finish(entries.pop("end"), entries)
 
 
 def _pipeline(arguments: Sequence[str]) -> Any:
     options = PipelineOptions(list(arguments))
     # Beam's own default would download a program and run it.
-    runner = None if options.view_as(StandardOptions).runner else FnApiRunner()
+    runner = options.view_as(StandardOptions).runner or FnApiRunner()
+    if str(runner).lower() in ("dask", "daskrunner"):
+        runner = "apache_beam.runners.dask.dask_runner.DaskRunner"
+    if str(runner).endswith("DaskRunner") and not any("partition" in word for word in arguments):
+        # Dask would give 128 tasks to one worker, and hold all their text at once.
+        options = PipelineOptions([*arguments, "--dask_partition_size=1"])
     return beam.Pipeline(runner, options)
 
 
 def _run(pipeline: Any) -> None:
     try:
-        pipeline.run().wait_until_finish()
+        result = pipeline.run()
+        with getattr(result, "client", nullcontext()):  # Dask's runner leaves its client open.
+            result.wait_until_finish()
     except RuntimeError as error:  # A worker's error, as the text of its traceback.
-        causes = (line.partition("ValueError: ")[2] for line in reversed(str(error).splitlines()))
-        if cause := next(filter(None, causes), None):
-            raise ValueError(cause) from error
+        for line in reversed(str(error).splitlines()):
+            if found := re.search(r"(?:Value|OS|Store|Import|FileNotFound)Error: (.+)", line):
+                raise ValueError(found[1]) from error
         raise

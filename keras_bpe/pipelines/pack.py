@@ -1,19 +1,28 @@
 """Packs documents into fixed rows, as a `tf.data` pipeline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from keras_bpe.core.packing import (
+    EMPTY_STREAM,
+    FIELD_TYPES,
+    Fields,
+    Packer,
+    Packing,
+    TokenStream,
+    for_fit,
+)
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, Source, read_documents
-from keras_bpe.documents.sources import text_of
+from keras_bpe.documents.batches import batches
+from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.pipelines.packing import Packing
+from keras_bpe.pipelines.overlap import ahead
 
 if TYPE_CHECKING:
     import tensorflow as tf
-
-_DOCUMENTS_AT_ONCE = 128
 
 
 def pack(
@@ -26,8 +35,10 @@ def pack(
     start_token_id: int | None = None,
     end_token_id: int | None = None,
     drop_remainder: bool = False,
-    text_key: str = "text",
+    text_key: str | None = None,
     document_codec: DocumentCodec | str | None = None,
+    input_format: InputFormat | None = None,
+    encoding: str | None = None,
 ) -> "tf.data.Dataset":
     """Returns unbatched `(x, labels, sample_weight)` rows that hold each token once, in order.
 
@@ -44,12 +55,12 @@ def pack(
         start_token_id: Replaces the tokenizer's.
         end_token_id: Replaces the tokenizer's.
         drop_remainder: Drops a last row that would need padding.
-        text_key: Where the text is in JSON lines, in dicts and in a DataFrame.
+        text_key: As in `train`, like `input_format` and `encoding`.
         document_codec: Reads files as streams of documents. The default is the tokenizer's.
     """
     import tensorflow as tf
 
-    from keras_bpe.pipelines import rows
+    from keras_bpe.pipelines.pack_in_graph import pack_dataset
 
     core = core_of(tokenizer)
     packing = Packing.of(
@@ -62,53 +73,44 @@ def pack(
         drop_remainder=drop_remainder,
     )
     codec = DocumentCodec.of(document_codec or core.document_codec)
+    reading = Reading(text_key, codec, input_format, encoding)
+    packer = Packer(core, packing)
     if isinstance(dataset, tf.data.Dataset):
-        documents = _unbatched(dataset, text_key)
-    else:
-        documents = _read(dataset, text_key, codec)
-    packer = rows.Packer(core, packing)
+        return pack_dataset(dataset, packer, reading.key)
 
-    def cut(rest: Any, stream: Any) -> Any:
-        rest, fields = rows.cut(tf.concat([rest, stream], axis=0), packing.sequence_length)
-        return rest, rows.for_fit(fields)
-
-    unconverted = tf.autograph.experimental.do_not_convert
-    return (
-        documents.batch(_DOCUMENTS_AT_ONCE)
-        .map(unconverted(lambda batch: packer.stream(batch)), tf.data.AUTOTUNE, deterministic=True)
-        .concatenate(tf.data.Dataset.from_tensors(rows.ending(packing)))
-        .scan(tf.zeros([0, 2], tf.int32), unconverted(cut))
-        .unbatch()
+    next_pass = _passes(dataset, partial(read_documents, dataset, **vars(reading)))
+    shape = [None, packing.sequence_length]
+    matrices = tf.data.Dataset.from_generator(
+        lambda: map(for_fit, _rows(next_pass(), packer)),
+        output_signature=for_fit(
+            {name: tf.TensorSpec(shape, dtype) for name, dtype in FIELD_TYPES.items()}
+        ),
     )
+    return matrices.prefetch(1).unbatch()
 
 
-def _unbatched(dataset: Any, text_key: str) -> Any:
-    import tensorflow as tf
-
-    spec = text_of(dataset.element_spec, text_key)
-    if getattr(spec, "dtype", None) != tf.string:
-        raise TypeError(f"Expected a dataset of strings. Map it to its text. It holds {spec}.")
-
-    @tf.autograph.experimental.do_not_convert
-    def flattened(element: Any) -> Any:
-        texts = text_of(element, text_key)
-        return tf.reshape(getattr(texts, "flat_values", texts), [-1])
-
-    return dataset.map(flattened).unbatch()
-
-
-def _read(source: Source, text_key: str, codec: DocumentCodec | str | None) -> Any:
-    import tensorflow as tf
-
-    # The first document is read here, so that a wrong source fails now and not inside `fit`.
-    first_pass = read_documents(source, text_key=text_key, codec=codec)
+def _passes(source: Source, read: Callable[[], Iterator[bytes]]) -> Callable[[], Iterator[bytes]]:
+    """Reads the first document at once, so that a wrong source fails now and not inside `fit`."""
+    first_pass = read()
     unused = [chain(list(islice(first_pass, 1)), first_pass)]
 
-    def documents() -> Iterator[bytes]:
+    def next_pass() -> Iterator[bytes]:
         if unused:
             return unused.pop()
         if isinstance(source, Iterator) or hasattr(source, "read"):
             raise ValueError("An iterator can be read only once. Pack a list, path or dataset.")
-        return read_documents(source, text_key=text_key, codec=codec)
+        return read()
 
-    return tf.data.Dataset.from_generator(documents, output_signature=tf.TensorSpec([], tf.string))
+    return next_pass
+
+
+def _rows(documents: Iterable[bytes], packer: Packer) -> Iterator[Fields]:
+    packing, length = packer.packing, packer.packing.sequence_length
+    rest = EMPTY_STREAM
+    for stream in ahead(map(packer.stream, batches(documents))):
+        rest = TokenStream.joined([rest, stream])
+        if ready := max(0, len(rest) - 1) // length:  # A row waits for its last label.
+            yield packing.rows(rest, 0, ready)
+            rest = rest.part(ready * length, len(rest))
+    if last := packing.row_count(len(rest)):
+        yield packing.rows(rest, 0, last)

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +12,7 @@ import keras
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.engines.choice import Engines, traced_on
 from keras_bpe.formats import whole_folder
+from keras_bpe.formats.addresses import local_output
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
 from keras_bpe.spec import checks
@@ -48,19 +51,30 @@ def export(
             "Expected a Tokenizer, a BytePairTokenizer, a ChatEncoder or a keras.Model. "
             f"Received: {tokenizer_or_model!r:.80}"
         )
-    target = Path(folder)
+    target = local_output(folder)
     names = {path.name for path in target.iterdir()} if target.is_dir() else set()
     if others := sorted(names - _SAVED_MODEL_FILES if "saved_model.pb" in names else names):
         raise FileExistsError(
             f"{folder} holds {others[0]}, which an export would delete. Name a new folder."
         )
-    with whole_folder(target) as draft, traced_on(engine):
+    with whole_folder(target) as draft, traced_on(engine), _failed_writes_naming(target):
         if isinstance(tokenizer_or_model, keras.Model):
             tokenizer_or_model.export(str(draft), verbose=False)
         elif isinstance(tokenizer_or_model, ChatEncoder):
             _save_tokenizer(tokenizer_or_model.tokenizer, tokenizer_or_model, draft)
         else:
             _save_tokenizer(tokenizer_or_model, _default_chat(tokenizer_or_model), draft)
+
+
+@contextmanager
+def _failed_writes_naming(target: Path) -> Iterator[None]:
+    import tensorflow as tf
+
+    try:
+        yield
+    except tf.errors.OpError as error:
+        cause = " ".join(error.message.split())
+        raise OSError(f"{target} cannot be written: {cause}") from None
 
 
 def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:

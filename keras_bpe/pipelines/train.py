@@ -6,6 +6,7 @@ from typing import Any
 
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents import DocumentCodec, Source, read_documents
+from keras_bpe.documents.options import InputFormat
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec.checks import token_list
@@ -24,8 +25,10 @@ def train(
     max_token_length: int = DEFAULT_MAX_TOKEN_LENGTH,
     forced_tokens: Iterable[str] = (),
     continue_from: Tokenizer | BytePairTokenizer | PathLike | None = None,
-    text_key: str = "text",
+    text_key: str | None = None,
     document_codec: DocumentCodec | str | None = None,
+    input_format: InputFormat | None = None,
+    encoding: str | None = None,
     progress: bool | None = None,
     report: bool = False,
     **options: Any,
@@ -35,9 +38,9 @@ def train(
     Warns, and gives fewer tokens, if the corpus is too small for `vocabulary_size`.
 
     Args:
-        documents: A file, folder or glob, or a collection, iterator or `tf.data.Dataset` of texts
-            and `Path`s. A file is one document, byte for byte, unless it is JSON lines. A
-            `Counter` of `bytes` is taken as pieces that are counted already.
+        documents: A file, folder, glob or address, a table, or a collection, iterator or dataset
+            of texts and `Path`s. A file is one document, byte for byte, unless it holds records.
+            A `Counter` of `bytes` is taken as pieces that are counted already.
         vocabulary_size: The number of ids, with the special tokens and the 256 bytes.
         special_tokens: They get the first ids. Text that spells one is trained on as text.
             `<|endoftext|>` becomes the end token.
@@ -48,8 +51,12 @@ def train(
         max_token_length: In bytes.
         forced_tokens: Texts that each become one token, by real merges.
         continue_from: A tokenizer, or its name, folder or file. It keeps its ids and its split.
-        text_key: Where the text is in JSON lines, in dicts and in a DataFrame.
+        text_key: Where the text is in records, dicts and tables. The default is `"text"`. Giving
+            it also reads `.csv`, `.tsv` and `.json` files as records.
         document_codec: Reads each file as a stream of documents. The layer keeps the choice.
+        input_format: The format of every file, whatever its name: `"text"`, `"jsonl"`, `"json"`,
+            `"csv"`, `"tsv"`, `"parquet"` or `"arrow"`.
+        encoding: That of text, JSON and CSV files, if it is not UTF-8.
         progress: Whether to show progress bars. By default, only on a terminal.
         report: Prints bytes per token, the longest tokens and the whitespace tokens.
         **options: Further options of `BytePairTokenizer`, such as `pad_token`.
@@ -71,7 +78,13 @@ def train(
     if isinstance(documents, Counter):
         counts = _ready(documents)
     else:
-        texts = read_documents(documents, text_key=text_key, codec=document_codec)
+        texts = read_documents(
+            documents,
+            text_key=text_key,
+            codec=document_codec,
+            input_format=input_format,
+            encoding=encoding,
+        )
         counts = count(trainer, texts, progress)
     trained = learn(trainer, counts, progress)
     if report:

@@ -2,6 +2,7 @@ import gzip
 import io
 from pathlib import Path
 
+import fsspec
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -9,6 +10,9 @@ import tensorflow as tf
 
 from keras_bpe import DocumentCodec
 from keras_bpe.documents import read_documents
+from tests.support.processes import run_python
+
+pytestmark = pytest.mark.filterwarnings("ignore:Documents that are not UTF-8")
 
 RAW = b"\xef\xbb\xbfone\r\n\r\n\ttwo\r\xff\n"
 LINES = b'\xef\xbb\xbf{"text": "a\\r\\n"}\r\n\r\n{"id": 1, "text": "\xe2\x80\xa8"}\n{"text": ""}'
@@ -79,7 +83,7 @@ def test_codec_streams():
         ("x.jsonl", b'{"text": null}', "must be a string"),
         ("x.jsonl", b'[{"text": ""}]', "not an object"),
         ("x.gz", gzip.compress(RAW)[:-9], "x.gz: This is no whole gzip file"),
-        ("x.jsonl.zst", b"", "Unpack it"),
+        ("x.tar.zst", b"", "Unpack it"),
     ],
     ids=range(7),
 )
@@ -102,3 +106,53 @@ def test_a_table_gives_its_text_column(table):
         list(read_documents(data, text_key="title"))
     with pytest.raises(ValueError, match=r"no column 'body', only \['id', 'text', 'title'\]"):
         read_documents(data, text_key="body")
+
+
+@pytest.mark.integration
+def test_hugging_face_datasets():
+    datasets = pytest.importorskip("datasets")
+    texts = ["a", "é"] * 300
+    data = datasets.Dataset.from_dict({"id": range(600), "text": texts})
+    data.save_to_disk("saved")
+    for source in data, data.to_iterable_dataset(), data.with_format("arrow"), "saved/*.arrow":
+        assert read(source) == [text.encode() for text in texts]
+    with pytest.raises(ValueError, match=r"Choose one split.*data\['train'\]"):
+        read(datasets.DatasetDict(train=data))
+
+
+def test_addresses(tmp_path):
+    root = f"memory://{tmp_path.name}"
+    files = {"b/2.txt": b"2", "a[1].txt": b"1", ".hidden/3.txt": b"3", "b.txt": b"4"}
+    fsspec.filesystem("memory").pipe({f"{root}/{name}": data for name, data in files.items()})
+    assert read(root) == read(f"{root}/*") == read(f"{root}/**") == [b"1", b"2", b"4"]
+    assert read([Path(f"{root}/a[1].txt"), Path(f"{root}/.hidden")]) == [b"1", b"3"]
+    with pytest.raises(FileNotFoundError, match="No file or folder matches 'memory://"):
+        read(f"{root}/c")
+    with pytest.raises(ValueError, match="no file system s4://"):
+        read("s4://bucket")
+
+
+@pytest.mark.parametrize(
+    ("library", "source", "extra"),
+    [("gcsfs", "gs://a/b", "gcs"), ("pyarrow", "x.parquet", "arrow")],
+)
+def test_a_missing_library_is_named_with_its_command(library, source, extra):
+    Path("x.parquet").touch()
+    code = f"""
+        import json, sys
+        sys.modules["{library}"] = None
+        from keras_bpe.documents import read_documents
+        try:
+            list(read_documents("{source}"))
+        except ImportError as error:
+            print(json.dumps(str(error)))
+    """
+    assert run_python(code).endswith(f'pip install "keras_bpe[{extra}]"')
+
+
+def test_a_file_that_changes_meanwhile_is_named():
+    documents = read_documents("corpus")
+    next(documents)
+    Path("corpus/sub/b.JSONL.gz").write_bytes(b"")
+    with pytest.raises(ValueError, match="b.JSONL.gz: The file changed"):
+        list(documents)

@@ -1,6 +1,13 @@
-import pytest
+from functools import partial
+from pathlib import Path
 
+import pytest
+import tensorflow as tf
+
+from keras_bpe import Tokenizer, export
+from keras_bpe.cli.main import main
 from keras_bpe.formats import whole_file, whole_folder
+from tests.support.processes import run_python
 
 
 def names(folder):
@@ -56,3 +63,42 @@ def test_a_file_and_a_folder_do_not_replace_each_other(tmp_path):
         pass
     with pytest.raises(NotADirectoryError, match="is a file"), whole_folder(tmp_path / "file"):
         pass
+
+
+def test_a_rerun_removes_what_a_killed_run_left_but_not_a_running_ones_draft(tmp_path):
+    code = """
+        import os, sys
+        from keras_bpe.formats import whole_folder
+        with whole_folder(sys.argv[1]):
+            print(0, flush=True)
+            os._exit(0)
+    """
+    run_python(code, tmp_path / "out")
+    assert len(names(tmp_path)) == 1
+    with whole_folder(tmp_path / "out") as running:
+        with whole_folder(tmp_path / "out"):
+            pass
+        assert names(tmp_path) == [running.parent.name, "out"]
+    assert names(tmp_path) == ["out"]
+
+
+@pytest.mark.parametrize("address", ["ram://models/1", Path("s3://bucket/out")])
+def test_an_address_is_not_taken_for_a_local_folder(address, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    tokenizer = Tokenizer({"a": 0}, [])
+    for write in tokenizer.save_pretrained, partial(export, tokenizer):
+        with pytest.raises(ValueError, match="is an address"):
+            write(address)
+    assert main(["train", "-", "--vocabulary-size=300", "-o", "gs://bucket/out"]) == 1
+    assert "is an address" in capsys.readouterr().err
+    assert names(tmp_path) == []
+
+
+def test_a_failed_write_of_an_export_is_one_line(tmp_path, monkeypatch):
+    def save(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "variables;\nNo space left on device")
+
+    monkeypatch.setattr(tf.saved_model, "save", save)
+    with pytest.raises(OSError, match="out cannot be written: variables; No space left"):
+        export(Tokenizer({"a": 0}, []), tmp_path / "out")
+    assert names(tmp_path) == []

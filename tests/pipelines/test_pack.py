@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import keras
 import pytest
 import tensorflow as tf
@@ -5,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bpe import BytePairTokenizer, DocumentCodec, pack
-from tests.support import pairs
+from keras_bpe.documents import batches
+from tests.support import engines, pairs
 from tests.support.packing import DOCUMENTS, END, START, as_lists, expected_rows, small
 
 
@@ -13,7 +16,7 @@ def dataset(documents):
     return tf.data.Dataset.from_tensor_slices(tf.constant(documents, tf.string))
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("holder", [list, pytest.param(dataset, marks=pytest.mark.slow)])
 @settings(max_examples=30)
 @given(
     st.lists(st.sampled_from(DOCUMENTS), max_size=4),
@@ -21,12 +24,30 @@ def dataset(documents):
     st.integers(1, 40),
     st.tuples(st.booleans(), st.booleans(), st.booleans()),
 )
-def test_rows_follow_the_definition(documents, times, length, flags):
+def test_rows_follow_the_definition(holder, documents, times, length, flags):
     start, end, drop = flags
     options = {"add_start_token": start, "add_end_token": end, "drop_remainder": drop}
-    rows = pack(dataset(documents * times), small()[0], length, **options)
+    rows = pack(holder(documents * times), small()[0], length, **options)
     expected = expected_rows(documents * times, length, [START] * start, [END] * end, drop)
-    assert as_lists(rows) == expected
+    with patch.object(batches, "BATCH_SIZE", 200):
+        assert as_lists(rows) == expected
+
+
+def test_a_dataset_is_packed_on_either_engine(engine):
+    rows = pack(dataset(DOCUMENTS), small()[0].core.replace(engine=engine), 8)
+    assert as_lists(rows) == expected_rows(DOCUMENTS, 8)
+
+
+def test_a_packed_dataset_resumes_from_a_checkpoint(tmp_path):
+    engines.require_kernel()
+    rows = pack(dataset(DOCUMENTS), small()[0].core.replace(engine="auto"), 8)
+    assert rows.element_spec == pack(DOCUMENTS, small()[0], 8).element_spec
+    first, second = iter(rows), iter(rows)
+    next(first)
+    tf.train.Checkpoint(rows=second).restore(tf.train.Checkpoint(rows=first).save(tmp_path / "at"))
+    assert [labels.numpy().tolist() for _, labels, _ in second] == [
+        labels for _, labels, _ in expected_rows(DOCUMENTS, 8)[1:]
+    ]
 
 
 @pytest.mark.parametrize(("length", "drop"), [(19, False), (19, True), (16, True)])

@@ -1,9 +1,14 @@
 """Packed rows by their definition, and a small tokenizer to pack with."""
 
+import json
+from collections.abc import Sequence
 from functools import cache
+
+import fsspec
 
 from tests.support import pairs
 
+_KINDS = "jsonl", "json", "csv", "tsv", "parquet", "arrow"
 START, END = 259, 260
 DOCUMENTS = ["the hat", "", "a<end>b<start>", "é\r\n.EOF\r\n", "the " * 20, "t"]
 
@@ -37,12 +42,40 @@ def expected_rows(documents, length, before=(), after=(END,), drop_remainder=Fal
     return rows
 
 
-def as_lists(dataset):
+def as_lists(rows):
     return [
         ({name: values.tolist() for name, values in x.items()}, labels.tolist(), weights.tolist())
-        for x, labels, weights in dataset.as_numpy_iterator()
+        for x, labels, weights in (rows if isinstance(rows, Sequence) else rows.as_numpy_iterator())
     ]
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    filesystem, path = fsspec.url_to_fs(str(folder))
+    filesystem.invalidate_cache()
+    names = filesystem.ls(path, detail=False)
+    return {name.rpartition("/")[2]: filesystem.cat_file(name) for name in names}
+
+
+def shard_contents(folder):
+    return {name: data for name, data in contents(folder).items() if name.startswith("shard-")}
+
+
+def save_as(path, texts):
+    """Writes the texts as records, in the format and compression that the name says."""
+    import pandas as pd
+
+    table = pd.DataFrame({"id": range(len(texts)), "text": pd.Series(texts, dtype="string")})
+    with fsspec.open(str(path), "wb", compression="infer") as file:
+        match next(kind for kind in _KINDS if f".{kind}" in str(path)):
+            case "jsonl":
+                file.writelines(json.dumps({"text": text}).encode() + b"\n" for text in texts)
+            case "json":
+                file.write(table.to_json(orient="records", indent=1, force_ascii=False).encode())
+            case "csv" | "tsv" as kind:
+                separator = "," if kind == "csv" else "\t"
+                file.write(table.to_csv(index=False, sep=separator, lineterminator="\r\n").encode())
+            case "parquet":
+                table.to_parquet(file, row_group_size=2)
+            case "arrow":
+                table.to_feather(file)
+    return path

@@ -1,1 +1,1 @@
-"""Packed rows on disk: TFRecord shards and a manifest."""
+"""Packed rows on disk or in a bucket: shards, and a manifest that lists them."""

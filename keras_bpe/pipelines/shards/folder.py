@@ -1,42 +1,48 @@
 """The folder that one packing job fills.
 
 A shard's content follows from the job and the shard's number alone. So any process can write any
-shard, and one that exists is never written again.
+shard, and writing one twice does no harm. A shard counts as written only once a checksum of it is
+on record: in the manifest, which comes last, and until then in a *receipt*.
 """
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from fnmatch import filter as matching
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import tensorflow as tf
-
-from keras_bpe.core.tokenizer import Tokenizer
-from keras_bpe.documents import DocumentCodec
-from keras_bpe.formats import whole_file
-from keras_bpe.formats.files import errors_naming
+from keras_bpe.core.packing import Packing, TokenStream
+from keras_bpe.core.tokenizer import Tokenizer, core_of
+from keras_bpe.documents import DocumentCodec, find_files
+from keras_bpe.documents.files import CorpusFile
+from keras_bpe.documents.options import InputFormat, Reading, may_hold_records
+from keras_bpe.formats.addresses import address_of
+from keras_bpe.formats.files import PathLike
 from keras_bpe.formats.json_values import field, parse_object
-from keras_bpe.pipelines import rows
-from keras_bpe.pipelines.packing import Packing
 from keras_bpe.pipelines.shards import manifest
+from keras_bpe.pipelines.shards.claim import Claim
+from keras_bpe.pipelines.shards.manifest import Entry
+from keras_bpe.pipelines.shards.store import DRAFT_PREFIX, Store
 from keras_bpe.spec import checks
 
-_PROGRESS = "progress.json"
-_DRAFTS = ".partial-*"
+_RECEIPT = "receipt-{:06}.json"
 _DEFAULT_SHARD_TOKENS = 2**23
 _MAX_SHARD_TOKENS = 2**27
-_TOKENS_AT_ONCE = 2**18
+
+
+class Place(NamedTuple):
+    """A place between two documents of the corpus, by what lies before it."""
+
+    documents: int = 0
+    tokens: int = 0
 
 
 class Progress(NamedTuple):
-    """The first `shards` are written. The next starts within the batch that follows the first
-    `documents`, which hold `tokens`."""
+    """The shards that are intact, by number, and a place before the first that is not."""
 
-    shards: int = 0
-    documents: int = 0
-    tokens: int = 0
+    intact: dict[int, Entry]
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class ShardFolder:
     job: All that decides the output. The manifest starts with it.
     """
 
-    path: Path
+    store: Store
     packing: Packing
     rows_per_shard: int
     job: dict[str, Any]
@@ -53,33 +59,33 @@ class ShardFolder:
     @classmethod
     def of(
         cls,
-        path: Path,
-        files: Sequence[Path],
+        path: PathLike,
+        files: Sequence[PathLike],
         tokenizer: Tokenizer,
         packing: Packing,
-        rows_per_shard: int | None,
-        text_key: str,
-        codec: DocumentCodec | None,
+        rows_per_shard: int | None = None,
+        text_key: str | None = None,
+        codec: DocumentCodec | None = None,
+        *,
+        input_format: InputFormat | None = None,
+        encoding: str | None = None,
+        format: str = "tfrecord",
     ) -> "ShardFolder":
-        length, path = packing.sequence_length, path.resolve()
+        length, store, found = packing.sequence_length, Store.at(path), find_files(*files)
         if rows_per_shard is None:
             rows_per_shard = max(1, _DEFAULT_SHARD_TOKENS // length)
         checks.integer("rows_per_shard", rows_per_shard, 1, _MAX_SHARD_TOKENS // length)
-        if any(path in file.resolve().parents for file in files):
-            raise ValueError(f"The corpus includes files in {path}. Write the shards elsewhere.")
+        if any(_is_within(file, store) for file in found):
+            raise ValueError(f"The corpus includes files in {store}. Write the shards elsewhere.")
         job = {
             "version": manifest.VERSION,
-            "tokenizer": manifest.describe_tokenizer(tokenizer),
-            "corpus": {
-                "files": len(files),
-                "fingerprint": manifest.files_digest(files),
-                "text_key": text_key,
-                "document_codec": codec and codec.mode,
-            },
+            "format": checks.one_of("format", format, tuple(manifest.FORMATS)),
+            "tokenizer": manifest.describe_tokenizer(core_of(tokenizer)),
+            "corpus": _describe_corpus(found, Reading(text_key, codec, input_format, encoding)),
             "packing": asdict(packing),
             "rows_per_shard": rows_per_shard,
         }
-        return cls(path, packing, rows_per_shard, job)
+        return cls(store, packing, rows_per_shard, job)
 
     @property
     def shard_tokens(self) -> int:
@@ -87,26 +93,34 @@ class ShardFolder:
 
     def open(self) -> Progress | None:
         """Claims the folder, and says where to go on. `None` if nothing is left to do."""
-        progress = Progress()
-        if (self.path / manifest.NAME).exists():
-            content = self._same_job(manifest.read(self.path))
-            if not (damaged := manifest.damaged_shards(self.path, content)):
-                self._tidy()
-                return None
-            for shard in damaged:
-                shard.unlink(missing_ok=True)
-        elif (self.path / _PROGRESS).exists():
-            if any(self.path.glob("*.tfrecord")):  # Or else the last job left nothing to keep.
-                progress = self._saved_progress()
-        elif self.path.exists() and not all(p.match(_DRAFTS) for p in self.path.iterdir()):
-            raise FileExistsError(f"{self.path} holds other files. Name a new or empty folder.")
-        self.save(progress)
-        return progress
+        finished = self._claim.check()
+        has_checksums = finished is not None and finished["version"] > 1
+        listed = dict(enumerate(finished["shards"])) if finished and has_checksums else {}
+        intact = {index: entry for index, entry in listed.items() if self._is_intact(entry)}
+        if has_checksums and intact == listed:
+            self._tidy()
+            return None
+        self._claim.take()
+        place = Place()
+        for index, (entry, after) in enumerate(self._receipts()):
+            if not self._is_intact(entry):
+                break
+            intact[index], place = entry, after
+        return Progress(intact, place)
 
-    def save(self, progress: Progress) -> None:
-        manifest.write_json(self.path / _PROGRESS, self.job | progress._asdict())
+    @contextmanager
+    def opened(self) -> Iterator[Progress | None]:
+        """As `open`. A job that fails before its first shard leaves the folder free for another."""
+        progress = self.open()
+        try:
+            yield progress
+        except BaseException:
+            with suppress(OSError):
+                if not matching(self.store.sizes(), "shard-*"):
+                    self._claim.give_up()
+            raise
 
-    def share_out(self, stream: np.ndarray, offset: int) -> Iterator[tuple[int, np.ndarray]]:
+    def share_out(self, stream: TokenStream, offset: int) -> Iterator[tuple[int, TokenStream]]:
         """Each shard's part of a stream that starts at token `offset` of the corpus.
 
         A shard also gets the first token of the next, as its last label.
@@ -114,71 +128,83 @@ class ShardFolder:
         size = self.shard_tokens
         for index in range(max(0, offset - 1) // size, (offset + len(stream) - 1) // size + 1):
             start = index * size - offset
-            yield index, stream[max(0, start) : start + size + 1]
+            yield index, stream.part(max(0, start), start + size + 1)
 
-    def write(self, index: int, parts: Sequence[np.ndarray]) -> None:
-        """Writes a shard from all its parts, in order."""
-        stream = np.concatenate(parts)
-        if len(stream) <= self.shard_tokens:
-            stream = np.concatenate([stream, rows.ending(self.packing)])
-        if len(stream) <= self.packing.sequence_length or self._shard(index).exists():
-            return
-        with whole_file(self._shard(index)) as draft:
-            try:
-                with tf.io.TFRecordWriter(str(draft)) as writer:
-                    for record in _records(stream, self.packing.sequence_length):
-                        writer.write(record)
-            except tf.errors.OpError as error:
-                raise OSError(f"{self._shard(index)} cannot be written: {error.message}") from None
-            manifest.flush_to_disk(draft)
+    def write(self, index: int, parts: Sequence[TokenStream]) -> Entry | None:
+        """Writes a shard from all its parts, in order, unless they make no row."""
+        stream, format = TokenStream.joined(parts), self.job["format"]
+        if not (rows := self.packing.row_count(min(len(stream), self.shard_tokens))):
+            return None
+        size = self.job["tokenizer"]["vocabulary_size"]
+        contents, more = manifest.FORMATS[format].encode(stream, rows, self.packing, size)
+        entry = manifest.entry_for(manifest.file_names(format, index), contents, rows) | more
+        for file, content in zip(manifest.files_of(entry), contents, strict=True):
+            if not self._holds(file):
+                self.store.write(file["name"], content)
+        return entry
 
-    def finish(self, documents: int, tokens: int) -> None:
-        total, step = self.packing.rows(tokens), self.rows_per_shard
-        shards = [
-            {
-                "name": manifest.shard_name(index),
-                "rows": min(step, total - first_row),
-                "bytes": self._shard(index).stat().st_size,
-            }
-            for index, first_row in enumerate(range(0, total, step))
-        ]
-        kept = min(tokens, total * self.packing.sequence_length)
-        counts = {"documents": documents, "tokens": kept, "dropped_tokens": tokens - kept}
-        content = self.job | counts | {"rows": total, "shards": shards}
-        manifest.write_json(self.path / manifest.NAME, content)
+    def write_receipt(self, index: int, entry: Entry, place: Place) -> None:
+        """`place` lies before the next shard."""
+        receipt = {"shard": entry, **place._asdict()}
+        self.store.write(_RECEIPT.format(index), manifest.as_json(receipt))
+
+    def finish(self, end: Place, entries: Mapping[int, Entry | None]) -> None:
+        rows = self.packing.row_count(end.tokens)
+        kept = min(end.tokens, rows * self.packing.sequence_length)
+        content = self.job | {
+            "documents": end.documents,
+            "tokens": kept,
+            "dropped_tokens": end.tokens - kept,
+            "rows": rows,
+            "shards": [entries[index] for index in range(-(-rows // self.rows_per_shard))],
+        }
+        self.store.write(manifest.NAME, manifest.as_json(content))
         self._tidy()
 
-    def _shard(self, index: int) -> Path:
-        return self.path / manifest.shard_name(index)
+    @property
+    def _claim(self) -> Claim:
+        return Claim(self.store, self.job)
 
-    def _saved_progress(self) -> Progress:
-        with errors_naming(self.path / _PROGRESS):
-            saved = self._same_job(parse_object((self.path / _PROGRESS).read_bytes()))
-            progress = Progress(*(field(saved, name, int) for name in Progress._fields))
-        intact = all(self._shard(index).exists() for index in range(progress.shards))
-        return progress if intact else Progress()
+    def _is_intact(self, entry: Entry) -> bool:
+        return all(map(self._holds, manifest.files_of(entry)))
 
-    def _same_job(self, saved: dict[str, Any]) -> dict[str, Any]:
-        if changed := [key for key in self.job if saved.get(key) != self.job[key]]:
-            raise FileExistsError(
-                f"{self.path} holds the shards of another job, which differs in: "
-                f"{', '.join(changed)}. Delete the folder, or name a new one."
-            )
-        return saved
+    def _holds(self, file: dict[str, Any]) -> bool:
+        try:
+            return manifest.is_intact(file, self.store.read(file["name"]))
+        except FileNotFoundError:
+            return False
+
+    def _receipts(self) -> Iterator[tuple[Entry, Place]]:
+        """In order, up to the first that is missing or cut short."""
+        with suppress(FileNotFoundError, ValueError):
+            for index in range(len(self.store.sizes())):
+                receipt = parse_object(bytes(self.store.read(_RECEIPT.format(index))))
+                manifest.check_entry(field(receipt, "shard", dict), self.job["format"], index)
+                yield receipt["shard"], Place(*(field(receipt, key, int) for key in Place._fields))
 
     def _tidy(self) -> None:
-        (self.path / _PROGRESS).unlink(missing_ok=True)
-        for draft in self.path.glob(_DRAFTS):  # What a killed run left.
-            shutil.rmtree(draft, ignore_errors=True)
+        names = self.store.sizes()
+        self.store.remove(matching(names, "receipt-*.json") + matching(names, f"{DRAFT_PREFIX}*"))
+        self._claim.give_up()
 
 
-def _records(stream: np.ndarray, length: int) -> Iterator[bytes]:
-    step = max(1, _TOKENS_AT_ONCE // length) * length
-    for start in range(0, len(stream), step):
-        _, fields = rows.cut(tf.constant(stream[start : start + step + 1]), length)
-        columns = (fields[name].numpy().astype(np.int32).tolist() for name in manifest.FIELDS)
-        for row in zip(*columns, strict=True):
-            example = tf.train.Example()
-            for name, values in zip(manifest.FIELDS, row, strict=True):
-                example.features.feature[name].int64_list.value.extend(values)
-            yield example.SerializeToString(deterministic=True)
+def _is_within(file: CorpusFile, store: Store) -> bool:
+    if address_of(file.location):
+        return file.location.startswith(store.path(""))
+    return Path(file.location).resolve().is_relative_to(store.location)
+
+
+def _describe_corpus(files: Sequence[CorpusFile], reading: Reading) -> dict[str, Any]:
+    by_text_key = reading.text_key is not None and any(may_hold_records(f.name) for f in files)
+    # Only where they are set, so that a job of format 1 is still the same job.
+    newer = {
+        "input_format": reading.input_format,
+        "encoding": reading.encoding,
+        "records_by_text_key": by_text_key,
+    }
+    return {
+        "files": len(files),
+        "fingerprint": manifest.files_digest(files),
+        "text_key": reading.key,
+        "document_codec": reading.codec and reading.codec.mode,
+    } | {key: value for key, value in newer.items() if value}

@@ -3,65 +3,103 @@
 import base64
 import hashlib
 import json
-import os
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from keras_bpe import formats
+from keras_bpe.core.packing import Packing
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.documents.files import CorpusFile
 from keras_bpe.formats.files import errors_naming
-from keras_bpe.formats.json_values import field, parse_object
+from keras_bpe.formats.json_values import choice, count, field, parse_object
+from keras_bpe.pipelines.shards import npy, tfrecord
+from keras_bpe.pipelines.shards.store import Content, Store
 
-VERSION = 1
+VERSION = 2
 NAME = "manifest.json"
-FIELDS = ("token_ids", "padding_mask", "segment_ids", "positions", "labels", "sample_weight")
+FORMATS = {"tfrecord": tfrecord, "npy": npy}
+
+# What the manifest says of one shard: its rows, and its file's name, bytes and SHA-256. Those of a
+# second file are under "starts".
+Entry = dict[str, Any]
 
 
-def shard_name(index: int) -> str:
-    return f"shard-{index:06}.tfrecord"
+def file_names(format: str, index: int) -> list[str]:
+    return [f"shard-{index:06}{suffix}" for suffix in FORMATS[format].SUFFIXES]
 
 
-def read(folder: Path) -> dict[str, Any]:
-    path = folder / NAME
-    if not path.is_file():
+def entry_for(names: list[str], contents: list[bytes], rows: int) -> Entry:
+    first, *others = (
+        {"name": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+        for name, content in zip(names, contents, strict=True)
+    )
+    return first | {"rows": rows} | ({"starts": others[0]} if others else {})
+
+
+def files_of(entry: Entry) -> list[dict[str, Any]]:
+    return [entry, entry["starts"]] if "starts" in entry else [entry]
+
+
+def is_intact(file: dict[str, Any], content: Content) -> bool:
+    """Format 1 has no checksums, so there the size must do."""
+    if len(content) != file["bytes"]:
+        return False
+    return "sha256" not in file or hashlib.sha256(content).hexdigest() == file["sha256"]
+
+
+def read(store: Store) -> dict[str, Any]:
+    try:
+        data = bytes(store.read(NAME))
+    except (FileNotFoundError, NotADirectoryError):
         raise FileNotFoundError(
-            f"{folder} has no {NAME}. Check the path, or run `keras-bpe pack` again to finish."
-        )
-    with errors_naming(path):
-        manifest = parse_object(path.read_bytes())
-        if (version := field(manifest, "version", int)) != VERSION:
+            f"{store} has no {NAME}. Check the path, or run `keras-bpe pack` again to finish."
+        ) from None
+    with errors_naming(store.path(NAME)):
+        manifest = parse_object(data)
+        if (version := field(manifest, "version", int)) not in range(1, VERSION + 1):
             raise ValueError(
-                f"These shards have format {version}, and this keras_bpe reads format {VERSION}. "
-                "Upgrade keras_bpe."
+                f"These shards have format {version}, and this keras_bpe reads formats up to "
+                f"{VERSION}. Upgrade keras_bpe."
             )
-        field(field(manifest, "packing", dict), "sequence_length", int)
+        manifest["format"] = choice(manifest, "format", tuple(FORMATS), default="tfrecord")
         field(field(manifest, "tokenizer", dict), "vocabulary", str)
-        field(manifest, "rows", int)
-        for index, shard in enumerate(field(manifest, "shards", list)):
-            field(shard, "bytes", int)
-            if field(shard, "name", str) != shard_name(index):
-                raise ValueError(f"Shard {index} is not listed as {shard_name(index)}.")
+        packing_of(manifest)
+        for index, entry in enumerate(field(manifest, "shards", list)):
+            check_entry(entry, manifest["format"], index)
+        if field(manifest, "rows", int) != sum(entry["rows"] for entry in manifest["shards"]):
+            raise ValueError("The rows of the shards do not add up to the total.")
     return manifest
 
 
-def damaged_shards(folder: Path, manifest: dict[str, Any]) -> list[Path]:
-    """Those that are missing or of another size. TFRecord's checksums find the rest on reading."""
-    sizes = {folder / shard["name"]: shard["bytes"] for shard in manifest["shards"]}
-    return [path for path in sizes if not path.is_file() or path.stat().st_size != sizes[path]]
+def packing_of(manifest: dict[str, Any]) -> Packing:
+    packing = field(manifest, "packing", dict)
+    if not count(packing, "sequence_length"):
+        raise ValueError('"sequence_length" must be at least 1.')
+    return Packing(
+        packing["sequence_length"],
+        field(packing, "start_token_id", int, NoneType),
+        field(packing, "end_token_id", int, NoneType),
+        count(packing, "pad_token_id"),
+        field(packing, "drop_remainder", bool),
+    )
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    with formats.whole_file(path) as draft:
-        draft.write_bytes(json.dumps(content, indent=2).encode() + b"\n")
-        flush_to_disk(draft)
+def check_entry(entry: Any, format: str, index: int) -> None:
+    count(entry, "rows")
+    names = file_names(format, index)
+    if [field(file, "name", str) for file in files_of(entry)] != names:
+        raise ValueError(f"Shard {index} is not listed as {' and '.join(names)}.")
+    for file in files_of(entry):
+        field(file, "bytes", int)
+    if format == "npy" and (token := field(entry, "next_token", dict, NoneType)) is not None:
+        count(token, "id")
+        field(token, "starts_document", bool)
 
 
-def flush_to_disk(path: Path) -> None:
-    """Without this, a power cut could keep the final name and lose the content."""
-    with open(path, "r+b") as file:
-        os.fsync(file.fileno())
+def as_json(content: dict[str, Any]) -> bytes:
+    return json.dumps(content, indent=2).encode() + b"\n"
 
 
 def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
@@ -79,9 +117,8 @@ def vocabulary_digest(tokenizer: Tokenizer) -> str:
     return _digest(token.encode() for token in tokenizer.get_vocabulary())
 
 
-def files_digest(files: Iterable[Path]) -> str:
-    states = ((file.name, file.stat()) for file in files)
-    return _digest(ascii((name, s.st_size, s.st_mtime_ns)).encode() for name, s in states)
+def files_digest(files: Iterable[CorpusFile]) -> str:
+    return _digest(ascii((file.name, file.size, file.version)).encode() for file in files)
 
 
 def _digest(parts: Iterable[bytes]) -> str:

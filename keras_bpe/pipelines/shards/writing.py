@@ -1,36 +1,57 @@
 """Fills a folder of shards on one machine, going on from where an earlier run stopped."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import numpy as np
 from tqdm import tqdm
 
+from keras_bpe.core.packing import Packer, TokenStream
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
-from keras_bpe.pipelines.rows import Packer
-from keras_bpe.pipelines.shards.folder import Progress, ShardFolder
+from keras_bpe.pipelines.overlap import ahead
+from keras_bpe.pipelines.shards.folder import Place, ShardFolder
+from keras_bpe.pipelines.shards.manifest import Entry
 
 
 def write_shards(documents: Iterable[bytes], tokenizer: Tokenizer, folder: ShardFolder) -> None:
-    if (progress := folder.open()) is None:
-        return
-    shards, count, tokens = progress
-    packer = Packer(tokenizer, folder.packing)
-    parts: dict[int, list[np.ndarray]] = defaultdict(list)
-    with tqdm(desc="Packing", unit=" tokens", unit_scale=True, initial=tokens, disable=None) as bar:
-        for batch in batches(islice(documents, count, None)):
-            stream = packer.stream(batch).numpy()
-            for index, part in folder.share_out(stream, tokens):
-                if index >= shards:
+    """One thread reads, the kernel's threads tokenize, and this one writes."""
+    with folder.opened() as progress:
+        if progress is None:
+            return
+        unread = islice(documents, progress.place.documents, None)
+        collector = _Collector(Packer(tokenizer, folder.packing), folder, progress.place)
+        entries: dict[int, Entry | None] = dict(progress.intact)
+        for index, parts, place in ahead(collector.shards(ahead(batches(unread)))):
+            if index not in entries:
+                entries[index] = entry = folder.write(index, parts)
+                if entry:
+                    folder.write_receipt(index, entry, place)
+        folder.finish(collector.place, entries)
+
+
+class _Collector:
+    """Tokenizes batches from `place` on, which it moves along, and gathers each shard's parts."""
+
+    def __init__(self, packer: Packer, folder: ShardFolder, place: Place) -> None:
+        self._packer, self._folder, self.place = packer, folder, place
+
+    def shards(
+        self, batches: Iterable[list[bytes]]
+    ) -> Iterator[tuple[int, list[TokenStream], Place]]:
+        """Each shard's number and parts, and the place of the batch in which it ends."""
+        parts: dict[int, list[TokenStream]] = defaultdict(list)
+        start = self.place
+        bar = tqdm(
+            desc="Packing", unit=" tokens", unit_scale=True, initial=start.tokens, disable=None
+        )
+        with bar:
+            for batch in batches:
+                start, stream = self.place, self._packer.stream(batch)
+                self.place = Place(start.documents + len(batch), start.tokens + len(stream))
+                for index, part in self._folder.share_out(stream, start.tokens):
                     parts[index].append(part)
-            while tokens + len(stream) > (shards + 1) * folder.shard_tokens:
-                folder.write(shards, parts.pop(shards))
-                shards += 1
-                folder.save(Progress(shards, count, tokens))
-            count, tokens = count + len(batch), tokens + len(stream)
-            bar.update(len(stream))
-    if parts:
-        folder.write(shards, parts[shards])
-    folder.finish(count, tokens)
+                    if self.place.tokens > (index + 1) * self._folder.shard_tokens:
+                        yield index, parts.pop(index), start
+                bar.update(len(stream))
+        yield from ((index, last, start) for index, last in parts.items())

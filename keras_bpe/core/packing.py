@@ -1,0 +1,167 @@
+"""Turns documents into one stream of tokens, and cuts the stream into rows for training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.spec import checks
+from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
+from keras_bpe.spec.markers import exposed_markers
+
+Fields = dict[str, np.ndarray]
+FIELD_TYPES = {
+    "token_ids": "int32",
+    "padding_mask": "bool",
+    "segment_ids": "int32",
+    "positions": "int32",
+    "labels": "int32",
+    "sample_weight": "float32",
+}
+
+
+@dataclass(frozen=True)
+class TokenStream:
+    """A stretch of the corpus's tokens, and the offsets in it at which documents start."""
+
+    ids: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def joined(cls, streams: Sequence["TokenStream"]) -> "TokenStream":
+        offsets = np.cumsum([0, *map(len, streams[:-1])])
+        starts = [stream.starts + offset for stream, offset in zip(streams, offsets, strict=True)]
+        return cls(np.concatenate([stream.ids for stream in streams]), np.concatenate(starts))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def part(self, start: int, stop: int) -> "TokenStream":
+        first, last = self.starts.searchsorted(np.array([start, stop], self.starts.dtype))
+        return TokenStream(self.ids[start:stop], self.starts[first:last].astype(np.int64) - start)
+
+
+EMPTY_STREAM = TokenStream(np.zeros(0, np.int32), np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True)
+class Packing:
+    """The settings that decide what rows hold. A start or end id of `None` is not inserted."""
+
+    sequence_length: int
+    start_token_id: int | None
+    end_token_id: int | None
+    pad_token_id: int
+    drop_remainder: bool
+
+    @classmethod
+    def of(
+        cls,
+        tokenizer: Tokenizer,
+        sequence_length: int,
+        *,
+        add_start_token: bool = False,
+        add_end_token: bool = True,
+        start_token_id: int | None = None,
+        end_token_id: int | None = None,
+        drop_remainder: bool = False,
+    ) -> "Packing":
+        return cls(
+            checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH),
+            _boundary_id(tokenizer, "start", add_start_token, start_token_id),
+            _boundary_id(tokenizer, "end", add_end_token, end_token_id),
+            tokenizer.pad_token_id,
+            bool(drop_remainder),
+        )
+
+    def row_count(self, tokens: int) -> int:
+        full, rest = divmod(tokens, self.sequence_length)
+        return full + bool(rest and not self.drop_remainder)
+
+    def rows(self, stream: TokenStream, first: int, stop: int) -> Fields:
+        """The rows from `first` up to `stop`, as a matrix for each field.
+
+        A row's last label is the token after it. What lies past the stream's end is padding. With
+        rows of 3, the documents `ab` and `cde` give:
+
+            token_ids      a b c    d e _
+            segment_ids    1 1 2    1 1 0
+            positions      0 1 0    0 1 0
+            labels         b c d    e _ _
+            sample_weight  1 0 1    1 0 0
+        """
+        length = self.sequence_length
+        shape, size = (stop - first, length), (stop - first) * length
+        window = stream.part(first * length, stop * length + 1)
+        ids = np.full(size + 1, self.pad_token_id, np.int32)
+        ids[: len(window)] = window.ids
+        is_token = np.arange(size + 1) < len(window)
+        continues = is_token.copy()
+        continues[window.starts] = False
+
+        mask = is_token[:-1].reshape(shape)
+        opens_segment = ~continues[:-1].reshape(shape)  # On padding too, whose position is 0.
+        opens_segment[:, 0] = True
+        columns = np.arange(length, dtype=np.int32)
+        return {
+            "token_ids": ids[:-1].reshape(shape),
+            "padding_mask": mask,
+            "segment_ids": opens_segment.cumsum(axis=1, dtype=np.int32) * mask,
+            "positions": columns - np.maximum.accumulate(columns * opens_segment, axis=1),
+            "labels": ids[1:].reshape(shape).copy(),
+            "sample_weight": continues[1:].reshape(shape).astype(np.float32),
+        }
+
+
+class Packer:
+    """Tokenizes documents as plain text, and puts the start and end ids around each.
+
+    Attributes:
+        tokenizer: Without the options that shape a row, and with every control token special.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, packing: Packing) -> None:
+        self.packing = packing
+        self.tokenizer = tokenizer.with_special_tokens(
+            exposed_markers(tokenizer.spec, (packing.start_token_id, packing.end_token_id)),
+            allowed_special="none",
+            sequence_length=None,
+            add_start_token=False,
+            add_end_token=False,
+            add_special_tokens=False,
+            return_padding_mask=False,
+        )
+
+    def stream(self, documents: Sequence[bytes]) -> TokenStream:
+        encoded = self.tokenizer.encode_batch(documents)
+        ids, row_splits = encoded.token_ids, encoded.row_splits
+        one_more_in_each = np.arange(len(row_splits))
+        if self.packing.start_token_id is not None:
+            ids = np.insert(ids, row_splits[:-1], self.packing.start_token_id)
+            row_splits = row_splits + one_more_in_each
+        if self.packing.end_token_id is not None:
+            ids = np.insert(ids, row_splits[1:], self.packing.end_token_id)
+            row_splits = row_splits + one_more_in_each
+        return TokenStream(ids, row_splits[:-1][np.diff(row_splits) > 0])
+
+
+def for_fit(fields: dict) -> tuple:
+    """Arranges the fields, which may be tensors too, as `(x, labels, sample_weight)`."""
+    x = dict(fields)
+    labels, weights = x.pop("labels"), x.pop("sample_weight")
+    return x, labels, weights
+
+
+def _boundary_id(tokenizer: Tokenizer, role: str, wanted: bool, given: int | None) -> int | None:
+    name = f"{role}_token_id"
+    if not wanted:
+        if given is not None:
+            raise ValueError(f"{name} is given, but add_{role}_token is off. Turn it on.")
+        return None
+    id = getattr(tokenizer, name) if given is None else given
+    if id is None:
+        raise ValueError(
+            f"This tokenizer has no {role} token. Give {name}, or turn add_{role}_token off."
+        )
+    return checks.integer(name, id, 0, tokenizer.vocabulary_size() - 1)

@@ -1,0 +1,91 @@
+"""How the files of a corpus are read, and what their names say about that."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from keras_bpe.documents.codec import DocumentCodec
+from keras_bpe.spec import checks
+
+InputFormat = Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow"]
+
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
+_ARCHIVES = (".7z", ".tar", ".tgz", ".zip")
+_RECORDS: dict[str, InputFormat] = {
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".arrow": "arrow",
+}
+# In a corpus of source code, these are documents like any other.
+_RECORDS_ON_REQUEST: dict[str, InputFormat] = {
+    ".json": "json",
+    ".jsonlines": "jsonl",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".feather": "arrow",
+    ".pq": "parquet",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Attributes:
+    text_key: Where the text is in a record. Giving it also asks for records in CSV and JSON.
+    codec: Cuts a text file into documents.
+    input_format: The format of every file, whatever its name.
+    encoding: That of text, JSON and CSV files. Without it, a text file is taken as it is.
+    """
+
+    text_key: str | None = None
+    codec: DocumentCodec | None = None
+    input_format: InputFormat | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.input_format is not None:
+            checks.one_of("input_format", self.input_format, get_args(InputFormat))
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except LookupError:
+            raise ValueError(
+                'The encoding must be one that Python knows, such as "utf-16" or "latin-1". '
+                f"Received: {self.encoding!r:.60}"
+            ) from None
+
+    @property
+    def key(self) -> str:
+        return "text" if self.text_key is None else self.text_key
+
+    def format_of(self, name: str | None) -> InputFormat:
+        """`name` is that of a file, or `None` for a stream such as standard input."""
+        if self.input_format:
+            return self.input_format
+        if name is None:
+            return "text" if self.text_key is None or self.codec else "json"
+        suffix = _suffix(name)
+        if suffix in _ARCHIVES:
+            raise ValueError("This is an archive. Unpack it, or leave it out.")
+        if suffix in _RECORDS:
+            return _RECORDS[suffix]
+        if may_hold_records(name) and self.text_key is None:
+            return "text"
+        return _RECORDS_ON_REQUEST.get(suffix, "text")
+
+
+def may_hold_records(name: str) -> bool:
+    """Whether it takes `text_key` to read a file of this name as records."""
+    # Public corpora often ship JSON lines as .json.gz.
+    is_packed_json = _suffix(name) == ".json" and compression_of(name)
+    return _suffix(name) in _RECORDS_ON_REQUEST and not is_packed_json
+
+
+def compression_of(name: str) -> str | None:
+    """The codec's name in fsspec."""
+    return _COMPRESSIONS.get(os.path.splitext(name.lower())[1])
+
+
+def _suffix(name: str) -> str:
+    """The suffix before that of the compression: `a.CSV.gz` has `.csv`."""
+    unpacked = os.path.splitext(name)[0] if compression_of(name) else name
+    return os.path.splitext(unpacked.lower())[1]

@@ -1,0 +1,1 @@
+"""Reads one document from each record of a file. There is a module for each family of formats."""

@@ -1,0 +1,102 @@
+"""Parquet and Arrow, of which only the text's column is read."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from keras_bpe.documents.limit import CHUNK_BYTES
+from keras_bpe.documents.records.columns import column_index
+from keras_bpe.documents.remote import StoreError
+
+try:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+except ModuleNotFoundError as error:
+    raise ImportError(
+        'Parquet and Arrow files need pyarrow. Run: pip install "keras_bpe[arrow]"'
+    ) from error
+
+_MOST_ROWS_AT_ONCE = 1024
+_TEXT_TYPES = (
+    *(pa.string(), pa.large_string(), pa.string_view()),
+    *(pa.binary(), pa.large_binary(), pa.binary_view()),
+)
+
+
+def read_parquet(
+    file: BinaryIO, text_key: str, row_groups: Sequence[int] | None = None
+) -> Iterator[bytes]:
+    with _damage_named("Parquet"):
+        # With a buffer it reads page by page. A row group can hold gigabytes.
+        parquet = pq.ParquetFile(file, buffer_size=CHUNK_BYTES, pre_buffer=False)
+        _text_column(parquet.schema_arrow, text_key)
+        first_row = 0
+        for index, group in enumerate(_row_groups(parquet)):
+            if group.num_rows and (row_groups is None or index in row_groups):
+                rows_in_a_chunk = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size)
+                size = min(max(1, rows_in_a_chunk), _MOST_ROWS_AT_ONCE)
+                batches = parquet.iter_batches(size, [index], [text_key], use_threads=False)
+                yield from _texts(batches, text_key, first_row)
+            first_row += group.num_rows
+
+
+def row_group_sizes(file: BinaryIO) -> list[int]:
+    with _damage_named("Parquet"):
+        return [group.total_byte_size for group in _row_groups(pq.ParquetFile(file))]
+
+
+def read_arrow(file: BinaryIO, text_key: str) -> Iterator[bytes]:
+    """Arrow has two forms: the file, also called Feather, and the stream of Hugging Face."""
+    with _damage_named("Arrow"):
+        is_stream = file.read(6) != b"ARROW1"
+
+        def reader(**options: Any) -> Any:
+            file.seek(0)
+            open_as = pa.ipc.open_stream if is_stream else pa.ipc.open_file
+            return open_as(file, options=pa.ipc.IpcReadOptions(use_threads=False, **options))
+
+        batches = reader(included_fields=[_text_column(reader().schema, text_key)])
+        if not is_stream:
+            batches = map(batches.get_batch, range(batches.num_record_batches))
+        yield from _texts(batches, text_key, 0)
+
+
+def _row_groups(parquet: Any) -> Iterator[Any]:
+    return map(parquet.metadata.row_group, range(parquet.num_row_groups))
+
+
+def _text_column(schema: Any, text_key: str) -> int:
+    index = column_index(schema.names, text_key, "The file")
+    kind = schema.types[index]
+    if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in _TEXT_TYPES:
+        raise ValueError(f"The column {text_key!r} must hold strings. It holds {kind!s:.80}.")
+    return index
+
+
+def _texts(batches: Iterable[Any], text_key: str, row: int) -> Iterator[bytes]:
+    for batch in batches:
+        batch.validate(full=False)
+        column = batch.column(text_key)
+        for start in range(0, len(column), _MOST_ROWS_AT_ONCE):
+            part = column.slice(start, _MOST_ROWS_AT_ONCE).cast(pa.large_binary())
+            part.validate(full=True)  # A damaged file could point outside its data.
+            texts = part.to_pylist()
+            if part.null_count:
+                raise ValueError(
+                    f"Row {row + start + texts.index(None)}, counted from 0, has no {text_key!r}. "
+                    'Drop the missing rows, or fill them with "".'
+                )
+            yield from texts
+        row += len(column)
+
+
+@contextmanager
+def _damage_named(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(
+            f"This cannot be read as a whole {kind} file. Fetch it again. {str(error).strip()}"
+        ) from None

@@ -1,0 +1,54 @@
+"""CSV and TSV, whose first line names the columns."""
+
+import csv
+from collections.abc import Iterator
+from itertools import chain
+from typing import TextIO
+
+from keras_bpe.documents import limit
+from keras_bpe.documents.records.columns import column_index
+
+MAX_CELL_CHARACTERS = 2**27  # Python's parser holds four bytes for each.
+_DELIMITERS = ",;\t|"
+
+
+def read(file: TextIO, text_key: str, usual_delimiter: str) -> Iterator[bytes]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    lines = limit.lines(file)
+    blank_lines = 0
+    for first in lines:
+        if first.strip("\ufeff\r\n " + _DELIMITERS):
+            break
+        blank_lines += 1
+    else:
+        return
+    first = first.removeprefix("\ufeff")
+    delimiter = _delimiter(first, text_key, usual_delimiter)
+    rows = csv.reader(chain([first], lines), delimiter=delimiter, strict=True)
+    try:
+        header = [name.strip() for name in next(rows)]
+        try:
+            column = column_index(header, text_key.strip(), "The first line")
+        except ValueError as error:
+            raise ValueError(f"{error} If it is a title, remove it.") from None
+        for row in rows:
+            if not any(row) and not len(row) == len(header) == 1:
+                continue  # A blank line, or a spreadsheet's empty row.
+            if len(row) < len(header) or any(row[len(header) :]):
+                raise csv.Error(f"it has {len(row)} cells for {len(header)} columns")
+            yield row[column].encode()
+    except csv.Error as error:
+        raise ValueError(
+            f"Line {blank_lines + rows.line_num} cannot be read: {error}. A cell that holds "
+            f'{delimiter!r}, a line break or " must stand in quotes, with each " in it doubled.'
+        ) from None
+
+
+def _delimiter(first_line: str, text_key: str, usual: str) -> str:
+    """The one that sets the text's column apart, or else the one that the line holds most."""
+
+    def fit(delimiter: str) -> tuple[bool, int]:
+        names = [name.strip() for name in next(csv.reader([first_line], delimiter=delimiter))]
+        return text_key.strip() in names, len(names)
+
+    return max(usual + _DELIMITERS, key=fit)

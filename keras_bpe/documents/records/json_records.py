@@ -1,0 +1,125 @@
+"""JSON lines, and JSON arrays of objects."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any, TextIO
+
+import orjson
+
+from keras_bpe.documents import limit
+from keras_bpe.documents.records.columns import no_such_field
+
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
+_LONGEST_WORD = len("-Infinity")
+_DECODER = json.JSONDecoder()
+
+
+def read_lines(lines: Iterable[bytes], text_key: str) -> Iterator[bytes]:
+    for number, line in enumerate(lines, 1):
+        try:
+            text = orjson.loads(line)[text_key].encode()
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # A byte order mark may start any line, since files get concatenated.
+            if not (line := line.removeprefix(codecs.BOM_UTF8)).strip():
+                continue
+            text = _text(_parse_as_python_writes(line, number), text_key, f"Line {number}")
+        yield text
+
+
+def read_array(file: TextIO, text_key: str) -> Iterator[bytes]:
+    """Holds one record at a time, so the array may be of any length."""
+    scanner = _Scanner(file)
+    scanner.take("[", "at the start")
+    if scanner.peek() == "]":
+        scanner.take("]", "at the start")
+    else:
+        for number in count(1):
+            yield _text(scanner.value(number), text_key, f"Record {number}")
+            if scanner.take(",]", f"after record {number}") == "]":
+                break
+    if scanner.peek():
+        raise ValueError(
+            "More follows the array. Save one array of objects, or one object on each line."
+        )
+
+
+def _parse_as_python_writes(line: bytes, number: int) -> Any:
+    """Slower, but takes the NaN and the lone surrogates that `json.dumps` writes."""
+    try:
+        return json.loads(line.decode())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"Line {number} is not JSON in UTF-8 ({getattr(error, 'msg', type(error).__name__)}): "
+            f"{line[:60]!r}. Save the file as UTF-8 or give encoding (--input-encoding), with one "
+            "whole object on each line."
+        ) from None
+
+
+def _text(record: Any, text_key: str, place: str) -> bytes:
+    if not isinstance(record, dict):
+        raise ValueError(
+            f'{place} is not an object such as {{"{text_key}": "..."}}: {record!r:.60}.'
+        )
+    if text_key not in record:
+        raise no_such_field(place, "key", text_key, record)
+    if not isinstance(text := record[text_key], str):
+        raise ValueError(f"{place}: {text_key!r} must be a string. Received: {text!r:.60}")
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{place}: {text_key!r} has a lone surrogate at index {error.start}, which UTF-8 "
+            "cannot hold. Remove or replace it."
+        ) from None
+
+
+class _Scanner:
+    """Takes values and punctuation from a window that moves through a file."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file, self._window, self._at = file, "", 0
+
+    def peek(self) -> str:
+        """The next character after white space, or none at the end."""
+        while not (found := _NOT_SPACE.search(self._window, self._at)):
+            self._at = len(self._window)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def take(self, expected: str, place: str) -> str:
+        if not (character := self.peek()) or character not in expected:
+            raise ValueError(
+                f"The JSON is damaged or cut short: expected {' or '.join(map(repr, expected))} "
+                f"{place}, and found {repr(character) if character else 'the end'}."
+            )
+        self._at += 1
+        return character
+
+    def value(self, number: int) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, self._at = _DECODER.raw_decode(self._window, self._at)
+                return value
+            except RecursionError:
+                raise ValueError(f"Record {number} is nested too deeply.") from None
+            except json.JSONDecodeError as error:
+                is_at_the_edge = error.pos + _LONGEST_WORD >= len(self._window)
+                may_go_on = is_at_the_edge or error.msg.startswith("Unterminated string")
+                problem = error.msg
+            if not (may_go_on and self._read_more()):
+                raise ValueError(f"Record {number} is damaged or cut short ({problem}).")
+
+    def _read_more(self) -> bool:
+        """Doubles what is pending, so that a long record is parsed only a few times."""
+        pending, self._window, self._at = self._window[self._at :], "", 0
+        limit.check_size(len(pending), "a record of this file")
+        room = limit.MAX_DOCUMENT_BYTES + 1 - len(pending)
+        more = self._file.read(min(room, max(limit.CHUNK_BYTES, len(pending))))
+        self._window = pending + more
+        return bool(more)

@@ -1,0 +1,76 @@
+"""Keeps a folder to one job, with no lock and no rename, which a bucket does not have.
+
+A job writes a file whose name is its own, and then looks for those of others. Of two that start
+together, at least the later one sees the other, and gives way.
+"""
+
+import hashlib
+from fnmatch import filter as matching
+from typing import Any
+
+from keras_bpe.formats.json_values import parse_object
+from keras_bpe.pipelines.shards import manifest
+from keras_bpe.pipelines.shards.store import DRAFT_PREFIX, Store
+
+_CLAIMS = "job-????????????????.json"
+_CLAIM_OF_FORMAT_1 = "progress.json"
+
+
+class Claim:
+    def __init__(self, store: Store, job: dict[str, Any]) -> None:
+        self._store, self._job = store, job
+        self._content = manifest.as_json(job)
+        self._name = f"job-{hashlib.sha256(self._content).hexdigest()[:16]}.json"
+
+    def check(self) -> dict[str, Any] | None:
+        """Refuses a folder that is not this job's. Returns the manifest, if there is one."""
+        names = self._store.sizes()
+        for other in set(matching(names, _CLAIMS)) - {self._name}:
+            raise self._refusal(self._saved(other))
+        if manifest.NAME in names:
+            try:
+                return self._same_job(manifest.read(self._store))
+            except ValueError:
+                if self._name not in names:  # Or else this job was killed while writing it.
+                    raise
+        elif _CLAIM_OF_FORMAT_1 in names and (saved := self._saved(_CLAIM_OF_FORMAT_1)).get(
+            "packing"
+        ):
+            if matching(names, "shard-*"):  # Or else that job left nothing to keep.
+                self._same_job(saved)
+        elif self._name not in names and not all(name.startswith(DRAFT_PREFIX) for name in names):
+            raise FileExistsError(f"{self._store} holds other files. Name a new or empty folder.")
+        return None
+
+    def take(self) -> None:
+        self._store.write(self._name, self._content)
+        try:
+            self.check()
+        except FileExistsError:
+            self._store.remove([self._name])
+            raise
+
+    def give_up(self) -> None:
+        self._store.remove({_CLAIM_OF_FORMAT_1, self._name} & self._store.sizes().keys())
+
+    def _saved(self, name: str) -> dict[str, Any]:
+        try:
+            return parse_object(bytes(self._store.read(name)))
+        except (ValueError, FileNotFoundError):  # Its job is writing or removing it right now.
+            return {}
+
+    def _same_job(self, saved: dict[str, Any]) -> dict[str, Any]:
+        if self._differences(saved):
+            raise self._refusal(saved)
+        return saved
+
+    def _differences(self, saved: dict[str, Any]) -> list[str]:
+        saved = {"format": "tfrecord"} | saved  # The only one in format 1.
+        return [key for key in self._job if key != "version" and saved.get(key) != self._job[key]]
+
+    def _refusal(self, saved: dict[str, Any]) -> FileExistsError:
+        changed = ", ".join(self._differences(saved)) if saved else ""
+        return FileExistsError(
+            f"{self._store} belongs to another job{changed and ', which differs in: '}{changed}. "
+            "Name a new folder, or delete this one if that job is not running."
+        )

@@ -1,0 +1,67 @@
+"""A shard as two flat NumPy arrays: its tokens, and the offsets at which documents start."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_bpe.core.packing import Fields, Packing, TokenStream
+from keras_bpe.pipelines.shards.store import Content
+
+SUFFIXES = ".tokens.npy", ".starts.npy"
+_LONGEST_HEADER = 2**12
+
+
+def encode(
+    stream: TokenStream, rows: int, packing: Packing, vocabulary_size: int
+) -> tuple[list[bytes], dict[str, Any]]:
+    """The files' content, and what the manifest must add: the last label, if there is a token.
+
+    So the token arrays of all shards, end to end, are exactly the corpus.
+    """
+    size = rows * packing.sequence_length
+    own, after = stream.part(0, size), stream.part(size, size + 1)
+    id_type = "<u2" if vocabulary_size <= 2**16 else "<u4"
+    following = None
+    if len(after):
+        following = {"id": int(after.ids[0]), "starts_document": bool(len(after.starts))}
+    return [_saved(own.ids, id_type), _saved(own.starts, "<u4")], {"next_token": following}
+
+
+@dataclass
+class Decoder:
+    """Makes the rows of one shard."""
+
+    contents: list[Content]
+    entry: dict[str, Any]
+    packing: Packing
+
+    def __post_init__(self) -> None:
+        self._stream = TokenStream(*map(_viewed, self.contents))
+        if self.entry["rows"] != -(-len(self._stream) // self.packing.sequence_length):
+            raise ValueError("It has another number of rows than the manifest says.")
+
+    def row(self, index: int) -> Fields:
+        length, following = self.packing.sequence_length, self.entry["next_token"]
+        window = self._stream.part(index * length, (index + 1) * length + 1)
+        if following and index + 1 == self.entry["rows"]:
+            starts = np.zeros(int(following["starts_document"]), np.int64)
+            window = TokenStream.joined([window, TokenStream(np.array([following["id"]]), starts)])
+        return {name: matrix[0] for name, matrix in self.packing.rows(window, 0, 1).items()}
+
+
+def _saved(values: np.ndarray, dtype: str) -> bytes:
+    file = io.BytesIO()
+    np.save(file, values.astype(dtype))
+    return file.getvalue()
+
+
+def _viewed(content: Content) -> np.ndarray:
+    """As `np.load`, without a copy."""
+    header = io.BytesIO(content[:_LONGEST_HEADER])
+    np.lib.format.read_magic(header)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+    if len(shape) != 1 or dtype.kind != "u":
+        raise ValueError("It is not a flat array of unsigned integers.")
+    return np.frombuffer(content, dtype, shape[0], header.tell())

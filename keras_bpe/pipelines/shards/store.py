@@ -1,0 +1,122 @@
+"""The files of one folder, on this machine or at an address."""
+
+import mmap
+import os
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_bpe.documents.remote import failures_naming, filesystem_of
+from keras_bpe.formats.addresses import address_of
+from keras_bpe.formats.files import PathLike
+
+DRAFT_PREFIX = ".partial-"
+Content = bytes | mmap.mmap
+
+
+@dataclass(frozen=True)
+class Store(ABC):
+    """Holds no open file or connection, so it can be pickled and forked."""
+
+    location: str
+
+    @staticmethod
+    def at(folder: PathLike) -> "Store":
+        if address := address_of(folder):
+            return RemoteStore(address.rstrip("/"))
+        return LocalStore(str(Path(folder).expanduser().resolve()))
+
+    def __str__(self) -> str:
+        return self.location
+
+    def path(self, name: str) -> str:
+        return f"{self.location}/{name}"
+
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """By name, for all that the folder holds. Empty if there is no such folder."""
+
+    @abstractmethod
+    def read(self, name: str) -> Content: ...
+
+    @abstractmethod
+    def write(self, name: str, content: bytes) -> None:
+        """After a kill, a remote file may be left cut short. A local one is whole or not there."""
+
+    @abstractmethod
+    def remove(self, names: Iterable[str]) -> None: ...
+
+
+class LocalStore(Store):
+    def sizes(self) -> dict[str, int]:
+        if os.path.isfile(self.location):
+            raise NotADirectoryError(f"{self} is a file. Name a folder.")
+        sizes = {}
+        for name in os.listdir(self.location) if os.path.exists(self.location) else ():
+            with suppress(FileNotFoundError):  # Another process may just have renamed it.
+                sizes[name] = os.stat(self.path(name)).st_size
+        return sizes
+
+    def read(self, name: str) -> Content:
+        with open(self.path(name), "rb") as file:
+            is_empty = not os.fstat(file.fileno()).st_size
+            return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def write(self, name: str, content: bytes) -> None:
+        os.makedirs(self.location, exist_ok=True)
+        draft = Path(self.path(DRAFT_PREFIX + uuid.uuid4().hex))
+        try:
+            with open(draft, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # Or a power cut could keep the name and lose the content.
+            draft.replace(self.path(name))
+        except OSError as error:
+            raise OSError(f"{self.path(name)} cannot be written: {error.strerror}") from None
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def remove(self, names: Iterable[str]) -> None:
+        for path in (Path(self.path(name)) for name in names):
+            if path.is_dir():  # The drafts of format 1.
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
+
+
+class RemoteStore(Store):
+    def sizes(self) -> dict[str, int]:
+        with self._connected() as (filesystem, folder):
+            if filesystem.isfile(folder):
+                raise NotADirectoryError("It is a file. Name a folder.")
+            listed = filesystem.ls(folder, detail=True) if filesystem.exists(folder) else []
+        names = (entry["name"].removeprefix(folder).strip("/") for entry in listed)
+        return {name: entry["size"] for name, entry in zip(names, listed, strict=True) if name}
+
+    def read(self, name: str) -> Content:
+        with self._connected(name) as (filesystem, path):
+            return filesystem.cat_file(path)
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._connected(name) as (filesystem, path):
+            try:
+                filesystem.pipe_file(path, content)
+            except FileNotFoundError:  # Not its parents, which would create a mistyped bucket.
+                filesystem.mkdir(path.removesuffix(name), create_parents=False)
+                filesystem.pipe_file(path, content)
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            with suppress(FileNotFoundError), self._connected(name) as (filesystem, path):
+                filesystem.rm_file(path)
+
+    @contextmanager
+    def _connected(self, name: str = "") -> Iterator[tuple[Any, str]]:
+        address = self.path(name) if name else self.location
+        with failures_naming(address):
+            yield filesystem_of(address)

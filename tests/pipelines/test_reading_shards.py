@@ -1,0 +1,148 @@
+"""`Shards` and `read_shards`, and training from them."""
+
+import json
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+from keras_bpe import BytePairTokenizer, Shards, pack, read_shards
+from tests.support.packing import DOCUMENTS, as_lists, expected_rows, small
+from tests.support.processes import run_python
+from tests.support.shards import DATA, FORMATS, save_corpus, write
+
+pytestmark = pytest.mark.usefixtures("small_batches_in_a_scratch_folder")
+
+NUMBERS = [f"{number:03}" for number in range(47)]  # With the end token, each fills one row.
+ROWS = expected_rows(NUMBERS, 4)
+
+
+@pytest.fixture(params=FORMATS)
+def folder(request, small_batches_in_a_scratch_folder):
+    save_corpus(NUMBERS)
+    return write("out", request.param, rows_per_shard=5)
+
+
+def order_of(dataset):
+    return list(map(ROWS.index, as_lists(dataset)))
+
+
+@pytest.mark.parametrize("reader", [Shards, read_shards])
+@pytest.mark.parametrize("sample", ["shards_v1", "shards_v2"])
+def test_the_samples_are_read(reader, sample):
+    assert as_lists(reader(DATA / sample, tokenizer=small()[0])) == expected_rows(DOCUMENTS, 16)
+
+
+def test_shards_are_a_sequence_that_pickles(folder):
+    rows = Shards(folder)
+    assert as_lists([rows[-1], rows[5]]) == [ROWS[-1], ROWS[5]]
+    again = pickle.loads(pickle.dumps(rows))
+    os.chdir("..")
+    assert as_lists(again) == ROWS and repr(again) == repr(rows)
+    with pytest.raises(IndexError, match="no row 47 among 47"):
+        rows[47]
+
+
+def test_all_readers_give_the_same_types(folder):
+    spec = pack(NUMBERS, small()[0], 4).element_spec
+    assert read_shards(folder).element_spec == spec
+    assert (
+        tf.nest.map_structure(
+            tf.TensorSpec.from_tensor, tf.nest.map_structure(tf.constant, Shards(folder)[0])
+        )
+        == spec
+    )
+
+
+def test_a_seed_repeats_the_shuffle_and_each_epoch_has_another(folder):
+    first, again, other = (read_shards(folder, shuffle=True, seed=seed) for seed in (0, 0, 1))
+    epochs = [order_of(first), order_of(first), order_of(other)]
+    assert [order_of(again), order_of(again)] == epochs[:2]
+    assert all(sorted(order) == list(range(47)) != order for order in epochs)
+    assert len(set(map(tuple, epochs))) == 3
+
+
+def test_hosts_get_disjoint_shares_of_all_rows(folder):
+    hosts = [read_shards(folder, shard=(index, 3), shuffle=True) for index in range(3)]
+    assert list(map(len, hosts)) == [15, 16, 16]
+    assert sorted(row for host in hosts for row in order_of(host)) == list(range(47))
+    equal = [read_shards(folder, shard=(index, 3), drop_remainder=True) for index in range(3)]
+    assert list(map(order_of, equal)) == [list(range(at, at + 15)) for at in (0, 15, 30)]
+    assert order_of(read_shards(folder, shard=(0, 50), shuffle=True)) == []
+
+
+def test_a_host_reads_only_its_own_shards(folder):
+    for path in Path(folder).glob("shard-00000[0-27-9]*"):
+        path.write_bytes(bytes(path.stat().st_size))
+    assert order_of(read_shards(folder, shard=(1, 3))) == list(range(15, 31))
+
+
+def test_reading_resumes_from_a_checkpoint(folder):
+    first, second = (iter(read_shards(folder, shuffle=True, seed=1)) for _ in range(2))
+    next(first)
+    tf.train.Checkpoint(rows=second).restore(tf.train.Checkpoint(rows=first).save("./at"))
+    rest, again = ([labels.numpy().tolist() for _, labels, _ in rows] for rows in (first, second))
+    assert len(rest) == 46 and rest == again
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shard": (2, 2)}, "index in shard is an integer from 0 to 1"),
+        ({"shard": 1}, "a pair"),
+        ({"seed": 1}, "shuffle is off"),
+        ({"tokenizer": BytePairTokenizer({"a": 0}, [])}, "another vocabulary"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        read_shards(DATA / "shards_v1", **options)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 3}, "Upgrade keras_bpe"),
+        ({"rows": 5}, "do not add up"),
+        ({"format": "tfrecord"}, "not listed as shard-000000.tfrecord"),
+    ],
+)
+def test_a_manifest_that_cannot_be_right_is_refused(change, message):
+    path = Path(
+        shutil.copytree(DATA / "shards_v2", "out", copy_function=shutil.copyfile), "manifest.json"
+    )
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(ValueError, match=f"manifest.json: .*{message}"):
+        Shards("out")
+
+
+LOADERS = {
+    "jax": "import grain; data = grain.MapDataset.source(Shards('out')).shuffle(0).batch(8)",
+    "torch": "import torch; "
+    "data = torch.utils.data.DataLoader(Shards('out'), 8, shuffle=True, num_workers=2)",
+    "tensorflow": "data = keras_bpe.read_shards('out', shuffle=True, seed=0).batch(8)",
+}
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("backend", LOADERS)
+def test_a_model_trains_from_shards(backend):
+    pytest.importorskip(backend)
+    save_corpus(DOCUMENTS * 10)
+    write("out", "npy", 8, 20)
+    code = f"""
+        import json, keras, keras_bpe
+        from keras_bpe import Shards
+        {LOADERS[backend]}
+        row, _, _ = Shards("out")[0]
+        x = {{name: keras.Input([8], dtype=values.dtype.name) for name, values in row.items()}}
+        model = keras.Model(x, keras.layers.Embedding(261, 261)(x["token_ids"]))
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model.compile(keras.optimizers.Adam(0.1), loss)
+        print(json.dumps(model.fit(data, epochs=4, shuffle=False, verbose=0).history["loss"]))
+    """
+    losses = run_python(code, KERAS_BACKEND=backend)
+    assert losses[-1] < losses[0] / 2
