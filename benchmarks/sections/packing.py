@@ -1,5 +1,6 @@
 """From a corpus on disk to shards, and from shards to rows."""
 
+import compileall
 import json
 import random
 import shutil
@@ -25,11 +26,13 @@ from tests.support.processes import ROOT
 DATATROVE = ("datatrove==0.10.1",)
 
 WRITING = """
-    `keras-bpe pack` with GPT-2 on all cores, in rows of {length:,}, from starting the process to its
-    end. The corpus is the three corpora over and over, in one file that is in the page cache, and
-    MB are those of its text. `encode_batch` gets the same documents in memory, 1,024 at a time, and
-    only its calls are timed. The jobs take turns, and figures are medians of {rounds} rounds. Memory
-    is the process's resident peak. The first tokens of each npy job equal tokenizers 0.23's.
+    `keras-bpe pack` with GPT-2 on all cores, in rows of {length:,}, from starting the process to
+    its end, with bytecode compiled.
+    The corpus is the three corpora over and over, in one file that is in the page cache,
+    and MB are those of its text. `encode_batch` gets the same documents in memory, 1,024 at a time,
+    and only its calls are timed. The jobs take turns, and figures are medians of {rounds} rounds.
+    Memory is the process's resident peak. The first 200 documents of each npy job have the ids of
+    tokenizers 0.23.
 """
 OTHERS = """
     Other jobs on the first {size} MB, once each. datatrove runs its `JsonlReader` and
@@ -44,6 +47,7 @@ class Job(NamedTuple):
 
 
 def measure(quick):
+    compileall.compile_dir(ROOT / "keras_bpe", quiet=1)
     size, rounds = (20_000_000, 1) if quick else (1_000_000_000, 3)
     with tempfile.TemporaryDirectory() as scratch:
         whole, tenth = (

@@ -42,9 +42,6 @@ class TokenStream:
         return TokenStream(self.ids[start:stop], self.starts[first:last].astype(np.int64) - start)
 
 
-EMPTY_STREAM = TokenStream(np.zeros(0, np.int32), np.zeros(0, np.int64))
-
-
 @dataclass(frozen=True)
 class Packing:
     """The settings that decide what rows hold. A start or end id of `None` is not inserted."""
@@ -94,23 +91,26 @@ class Packing:
         length = self.sequence_length
         shape, size = (stop - first, length), (stop - first) * length
         window = stream.part(first * length, stop * length + 1)
+        tokens = min(len(window), size)
         ids = np.full(size + 1, self.pad_token_id, np.int32)
         ids[: len(window)] = window.ids
-        is_token = np.arange(size + 1) < len(window)
-        continues = is_token.copy()
-        continues[window.starts] = False
+        continues = np.zeros(size + 1, np.float32)
+        continues[: len(window)] = 1
+        continues[window.starts] = 0
 
-        mask = is_token[:-1].reshape(shape)
-        opens_segment = ~continues[:-1].reshape(shape)  # On padding too, whose position is 0.
-        opens_segment[:, 0] = True
-        columns = np.arange(length, dtype=np.int32)
+        # A segment starts with each document and with each row.
+        row_starts = np.arange(0, tokens, length)
+        starts = np.union1d(window.starts[window.starts < tokens], row_starts)
+        lengths = np.diff(starts, append=tokens)
+        numbers = 1 + np.arange(len(starts)) - starts.searchsorted(row_starts)[starts // length]
+        segment_ids, positions = np.zeros(size, np.int32), np.zeros(size, np.int32)
+        segment_ids[:tokens] = numbers.astype(np.int32).repeat(lengths)
+        positions[:tokens] = np.arange(tokens, dtype=np.int32) - starts.astype(np.int32).repeat(
+            lengths
+        )
+        fields = ids[:-1], segment_ids > 0, segment_ids, positions, ids[1:].copy(), continues[1:]
         return {
-            "token_ids": ids[:-1].reshape(shape),
-            "padding_mask": mask,
-            "segment_ids": opens_segment.cumsum(axis=1, dtype=np.int32) * mask,
-            "positions": columns - np.maximum.accumulate(columns * opens_segment, axis=1),
-            "labels": ids[1:].reshape(shape).copy(),
-            "sample_weight": continues[1:].reshape(shape).astype(np.float32),
+            name: values.reshape(shape) for name, values in zip(FIELD_TYPES, fields, strict=True)
         }
 
 
@@ -123,6 +123,7 @@ class Packer:
 
     def __init__(self, tokenizer: Tokenizer, packing: Packing) -> None:
         self.packing = packing
+        self.id_type = id_type(tokenizer.vocabulary_size())
         self.tokenizer = tokenizer.with_special_tokens(
             exposed_markers(tokenizer.spec, (packing.start_token_id, packing.end_token_id)),
             allowed_special="none",
@@ -135,7 +136,7 @@ class Packer:
 
     def stream(self, documents: Sequence[bytes]) -> TokenStream:
         encoded = self.tokenizer.encode_batch(documents)
-        ids, row_splits = encoded.token_ids, encoded.row_splits
+        ids, row_splits = encoded.token_ids.astype(self.id_type), encoded.row_splits
         one_more_in_each = np.arange(len(row_splits))
         if self.packing.start_token_id is not None:
             ids = np.insert(ids, row_splits[:-1], self.packing.start_token_id)
@@ -144,6 +145,11 @@ class Packer:
             ids = np.insert(ids, row_splits[1:], self.packing.end_token_id)
             row_splits = row_splits + one_more_in_each
         return TokenStream(ids, row_splits[:-1][np.diff(row_splits) > 0])
+
+
+def id_type(vocabulary_size: int) -> str:
+    """The smallest type for the ids. It halves what a job copies, and what it stores."""
+    return "<u2" if vocabulary_size <= 2**16 else "<u4"
 
 
 def for_fit(fields: dict) -> tuple:

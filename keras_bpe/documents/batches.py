@@ -9,7 +9,8 @@ Item = TypeVar("Item", bound=Sized)
 BATCH_SIZE = 2**20  # In bytes or ids.
 
 
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+def batches(items: Iterable[Item], scale: int = 1) -> Iterator[list[Item]]:
+    """Each holds about `scale` times `BATCH_SIZE`."""
     batch: list[Item] = []
     size = 0
     for item in items:
@@ -19,7 +20,7 @@ def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
             batch, size = [], 0
         batch.append(item)
         size += len(item) + 1
-        if size >= BATCH_SIZE:
+        if size >= scale * BATCH_SIZE:
             yield batch
             batch, size = [], 0
     if batch:

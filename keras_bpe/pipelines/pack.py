@@ -1,25 +1,18 @@
 """Packs documents into fixed rows, as a `tf.data` pipeline."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from keras_bpe.core.packing import (
-    EMPTY_STREAM,
-    FIELD_TYPES,
-    Fields,
     Packer,
     Packing,
-    TokenStream,
-    for_fit,
 )
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, Source, read_documents
-from keras_bpe.documents.batches import batches
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.pipelines.overlap import ahead
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -60,7 +53,7 @@ def pack(
     """
     import tensorflow as tf
 
-    from keras_bpe.pipelines.pack_in_graph import pack_dataset
+    from keras_bpe.pipelines.packed_dataset import pack_dataset, pack_documents
 
     core = core_of(tokenizer)
     packing = Packing.of(
@@ -77,16 +70,8 @@ def pack(
     packer = Packer(core, packing)
     if isinstance(dataset, tf.data.Dataset):
         return pack_dataset(dataset, packer, reading.key)
-
-    next_pass = _passes(dataset, partial(read_documents, dataset, **vars(reading)))
-    shape = [None, packing.sequence_length]
-    matrices = tf.data.Dataset.from_generator(
-        lambda: map(for_fit, _rows(next_pass(), packer)),
-        output_signature=for_fit(
-            {name: tf.TensorSpec(shape, dtype) for name, dtype in FIELD_TYPES.items()}
-        ),
-    )
-    return matrices.prefetch(1).unbatch()
+    read = partial(read_documents, dataset, **vars(reading))
+    return pack_documents(_passes(dataset, read), packer)
 
 
 def _passes(source: Source, read: Callable[[], Iterator[bytes]]) -> Callable[[], Iterator[bytes]]:
@@ -102,15 +87,3 @@ def _passes(source: Source, read: Callable[[], Iterator[bytes]]) -> Callable[[],
         return read()
 
     return next_pass
-
-
-def _rows(documents: Iterable[bytes], packer: Packer) -> Iterator[Fields]:
-    packing, length = packer.packing, packer.packing.sequence_length
-    rest = EMPTY_STREAM
-    for stream in ahead(map(packer.stream, batches(documents))):
-        rest = TokenStream.joined([rest, stream])
-        if ready := max(0, len(rest) - 1) // length:  # A row waits for its last label.
-            yield packing.rows(rest, 0, ready)
-            rest = rest.part(ready * length, len(rest))
-    if last := packing.row_count(len(rest)):
-        yield packing.rows(rest, 0, last)

@@ -50,7 +50,7 @@ def test_texts_come_back(name, texts):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.CSV", '\ufeff"text";id\r\n"a;b";1\r\n;\r\n\r\né,;2\r\n'),
+        ("a.CSV", '\ufeff"text";id\r\n"a;b";1\r\n;\r\n \r\n\r\né,;2\r\n'),
         ("a.csv", '\n,,\nid, text,\n1,a;b,\n2,"é,",,\n'),
         ("a.csv", "id\ttext\r1\ta;b\r2\té,\r"),
         ("a.json", '\ufeff\r\n[{"text": "a;b", "x": -Infinity},\r\n {"text": "é,"}]\r\n'),

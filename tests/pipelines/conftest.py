@@ -8,4 +8,4 @@ from tests.support.processes import ROOT
 def small_batches_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setattr(batches, "BATCH_SIZE", 20)
+    monkeypatch.setattr(batches, "BATCH_SIZE", 5)

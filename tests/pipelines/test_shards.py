@@ -172,7 +172,9 @@ def test_a_rerun_does_not_tokenize_what_is_finished(monkeypatch):
         Packer, "stream", lambda self, batch: tokenized.extend(batch) or stream(self, batch)
     )
     assert contents(write("out")) == whole
-    assert len(tokenized) <= 2 * len(DOCUMENTS)
+    assert len(tokenized) <= 4 * len(
+        DOCUMENTS
+    )  # The last tenth, and the batches that were under way.
 
 
 @pytest.fixture

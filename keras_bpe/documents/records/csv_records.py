@@ -32,8 +32,8 @@ def read(file: TextIO, text_key: str, usual_delimiter: str) -> Iterator[bytes]:
         except ValueError as error:
             raise ValueError(f"{error} If it is a title, remove it.") from None
         for row in rows:
-            if not any(row) and not len(row) == len(header) == 1:
-                continue  # A blank line, or a spreadsheet's empty row.
+            if _is_blank(row, len(header)):
+                continue
             if len(row) < len(header) or any(row[len(header) :]):
                 raise csv.Error(f"it has {len(row)} cells for {len(header)} columns")
             yield row[column].encode()
@@ -42,6 +42,13 @@ def read(file: TextIO, text_key: str, usual_delimiter: str) -> Iterator[bytes]:
             f"Line {blank_lines + rows.line_num} cannot be read: {error}. A cell that holds "
             f'{delimiter!r}, a line break or " must stand in quotes, with each " in it doubled.'
         ) from None
+
+
+def _is_blank(row: list[str], columns: int) -> bool:
+    """A blank line, or a spreadsheet's empty row. In a file of one column, `""` is a document."""
+    if len(row) == 1:
+        return columns > 1 and not row[0].strip()
+    return not any(row)
 
 
 def _delimiter(first_line: str, text_key: str, usual: str) -> str:

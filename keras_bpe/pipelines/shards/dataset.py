@@ -87,12 +87,15 @@ def _parts(shards: Shards, share: range) -> tuple[np.ndarray, ...]:
 def _shuffled(parts: Any, items_of: Callable[..., Any], seed: int | None) -> Any:
     import tensorflow as tf
 
-    @tf.autograph.experimental.do_not_convert
+    unconverted = tf.autograph.experimental.do_not_convert
+
+    @unconverted
     def shuffled_part(part: Any, own_seed: Any) -> Any:
         # Not `Dataset.shuffle`, which cannot be checkpointed within `interleave`.
-        whole = items_of(*part).batch(part[2]).get_single_element()
-        mixed = tf.random.experimental.stateless_shuffle(whole, [own_seed, 0])
-        return tf.data.Dataset.from_tensor_slices(mixed)
+        mix = unconverted(
+            lambda whole: tf.random.experimental.stateless_shuffle(whole, [own_seed, 0])
+        )
+        return items_of(*part).batch(part[2]).map(mix).unbatch()
 
     seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True)
     seeded = tf.data.Dataset.zip(parts.shuffle(max(1, len(parts)), seed), seeds)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_bpe.core.packing import Fields, Packing, TokenStream
+from keras_bpe.core.packing import Fields, Packing, TokenStream, id_type
 from keras_bpe.pipelines.shards.store import Content
 
 SUFFIXES = ".tokens.npy", ".starts.npy"
@@ -22,11 +22,11 @@ def encode(
     """
     size = rows * packing.sequence_length
     own, after = stream.part(0, size), stream.part(size, size + 1)
-    id_type = "<u2" if vocabulary_size <= 2**16 else "<u4"
     following = None
     if len(after):
         following = {"id": int(after.ids[0]), "starts_document": bool(len(after.starts))}
-    return [_saved(own.ids, id_type), _saved(own.starts, "<u4")], {"next_token": following}
+    files = [_saved(own.ids, id_type(vocabulary_size)), _saved(own.starts, "<u4")]
+    return files, {"next_token": following}
 
 
 @dataclass
@@ -52,9 +52,10 @@ class Decoder:
 
 
 def _saved(values: np.ndarray, dtype: str) -> bytes:
-    file = io.BytesIO()
-    np.save(file, values.astype(dtype))
-    return file.getvalue()
+    """As `np.save`, with one copy."""
+    array, header = np.ascontiguousarray(values, dtype), io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    return b"".join([header.getvalue(), array.data])
 
 
 def _viewed(content: Content) -> np.ndarray:

@@ -9,9 +9,11 @@ from tqdm import tqdm
 from keras_bpe.core.packing import Packer, TokenStream
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
-from keras_bpe.pipelines.overlap import ahead
+from keras_bpe.pipelines.overlap import ahead, overlapped
 from keras_bpe.pipelines.shards.folder import Place, ShardFolder
 from keras_bpe.pipelines.shards.manifest import Entry
+
+_BATCH_SCALE = 4  # With smaller batches, the threads wait for each other more often.
 
 
 def write_shards(documents: Iterable[bytes], tokenizer: Tokenizer, folder: ShardFolder) -> None:
@@ -22,7 +24,7 @@ def write_shards(documents: Iterable[bytes], tokenizer: Tokenizer, folder: Shard
         unread = islice(documents, progress.place.documents, None)
         collector = _Collector(Packer(tokenizer, folder.packing), folder, progress.place)
         entries: dict[int, Entry | None] = dict(progress.intact)
-        for index, parts, place in ahead(collector.shards(ahead(batches(unread)))):
+        for index, parts, place in ahead(collector.shards(batches(unread, _BATCH_SCALE))):
             if index not in entries:
                 entries[index] = entry = folder.write(index, parts)
                 if entry:
@@ -46,12 +48,15 @@ class _Collector:
             desc="Packing", unit=" tokens", unit_scale=True, initial=start.tokens, disable=None
         )
         with bar:
-            for batch in batches:
-                start, stream = self.place, self._packer.stream(batch)
-                self.place = Place(start.documents + len(batch), start.tokens + len(stream))
+            for documents, stream in overlapped(self._tokenized, batches):
+                start = self.place
+                self.place = Place(start.documents + documents, start.tokens + len(stream))
                 for index, part in self._folder.share_out(stream, start.tokens):
                     parts[index].append(part)
                     if self.place.tokens > (index + 1) * self._folder.shard_tokens:
                         yield index, parts.pop(index), start
                 bar.update(len(stream))
         yield from ((index, last, start) for index, last in parts.items())
+
+    def _tokenized(self, batch: list[bytes]) -> tuple[int, TokenStream]:
+        return len(batch), self._packer.stream(batch)

@@ -1,0 +1,124 @@
+"""The `tf.data` pipeline behind `pack`. Its rows are those of `Packing.rows`.
+
+TensorFlow cuts the rows, since handing them over from NumPy would cost more than making them.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.core.packing import Packer, Packing, for_fit
+from keras_bpe.documents.batches import batches
+from keras_bpe.documents.sources import text_of
+from keras_bpe.engines.choice import fastest_in_graphs
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.pipelines.overlap import overlapped
+
+_DOCUMENTS_AT_ONCE = 128
+_CALLS_AT_ONCE = 2
+
+_unconverted = tf.autograph.experimental.do_not_convert
+
+
+class _Stream(NamedTuple):
+    """Tokens, and how far into its document each is. That is -1 on padding."""
+
+    ids: tf.Tensor
+    offsets: tf.Tensor
+
+
+def pack_documents(read: Callable[[], Iterable[bytes]], packer: Packer) -> tf.data.Dataset:
+    """Tokenizes on the core. `read` gives the documents anew for each epoch."""
+
+    def tokenize(batch: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+        stream = packer.stream(batch)
+        return stream.ids, np.diff(stream.starts, append=len(stream))
+
+    tokenized = tf.data.Dataset.from_generator(
+        lambda: overlapped(tokenize, batches(read())),
+        output_signature=(
+            tf.TensorSpec([None], np.dtype(packer.id_type)),
+            tf.TensorSpec([None], tf.int64),
+        ),
+    )
+    return _rows(tokenized.map(_unconverted(lambda *batch: _stream(*batch))), packer.packing)
+
+
+def pack_dataset(dataset: tf.data.Dataset, packer: Packer, text_key: str) -> tf.data.Dataset:
+    """Tokenizes without Python, so that a `tf.data` service can run the result."""
+    packing, core = packer.packing, packer.tokenizer
+    documents = _unbatched(dataset, text_key)
+    layer = BytePairTokenizer(core.replace(engine=fastest_in_graphs(core.engine)))
+    layer.build()
+
+    @_unconverted
+    def tokenize(batch: Any) -> _Stream:
+        ids = layer(batch)
+        start, end = (
+            [] if id is None else [tf.fill([ids.nrows(), 1], id)]
+            for id in (packing.start_token_id, packing.end_token_id)
+        )
+        ids = tf.concat([*start, ids, *end], axis=1)
+        return _stream(ids.values, ids.row_lengths())
+
+    batched = documents.batch(_DOCUMENTS_AT_ONCE)
+    return _rows(batched.map(tokenize, _CALLS_AT_ONCE, deterministic=True).prefetch(4), packing)
+
+
+def _rows(streams: tf.data.Dataset, packing: Packing) -> tf.data.Dataset:
+    length = packing.sequence_length
+
+    @_unconverted
+    def whole_rows(rest: _Stream, stream: _Stream) -> tuple[_Stream, _Stream]:
+        """What is left over, and the tokens of the rows whose last label is known, with that."""
+        joined = [tf.concat(pair, axis=0) for pair in zip(rest, stream, strict=True)]
+        used = tf.maximum(tf.size(joined[0]) - 1, 0) // length * length
+        return _Stream(*(v[used:] for v in joined)), _Stream(*(v[: used + 1] for v in joined))
+
+    ended = streams.concatenate(tf.data.Dataset.from_tensors(_ending(packing)))
+    stretches = ended.scan(_Stream(*tf.zeros([2, 0], tf.int32)), whole_rows)
+    cut = _unconverted(lambda stretch: for_fit(_fields(stretch, length)))
+    return stretches.map(cut, _CALLS_AT_ONCE, deterministic=True).unbatch()
+
+
+def _unbatched(dataset: Any, text_key: str) -> Any:
+    spec = text_of(dataset.element_spec, text_key)
+    if getattr(spec, "dtype", None) != tf.string:
+        raise TypeError(f"Expected a dataset of strings. Map it to its text. It holds {spec}.")
+    if dataset.element_spec == tf.TensorSpec([], tf.string):
+        return dataset
+
+    @_unconverted
+    def flattened(element: Any) -> Any:
+        texts = text_of(element, text_key)
+        return tf.reshape(getattr(texts, "flat_values", texts), [-1])
+
+    return dataset.map(flattened).unbatch()
+
+
+def _stream(ids: tf.Tensor, lengths: tf.Tensor) -> _Stream:
+    return _Stream(tf.cast(ids, tf.int32), tf.ragged.range(tf.cast(lengths, tf.int32)).values)
+
+
+def _ending(packing: Packing) -> _Stream:
+    """The padding after the last document. One token of it completes only a row that is full."""
+    length = 1 if packing.drop_remainder else packing.sequence_length
+    return _Stream(tf.fill([length], packing.pad_token_id), tf.fill([length], -1))
+
+
+def _fields(stream: _Stream, length: int) -> dict[str, tf.Tensor]:
+    ids, offsets = (tf.reshape(values[:-1], [-1, length]) for values in stream)
+    labels, next_offsets = (tf.reshape(values[1:], [-1, length]) for values in stream)
+    positions = tf.minimum(offsets, tf.range(length))
+    mask = offsets >= 0
+    segment_ids = tf.cumsum(tf.cast(positions == 0, tf.int32), axis=1)
+    return {
+        "token_ids": ids,
+        "padding_mask": mask,
+        "segment_ids": segment_ids * tf.cast(mask, tf.int32),
+        "positions": tf.maximum(positions, 0),
+        "labels": labels,
+        "sample_weight": tf.cast(next_offsets > 0, tf.float32),
+    }
