@@ -59,7 +59,7 @@ def _files(
                 yield name, reader.stream(sys.stdin.buffer)
             else:
                 yield from ((str(file), reader.file(file)) for file in find_files(name))
-        except OSError as error:
+        except (ValueError, OSError, ImportError) as error:
             errors.append(error)
 
 

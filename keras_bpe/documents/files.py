@@ -6,6 +6,7 @@ import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from keras_bpe.formats.addresses import address_of
 from keras_bpe.formats.files import PathLike
 
 # What S3 and HTTP, Google's store, huggingface.co and the others call a file's version.
-_VERSION_KEYS = ("ETag", "etag", "blob_id", "mtime")
+_VERSION_KEYS = ("ETag", "etag", "blob_id", "mtime", "created")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ class CorpusFile:
         else:
             now = _local_file(self.location)
         if now != self:
-            raise ValueError("The file changed while the corpus was being read. Start again.")
+            raise ValueError(
+                "The file changed while the corpus was being read. Start again, and if shards were "
+                "written, in a new folder."
+            )
 
 
 def find_files(*names: PathLike) -> list[CorpusFile]:
@@ -121,5 +125,7 @@ def _find_remote(address: str) -> list[CorpusFile]:
 
 
 def _remote_file(address: str, details: dict[str, Any]) -> CorpusFile:
-    version = next((str(details[key]) for key in _VERSION_KEYS if details.get(key)), None)
-    return CorpusFile(address, details["size"], version)
+    version = next(filter(None, map(details.get, _VERSION_KEYS)), None)
+    if isinstance(version, datetime):  # A listing may give the same time as a number.
+        version = version.timestamp()
+    return CorpusFile(address, details["size"], str(version) if version else None)

@@ -15,6 +15,7 @@ from keras_bpe.documents.remote import StoreError, failures_naming, filesystem_o
 from keras_bpe.formats.addresses import address_of
 
 _REQUEST_BYTES = 2**24
+_ANY_ZSTD_WINDOW = {100: 31}  # `window_log_max`, for files made by `zstd --long=31`.
 _LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs\S+\s+oid sha256:")
 
 
@@ -37,8 +38,9 @@ def opened(file: CorpusFile) -> Iterator[io.BufferedReader]:
         if compression := compression_of(file.name):
             from fsspec.compression import compr  # Here, since it is slow to import.
 
-            inflated = stack.enter_context(compr[compression](content, mode="rb"))
-            damage_named = partial(_damage_named, compression)
+            options = {"options": _ANY_ZSTD_WINDOW} if compression == "zstd" else {}
+            inflated = stack.enter_context(compr[compression](content, mode="rb", **options))
+            damage_named = partial(_codec_errors_named, compression)
             content = _buffered(_View(inflated, damage_named, may_seek=False))
         yield content
 
@@ -86,7 +88,7 @@ def _buffered(view: _View) -> io.BufferedReader:
 
 
 @contextmanager
-def _damage_named(compression: str) -> Iterator[None]:
+def _codec_errors_named(compression: str) -> Iterator[None]:
     try:
         yield
     except (StoreError, MemoryError):

@@ -40,7 +40,7 @@ class Reader:
         """With `row_groups`, only that part of a Parquet file."""
         with errors_naming(file):
             format = self._reading.format_of(file.name)
-            if format == "text" and may_hold_records(file.name):
+            if format == "text" and (may_hold_records(file.name) or self._reading.text_key):
                 self._warn_of_records(file)
             try:
                 with opened(file) as content:
@@ -115,9 +115,14 @@ class Reader:
     def _warn_of_records(self, file: CorpusFile) -> None:
         if not (self._has_warned_of_records or self._reading.input_format or self._reading.codec):
             self._has_warned_of_records = True
+            option = (
+                "input_format (--input-format)"
+                if self._reading.text_key
+                else "text_key (--text-key)"
+            )
             warnings.warn(
                 f"{file} is taken as one document, as are other such files. To read their records, "
-                "give text_key (--text-key). To keep them whole without this warning, give "
+                f"give {option}. To keep them whole without this warning, give "
                 'input_format="text" (--input-format text).',
                 stacklevel=1,
             )
@@ -125,6 +130,7 @@ class Reader:
 
 def _is_utf8(data: bytes) -> bool:
     try:
-        return data.isascii() or bool(data.decode())
+        # In UTF-16 without a byte order mark, only the NUL bytes give English text away.
+        return b"\0" not in data and (data.isascii() or bool(data.decode()))
     except UnicodeDecodeError:
         return False

@@ -40,7 +40,7 @@ def read_documents(
     return reader.corpus([_documents(source, reader, reading.key)])
 
 
-read_file = read_documents
+read_file = read_documents  # An older name, which programs may use.
 
 
 def _documents(source: Any, reader: Reader, text_key: str) -> Iterator[bytes]:

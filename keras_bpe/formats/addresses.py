@@ -14,6 +14,11 @@ def address_of(name: PathLike) -> str | None:
     text = os.fspath(name)
     if isinstance(name, PurePath):  # It has made one slash of the two.
         text = re.sub(f"^({_SCHEME}):/", r"\1://", name.as_posix())
+    if re.match(f"({_SCHEME}::)+{_SCHEME}://|(s3|gs|hf):/[^/]", text):
+        raise ValueError(
+            f"{text!r:.200} is neither a local path nor a plain address such as s3://bucket/key. "
+            "An address has one scheme and two slashes."
+        )
     return text if re.match(f"{_SCHEME}://", text) else None
 
 

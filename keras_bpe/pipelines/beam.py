@@ -67,7 +67,7 @@ def write_shards(
 ) -> None:
     """Runs `WriteShards`, unless the folder is complete."""
     pipeline = _pipeline(options)
-    with folder.opened() as progress:
+    with folder.claimed() as progress:
         if progress is not None:
             _ = pipeline | ReadBatches(files, **reading) | WriteShards(tokenizer, folder)
             _run(pipeline)

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from keras_bpe import DocumentCodec
-from keras_bpe.documents import read_documents
+from keras_bpe.documents import find_files, read_documents, read_file
 from tests.support.processes import run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:Documents that are not UTF-8")
@@ -126,6 +126,10 @@ def test_addresses(tmp_path):
     fsspec.filesystem("memory").pipe({f"{root}/{name}": data for name, data in files.items()})
     assert read(root) == read(f"{root}/*") == read(f"{root}/**") == [b"1", b"2", b"4"]
     assert read([Path(f"{root}/a[1].txt"), Path(f"{root}/.hidden")]) == [b"1", b"3"]
+    (file,) = find_files(f"{root}/b.txt")
+    fsspec.filesystem("memory").pipe(file.location, b"5")
+    with pytest.raises(ValueError, match="The file changed"):
+        list(read_file(file))
     with pytest.raises(FileNotFoundError, match="No file or folder matches 'memory://"):
         read(f"{root}/c")
     with pytest.raises(ValueError, match="no file system s4://"):

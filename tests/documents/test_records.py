@@ -74,6 +74,7 @@ def test_files_as_people_save_them(name, content):
     [
         ("a.csv", "Reviews 2024\nid,text\n1,a\n", "only \\['Reviews 2024'\\].*If it is a title"),
         ("a.csv", "id;Text\n1;a\n", r"no column 'text', only \['id', 'Text'\]"),
+        ("a.csv", "text\nhello,\n", "2 cells for 1 columns"),
         ("a.csv", "text,text\na,b\n", "several columns"),
         ("a.csv", "id,text\n1,a,b\n", "Line 2 .*3 cells for 2 columns"),
         ("a.csv", '\nid,text\n1,"a\n2,b\n', "Line 4 .*unexpected end"),
@@ -90,11 +91,17 @@ def test_files_as_people_save_them(name, content):
         ("a.parquet.gz", gzip.compress(b""), "within a compressed file"),
         ("a.txt.gz", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "LFS pointer"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_a_bad_file_is_named_with_the_cause(name, content, message):
     with pytest.raises(ValueError, match=f"{name}: .*{message}"):
         read(saved(name, content), text_key="text")
+
+
+def test_zstd_with_the_largest_window():
+    frame = b"\x28\xb5\x2f\xfd\x00" + bytes([31 - 10 << 3])
+    one_raw_block = (2 << 3 | 1).to_bytes(3, "little") + b"hi"
+    assert read(saved("a.txt.zst", frame + one_raw_block)) == ["hi"]
 
 
 def test_parquet_columns():
@@ -132,6 +139,8 @@ def test_a_file_that_may_hold_records_stays_one_document_with_one_warning():
     with pytest.warns(UserWarning, match="a.json is taken as one document.*--text-key") as caught:
         assert read(files) == [line, line]
     assert len(caught) == 1
+    with pytest.warns(UserWarning, match="a.txt is taken as one document.*give input_format"):
+        assert read(saved("a.txt", line), text_key="text") == [line]
     with warnings.catch_warnings(action="error"):
         assert read(files, input_format="text") == [line, line]
         assert read(files, input_format="jsonl") == ["a", "a"]
@@ -144,6 +153,8 @@ def test_other_encodings_are_kept_with_one_warning_or_decoded():
     with pytest.warns(UserWarning, match="not UTF-8: 2, the first in a.txt.*encoding") as caught:
         assert list(read_documents(files)) == ["é\r\n".encode("utf-16")] * 2
     assert len(caught) == 1
+    with pytest.warns(UserWarning, match="not UTF-8: 1"):
+        read("a".encode("utf-16-le"))
     assert read(files, encoding="utf-16") == ["é\r\n"] * 2
     stream = DocumentCodec().encode(["é", "b"]).decode().encode("latin-1")
     assert read(stream, codec="eof", encoding="latin-1") == ["é", "b"]

@@ -16,6 +16,8 @@ from keras_bpe.cli.main import main
 from keras_bpe.documents import find_files
 from keras_bpe.documents.options import Reading
 from keras_bpe.documents.tasks import tasks
+from keras_bpe.pipelines.packing import Packing
+from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.store import Store
 from tests.support.bucket import new_bucket, s3_server
 from tests.support.packing import (
@@ -29,7 +31,7 @@ from tests.support.packing import (
 )
 from tests.support.processes import ROOT
 
-pytest.importorskip("apache_beam")
+apache_beam = pytest.importorskip("apache_beam")
 
 from keras_bpe.pipelines import beam  # noqa: E402
 
@@ -153,3 +155,11 @@ def test_a_cluster_counts_the_same_though_a_worker_is_killed(cluster):
         assert run_and_kill([*train, "-o", "many", *options], workers[1], is_midway) == 0
     assert main([*train, "-o", "one"]) == 0
     assert contents("many") == contents("one")
+
+
+def test_the_transforms_in_a_pipeline_of_ones_own():
+    files, tokenizer = ["corpus"], small()[0]
+    folder = ShardFolder.of("own", files, tokenizer, Packing.of(tokenizer, 8), 3)
+    with folder.claimed(), apache_beam.Pipeline(beam.FnApiRunner()) as pipeline:
+        _ = pipeline | beam.ReadBatches(files) | beam.WriteShards(tokenizer, folder)
+    assert main([*PACK, "one"]) == 0 and contents("own") == contents("one")

@@ -148,6 +148,7 @@ def test_a_kill_during_any_write_to_a_bucket_resumes_and_never_looks_finished(fo
         out = in_memory()
         with monkeypatch.context() as patch:
             patch.setattr(RemoteStore, "write", killed_at(last))
+            patch.setattr(RemoteStore, "remove", lambda *_: None)  # A killed job cleans nothing up.
             try:
                 write(out, format)
                 break
@@ -236,9 +237,18 @@ def test_every_source_gives_the_same_shards_from_and_to_disk_and_s3(format, buck
 @pytest.mark.integration
 def test_a_mistyped_bucket_is_named_and_not_created(bucket):
     save_corpus(DOCUMENTS)
-    for _ in range(2):
-        with pytest.raises(OSError, match=f"{bucket}x/out"):
-            write(f"{bucket}x/out")
+    for out in f"{bucket}x", f"{bucket}x/out":
+        with pytest.raises(OSError, match=f"{out}: there is no such bucket"):
+            write(out)
+
+
+def test_addresses_are_written_to_or_refused(tmp_path):
+    save_corpus(DOCUMENTS)
+    assert contents(write(f"file://{tmp_path}/a/b/c")) == contents(write("out"))
+    for out in "simplecache::memory://a/b", "s3:/a/b", "s3://":
+        with pytest.raises(ValueError, match="such as s3://bucket/"):
+            write(out)
+    assert sorted(os.listdir()) == ["a", CORPUS, "out"]
 
 
 @in_each_format
@@ -276,7 +286,7 @@ def test_a_folder_is_never_shared_with_another_job_or_other_files():
 @pytest.mark.parametrize("out", ["out", in_memory()], ids=["local", "remote"])
 def test_a_running_job_keeps_its_folder_and_one_that_fails_early_frees_it(out):
     save_corpus(DOCUMENTS)
-    with pytest.raises(KeyboardInterrupt), folder_for(out).opened():
+    with pytest.raises(KeyboardInterrupt), folder_for(out).claimed():
         with pytest.raises(FileExistsError, match="another job, which differs in: packing"):
             write(out, length=5)
         raise KeyboardInterrupt

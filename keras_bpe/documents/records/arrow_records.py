@@ -26,7 +26,7 @@ _TEXT_TYPES = (
 def read_parquet(
     file: BinaryIO, text_key: str, row_groups: Sequence[int] | None = None
 ) -> Iterator[bytes]:
-    with _damage_named("Parquet"):
+    with _arrow_errors_named("Parquet"):
         # With a buffer it reads page by page. A row group can hold gigabytes.
         parquet = pq.ParquetFile(file, buffer_size=CHUNK_BYTES, pre_buffer=False)
         _text_column(parquet.schema_arrow, text_key)
@@ -41,13 +41,13 @@ def read_parquet(
 
 
 def row_group_sizes(file: BinaryIO) -> list[int]:
-    with _damage_named("Parquet"):
+    with _arrow_errors_named("Parquet"):
         return [group.total_byte_size for group in _row_groups(pq.ParquetFile(file))]
 
 
 def read_arrow(file: BinaryIO, text_key: str) -> Iterator[bytes]:
     """Arrow has two forms: the file, also called Feather, and the stream of Hugging Face."""
-    with _damage_named("Arrow"):
+    with _arrow_errors_named("Arrow"):
         is_stream = file.read(6) != b"ARROW1"
 
         def reader(**options: Any) -> Any:
@@ -91,7 +91,7 @@ def _texts(batches: Iterable[Any], text_key: str, row: int) -> Iterator[bytes]:
 
 
 @contextmanager
-def _damage_named(kind: str) -> Iterator[None]:
+def _arrow_errors_named(kind: str) -> Iterator[None]:
     try:
         yield
     except StoreError:

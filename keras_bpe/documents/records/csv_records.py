@@ -34,7 +34,11 @@ def read(file: TextIO, text_key: str, usual_delimiter: str) -> Iterator[bytes]:
         for row in rows:
             if _is_blank(row, len(header)):
                 continue
-            if len(row) < len(header) or any(row[len(header) :]):
+            # Empty cells at the end do no harm, unless they were the last column's own commas.
+            has_more = len(row) > len(header) and (
+                any(row[len(header) :]) or column + 1 == len(header)
+            )
+            if len(row) < len(header) or has_more:
                 raise csv.Error(f"it has {len(row)} cells for {len(header)} columns")
             yield row[column].encode()
     except csv.Error as error:

@@ -51,10 +51,15 @@ def _parse_as_python_writes(line: bytes, number: int) -> Any:
     try:
         return json.loads(line.decode())
     except (ValueError, RecursionError) as error:
+        if isinstance(error, UnicodeError) or b"\0" in line:
+            raise ValueError(
+                f"Line {number} is not UTF-8: {line[:60]!r}. Save the file as UTF-8, or give its "
+                "encoding (--input-encoding). If it is compressed, its name must say so."
+            ) from None
         raise ValueError(
-            f"Line {number} is not JSON in UTF-8 ({getattr(error, 'msg', type(error).__name__)}): "
-            f"{line[:60]!r}. Save the file as UTF-8 or give encoding (--input-encoding), with one "
-            "whole object on each line."
+            f"Line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): "
+            f"{line[:60]!r}. Put one whole object on each line. If it is no file of records, leave "
+            'it out, or give input_format="text".'
         ) from None
 
 

@@ -30,9 +30,9 @@ class Claim:
         if manifest.NAME in names:
             try:
                 return self._same_job(manifest.read(self._store))
-            except ValueError:
+            except ValueError as error:
                 if self._name not in names:  # Or else this job was killed while writing it.
-                    raise
+                    raise ValueError(f"{error} Or else pack into a new folder.") from None
         elif _CLAIM_OF_FORMAT_1 in names and (saved := self._saved(_CLAIM_OF_FORMAT_1)).get(
             "packing"
         ):
@@ -72,5 +72,6 @@ class Claim:
         changed = ", ".join(self._differences(saved)) if saved else ""
         return FileExistsError(
             f"{self._store} belongs to another job{changed and ', which differs in: '}{changed}. "
-            "Name a new folder, or delete this one if that job is not running."
+            "Shards are kept only for the same files, unchanged and read the same way. Name a new "
+            "folder, or delete this one if that job is not running."
         )

@@ -66,6 +66,8 @@ def read_shards(
 def _share(rows: int, shard: Any, drop_remainder: bool) -> range:
     """One stretch of the rows, so that a host opens as few files as it can."""
     if shard is None:
+        if drop_remainder:
+            raise ValueError("drop_remainder evens out the shares of hosts. Give shard too.")
         return range(rows)
     if not isinstance(shard, tuple | list) or len(shard) != 2:
         raise TypeError(f"shard is a pair (index, count). Received: {shard!r:.60}")

@@ -109,7 +109,7 @@ class ShardFolder:
         return Progress(intact, place)
 
     @contextmanager
-    def opened(self) -> Iterator[Progress | None]:
+    def claimed(self) -> Iterator[Progress | None]:
         """As `open`. A job that fails before its first shard leaves the folder free for another."""
         progress = self.open()
         try:

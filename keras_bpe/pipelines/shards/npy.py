@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,11 @@ def _saved(values: np.ndarray, dtype: str) -> bytes:
 def _viewed(content: Content) -> np.ndarray:
     """As `np.load`, without a copy."""
     header = io.BytesIO(content[:_LONGEST_HEADER])
-    np.lib.format.read_magic(header)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+    try:
+        np.lib.format.read_magic(header)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+    except (ValueError, SyntaxError, TokenError):
+        raise ValueError("Its header, or that of its starts, is not NumPy's.") from None
     if len(shape) != 1 or dtype.kind != "u":
         raise ValueError("It is not a flat array of unsigned integers.")
     return np.frombuffer(content, dtype, shape[0], header.tell())

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.documents.remote import failures_naming, filesystem_of
+from keras_bpe.documents.remote import StoreError, failures_naming, filesystem_of
 from keras_bpe.formats.addresses import address_of
 from keras_bpe.formats.files import PathLike
 
@@ -28,6 +29,10 @@ class Store(ABC):
     @staticmethod
     def at(folder: PathLike) -> "Store":
         if address := address_of(folder):
+            if not address.partition("://")[2].strip("/"):
+                raise ValueError(
+                    f"{address} names no folder. Write one such as s3://bucket/shards."
+                )
             return RemoteStore(address.rstrip("/"))
         return LocalStore(str(Path(folder).expanduser().resolve()))
 
@@ -106,8 +111,10 @@ class RemoteStore(Store):
         with self._connected(name) as (filesystem, path):
             try:
                 filesystem.pipe_file(path, content)
-            except FileNotFoundError:  # Not its parents, which would create a mistyped bucket.
-                filesystem.mkdir(path.removesuffix(name), create_parents=False)
+            except FileNotFoundError:
+                if not filesystem.exists(re.sub(r"(?<=[^/])/.*", "", path)):
+                    raise StoreError(f"{self}: there is no such bucket. Check its name.") from None
+                filesystem.makedirs(path.removesuffix(name), exist_ok=True)
                 filesystem.pipe_file(path, content)
 
     def remove(self, names: Iterable[str]) -> None:

@@ -1,6 +1,6 @@
 """Fills a folder of shards on one machine, going on from where an earlier run stopped."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -18,10 +18,12 @@ _BATCH_SCALE = 4  # With smaller batches, the threads wait for each other more o
 
 def write_shards(documents: Iterable[bytes], tokenizer: Tokenizer, folder: ShardFolder) -> None:
     """One thread reads, the kernel's threads tokenize, and this one writes."""
-    with folder.opened() as progress:
+    with folder.claimed() as progress:
         if progress is None:
             return
-        unread = islice(documents, progress.place.documents, None)
+        unread = iter(documents)
+        if finished := progress.place.documents:  # On this thread, which Ctrl-C can stop.
+            deque(tqdm(islice(unread, finished), "Resuming", finished, disable=None), maxlen=0)
         collector = _Collector(Packer(tokenizer, folder.packing), folder, progress.place)
         entries: dict[int, Entry | None] = dict(progress.intact)
         for index, parts, place in ahead(collector.shards(batches(unread, _BATCH_SCALE))):
