@@ -80,6 +80,9 @@ class LocalStore(Store):
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())  # Or a power cut could keep the name and lose the content.
+                # Shards should not push the corpus out of the page cache.
+                if hasattr(os, "posix_fadvise"):
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             draft.replace(self.path(name))
         except OSError as error:
             raise OSError(f"{self.path(name)} cannot be written: {error.strerror}") from None
