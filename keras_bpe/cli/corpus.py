@@ -54,7 +54,11 @@ def reading(options: Namespace) -> Reading:
             f"--encoding is for a tiktoken rank file. For the corpus, give --input-encoding {name}."
         )
     return Reading(
-        options.text_key, options.document_codec, options.input_format, options.input_encoding
+        options.text_key,
+        options.document_codec,
+        options.input_format,
+        options.input_encoding,
+        getattr(options, "chat", False),
     )
 
 

@@ -1,11 +1,17 @@
 """`keras-bpe pack`."""
 
+import json
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from pathlib import Path
+from typing import Any, get_args
 
 from keras_bpe.cli import arguments, corpus
-from keras_bpe.core.packing import Packing
+from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong
+from keras_bpe.core.packing import Packer, Packing
+from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.reader import Reader
+from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.writing import write_shards
@@ -34,38 +40,79 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--end-token-id", type=int, help="replaces the tokenizer's")
     add("--drop-remainder", action="store_true", help="drop a last row that would need padding")
     add("--rows-per-shard", type=int, help="by default, as many as hold 8 million tokens")
+    _add_chat(parser)
     corpus.add_beam(parser)
 
 
 def run(options: Namespace) -> None:
     corpus.check_output_is_outside(options)
     files, reading = corpus.files(options), corpus.reading(options)
-    tokenizer = arguments.load_tokenizer(options)
-    packing = Packing.of(
-        tokenizer,
-        options.sequence_length,
-        add_start_token=options.add_start_token,
-        add_end_token=options.add_end_token,
-        start_token_id=options.start_token_id,
-        end_token_id=options.end_token_id,
-        drop_remainder=options.drop_remainder,
-    )
+    tokenizer = arguments.load_tokenizer(options, chat_template=_text_of(options.chat_template))
+    packer = _packer(tokenizer, options)
     folder = ShardFolder.of(
         options.output,
         files,
         tokenizer,
-        packing,
+        packer.packing,
         options.rows_per_shard,
         format=options.format,
+        chat_settings=packer.describe() if isinstance(packer, ChatPacker) else None,
         **vars(reading),
     )
     if options.beam is None:
         reader = Reader(reading)
-        write_shards(reader.corpus([reader.files(files)]), tokenizer, folder)
+        write_shards(reader.corpus([reader.files(files)]), packer, folder)
     else:
         from keras_bpe.pipelines import beam
 
-        beam.write_shards(files, tokenizer, folder, options.beam, **vars(reading))
-    written = manifest.read(folder.store)
-    counts = (f"{name}: {written[name]:,}" for name in ("documents", "tokens", "rows"))
-    print(*counts, f"shards: {len(written['shards']):,}", sep=", ", file=sys.stderr)
+        beam.write_shards(files, tokenizer, folder, options.beam, **reading.for_beam())
+    print(_summary(manifest.read(folder.store)), file=sys.stderr)
+
+
+def _add_chat(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("conversations").add_argument
+    add("--chat", action="store_true", help='each record is a conversation, under "messages"')
+    add(
+        "--too-long",
+        choices=get_args(TooLong),
+        default="raise",
+        help="for one that fills over a row",
+    )
+    add("--on-error", choices=["raise", "skip"], default="raise", help="for a bad one")
+    add("--chat-template", type=Path, metavar="FILE", help="Jinja, which replaces the model's")
+    add("--trusted-role", action="append", default=[], help="may spell control tokens (repeatable)")
+    add("--template-variables", type=json.loads, metavar="JSON", help="an object, for the template")
+    add("--date", help="what the template writes as today's date, such as 2025-01-31")
+
+
+def _packer(tokenizer: Tokenizer, options: Namespace) -> Packer | ChatPacker:
+    names = "add_start_token", "add_end_token", "start_token_id", "end_token_id", "drop_remainder"
+    framing = {name: getattr(options, name) for name in names}
+    settings = ChatSettings(
+        options.too_long,
+        options.on_error,
+        trusted_roles=options.trusted_role,
+        template_variables=options.template_variables,
+        date=options.date,
+    )
+    if not options.chat:
+        settings.check_unused()
+        return Packer(tokenizer, Packing.of(tokenizer, options.sequence_length, **framing))
+    if options.beam is not None:
+        raise ValueError("Conversations are packed on one machine. Leave out --beam.")
+    packing = Packing.of_chat(tokenizer, options.sequence_length, **framing)
+    return ChatPacker(tokenizer, packing, settings)
+
+
+def _text_of(path: Path | None) -> str | None:
+    with errors_naming(path):
+        return None if path is None else decode_text(read_bytes(path))
+
+
+def _summary(written: dict[str, Any]) -> str:
+    counts = {name: written[name] for name in ("documents", "tokens", "rows")}
+    counts["shards"] = len(written["shards"])
+    if written.get("chat"):
+        counts = {"conversations": counts.pop("documents"), **counts}
+        counts |= {name: written[f"conversations_{name}"] for name in ("cut", "dropped", "skipped")}
+    return ", ".join(f"{name}: {count:,}" for name, count in counts.items())

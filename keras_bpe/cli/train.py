@@ -58,7 +58,7 @@ def _count(trainer: Trainer, options: Namespace, progress: bool | None) -> Mappi
         return count(trainer, corpus.read(options), progress)
     from keras_bpe.pipelines import beam
 
-    files, reading = corpus.files(options), vars(corpus.reading(options))
+    files, reading = corpus.files(options), corpus.reading(options).for_beam()
     return beam.count_pieces(files, trainer.start, options=options.beam, **reading)
 
 

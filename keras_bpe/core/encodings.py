@@ -1,19 +1,26 @@
-"""What `Tokenizer.encode_batch` returns."""
+"""What `Tokenizer.encode_batch` and `encode_chat` return."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from keras_bpe.spec import checks
-from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.layout import FILLERS, Layout
 from keras_bpe.spec.ragged import Ragged
 
-_FIELDS = ("token_ids", "starts", "ends", "segment_ids")
+_HOW_TO_ASK = {
+    "starts": "Pass spans to encode_batch.",
+    "ends": "Pass spans to encode_batch.",
+    "segment_ids": "Pass text_pair to encode_batch.",
+    "sequence_ids": "Pass text_pair to encode_batch.",
+    "word_ids": "Pass is_split_into_words to encode_batch.",
+    "assistant_mask": "It comes from encode_chat.",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Encodings:
-    """Rows of tokens as flat int32 arrays, without padding. `rows[i]` is the ids of row `i`.
+    """Rows of tokens as flat arrays, without padding. `rows[i]` is the ids of row `i`.
 
     Attributes:
         token_ids: The ids of all rows, one row after the other.
@@ -21,6 +28,10 @@ class Encodings:
         starts: With `spans`, where each token starts in its text. A template's tokens have 0.
         ends: Likewise, where it ends.
         segment_ids: With `text_pair`, the model's token type ids.
+        sequence_ids: With `text_pair`, 0 on the first text, 1 on the second, and -1 elsewhere.
+        word_ids: With `is_split_into_words`, each token's word. A template's tokens have -1.
+        assistant_mask: From `encode_chat`, true on what the model is to write.
+        skipped: From `encode_chat`, why each conversation that has no row was left out, by index.
     """
 
     token_ids: np.ndarray
@@ -28,7 +39,12 @@ class Encodings:
     starts: np.ndarray | None = None
     ends: np.ndarray | None = None
     segment_ids: np.ndarray | None = None
+    sequence_ids: np.ndarray | None = None
+    word_ids: np.ndarray | None = None
+    assistant_mask: np.ndarray | None = None
+    skipped: dict[int, str] = field(default_factory=dict)
     layout: Layout = field(default=Layout(), repr=False)  # For `padded`.
+    input_index: np.ndarray | None = field(default=None, repr=False)  # For `text_index`.
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1
@@ -47,14 +63,13 @@ class Encodings:
     @property
     def text_index(self) -> np.ndarray:
         """For each row, the index of the text that it came from."""
-        return np.arange(len(self))
+        return np.arange(len(self)) if self.input_index is None else self.input_index
 
     def to_list(self, field: str = "token_ids") -> list[list[int]]:
         """The rows of one of the arrays, as lists."""
-        values = getattr(self, checks.one_of("field", field, _FIELDS))
+        values = getattr(self, checks.one_of("field", field, tuple(FILLERS)))
         if values is None:
-            option = "text_pair" if field == "segment_ids" else "spans"
-            raise ValueError(f"These rows have no {field}. Pass {option} to encode_batch.")
+            raise ValueError(f"These rows have no {field}. {_HOW_TO_ASK[field]}")
         return Ragged(values, self.row_splits).to_list()
 
     def padded(self) -> dict[str, np.ndarray]:
@@ -66,9 +81,9 @@ class Encodings:
         columns = np.arange(layout.length or lengths.max(initial=0))
         mask = (columns if layout.padding_side == "right" else columns[::-1]) < lengths[:, None]
         matrices = {}
-        for name in _FIELDS:
+        for name, filler in FILLERS.items():
             if (values := getattr(self, name)) is not None:
-                padding = layout.pad_id if name == "token_ids" else 0
-                matrices[name] = np.full(mask.shape, padding, np.int32)
+                padding = layout.pad_id if name == "token_ids" else filler
+                matrices[name] = np.full(mask.shape, padding, values.dtype)
                 matrices[name][mask] = values
         return matrices | {"padding_mask": mask}

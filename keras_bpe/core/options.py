@@ -9,7 +9,7 @@ from keras_bpe.engines.choice import EngineName
 from keras_bpe.formats import LoadOptions
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Side
+from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Side, Truncation
 
 AllowedSpecial = str | Iterable[str]
 
@@ -25,10 +25,12 @@ class KeywordOptions(TypedDict, total=False):
     add_end_token: bool
     add_special_tokens: bool
     return_padding_mask: bool
+    truncation: Truncation
     truncation_side: Side
     padding_side: Side
     document_codec: DocumentCodec | str | None
     engine: EngineName
+    chat_template: str | None
 
 
 class Options(KeywordOptions, total=False):
@@ -51,6 +53,7 @@ class Settings:
     add_end_token: bool = False
     add_special_tokens: bool = False
     return_padding_mask: bool = False
+    truncation: Truncation = "longest_first"
     truncation_side: Side = "right"
     padding_side: Side = "right"
     document_codec: DocumentCodec | None = None
@@ -69,11 +72,21 @@ def checked_setting(name: str, value: Any) -> Any:
             return value if isinstance(value, str) else tuple(checks.token_list(name, value))
         case "truncation_side" | "padding_side":
             return checks.one_of(name, value, get_args(Side))
+        case "truncation":
+            return checks.one_of(name, value, get_args(Truncation))
         case "engine":
             return checks.one_of(name, value, get_args(EngineName))
         case "document_codec":
             return DocumentCodec.of(value)
     return checks.flag(name, value)
+
+
+def checked_stride(stride: Any, sequence_length: int | None) -> int | None:
+    if stride is None:
+        return None
+    if sequence_length is None:
+        raise ValueError("stride cuts a text into rows of sequence_length. Give that too.")
+    return checks.integer("stride", stride, 0, sequence_length - 1)
 
 
 def changed_spec(spec: Spec, options: Options) -> Spec:
@@ -85,6 +98,13 @@ def changed_spec(spec: Spec, options: Options) -> Spec:
         spec = with_specials(spec, unsplittable)
     if (prefix_space := options.get("add_prefix_space")) is not None:
         spec = _with_prefix_space(spec, checks.flag("add_prefix_space", prefix_space))
+    if (template := options.get("chat_template")) not in (None, spec.chat_template):
+        if not isinstance(template, str) or not ("{{" in template or "{%" in template):
+            raise ValueError(
+                "chat_template is the text of a Jinja template, not its file name. "
+                f"Received: {template!r:.80}"
+            )
+        spec = replace(spec, chat_template=template)
     ids: dict[str, Any] = {
         f"{role}_id": _known_id(spec, f"{role}_token", named)
         for role in ("start", "end", "pad")

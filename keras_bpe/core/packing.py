@@ -1,14 +1,19 @@
 """Turns documents into one stream of tokens, and cuts the stream into rows for training."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.documents.batches import batches
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
 from keras_bpe.spec.markers import exposed_markers
+
+_BATCH_SCALE = 4  # With smaller batches, the threads wait for each other more often.
 
 Fields = dict[str, np.ndarray]
 FIELD_TYPES = {
@@ -21,25 +26,51 @@ FIELD_TYPES = {
 }
 
 
+PADDING, CONTEXT, REPLY = range(3)
+
+
+class Tally(NamedTuple):
+    """What a stretch of the corpus held. The last four are for conversations."""
+
+    documents: int = 0
+    tokens: int = 0
+    padding: int = 0
+    cut: int = 0
+    dropped: int = 0
+    skipped: int = 0
+
+    def plus(self, other: "Tally") -> "Tally":
+        return Tally(*map(operator.add, self, other))
+
+
 @dataclass(frozen=True)
 class TokenStream:
-    """A stretch of the corpus's tokens, and the offsets in it at which documents start."""
+    """A stretch of the corpus's tokens, and the offsets in it at which documents start.
+
+    For conversations, `kinds` says of each token whether it is padding, context or a reply.
+    """
 
     ids: np.ndarray
     starts: np.ndarray
+    kinds: np.ndarray | None = None
 
     @classmethod
     def joined(cls, streams: Sequence["TokenStream"]) -> "TokenStream":
         offsets = np.cumsum([0, *map(len, streams[:-1])])
         starts = [stream.starts + offset for stream, offset in zip(streams, offsets, strict=True)]
-        return cls(np.concatenate([stream.ids for stream in streams]), np.concatenate(starts))
+        kinds = [stream.kinds for stream in streams if stream.kinds is not None]
+        ids = np.concatenate([stream.ids for stream in streams])
+        return cls(ids, np.concatenate(starts), np.concatenate(kinds) if kinds else None)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def part(self, start: int, stop: int) -> "TokenStream":
         first, last = self.starts.searchsorted(np.array([start, stop], self.starts.dtype))
-        return TokenStream(self.ids[start:stop], self.starts[first:last].astype(np.int64) - start)
+        starts = self.starts[first:last].astype(np.int64) - start
+        return TokenStream(
+            self.ids[start:stop], starts, None if self.kinds is None else self.kinds[start:stop]
+        )
 
 
 @dataclass(frozen=True)
@@ -71,6 +102,13 @@ class Packing:
             tokenizer.pad_token_id,
             bool(drop_remainder),
         )
+
+    @classmethod
+    def of_chat(cls, tokenizer: Tokenizer, sequence_length: int, **options: Any) -> "Packing":
+        """The template writes the boundaries, and there is no remainder."""
+        if changed := [name for name, value in options.items() if value != _DEFAULTS[name]]:
+            raise ValueError(f"{changed[0]} is for documents. Leave it out for conversations.")
+        return cls.of(tokenizer, sequence_length, add_end_token=False)
 
     def row_count(self, tokens: int) -> int:
         full, rest = divmod(tokens, self.sequence_length)
@@ -108,7 +146,13 @@ class Packing:
         positions[:tokens] = np.arange(tokens, dtype=np.int32) - starts.astype(np.int32).repeat(
             lengths
         )
-        fields = ids[:-1], segment_ids > 0, segment_ids, positions, ids[1:].copy(), continues[1:]
+        labels = ids[1:].copy()
+        if window.kinds is not None:
+            is_padding = np.flatnonzero(window.kinds[:size] == PADDING)
+            segment_ids[is_padding] = positions[is_padding] = 0
+            labels[continues[1:] == 0] = self.pad_token_id  # No example leads into the next.
+            continues[: len(window)] *= window.kinds == REPLY
+        fields = ids[:-1], segment_ids > 0, segment_ids, positions, labels, continues[1:]
         return {
             name: values.reshape(shape) for name, values in zip(FIELD_TYPES, fields, strict=True)
         }
@@ -134,6 +178,13 @@ class Packer:
             return_padding_mask=False,
         )
 
+    def batches(self, documents: Iterable[bytes]) -> Iterator[list[bytes]]:
+        return batches(documents, _BATCH_SCALE)
+
+    def tokenize(self, documents: list[bytes], first_row: int) -> tuple[TokenStream, Tally]:
+        stream = self.stream(documents)
+        return stream, Tally(len(documents), len(stream))
+
     def stream(self, documents: Sequence[bytes]) -> TokenStream:
         encoded = self.tokenizer.encode_batch(documents)
         ids, row_splits = encoded.token_ids.astype(self.id_type), encoded.row_splits
@@ -157,6 +208,9 @@ def for_fit(fields: dict) -> tuple:
     x = dict(fields)
     labels, weights = x.pop("labels"), x.pop("sample_weight")
     return x, labels, weights
+
+
+_DEFAULTS = Packing.of.__kwdefaults__ or {}
 
 
 def _boundary_id(tokenizer: Tokenizer, role: str, wanted: bool, given: int | None) -> int | None:

@@ -1,7 +1,9 @@
 """The tokenizer itself, which the layers, the pipelines and the command are built around."""
 
+import datetime
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, NoReturn, Self, Unpack, get_args, overload
 
 import numpy as np
@@ -21,20 +23,22 @@ from keras_bpe.core.options import (
     allowed_tokens,
     changed_spec,
     checked_setting,
+    checked_stride,
     has_prefix_space,
     required_id,
     with_specials,
 )
 from keras_bpe.core.vocabulary import VocabularyMethods
-from keras_bpe.documents.text import text_list
+from keras_bpe.documents.text import text_list, word_lists
 from keras_bpe.engines.choice import Engines
 from keras_bpe.engines.interface import Engine, SpanUnit
 from keras_bpe.engines.native import library
 from keras_bpe.formats.files import PathLike
 from keras_bpe.spec import checks
-from keras_bpe.spec.description import Spec, Template
+from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout, framed
 from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.ragged import row_splits_of
 from keras_bpe.spec.streaming import Stream, StreamRules
 
 Text = str | bytes
@@ -62,10 +66,13 @@ class Tokenizer(Settings, VocabularyMethods):
         add_start_token: Starts each row with the start token.
         add_end_token: Ends each row with the end token.
         add_special_tokens: Applies the model's template, such as `<s> text </s>`.
+        truncation: Which text of a pair loses tokens: `"longest_first"` (the default),
+            `"only_first"` or `"only_second"`.
         truncation_side: Where a text loses tokens: `"right"` (the default) or `"left"`.
         padding_side: Where padding goes: `"right"` (the default) or `"left"`.
         return_padding_mask: Makes a layer return `(ids, mask)`. The mask is false on padding.
         document_codec: How `pack` cuts files into documents: a `DocumentCodec` or its mode.
+        chat_template: Jinja source, which replaces the model's.
         engine: `"auto"` (the default) takes the quickest one that is here. `"native"` insists on
             the C++ kernel, and `"graph"` on TensorFlow's stock ops.
 
@@ -172,6 +179,8 @@ class Tokenizer(Settings, VocabularyMethods):
         texts: Iterable[Text],
         text_pair: Iterable[Text] | None = None,
         spans: SpanUnit | None = None,
+        stride: int | None = None,
+        is_split_into_words: bool = False,
         *,
         threads: int | None = None,
         allowed_special: AllowedSpecial | None = None,
@@ -183,6 +192,9 @@ class Tokenizer(Settings, VocabularyMethods):
             text_pair: A second text for each row.
             spans: Also finds where each token lies in its text, in `"bytes"` or `"characters"`.
                 A token that holds part of a character spans all of it.
+            stride: Gives further rows for what `sequence_length` would cut off. Each repeats this
+                many tokens of the one before.
+            is_split_into_words: Each text is a list of words. Spans then lie within their word.
             threads: The most threads to use. By default, one for each core.
             allowed_special: Replaces the tokenizer's setting for this call.
         """
@@ -195,15 +207,59 @@ class Tokenizer(Settings, VocabularyMethods):
                 "text_pair has one text for each of the texts. For allowed_special, use the "
                 f"keyword. Received: {text_pair!r:.60}"
             )
-        sides = [text_list(texts)] if text_pair is None else [*map(text_list, (texts, text_pair))]
+        stride = checked_stride(stride, self.sequence_length)
+        as_rows = word_lists if is_split_into_words else text_list
+        sides: Any = [as_rows(texts)] if text_pair is None else [as_rows(texts), as_rows(text_pair)]
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(
                 f"text_pair must have one text for each of the {len(sides[0]):,} texts. "
                 f"It has {len(sides[1]):,}."
             )
         allowed = self.allowed_mask(allowed_special)
-        tokens = [self._engine.encode(side, allowed, spans, threads) for side in sides]
-        return rows.lay_out(self.layout(pair=text_pair is not None), tokens)
+
+        def encoded(side: list[Any]) -> rows.Columns:
+            flat = [word for words in side for word in words] if is_split_into_words else side
+            columns = rows.Columns.of(self._engine.encode(flat, allowed, spans, threads))
+            return (
+                columns.as_words(row_splits_of(list(map(len, side))))
+                if is_split_into_words
+                else columns
+            )
+
+        return rows.lay_out(self.layout(text_pair is not None), list(map(encoded, sides)), stride)
+
+    def encode_chat(
+        self,
+        conversations: Iterable[Any],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        add_generation_prompt: bool = False,
+        trusted_roles: Iterable[str] = (),
+        template_variables: Mapping[str, Any] | None = None,
+        *,
+        date: datetime.date | str | None = None,
+        on_error: Literal["raise", "skip"] = "raise",
+    ) -> Encodings:
+        """Returns a row for each conversation, by the model's template, with an `assistant_mask`.
+
+        No control token can come from the conversations or the tools. `sequence_length` cuts rows.
+
+        Args:
+            conversations: Each a list of OpenAI's messages, or a record with `"messages"` and
+                perhaps `"tools"`. One conversation alone gives one row.
+            tools: JSON schemas, for the conversations that have none of their own.
+            add_generation_prompt: Ends each row with the opening of the assistant's turn.
+            trusted_roles: In the content of these roles, a control token that is spelled is one.
+            template_variables: JSON values for the template, such as `{"enable_thinking": False}`.
+            date: What the template writes as today's date.
+            on_error: With `"skip"`, a bad conversation gets no row, and is listed in `skipped`.
+        """
+        from keras_bpe.core.chat.encoder import ChatOptions, encode_chats  # Few calls need it.
+
+        options = ChatOptions.of(
+            tools, add_generation_prompt, trusted_roles, template_variables, date, on_error
+        )
+        layout = replace(self._layout, slots=Layout().slots, truncation="longest_first")
+        return encode_chats(conversations, options, self.spec, self.engine, layout)
 
     def decode(self, ids: Iterable[int] | int, skip_special_tokens: bool = False) -> str:
         """Returns the text of one row. Invalid bytes become U+FFFD, and unknown ids are dropped.
@@ -316,7 +372,9 @@ class Tokenizer(Settings, VocabularyMethods):
 
     def settings(self) -> dict[str, Any]:
         """The options that `spec` does not hold, as a constructor takes them."""
-        values = ((name, getattr(self, name)) for name in SETTINGS)
+        values = [(name, getattr(self, name)) for name in SETTINGS]
+        # A subclass that was written before that option does not take it.
+        values = [pair for pair in values if pair != ("truncation", Settings.truncation)]
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
 
     def layout(self, pair: bool = False) -> Layout:
@@ -361,12 +419,12 @@ class Tokenizer(Settings, VocabularyMethods):
         return self._framed(pair=False)
 
     def _framed(self, pair: bool) -> Layout:
-        template = self.spec.template if self.add_special_tokens else Template()
+        template = self.spec.template if self.add_special_tokens else self.spec.template.bare()
         start_id = required_id("start", self.add_start_token, self.start_token_id)
         end_id = required_id("end", self.add_end_token, self.end_token_id)
         slots = framed(template.pair if pair else template.single, start_id, end_id)
         sides = self.truncation_side, self.padding_side
-        return Layout(slots, self.sequence_length, self.pad_token_id, *sides)
+        return Layout(slots, self.sequence_length, self.pad_token_id, *sides, self.truncation)
 
     def _decode(self, ids: Any, skips_special: bool, replaces: bool) -> Any:
         row = id_row(ids)

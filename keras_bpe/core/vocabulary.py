@@ -1,6 +1,10 @@
 """What a tokenizer tells about its tokens."""
 
+from functools import cached_property
+
 from keras_bpe.spec.description import Spec
+
+_USUAL_MASK_TOKENS = ("<mask>", "[MASK]")
 
 
 class VocabularyMethods:
@@ -59,6 +63,12 @@ class VocabularyMethods:
     def pad_token_id(self) -> int:
         """The id that padding uses: 0 where the model has no pad token."""
         return self._spec.pad_id or 0
+
+    @cached_property  # Not a property, so that a layer's can be assigned.
+    def mask_token_id(self) -> int | None:
+        """The one that the model's files name, or else that of a special `<mask>` or `[MASK]`."""
+        usual = map(self._spec.special_ids.get, _USUAL_MASK_TOKENS)
+        return next((id for id in (self._spec.preferences.mask_id, *usual) if id is not None), None)
 
     @property
     def unknown_token_id(self) -> int | None:

@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from keras_bpe.documents.codec import DocumentCodec
+from keras_bpe.documents.records.columns import Field
 from keras_bpe.spec import checks
 
 InputFormat = Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow"]
@@ -35,12 +36,14 @@ class Reading:
     codec: Cuts a text file into documents.
     input_format: The format of every file, whatever its name.
     encoding: That of text, JSON and CSV files. Without it, a text file is taken as it is.
+    chat: Each record is a conversation, and its document is JSON with "messages" and "tools".
     """
 
     text_key: str | None = None
     codec: DocumentCodec | None = None
     input_format: InputFormat | None = None
     encoding: str | None = None
+    chat: bool = False
 
     def __post_init__(self) -> None:
         if self.input_format is not None:
@@ -55,20 +58,33 @@ class Reading:
 
     @property
     def key(self) -> str:
-        return "text" if self.text_key is None else self.text_key
+        usual = "messages" if self.chat else "text"
+        return usual if self.text_key is None else self.text_key
+
+    @property
+    def field(self) -> Field:
+        return Field(self.key, self.chat)
+
+    @property
+    def wants_records(self) -> bool:
+        return self.text_key is not None or self.chat
+
+    def for_beam(self) -> dict[str, Any]:
+        """As `ReadBatches` takes them."""
+        return {name: value for name, value in vars(self).items() if name != "chat"}
 
     def format_of(self, name: str | None) -> InputFormat:
         """`name` is that of a file, or `None` for a stream such as standard input."""
         if self.input_format:
             return self.input_format
         if name is None:
-            return "text" if self.text_key is None or self.codec else "json"
+            return "json" if self.wants_records and not self.codec else "text"
         suffix = _suffix(name)
         if suffix in _ARCHIVES:
             raise ValueError("This is an archive. Unpack it, or leave it out.")
         if suffix in _RECORDS:
             return _RECORDS[suffix]
-        if may_hold_records(name) and self.text_key is None:
+        if may_hold_records(name) and not self.wants_records:
             return "text"
         return _RECORDS_ON_REQUEST.get(suffix, "text")
 

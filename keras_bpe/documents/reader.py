@@ -40,6 +40,11 @@ class Reader:
         """With `row_groups`, only that part of a Parquet file."""
         with errors_naming(file):
             format = self._reading.format_of(file.name)
+            if format == "text" and self._reading.chat:
+                raise ValueError(
+                    "Conversations come from records, such as JSON lines or Parquet. Give "
+                    "input_format (--input-format), or leave the file out."
+                )
             if format == "text" and (may_hold_records(file.name) or self._reading.text_key):
                 self._warn_of_records(file)
             try:
@@ -70,18 +75,18 @@ class Reader:
         if format in ("parquet", "arrow"):
             yield from self._column(file, format, row_groups)
             return
-        key, encoding = self._reading.key, self._reading.encoding
+        field, encoding = self._reading.field, self._reading.encoding
         try:
             with io.TextIOWrapper(file, encoding or "utf-8", newline="") as text:
                 content = text if encoding else file  # Without an encoding, bytes stay bytes.
                 if format == "text":
                     yield from self._texts(map(as_bytes, limit.chunks(content)), name)
                 elif format in ("csv", "tsv"):
-                    yield from csv_records.read(text, key, "," if format == "csv" else "\t")
+                    yield from csv_records.read(text, field, "," if format == "csv" else "\t")
                 elif format == "json" and self._starts_an_array(file):
-                    yield from json_records.read_array(text, key)
+                    yield from json_records.read_array(text, field)
                 else:
-                    yield from json_records.read_lines(map(as_bytes, limit.lines(content)), key)
+                    yield from json_records.read_lines(map(as_bytes, limit.lines(content)), field)
         except UnicodeError as error:
             raise ValueError(
                 f"This is not {encoding or 'UTF-8'} ({getattr(error, 'reason', error)}). Give its "
@@ -97,8 +102,8 @@ class Reader:
                 "Save it as a file of its own."
             )
         if format == "parquet":
-            return arrow_records.read_parquet(file, self._reading.key, row_groups)
-        return arrow_records.read_arrow(file, self._reading.key)
+            return arrow_records.read_parquet(file, self._reading.field, row_groups)
+        return arrow_records.read_arrow(file, self._reading.field)
 
     def _texts(self, chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
         codec = self._reading.codec

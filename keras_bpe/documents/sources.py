@@ -10,9 +10,9 @@ from keras_bpe.documents.codec import DocumentCodec
 from keras_bpe.documents.files import find_files
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.reader import Reader
-from keras_bpe.documents.records.columns import no_such_field
-from keras_bpe.documents.text import as_bytes, as_python, is_table
-from keras_bpe.formats.files import PathLike
+from keras_bpe.documents.records.columns import Field, no_such_field
+from keras_bpe.documents.text import as_bytes, as_python, conversation_records, is_table
+from keras_bpe.formats.files import PathLike, errors_naming
 
 Source = PathLike | bytes | Iterable[Any]
 
@@ -28,6 +28,7 @@ def read_documents(
     codec: DocumentCodec | str | None = None,
     input_format: InputFormat | None = None,
     encoding: str | None = None,
+    chat: bool = False,
 ) -> Iterator[bytes]:
     """Yields the documents of `source`, holding few at a time. For the options, see `Reading`.
 
@@ -35,15 +36,15 @@ def read_documents(
     an iterator or a dataset, a `str` or `bytes` is always a document, and only a `Path` is opened.
     `bytes` or a binary file by itself is read as a file without a name.
     """
-    reading = Reading(text_key, DocumentCodec.of(codec), input_format, encoding)
+    reading = Reading(text_key, DocumentCodec.of(codec), input_format, encoding, chat)
     reader = Reader(reading)
-    return reader.corpus([_documents(source, reader, reading.key)])
+    return reader.corpus([_documents(source, reader, reading.field)])
 
 
 read_file = read_documents  # An older name, which programs may use.
 
 
-def _documents(source: Any, reader: Reader, text_key: str) -> Iterator[bytes]:
+def _documents(source: Any, reader: Reader, field: Field) -> Iterator[bytes]:
     if isinstance(source, str | os.PathLike):
         return reader.files(find_files(source))
     if isinstance(source, io.TextIOBase):
@@ -52,6 +53,9 @@ def _documents(source: Any, reader: Reader, text_key: str) -> Iterator[bytes]:
         source = io.BytesIO(source)
     if hasattr(source, "read"):  # Not every file is an `IOBase`, and iterating would give lines.
         return reader.stream(source)
+    if field.is_chat:
+        return _conversations(source, reader, field)
+    text_key = field.key
     if is_table(source):
         source = _column(source, text_key)
     elif hasattr(source, "as_numpy_iterator"):
@@ -65,6 +69,18 @@ def _documents(source: Any, reader: Reader, text_key: str) -> Iterator[bytes]:
         source = [source]
     _refuse_file_names(source)
     return _items(source, reader, text_key)
+
+
+def _conversations(source: Any, reader: Reader, field: Field) -> Iterator[bytes]:
+    if hasattr(source, "as_numpy_iterator"):
+        source = source.as_numpy_iterator()
+    for row, item in enumerate(conversation_records(source)):
+        if isinstance(item, os.PathLike):
+            yield from reader.files(find_files(item))
+            continue
+        with errors_naming(f"Row {row}"):
+            record = field.conversation(item)
+        yield record
 
 
 def _items(items: Iterable[Any], reader: Reader, text_key: str) -> Iterator[bytes]:

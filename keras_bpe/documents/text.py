@@ -1,7 +1,10 @@
 """Takes text as users hold it, and says what is wrong with what is not text."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+_TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 def as_bytes(text: object, row: object = None) -> bytes:
@@ -35,6 +38,47 @@ def text_list(texts: Any) -> list[str | bytes]:
     return rows
 
 
+def word_lists(texts: Any) -> list[list[str | bytes]]:
+    """Texts that are each a list of words."""
+    rows: Any = (
+        [texts] if isinstance(texts, str | bytes) else list(map(as_python, as_python(texts)))
+    )
+    if rows and all(isinstance(row, str | bytes) for row in rows):
+        raise TypeError(
+            'With is_split_into_words, each text is a list of words, as in [["Hi", "there"]]. '
+            f"Received: {texts!r:.80}"
+        )
+    for row, words in enumerate(rows):
+        if not isinstance(words, list | tuple):
+            raise TypeError(f"Row {row} must be a list of words. Received: {words!r:.80}")
+        for word in words:
+            if not isinstance(word, str | bytes):
+                raise not_text(word, row)
+    return rows
+
+
+def conversation_records(source: Any) -> Iterator[Any]:
+    """The conversations of a table or any iterable. One conversation alone gives one."""
+    if is_table(source):
+        records = getattr(source, "to_pylist", getattr(source, "to_dicts", None))
+        return iter(records() if records else source.to_dict("records"))
+    if isinstance(source, str | bytes) or not isinstance(source, Iterable):
+        raise TypeError(
+            'Expected conversations, each a list of messages or a dict with "messages". '
+            f"Received: {source!r:.80}"
+        )
+    is_message = (
+        isinstance(source, list | tuple)
+        and source
+        and isinstance(source[0], Mapping)
+        and "role" in source[0]
+    )
+    is_one = is_message or isinstance(source, Mapping)
+    return iter(
+        [source] if is_one else source if hasattr(source, "column_names") else as_python(source)
+    )
+
+
 def as_python(value: Any) -> Any:
     """Turns the arrays and scalars of NumPy, pandas, Arrow and the frameworks into Python's own."""
     if isinstance(value, memoryview):
@@ -43,6 +87,25 @@ def as_python(value: Any) -> Any:
         if hasattr(value, method):
             return getattr(value, method)()
     return as_python(value.numpy()) if hasattr(value, "numpy") else value
+
+
+def as_container(value: Any) -> Any:
+    """As `as_python`, and also for mappings, tuples and pydantic's models."""
+    if isinstance(value, Mapping | tuple):
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    return value.model_dump() if hasattr(value, "model_dump") else as_python(value)
+
+
+def as_json(value: Any) -> str:
+    def converted(unknown: Any) -> Any:
+        if (container := as_container(unknown)) is unknown:
+            raise TypeError(f"Received {type(unknown).__name__}: {unknown!r:.60}")
+        return container
+
+    try:
+        return json.dumps(value, ensure_ascii=False, default=converted)
+    except (TypeError, RecursionError) as error:
+        raise ValueError(f"It holds more than JSON can. {error}") from None
 
 
 def is_table(value: Any) -> bool:
@@ -58,3 +121,17 @@ def not_text(value: object, row: object = None) -> TypeError:
         f"Expected text (str or bytes){place}. Received {type(value).__name__}: {value!r:.80}"
         + (remedy if is_missing else "")
     )
+
+
+def joined_parts(parts: Iterable[Any]) -> str:
+    """The text of a content that is a list of parts."""
+    texts = []
+    for part in parts:
+        is_text = isinstance(part, Mapping) and part.get("type") in _TEXT_PARTS
+        if not isinstance(text := part.get("text") if is_text else part, str):
+            raise ValueError(
+                f'Only parts such as {{"type": "text", "text": "Hi"}} are supported. '
+                f"Received: {part!r:.80}"
+            )
+        texts.append(text)
+    return "".join(texts)

@@ -58,6 +58,7 @@ def _preferences(spec: Spec, sides: Mapping[str, SideFile]) -> Preferences:
         config.split_special_tokens or spec.preferences.split_special_tokens,
         config.padding_side or spec.preferences.padding_side,
         tuple(id for id in dict.fromkeys(listed) if id < len(spec.tokens) and spec.tokens[id]),
+        spec.ids.get(config.mask_token or sides["special_tokens_map.json"].mask_token or ""),
     )
 
 

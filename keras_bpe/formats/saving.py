@@ -113,6 +113,7 @@ def _entry(token: AddedToken) -> dict[str, Any]:
 
 def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
     names, preferences = _role_names(spec), spec.preferences
+    specials: dict[int | None, str] = {id: text for text, id in spec.special_ids.items()}
     config = {
         "tokenizer_class": "CLIPTokenizer" if _is_clip(spec) else "PreTrainedTokenizerFast",
         "clean_up_tokenization_spaces": False,
@@ -126,6 +127,7 @@ def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
     optional = {
         "chat_template": _chat_templates(spec.chat_template, earlier.get("chat_template")),
         "padding_side": preferences.padding_side or earlier.get("padding_side"),
+        "mask_token": specials.get(preferences.mask_id) or earlier.get("mask_token"),
         "split_special_tokens": preferences.split_special_tokens,
         ORDINARY_ROLES: ordinary,
     }

@@ -41,6 +41,7 @@ class SideFile:
     named: list[AddedToken] = dataclasses.field(default_factory=list)
     roles: dict[str, str | None] = dataclasses.field(default_factory=dict)
     role_ids: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    mask_token: str | None = None
     tokenizer_class: str = ""
     add_prefix_space: bool | None = None
     chat_template: str | None = None
@@ -73,6 +74,9 @@ def read_side_file(name: str, path: Path | None) -> SideFile:
             named=_named_tokens(content),
             roles=_roles(content),
             role_ids=_role_ids(field(content, ORDINARY_ROLES, dict, default={})),
+            mask_token=getattr(
+                _named_token(content.get("mask_token"), "mask_token"), "content", None
+            ),
             tokenizer_class=kind,
             add_prefix_space=field(content, "add_prefix_space", bool, default=None),
             chat_template=_chat_template(content),

@@ -110,6 +110,7 @@ def _preferences(text: str) -> Preferences:
         field(entry, "split_special_tokens", bool, default=False),
         choice(entry, "padding_side", ("", "left", "right"), default=""),
         tuple(expect(id, "An end id", int) for id in field(entry, "end_ids", list, default=[])),
+        field(entry, "mask_id", int, default=None),
     )
 
 

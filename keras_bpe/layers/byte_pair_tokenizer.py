@@ -12,10 +12,13 @@ from keras_bpe.core.options import OPTIONS, SETTINGS, AllowedSpecial, KeywordOpt
 from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
 from keras_bpe.core.vocabulary import VocabularyMethods
 from keras_bpe.engines.choice import EngineName
+from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.autograph import without_autograph
+from keras_bpe.layers.outputs import Request
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
+from keras_bpe.spec.layout import Truncation
 from keras_bpe.spec.streaming import ERRORS
 
 _NOT_GIVEN: Any = object()
@@ -24,6 +27,10 @@ _WISHES = (*SETTINGS, *(f"{role}_token_id" for role in _ROLES))
 
 
 class LayerOptions(KeywordOptions, total=False):
+    outputs: Iterable[str] | None
+    spans: SpanUnit
+    stride: int | None
+    is_split_into_words: bool
     name: str
     trainable: bool
 
@@ -31,8 +38,8 @@ class LayerOptions(KeywordOptions, total=False):
 class _CoreCache:
     """Keeps a core in step with a layer's attributes, which may be assigned or overridden."""
 
-    def __init__(self, first: Tokenizer) -> None:
-        self.first = first
+    def __init__(self, first: Tokenizer, request: Request) -> None:
+        self.first, self.request = first, request  # Here Keras does not wrap them in its own types.
         self._latest = _wishes(first), first
 
     def core_for(self, layer: "BytePairTokenizer") -> Tokenizer:
@@ -69,6 +76,11 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         add_prefix_space: Puts a space before text that starts without one.
         unsplittable_tokens: Tokens of the vocabulary to treat as special.
         dtype: An integer type for ids, or `"string"` for tokens.
+        outputs: Makes the layer return a dict of these: `"token_ids"`, `"padding_mask"`,
+            `"segment_ids"`, `"sequence_ids"`, `"starts"`, `"ends"`, `"word_ids"`, `"text_index"`.
+        spans: The unit of starts and ends: `"bytes"` (the default) or `"characters"`.
+        stride: As in `Tokenizer.encode_batch`. The rows of all texts then come as one batch.
+        is_split_into_words: The input's last axis holds the words of one text.
         **kwargs: The other options of `Tokenizer`, such as `allowed_special`, `add_special_tokens`
             and `return_padding_mask`. With `engine="auto"`, the default, eager calls run on the
             C++ kernel and traced calls on stock ops.
@@ -83,6 +95,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
 
     sequence_length: int | None
     return_padding_mask: bool
+    truncation: Truncation = "longest_first"
     engine: EngineName
 
     def __init__(
@@ -96,6 +109,9 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         **kwargs: Unpack[LayerOptions],
     ) -> None:
         options, for_keras = _split_options(kwargs)
+        request = Request(
+            **{name: for_keras.pop(name) for name in Request._fields if name in for_keras}
+        )
         super().__init__(dtype=dtype, **for_keras)
         self.supports_jit = False  # XLA has no string ops.
         options |= {
@@ -105,7 +121,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         if sequence_length is not _NOT_GIVEN:
             options["sequence_length"] = sequence_length
         core = Tokenizer(vocabulary, merges, **options)
-        self._cores = _CoreCache(core)
+        self._cores = _CoreCache(core, request.checked(core.sequence_length))
         for name, value in core.settings().items():
             setattr(self, name, value)
         _check_dtype(self.dtype, self.vocabulary_size())
@@ -129,7 +145,9 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         options, others = _split_options(kwargs)
         core = self.core.with_special_tokens(tokens, **options)
         # By keyword too, or else a subclass's own defaults would win.
-        return type(self)(core, **{"dtype": self.dtype, **core.settings(), **others})
+        return type(self)(
+            core, **{"dtype": self.dtype, **core.settings(), **self.request.changed(), **others}
+        )
 
     @without_autograph
     def tokenize(
@@ -142,7 +160,8 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
             allowed_special: Replaces the layer's setting for this call.
             text_pair: Second texts, of the same shape. Each row then holds both.
         """
-        return self._tokenize(texts, text_pair, allowed_special, with_spans=False)
+        outputs = self._tokenize(texts, text_pair, allowed_special, self._output_names())
+        return self._arranged(outputs)
 
     def tokenize_to_numpy(
         self,
@@ -164,12 +183,13 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     def tokenize_with_offsets(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
     ) -> tuple[Any, ...]:
-        """Returns the ids, and each token's byte start and exclusive end in its original text.
+        """Returns the ids, and each token's start and exclusive end, in the unit of `spans`.
 
         A token that holds part of a character spans all of it. Padding and templates have 0, 0.
         With `return_padding_mask`, the mask comes fourth.
         """
-        return self._tokenize(texts, text_pair, allowed_special, with_spans=True)
+        names = self._with_mask("token_ids", "starts", "ends")
+        return tuple(self._tokenize(texts, text_pair, allowed_special, names).values())
 
     @without_autograph
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
@@ -215,12 +235,20 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
                 gives valid UTF-8, and drops unknown ids.
         """
         checks.one_of("errors", errors, ERRORS)
+        if keras.backend.is_keras_tensor(ids):  # A model can only call a layer.
+            decoding = {"skip_special_tokens": skip_special_tokens, "errors": errors}
+            return super().__call__(ids, decoding=decoding, padding_mask=padding_mask)
         return self._methods().detokenize(self.core, ids, skip_special_tokens, padding_mask, errors)
 
     @property
     def core(self) -> Tokenizer:
         """The `Tokenizer` with the layer's options."""
         return self._cores.core_for(self)
+
+    @property
+    def request(self) -> Request:
+        """The layer's `outputs`, `spans`, `stride` and `is_split_into_words`, for the package."""
+        return self._cores.request
 
     @property
     def add_prefix_space(self) -> bool:
@@ -247,8 +275,17 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         return super().__call__(texts, **named)
 
     def call(
-        self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
+        self,
+        texts: Any,
+        allowed_special: AllowedSpecial | None = None,
+        *,
+        text_pair: Any = None,
+        decoding: Mapping[str, Any] | None = None,
+        padding_mask: Any = None,
     ) -> Any:
+        """`decoding` and `padding_mask` are how a model records a call of `detokenize`."""
+        if decoding is not None:
+            return self.detokenize(texts, padding_mask=padding_mask, **decoding)
         return self.tokenize(texts, allowed_special, text_pair=text_pair)
 
     def build(self, input_shape: Any = None) -> None:
@@ -256,24 +293,32 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
             self._hash_tables = list(self.core.engines.graph.hash_tables)  # For exports to find.
 
     def compute_output_shape(self, input_shape: Sequence[int | None]) -> Any:
-        shape = (*input_shape, self.sequence_length)
-        return (shape, shape) if self.return_padding_mask else shape
+        return self._arranged(self._output_shapes(tuple(input_shape)))
 
     def compute_output_spec(
-        self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
+        self, texts: Any, allowed_special: AllowedSpecial | None = None, **named: Any
     ) -> Any:
+        if named.get("decoding") is not None:
+            is_ragged = texts.ragged and len(texts.shape) > 2
+            return keras.KerasTensor(texts.shape[:-1], "string", ragged=is_ragged)
         self.core.allowed_mask(allowed_special)
         if texts.dtype != "string":
             raise TypeError(f'Expected text: Input(shape, dtype="string"). Received {texts.dtype}.')
-        shape = (*texts.shape, self.sequence_length)
-        ragged = texts.ragged or (self.sequence_length is None and len(shape) > 1)
-        ids = keras.KerasTensor(shape, self.dtype, ragged=ragged)
-        mask = keras.KerasTensor(shape, "bool", ragged=ragged)
-        return (ids, mask) if self.return_padding_mask else ids
+        keeps_axes = self.request.stride is None and not self.request.is_split_into_words
+        ragged = (texts.ragged and keeps_axes) or self.sequence_length is None
+        dtypes = {"token_ids": self.dtype, "padding_mask": "bool"}
+        return self._arranged(
+            {
+                name: keras.KerasTensor(
+                    shape, dtypes.get(name, "int32"), ragged=ragged and len(shape) > 1
+                )
+                for name, shape in self._output_shapes(texts.shape).items()
+            }
+        )
 
     def get_config(self) -> dict[str, Any]:
         # The vocabulary is in the config, since `from_config` and `clone_model` get no assets.
-        return super().get_config() | self.core.get_config()
+        return super().get_config() | self.core.get_config() | self.request.changed()
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -296,11 +341,39 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         return eager if tf.executing_eagerly() and self.core.active_engine == "native" else in_graph
 
     def _tokenize(
-        self, texts: Any, text_pair: Any, allowed_special: AllowedSpecial | None, with_spans: bool
-    ) -> Any:
-        tokenize = self._methods().tokenize
-        outputs = tokenize(self.core, texts, text_pair, allowed_special, self.dtype, with_spans)
-        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+        self,
+        texts: Any,
+        text_pair: Any,
+        allowed_special: AllowedSpecial | None,
+        names: tuple[str, ...],
+    ) -> dict[str, Any]:
+        import tensorflow as tf
+
+        core, request = self.core, self.request._replace(outputs=names)
+        outputs = self._methods().tokenize(core, texts, text_pair, allowed_special, request)
+        if "token_ids" in outputs and (dtype := self.dtype) != "int32":
+            ids, spelled = outputs["token_ids"], dtype == "string"
+            outputs["token_ids"] = (
+                tf.gather(core.engines.graph.spellings, ids) if spelled else tf.cast(ids, dtype)
+            )
+        return outputs
+
+    def _with_mask(self, *names: str) -> tuple[str, ...]:
+        return (*names, "padding_mask") if self.return_padding_mask else names
+
+    def _output_names(self) -> tuple[str, ...]:
+        return self.request.outputs or self._with_mask("token_ids")
+
+    def _arranged(self, outputs: dict[str, Any]) -> Any:
+        """A dict if `outputs` are named, and otherwise the ids, with the mask if it is wanted."""
+        if self.request.outputs:
+            return outputs
+        return tuple(outputs.values()) if len(outputs) > 1 else outputs["token_ids"]
+
+    def _output_shapes(self, input_shape: tuple[int | None, ...]) -> dict[str, Any]:
+        outer = input_shape[:-1] if self.request.is_split_into_words else input_shape
+        shape = (*(outer if self.request.stride is None else [None]), self.sequence_length)
+        return {name: (None,) if name == "text_index" else shape for name in self._output_names()}
 
 
 def _split_options(kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

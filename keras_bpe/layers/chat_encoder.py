@@ -1,5 +1,6 @@
 """The layer that turns conversations into ids."""
 
+import datetime
 import json
 from collections.abc import Mapping
 from typing import Any, Self
@@ -8,6 +9,7 @@ import keras
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.formats.chat.derivation import derive
+from keras_bpe.formats.chat.sandbox import checked_variables
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec import checks
@@ -35,6 +37,7 @@ class ChatEncoder(keras.layers.Layer):
             oldest turns. The default is the tokenizer's.
         add_generation_prompt: Ends each row with the opening of the assistant's turn.
         template_variables: JSON values for a Jinja template, such as `{"enable_thinking": False}`.
+        date: What a template writes as today's date. It is fixed, by default at the present one.
 
     Attributes:
         tokenizer: The tokenizer as a layer.
@@ -57,6 +60,7 @@ class ChatEncoder(keras.layers.Layer):
         sequence_length: int | None = None,
         add_generation_prompt: bool = False,
         template_variables: Mapping[str, Any] | None = None,
+        date: datetime.date | str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -71,7 +75,7 @@ class ChatEncoder(keras.layers.Layer):
         self._layout = Layout(
             length=self.sequence_length, pad_id=core.pad_token_id, padding_side=core.padding_side
         )
-        self._template = _declarative(core.spec, template, template_variables)
+        self._template = _declarative(core.spec, template, template_variables, date)
         self._markers = _markers(core.spec, self._template)
 
     @property
@@ -147,7 +151,9 @@ class ChatEncoder(keras.layers.Layer):
         return cls(**{**config, "tokenizer": tokenizer, "template": template})
 
 
-def _declarative(spec: Spec, template: Any, variables: Mapping[str, Any] | None) -> ChatTemplate:
+def _declarative(
+    spec: Spec, template: Any, variables: Mapping[str, Any] | None, date: Any
+) -> ChatTemplate:
     if isinstance(template, Mapping):
         if variables:
             raise ValueError("template_variables are for Jinja, and this template is declarative.")
@@ -165,10 +171,7 @@ def _declarative(spec: Spec, template: Any, variables: Mapping[str, Any] | None)
             f"The chat template {source!r:.80} holds no Jinja. Pass the text of a template, not "
             'its file name, or a dict such as {"turns": {"*": "{role}: {content}\\n"}}.'
         )
-    variables = json.loads(_as_json("template_variables", variables or {}))
-    if taken := sorted(variables.keys() & {"messages", "add_generation_prompt"}):
-        raise ValueError(f"template_variables cannot set {taken[0]}: pass it in the call.")
-    return derive(source, spec, variables)
+    return derive(source, spec, checked_variables(variables), date)
 
 
 def _as_json(name: str, entries: Mapping[str, Any]) -> str:

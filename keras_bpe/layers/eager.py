@@ -10,11 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bpe.core.options import AllowedSpecial
+from keras_bpe.core.rows import with_segments
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.engines.graph import batches, budget
 from keras_bpe.engines.graph.batches import Nested, Restore
 from keras_bpe.engines.graph.inputs import as_integers, as_strings
 from keras_bpe.engines.interface import Texts
+from keras_bpe.layers.outputs import Request
 from keras_bpe.spec.ragged import Ragged, row_splits_of
 
 
@@ -23,34 +25,35 @@ def tokenize(
     texts: Any,
     text_pair: Any,
     allowed_special: AllowedSpecial | None,
-    dtype: str,
-    with_spans: bool,
-) -> list[Nested]:
+    request: Request,
+) -> dict[str, Nested]:
+    flatten = _flatten_words if request.is_split_into_words else _flatten
     if text_pair is not None:
         texts, text_pair = as_strings(texts), as_strings(text_pair)
-        batches.check_pair(texts, text_pair)
-        text_pair, _ = _flatten(text_pair)
-    texts, restore = _flatten(texts)
-    rows = core.encode_batch(
-        texts, text_pair, "bytes" if with_spans else None, allowed_special=allowed_special
-    )
-    names = ["token_ids", "starts", "ends"] if with_spans else ["token_ids"]
-    if core.sequence_length is None:
-        ids, *others = (getattr(rows, name) for name in names)
-        mask = np.ones_like(ids, bool)
-    else:
-        padded = rows.padded()
-        ids, *others = (padded[name] for name in names)
-        mask = padded["padding_mask"]
-    if core.return_padding_mask:
-        others.append(mask)
-    if dtype == "string":
-        outputs = [tf.gather(core.engines.graph.spellings, ids), *map(tf.constant, others)]
-    else:
-        outputs = list(map(tf.constant, [ids.astype(dtype, copy=False), *others]))
-    if core.sequence_length is None:
-        outputs = [_ragged(values, rows.row_splits) for values in outputs]
-    return list(map(restore, outputs))
+        batches.check_pair(texts, text_pair, request.is_split_into_words)
+        text_pair, _ = flatten(text_pair)
+    texts, restore = flatten(texts)
+    options = request.span_unit, request.stride, request.is_split_into_words
+    rows = core.encode_batch(texts, text_pair, *options, allowed_special=allowed_special)
+    if text_pair is None and {"segment_ids", "sequence_ids"} & set(request.names):
+        rows = with_segments(rows)
+    padded = None if core.sequence_length is None else rows.padded()
+
+    def output(name: str) -> Nested:
+        if name == "text_index":
+            return tf.constant(rows.text_index, tf.int32)
+        if padded:
+            batch = tf.constant(padded[name])
+        else:
+            values = (
+                np.ones_like(rows.token_ids, bool)
+                if name == "padding_mask"
+                else getattr(rows, name)
+            )
+            batch = _ragged(tf.constant(values), rows.row_splits)
+        return restore(batch) if request.stride is None else batch
+
+    return {name: output(name) for name in request.names}
 
 
 def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
@@ -101,6 +104,11 @@ def _flatten(texts: Any) -> tuple[Texts, Restore]:
         return texts, lambda rows: rows
     strings, restore = batches.flatten(as_strings(texts))
     return strings.numpy().tolist(), restore
+
+
+def _flatten_words(words: Any) -> tuple[list[Any], Restore]:
+    rows, restore = batches.flatten_words(as_strings(words))
+    return Ragged(rows.values.numpy(), rows.row_splits.numpy()).to_list(), restore
 
 
 def _flatten_rows(ids: Nested) -> tuple[Ragged, Restore]:

@@ -10,7 +10,8 @@ from keras_bpe.engines.graph import arrays, batches, budget
 from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.engines.graph.decode import masked_rows
 from keras_bpe.engines.graph.inputs import as_strings
-from keras_bpe.engines.graph.rows import Rows
+from keras_bpe.engines.graph.rows import Columns, Rows
+from keras_bpe.layers.outputs import Request
 
 
 def tokenize(
@@ -18,28 +19,32 @@ def tokenize(
     texts: Any,
     text_pair: Any,
     allowed_special: AllowedSpecial | None,
-    dtype: str,
-    with_spans: bool,
-) -> list[Nested]:
-    """Returns the ids, and then the starts, the ends and the mask, if they are asked for."""
+    request: Request,
+) -> dict[str, Nested]:
     engine, allowed = core.engines.traced(core.engine), core.allowed_mask(allowed_special)
-    encode = engine.encode_with_spans["bytes"] if with_spans else engine.encode
+    encode = engine.encode_with_spans[request.spans] if request.span_unit else engine.encode
+    flatten = batches.flatten_words if request.is_split_into_words else batches.flatten
+
+    def encoded(flat: Nested) -> Columns:
+        splits, *values = encode(getattr(flat, "values", flat), allowed)
+        columns = Columns(splits, dict(zip(("token_ids", "starts", "ends"), values, strict=False)))
+        return columns.as_words(flat.row_splits) if request.is_split_into_words else columns
+
     texts = as_strings(texts)
-    strings, restore = batches.flatten(texts)
-    encoded = [encode(strings, allowed)]
+    flat, restore = flatten(texts)
+    sides = [encoded(flat)]
     if text_pair is not None:
         pair = as_strings(text_pair)
-        with tf.control_dependencies([batches.check_pair(texts, pair)]):
-            encoded.append(encode(batches.flatten(pair)[0], allowed))
-    rows = Rows(core.layout(pair=text_pair is not None), encoded)
-    ids = rows.ids()
-    if dtype != "int32":
-        spelled = dtype == "string"
-        ids = tf.gather(core.engines.graph.spellings, ids) if spelled else tf.cast(ids, dtype)
-    outputs = [ids, *rows.further_values()]
-    if core.return_padding_mask:
-        outputs.append(rows.mask())
-    return list(map(restore, outputs))
+        with tf.control_dependencies(
+            [batches.check_pair(texts, pair, request.is_split_into_words)]
+        ):
+            sides.append(encoded(flatten(pair)[0]))
+    rows = Rows(core.layout(pair=text_pair is not None), sides, request.stride)
+    if request.stride is not None:  # The rows no longer follow the input's shape.
+        return {name: rows[name] for name in request.names}
+    return {
+        name: rows[name] if name == "text_index" else restore(rows[name]) for name in request.names
+    }
 
 
 def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:

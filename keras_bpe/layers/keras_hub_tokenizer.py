@@ -1,6 +1,7 @@
 """The layer with the habits that keras-hub's preprocessors and presets count on."""
 
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +12,6 @@ from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
-_MASK_TOKENS = ("<mask>", "[MASK]")
 _LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
 
 
@@ -22,7 +22,7 @@ class KerasHubTokenizer(BytePairTokenizer):
     It is made as the layer is, or from one by `of`.
 
     Attributes:
-        mask_token_id: Only where `<mask>` or `[MASK]` is a special token.
+        mask_token_id: Only where the model has a mask token.
         end_token2_id: Only for Llama 3: its other end token, at which `generate` stops too.
     """
 
@@ -30,11 +30,15 @@ class KerasHubTokenizer(BytePairTokenizer):
         super().__init__(*args, **kwargs)
         # keras-hub asks whether these attributes exist, so `None` would not do.
         specials = self.core.spec.special_ids
-        for token in filter(specials.__contains__, _MASK_TOKENS):
-            self.mask_token_id = specials[token]
         for token in filter(specials.__contains__, _LLAMA3_END_TOKENS):
             if specials[token] != self.end_token_id:
                 self.end_token2_id = specials[token]
+
+    @cached_property
+    def mask_token_id(self) -> int:
+        if self.core.mask_token_id is None:
+            raise AttributeError("This model has no mask token.")
+        return self.core.mask_token_id
 
     @classmethod
     def of(cls, tokenizer: Tokenizer | BytePairTokenizer) -> Self:

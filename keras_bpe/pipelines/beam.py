@@ -14,7 +14,7 @@ from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
-from keras_bpe.core.packing import Packer, Packing, TokenStream
+from keras_bpe.core.packing import Packer, Packing, Tally, TokenStream
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, find_files
 from keras_bpe.documents.batches import batches
@@ -22,7 +22,7 @@ from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.tasks import tasks
 from keras_bpe.formats.files import PathLike
-from keras_bpe.pipelines.shards.folder import Place, ShardFolder
+from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.store import Store
 from keras_bpe.spec.description import Spec
 from keras_bpe.training.counting import PieceCounter
@@ -194,7 +194,7 @@ def _offsets(sizes: Any) -> Iterator[tuple[Key, Any]]:
 
 
 def _end(sizes: Any) -> Any:
-    return "end", Place(sum(size[1] for size in sizes), sum(size[2] for size in sizes))
+    return "end", Tally(sum(size[1] for size in sizes), sum(size[2] for size in sizes))
 
 
 def _share_out(grouped: Any, folder: ShardFolder) -> Iterator[tuple[int, tuple[Key, TokenStream]]]:

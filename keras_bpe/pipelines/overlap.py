@@ -36,3 +36,14 @@ def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             if len(calls) > _CALLS_AT_ONCE:
                 yield calls.popleft().result()
         yield from (call.result() for call in calls)
+
+
+def tokenized(packer: Any, documents: Iterable[bytes], first_row: int = 0) -> Iterator[Any]:
+    """The stream and the tally of each batch, from a `Packer` or a `ChatPacker`."""
+
+    def numbered(row: int) -> Iterator[tuple[list[bytes], int]]:
+        for batch in packer.batches(documents):
+            yield batch, row
+            row += len(batch)
+
+    return overlapped(lambda batch: packer.tokenize(*batch), numbered(first_row))

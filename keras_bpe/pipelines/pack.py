@@ -1,10 +1,12 @@
 """Packs documents into fixed rows, as a `tf.data` pipeline."""
 
-from collections.abc import Callable, Iterator
+import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
+from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong
 from keras_bpe.core.packing import (
     Packer,
     Packing,
@@ -13,6 +15,7 @@ from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, Source, read_documents
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.spec import checks
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -32,6 +35,13 @@ def pack(
     document_codec: DocumentCodec | str | None = None,
     input_format: InputFormat | None = None,
     encoding: str | None = None,
+    chat: bool = False,
+    too_long: TooLong = "raise",
+    on_error: Literal["raise", "skip"] = "raise",
+    tools: Sequence[Mapping[str, Any]] | None = None,
+    trusted_roles: Iterable[str] = (),
+    template_variables: Mapping[str, Any] | None = None,
+    date: datetime.date | str | None = None,
 ) -> "tf.data.Dataset":
     """Returns unbatched `(x, labels, sample_weight)` rows that hold each token once, in order.
 
@@ -50,13 +60,21 @@ def pack(
         drop_remainder: Drops a last row that would need padding.
         text_key: As in `train`, like `input_format` and `encoding`.
         document_codec: Reads files as streams of documents. The default is the tokenizer's.
+        chat: The records are conversations, under `"messages"` unless `text_key` says otherwise.
+            Each lies whole within one row, and only the assistant's tokens have weight.
+        too_long: What becomes of a conversation that is longer than a row: `"cut"` or `"drop"`.
+        on_error: As in `Tokenizer.encode_chat`, like the options that follow it.
     """
     import tensorflow as tf
 
-    from keras_bpe.pipelines.packed_dataset import pack_dataset, pack_documents
+    from keras_bpe.pipelines.packed_dataset import pack_conversations, pack_dataset, pack_documents
 
     core = core_of(tokenizer)
-    packing = Packing.of(
+    codec = None if chat else DocumentCodec.of(document_codec or core.document_codec)
+    reading = Reading(text_key, codec, input_format, encoding, checks.flag("chat", chat))
+    read = partial(read_documents, dataset, **vars(reading))
+    settings = ChatSettings(too_long, on_error, tools, trusted_roles, template_variables, date)
+    packing = (Packing.of_chat if chat else Packing.of)(
         core,
         sequence_length,
         add_start_token=add_start_token,
@@ -65,13 +83,13 @@ def pack(
         end_token_id=end_token_id,
         drop_remainder=drop_remainder,
     )
-    codec = DocumentCodec.of(document_codec or core.document_codec)
-    reading = Reading(text_key, codec, input_format, encoding)
-    packer = Packer(core, packing)
+    if chat:
+        packer = ChatPacker(core, packing, settings)
+        return pack_conversations(_passes(dataset, read), packer)
+    settings.check_unused()
     if isinstance(dataset, tf.data.Dataset):
-        return pack_dataset(dataset, packer, reading.key)
-    read = partial(read_documents, dataset, **vars(reading))
-    return pack_documents(_passes(dataset, read), packer)
+        return pack_dataset(dataset, Packer(core, packing), reading.key)
+    return pack_documents(_passes(dataset, read), Packer(core, packing))
 
 
 def _passes(source: Source, read: Callable[[], Iterator[bytes]]) -> Callable[[], Iterator[bytes]]:

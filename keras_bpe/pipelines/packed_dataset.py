@@ -3,18 +3,20 @@
 TensorFlow cuts the rows, since handing them over from NumPy would cost more than making them.
 """
 
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.core.packing import Packer, Packing, for_fit
+from keras_bpe.core.chat.packing import ChatPacker
+from keras_bpe.core.packing import FIELD_TYPES, Packer, Packing, Tally, for_fit
 from keras_bpe.documents.batches import batches
 from keras_bpe.documents.sources import text_of
 from keras_bpe.engines.choice import fastest_in_graphs
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.pipelines.overlap import overlapped
+from keras_bpe.pipelines.overlap import overlapped, tokenized
 
 _DOCUMENTS_AT_ONCE = 128
 _CALLS_AT_ONCE = 2
@@ -32,18 +34,35 @@ class _Stream(NamedTuple):
 def pack_documents(read: Callable[[], Iterable[bytes]], packer: Packer) -> tf.data.Dataset:
     """Tokenizes on the core. `read` gives the documents anew for each epoch."""
 
-    def tokenize(batch: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
-        stream = packer.stream(batch)
-        return stream.ids, np.diff(stream.starts, append=len(stream))
+    def streams() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for stream in overlapped(packer.stream, batches(read())):
+            yield stream.ids, np.diff(stream.starts, append=len(stream))
 
-    tokenized = tf.data.Dataset.from_generator(
-        lambda: overlapped(tokenize, batches(read())),
-        output_signature=(
-            tf.TensorSpec([None], np.dtype(packer.id_type)),
-            tf.TensorSpec([None], tf.int64),
-        ),
-    )
-    return _rows(tokenized.map(_unconverted(lambda *batch: _stream(*batch))), packer.packing)
+    signature = tf.TensorSpec([None], np.dtype(packer.id_type)), tf.TensorSpec([None], tf.int64)
+    ids = tf.data.Dataset.from_generator(streams, output_signature=signature)
+    return _rows(ids.map(_unconverted(lambda *batch: _stream(*batch))), packer.packing)
+
+
+def pack_conversations(read: Callable[[], Iterable[bytes]], packer: ChatPacker) -> tf.data.Dataset:
+    """Their rows come from the core, since rendering takes far longer than handing them over."""
+    packing = packer.packing
+
+    def matrices() -> Iterator[Any]:
+        total = Tally()
+        for stream, tally in tokenized(packer, read()):
+            total = total.plus(tally)
+            if len(stream):
+                yield for_fit(packing.rows(stream, 0, packing.row_count(len(stream))))
+        if total.cut or total.dropped or total.skipped:
+            warnings.warn(
+                f"Of {total.documents:,} conversations, {total.cut:,} were cut, {total.dropped:,} "
+                f"were dropped as too long, and {total.skipped:,} were skipped as bad.",
+                stacklevel=1,
+            )
+
+    shape = [None, packing.sequence_length]
+    signature = for_fit({name: tf.TensorSpec(shape, dtype) for name, dtype in FIELD_TYPES.items()})
+    return tf.data.Dataset.from_generator(matrices, output_signature=signature).unbatch()
 
 
 def pack_dataset(dataset: tf.data.Dataset, packer: Packer, text_key: str) -> tf.data.Dataset:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from keras_bpe.formats.addresses import local_output
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
 from keras_bpe.spec import checks
+from keras_bpe.spec.layout import FILLERS
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
@@ -33,11 +34,13 @@ def export(
     - `tokenize` (also `serve` and `serving_default`): `text` to `token_ids` and `padding_mask`.
     - `tokenize_plain`: the same, with no special token recognised in the text.
     - `tokenize_with_offsets`: as `tokenize`, and also `starts` and `ends`.
+    - `tokenize_pair`: `text` and `text_pair` to the same, and `segment_ids`.
     - `detokenize`: `token_ids` and `padding_mask` to `text`, as valid UTF-8.
     - `chat`, if it has a chat template: `role`, `content` and `add_generation_prompt` to
       `token_ids`, `padding_mask` and `assistant_mask`.
 
-    A `ChatEncoder` gets those of its tokenizer, and `chat` with its own template and length.
+    Those that tokenize also give what the layer's `outputs` name. A `ChatEncoder` gets those of
+    its tokenizer, and `chat` with its own template and length.
 
     The export has only stock ops, and runs without this package. With `engine="native"` it has
     the kernel's ops instead, which are faster, and loads only after `import keras_bpe`.
@@ -90,37 +93,56 @@ def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
 def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
     import tensorflow as tf
 
-    tokenizer = original.with_special_tokens(dtype="int32", return_padding_mask=True)
-    tokenizer.build()
+    request = original.request
+    # A caller must be able to tell which input a window belongs to.
+    usual = ("token_ids", "padding_mask", *(() if request.stride is None else ["text_index"]))
+    module = tf.Module()
+    module.layers = []  # A SavedModel holds the tables of the layers that it tracks.
 
-    def dense(rows: Any, padding: int | bool) -> Any:
-        return rows.to_tensor(padding) if isinstance(rows, tf.RaggedTensor) else rows
+    def layer_with(*more: str) -> BytePairTokenizer:
+        names = dict.fromkeys([*usual, *request.names, *more])
+        module.layers.append(
+            layer := original.with_special_tokens(dtype="int32", outputs=names.keys())
+        )
+        layer.build()
+        return layer
 
-    def named(ids: Any, mask: Any) -> dict[str, Any]:
-        return {"token_ids": dense(ids, tokenizer.pad_token_id), "padding_mask": dense(mask, False)}
+    tokenizer, with_spans, with_segments = (
+        layer_with(),
+        layer_with("starts", "ends"),
+        layer_with("segment_ids"),
+    )
+    paddings = FILLERS | {"token_ids": tokenizer.pad_token_id, "padding_mask": False}
 
-    def tokenize_with_offsets(text: Any) -> dict[str, Any]:
-        ids, starts, ends, mask = tokenizer.tokenize_with_offsets(text)
-        return named(ids, mask) | {"starts": dense(starts, 0), "ends": dense(ends, 0)}
+    def dense(outputs: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: rows.to_tensor(paddings[name]) if isinstance(rows, tf.RaggedTensor) else rows
+            for name, rows in outputs.items()
+        }
 
     def detokenize(token_ids: Any, padding_mask: Any) -> dict[str, Any]:
         return {
             "text": tokenizer.detokenize(token_ids, padding_mask=padding_mask, errors="replace")
         }
 
-    text = [tf.TensorSpec([None], tf.string, "text")]
+    shape = [None, None] if request.is_split_into_words else [None]
+    text, text_pair = ([tf.TensorSpec(shape, tf.string, name)] for name in ("text", "text_pair"))
     rows = [
         tf.TensorSpec([None, None], tf.int32, "token_ids"),
         tf.TensorSpec([None, None], tf.bool, "padding_mask"),
     ]
     endpoints: dict[str, tuple[Any, list[Any]]] = {
-        "tokenize": (lambda text: named(*tokenizer(text)), text),
-        "tokenize_plain": (lambda text: named(*tokenizer(text, "none")), text),
-        "tokenize_with_offsets": (tokenize_with_offsets, text),
+        "tokenize": (lambda text: dense(tokenizer(text)), text),
+        "tokenize_plain": (lambda text: dense(tokenizer(text, "none")), text),
+        "tokenize_with_offsets": (lambda text: dense(with_spans(text)), text),
         "detokenize": (detokenize, rows),
     }
-    module = tf.Module()
-    module.tokenizer = tokenizer  # A SavedModel holds the tables of the layers that it tracks.
+    with suppress(ValueError):  # The rows may be too short for the tokens around a pair.
+        original.core.layout(pair=True)
+        endpoints["tokenize_pair"] = (
+            lambda text, text_pair: dense(with_segments(text, text_pair=text_pair)),
+            text + text_pair,
+        )
     if chat is not None:
         chat.build()
         module.chat_encoder = chat
@@ -128,8 +150,7 @@ def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folde
         def encode_chat(role: Any, content: Any, add_generation_prompt: Any) -> dict[str, Any]:
             rows = chat({"role": role, "content": content}, add_generation_prompt)
             mask = rows.get("padding_mask", tf.ones_like(rows["token_ids"], tf.bool))
-            assistant_mask = dense(rows["assistant_mask"], False)
-            return named(rows["token_ids"], mask) | {"assistant_mask": assistant_mask}
+            return dense(rows | {"padding_mask": mask})
 
         messages = [tf.TensorSpec([None, None], tf.string, name) for name in ("role", "content")]
         prompted = tf.TensorSpec([None], tf.bool, "add_generation_prompt")

@@ -1,4 +1,4 @@
-"""The declarative chat template: what is written around each message. docs/chat.md has the form."""
+"""The declarative chat template, which docs/chat-encoder.md describes: the text around messages."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

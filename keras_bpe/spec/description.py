@@ -61,6 +61,14 @@ class Template:
                     "is not supported."
                 )
 
+    def bare(self) -> "Template":
+        """The texts alone, with their type ids."""
+
+        def texts(slots: tuple[Slot, ...]) -> tuple[Slot, ...]:
+            return tuple(sorted(slot for slot in slots if isinstance(slot.content, str)))
+
+        return Template(texts(self.single), texts(self.pair))
+
 
 @dataclass(frozen=True)
 class Preferences:
@@ -69,11 +77,13 @@ class Preferences:
     Attributes:
         split_special_tokens: Whether `allowed_special` is `"none"` by default.
         end_ids: The ids at which generating stops.
+        mask_id: That of the mask token, if the files name one.
     """
 
     split_special_tokens: bool = False
     padding_side: Literal["", "left", "right"] = ""
     end_ids: tuple[int, ...] = ()
+    mask_id: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +94,7 @@ class Spec:
         decoders: `None` joins the tokens with spaces.
         trim_offsets: Whether offsets leave out a token's outer spaces. `"keep_prefix"` spares a
             single space at the start of the text, as `add_prefix_space` in a post-processor does.
-        chat_template: The model's Jinja source, as inert text. Only `ChatEncoder` renders it.
+        chat_template: The model's Jinja source, as inert text. Loading never renders it.
     """
 
     model: Model

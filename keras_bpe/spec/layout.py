@@ -9,8 +9,21 @@ from keras_bpe.spec.description import Slot
 from keras_bpe.spec.lazy import computed_once
 
 Side = Literal["left", "right"]
+Truncation = Literal["longest_first", "only_first", "only_second"]
 
 MAX_SEQUENCE_LENGTH = 2**24
+
+# What rows can say of each token, and the value on padding and on a template's tokens. Those have
+# their own ids and segment ids.
+FILLERS = {
+    "token_ids": 0,
+    "starts": 0,
+    "ends": 0,
+    "segment_ids": 0,
+    "sequence_ids": -1,
+    "word_ids": -1,
+    "assistant_mask": False,
+}
 
 
 @dataclass(frozen=True)
@@ -20,6 +33,7 @@ class Layout:
     Attributes:
         slots: The row's parts in order: ids, and `"A"` and `"B"` for the texts.
         length: The length that rows are truncated and padded to, if any.
+        truncation: Which text of a pair loses tokens.
     """
 
     slots: tuple[Slot, ...] = (Slot("A"),)
@@ -27,6 +41,7 @@ class Layout:
     pad_id: int = 0
     truncation_side: Side = "right"
     padding_side: Side = "right"
+    truncation: Truncation = "longest_first"
 
     def __post_init__(self) -> None:
         if self.length is not None and self.length < len(self.fixed_ids):
@@ -57,8 +72,12 @@ class Layout:
         if self.length is None:
             return lengths
         room = self.length - len(self.fixed_ids)
-        if len(lengths) == 1:
-            return [ops.minimum(lengths[0], room)]
+        if len(lengths) == 1:  # There may be no second text to cut.
+            return lengths if self.truncation == "only_second" else [ops.minimum(lengths[0], room)]
+        if self.truncation != "longest_first":
+            cut = int(self.truncation == "only_second")
+            kept = ops.maximum(ops.minimum(lengths[cut], room - lengths[1 - cut]), 0)
+            return [lengths[0], kept] if cut else [kept, lengths[1]]
         shorter = ops.minimum(ops.minimum(*lengths), room // 2)
         longer = ops.minimum(ops.maximum(*lengths), room - shorter)
         shorter = ops.minimum(ops.minimum(*lengths), room - longer)
@@ -67,6 +86,23 @@ class Layout:
             ops.where(first_is_longer, longer, shorter),
             ops.where(first_is_longer, shorter, longer),
         ]
+
+    def misfits(self, lengths: Sequence[Any], kept: Sequence[Any], stride: int | None) -> Any:
+        """Which rows cannot be made, or `None` if all can. `misfit_reason` says why."""
+        if self.length is None or (self.truncation == "longest_first" and stride is None):
+            return None
+        misfits = sum(kept) > self.length - len(self.fixed_ids)
+        for whole, part in zip(lengths, kept, strict=True):
+            misfits |= (part < whole) & (part <= (stride or 0))
+        return misfits
+
+    def misfit_reason(self, stride: int | None) -> str:
+        least = "a token" if not stride else f"more than stride={stride} tokens"
+        return (
+            f"does not fit: with sequence_length={self.length} and truncation={self.truncation!r}, "
+            f"a text that may be cut must keep {least}, and the other must stay whole. Raise "
+            "sequence_length, or shorten the other text."
+        )
 
 
 def framed(slots: tuple[Slot, ...], start_id: int | None, end_id: int | None) -> tuple[Slot, ...]:

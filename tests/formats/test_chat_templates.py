@@ -93,7 +93,6 @@ def test_a_derived_form_writes_what_transformers_does(name):
         (each("{{ m.content | upper }}"), "each content once, unchanged"),
         (each("{{ m.content.replace('colour', 'color') }}<end>"), "colour.*no fixed text"),
         (each("{{ m.content }}{{ sep_token }}"), "sep_token is not known"),
-        ("{{ strftime_now('%Y') }}" + PLAIN, "today's date"),
         ("{% for %}", "Jinja cannot compile it"),
         ("{{ ''.__class__.__mro__ }}" + PLAIN, "unsafe"),
         ("{{ 'x' * 100000 }}" + PLAIN, "writes over 33,554,432 characters"),

@@ -163,7 +163,7 @@ def test_inside_a_model():
 
 def test_loading_renders_nothing(monkeypatch):
     chat, _ = shared()
-    monkeypatch.delattr(derivation, "render")
+    monkeypatch.delattr(derivation, "Sandbox")
     saved = keras.saving.load_model(SAVED).layers[-1]
     for again in (
         saved,
@@ -269,3 +269,32 @@ def test_packing_matches_no_marker():
     (expected,) = pairs.reference_ids(reference, [text], "none")
     assert expected[-1] == reference.token_to_id("<b>")
     assert x["token_ids"] == [*expected, tokenizer.end_token_id]
+
+
+def learned(layer, conversations):
+    rows = layer(conversations)
+    return layer.core.decode(rows["token_ids"][0].numpy()[rows["assistant_mask"][0].numpy()])
+
+
+@pytest.mark.parametrize(
+    ("assistant", "expected"),
+    [("<bot>{content}", "a<user>c"), ("<bot>{content}<sys><end>\n", "a<sys><end>c<sys><end>")],
+)
+def test_the_mask_holds_the_token_at_which_the_model_stops(assistant, expected):
+    form = {"turns": {"user": "<user>{content}", "assistant": assistant}}
+    chats = [conversation("x", "a", "y", "c"), conversation("z")]
+    layer = ChatEncoder(support.small()[0], form)
+    assert learned(layer, chats) == expected
+    assert not layer(chats)["assistant_mask"][1].numpy().any()
+
+
+def test_weights_parts_and_a_fixed_date():
+    layer = ChatEncoder(
+        support.small("{{ strftime_now('%Y') }}" + support.TAGGED)[0], date="2024-07-26"
+    )
+    assert layer.template["start"] == "2024<s>"
+    chat = conversation("x", "a", "y", [{"type": "text", "text": "c"}] * 2)
+    chat[1]["weight"] = 0
+    assert learned(layer, [chat]) == "cc<end>"
+    columns = {"role": [["user", "assistant"]], "content": [["x", "a"]], "weight": [[1.0, 0.0]]}
+    assert learned(layer, {key: tf.constant(value) for key, value in columns.items()}) == ""

@@ -2,7 +2,7 @@
 
 import os
 
-from keras_bpe.core.packing import Packing
+from keras_bpe.core.packing import Packer, Packing
 from keras_bpe.documents import read_documents
 from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.writing import write_shards
@@ -26,5 +26,7 @@ def folder_for(name, format="tfrecord", length=4, rows_per_shard=3, **options):
 
 def write(name, *settings, documents=None, **options):
     folder = folder_for(name, *settings, **options)
-    write_shards(documents or read_documents(CORPUS), small()[0].core, folder)
+    write_shards(
+        documents or read_documents(CORPUS), Packer(small()[0].core, folder.packing), folder
+    )
     return name

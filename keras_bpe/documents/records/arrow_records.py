@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from keras_bpe.documents.limit import CHUNK_BYTES
-from keras_bpe.documents.records.columns import column_index
+from keras_bpe.documents.records.columns import Field, column_index
 from keras_bpe.documents.remote import StoreError
 
 try:
@@ -24,19 +24,19 @@ _TEXT_TYPES = (
 
 
 def read_parquet(
-    file: BinaryIO, text_key: str, row_groups: Sequence[int] | None = None
+    file: BinaryIO, field: Field, row_groups: Sequence[int] | None = None
 ) -> Iterator[bytes]:
     with _arrow_errors_named("Parquet"):
         # With a buffer it reads page by page. A row group can hold gigabytes.
         parquet = pq.ParquetFile(file, buffer_size=CHUNK_BYTES, pre_buffer=False)
-        _text_column(parquet.schema_arrow, text_key)
+        names = _wanted_columns(parquet.schema_arrow, field)
         first_row = 0
         for index, group in enumerate(_row_groups(parquet)):
             if group.num_rows and (row_groups is None or index in row_groups):
                 rows_in_a_chunk = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size)
                 size = min(max(1, rows_in_a_chunk), _MOST_ROWS_AT_ONCE)
-                batches = parquet.iter_batches(size, [index], [text_key], use_threads=False)
-                yield from _texts(batches, text_key, first_row)
+                batches = parquet.iter_batches(size, [index], names, use_threads=False)
+                yield from _documents(batches, field, first_row)
             first_row += group.num_rows
 
 
@@ -45,7 +45,7 @@ def row_group_sizes(file: BinaryIO) -> list[int]:
         return [group.total_byte_size for group in _row_groups(pq.ParquetFile(file))]
 
 
-def read_arrow(file: BinaryIO, text_key: str) -> Iterator[bytes]:
+def read_arrow(file: BinaryIO, field: Field) -> Iterator[bytes]:
     """Arrow has two forms: the file, also called Feather, and the stream of Hugging Face."""
     with _arrow_errors_named("Arrow"):
         is_stream = file.read(6) != b"ARROW1"
@@ -55,22 +55,39 @@ def read_arrow(file: BinaryIO, text_key: str) -> Iterator[bytes]:
             open_as = pa.ipc.open_stream if is_stream else pa.ipc.open_file
             return open_as(file, options=pa.ipc.IpcReadOptions(use_threads=False, **options))
 
-        batches = reader(included_fields=[_text_column(reader().schema, text_key)])
+        schema = reader().schema
+        batches = reader(
+            included_fields=sorted(map(schema.names.index, _wanted_columns(schema, field)))
+        )
         if not is_stream:
             batches = map(batches.get_batch, range(batches.num_record_batches))
-        yield from _texts(batches, text_key, 0)
+        yield from _documents(batches, field, 0)
 
 
 def _row_groups(parquet: Any) -> Iterator[Any]:
     return map(parquet.metadata.row_group, range(parquet.num_row_groups))
 
 
-def _text_column(schema: Any, text_key: str) -> int:
-    index = column_index(schema.names, text_key, "The file")
-    kind = schema.types[index]
+def _wanted_columns(schema: Any, field: Field) -> list[str]:
+    kind = schema.types[column_index(schema.names, field.key, "The file")]
+    if field.is_chat:
+        return [field.key, "tools"] if "tools" in schema.names else [field.key]
     if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in _TEXT_TYPES:
-        raise ValueError(f"The column {text_key!r} must hold strings. It holds {kind!s:.80}.")
-    return index
+        raise ValueError(f"The column {field.key!r} must hold strings. It holds {kind!s:.80}.")
+    return [field.key]
+
+
+def _documents(batches: Iterable[Any], field: Field, first_row: int) -> Iterator[bytes]:
+    return (
+        _conversations(batches, field) if field.is_chat else _texts(batches, field.key, first_row)
+    )
+
+
+def _conversations(batches: Iterable[Any], field: Field) -> Iterator[bytes]:
+    for batch in batches:
+        batch.validate(full=True)
+        for start in range(0, len(batch), _MOST_ROWS_AT_ONCE):
+            yield from map(field.conversation, batch.slice(start, _MOST_ROWS_AT_ONCE).to_pylist())
 
 
 def _texts(batches: Iterable[Any], text_key: str, row: int) -> Iterator[bytes]:

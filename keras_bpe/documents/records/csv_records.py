@@ -6,13 +6,13 @@ from itertools import chain
 from typing import TextIO
 
 from keras_bpe.documents import limit
-from keras_bpe.documents.records.columns import column_index
+from keras_bpe.documents.records.columns import Field, column_index
 
 MAX_CELL_CHARACTERS = 2**27  # Python's parser holds four bytes for each.
 _DELIMITERS = ",;\t|"
 
 
-def read(file: TextIO, text_key: str, usual_delimiter: str) -> Iterator[bytes]:
+def read(file: TextIO, field: Field, usual_delimiter: str) -> Iterator[bytes]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     lines = limit.lines(file)
     blank_lines = 0
@@ -23,12 +23,12 @@ def read(file: TextIO, text_key: str, usual_delimiter: str) -> Iterator[bytes]:
     else:
         return
     first = first.removeprefix("\ufeff")
-    delimiter = _delimiter(first, text_key, usual_delimiter)
+    delimiter = _delimiter(first, field.key, usual_delimiter)
     rows = csv.reader(chain([first], lines), delimiter=delimiter, strict=True)
     try:
         header = [name.strip() for name in next(rows)]
         try:
-            column = column_index(header, text_key.strip(), "The first line")
+            column = column_index(header, field.key.strip(), "The first line")
         except ValueError as error:
             raise ValueError(f"{error} If it is a title, remove it.") from None
         for row in rows:
@@ -40,7 +40,11 @@ def read(file: TextIO, text_key: str, usual_delimiter: str) -> Iterator[bytes]:
             )
             if len(row) < len(header) or has_more:
                 raise csv.Error(f"it has {len(row)} cells for {len(header)} columns")
-            yield row[column].encode()
+            yield (
+                field.conversation(dict(zip(header, row, strict=False)))
+                if field.is_chat
+                else row[column].encode()
+            )
     except csv.Error as error:
         raise ValueError(
             f"Line {blank_lines + rows.line_num} cannot be read: {error}. A cell that holds "

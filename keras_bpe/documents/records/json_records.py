@@ -4,20 +4,33 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Any, TextIO
 
 import orjson
 
 from keras_bpe.documents import limit
-from keras_bpe.documents.records.columns import no_such_field
+from keras_bpe.documents.records.columns import Field, no_such_field
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _LONGEST_WORD = len("-Infinity")
 _DECODER = json.JSONDecoder()
 
 
-def read_lines(lines: Iterable[bytes], text_key: str) -> Iterator[bytes]:
+def read_lines(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
+    return _conversations(lines, field) if field.is_chat else _texts(lines, field.key)
+
+
+def _conversations(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
+    for line in filter(bytes.strip, (line.removeprefix(codecs.BOM_UTF8) for line in lines)):
+        if field.key != "messages":
+            with suppress(ValueError, RecursionError):
+                line = field.conversation(json.loads(line))
+        yield line
+
+
+def _texts(lines: Iterable[bytes], text_key: str) -> Iterator[bytes]:
     for number, line in enumerate(lines, 1):
         try:
             text = orjson.loads(line)[text_key].encode()
@@ -29,7 +42,7 @@ def read_lines(lines: Iterable[bytes], text_key: str) -> Iterator[bytes]:
         yield text
 
 
-def read_array(file: TextIO, text_key: str) -> Iterator[bytes]:
+def read_array(file: TextIO, field: Field) -> Iterator[bytes]:
     """Holds one record at a time, so the array may be of any length."""
     scanner = _Scanner(file)
     scanner.take("[", "at the start")
@@ -37,7 +50,12 @@ def read_array(file: TextIO, text_key: str) -> Iterator[bytes]:
         scanner.take("]", "at the start")
     else:
         for number in count(1):
-            yield _text(scanner.value(number), text_key, f"Record {number}")
+            record = scanner.value(number)
+            yield (
+                field.conversation(record)
+                if field.is_chat
+                else _text(record, field.key, f"Record {number}")
+            )
             if scanner.take(",]", f"after record {number}") == "]":
                 break
     if scanner.peek():

@@ -39,6 +39,17 @@ def flatten_rows(ids: Nested) -> tuple[tf.RaggedTensor, Restore]:
     return rows, lambda texts: tf.reshape(texts, outer)
 
 
+def flatten_words(words: Nested) -> tuple[tf.RaggedTensor, Restore]:
+    """As `flatten`, for one list of words or a batch of them."""
+    if words.shape.rank not in (1, 2):
+        raise ValueError(
+            "With is_split_into_words, the input is a list of words, or a batch of such lists. "
+            f"It has the shape {words.shape}."
+        )
+    is_batch = words.shape.rank == 2
+    return flatten_rows(words)[0], lambda rows: rows if is_batch else unflatten(rows, [])
+
+
 def shaped_like(batch: Nested, values: tf.Tensor) -> Nested:
     """Undoes `flatten`, for one value for each element."""
     if isinstance(batch, tf.RaggedTensor):
@@ -46,7 +57,9 @@ def shaped_like(batch: Nested, values: tf.Tensor) -> Nested:
     return tf.ensure_shape(tf.reshape(values, tf.shape(batch)), batch.shape)
 
 
-def check_pair(texts: Nested, text_pair: Nested) -> tf.Operation | None:
+def check_pair(texts: Nested, text_pair: Nested, are_words: bool = False) -> tf.Operation | None:
+    if are_words:  # Then only the numbers of lists must agree.
+        texts, text_pair = (flatten_words(words)[0].row_starts() for words in (texts, text_pair))
     return check_alike(texts, text_pair, "text_pair must have the shape of texts.")
 
 

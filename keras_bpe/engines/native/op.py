@@ -2,11 +2,13 @@
 
 import json
 from functools import partial
+from typing import get_args
 
 import numpy as np
 import tensorflow as tf
 
 from keras_bpe.engines.graph.decode import valid
+from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.engines.native import registry
 from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.formats import to_config
@@ -19,8 +21,8 @@ class NativeOps:
         registry.register_ops()
         self._engine = engine
         self._description = json.dumps(to_config(engine.spec)).encode()
-        self.encode = partial(self._encode, False)
-        self.encode_with_spans = {"bytes": partial(self._encode, True)}
+        self.encode = partial(self._encode, None)
+        self.encode_with_spans = {unit: partial(self._encode, unit) for unit in get_args(SpanUnit)}
 
     def decoder(
         self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
@@ -31,8 +33,11 @@ class NativeOps:
         texts.set_shape(ids.shape[:1])
         return valid(texts) if errors == "replace" else texts
 
-    def _encode(self, spans: bool, strings: tf.Tensor, allowed: np.ndarray) -> list[tf.Tensor]:
-        outputs = self._add_op("KerasBpeEncode", [strings, tf.constant(allowed)], {"spans": spans})
+    def _encode(
+        self, spans: SpanUnit | None, strings: tf.Tensor, allowed: np.ndarray
+    ) -> list[tf.Tensor]:
+        flags = {"spans": spans is not None, "in_characters": spans == "characters"}
+        outputs = self._add_op("KerasBpeEncode", [strings, tf.constant(allowed)], flags)
         return outputs if spans else outputs[:2]
 
     def _add_op(

@@ -1,1 +1,1 @@
-"""Turns a model's Jinja chat template into the declarative form, or refuses it."""
+"""Renders a model's Jinja chat template in a sandbox, and derives its declarative form."""

@@ -5,14 +5,12 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from keras_bpe.formats.chat.probes import ROLES, all_probes
+from keras_bpe.formats.chat.probes import ROLES, Probe, all_probes
 from keras_bpe.formats.chat.reading import Reader
-from keras_bpe.formats.chat.sandbox import Probe, Rendered, render
+from keras_bpe.formats.chat.sandbox import Rendered, Sandbox, checked_date, named_tokens
 from keras_bpe.spec.chat import ANY_ROLE, ChatTemplate, Pair, neighbours
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.markers import MarkerFinder, literals
-
-MAX_SOURCE_CHARACTERS = 2**20
 
 _LONGEST_PROBED_LITERAL = 100
 _BLANK = "blank"
@@ -22,30 +20,27 @@ _ORDINARY = neighbours(["system", "user", "assistant", "user"]) | neighbours(["u
 Feature = str | Pair
 
 
-def derive(source: str, spec: Spec, variables: Mapping[str, Any]) -> ChatTemplate:
+def derive(source: str, spec: Spec, variables: Mapping[str, Any], date: Any = None) -> ChatTemplate:
     """Returns a form that accepts only the kinds of conversation that it writes as `source` does.
 
     Raises:
         ValueError: If it cannot do so even for turns of user and assistant in alternation.
     """
+    date = checked_date(date)
     try:
-        if len(source) > MAX_SOURCE_CHARACTERS:
-            raise ValueError(f"it has over {MAX_SOURCE_CHARACTERS:,} characters")
-        finder = MarkerFinder(spec)
+        sandbox, finder = Sandbox(source), MarkerFinder(spec)
         probes = all_probes(_plain_literals(source, finder))
-        rendered = render(source, {**_named_tokens(spec), **variables}, probes)
+        inputs = [probe.as_json() for probe in probes]
+        results = sandbox.render(inputs, {**named_tokens(spec), **variables}, date)
+        rendered = dict(zip(probes, results, strict=True))
         guess = Reader(rendered, finder).guess()
         return _restricted(guess, _unsupported(guess, rendered, finder))
     except ValueError as error:
         raise ValueError(
-            f"This chat template cannot be reproduced exactly: {error}. Pass ChatEncoder a "
-            "template of your own, as docs/chat.md shows."
+            f"This chat template cannot be reproduced exactly: {error}. Use "
+            "Tokenizer.encode_chat, which runs any template, or pass ChatEncoder a template of "
+            "your own, as docs/chat-encoder.md shows."
         ) from None
-
-
-def _named_tokens(spec: Spec) -> dict[str, str]:
-    ids = {"bos": spec.start_id, "eos": spec.end_id, "pad": spec.pad_id, "unk": spec.unknown_id}
-    return {f"{name}_token": spec.tokens[id] for name, id in ids.items() if id is not None}
 
 
 def _plain_literals(source: str, finder: MarkerFinder) -> list[str]:

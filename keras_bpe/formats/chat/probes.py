@@ -1,10 +1,11 @@
 """The conversations that a template is rendered on. Roles are abbreviated to their initials."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
-from keras_bpe.formats.chat.sandbox import Probe
 from keras_bpe.spec.chat import SPACES, Message
 
 ROLES = {"s": "system", "u": "user", "a": "assistant", "o": "narrator"}
@@ -20,6 +21,15 @@ _AWKWARD = (
     "{} long" + " and longer" * 500,
 )
 _MOST_LITERALS = 300
+
+
+class Probe(NamedTuple):
+    messages: tuple[Message, ...]
+    prompted: bool = False
+
+    def as_json(self) -> bytes:
+        messages = [message._asdict() for message in self.messages]
+        return json.dumps({"messages": messages, "add_generation_prompt": self.prompted}).encode()
 
 
 def probe(initials: str, shape: str = "{}", prompted: bool = False) -> Probe:

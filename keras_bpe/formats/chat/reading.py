@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from keras_bpe.formats.chat.probes import PADDED, ROLES, WORD, probe
-from keras_bpe.formats.chat.sandbox import Probe, Rendered
+from keras_bpe.formats.chat.probes import PADDED, ROLES, WORD, Probe, probe
+from keras_bpe.formats.chat.sandbox import Rendered
 from keras_bpe.spec.chat import ANY_ROLE, FIELDS, ChatTemplate, Message
 from keras_bpe.spec.markers import MarkerFinder
 
@@ -89,7 +89,7 @@ class Reader:
     def _gaps(self, initials: str, prompted: bool = False) -> list[str]:
         """The text before, between and after the contents."""
         conversation = probe(initials, prompted=prompted)
-        text, error = self._rendered[conversation]
+        text, error, *_ = self._rendered[conversation]
         if text is None:
             raise ValueError(f"it fails on an ordinary conversation ({error})")
         if WORD.findall(text) != [message.content for message in conversation.messages]:

@@ -12,7 +12,7 @@ from fnmatch import filter as matching
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_bpe.core.packing import Packing, TokenStream
+from keras_bpe.core.packing import Packing, Tally, TokenStream
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, find_files
 from keras_bpe.documents.files import CorpusFile
@@ -31,18 +31,14 @@ _DEFAULT_SHARD_TOKENS = 2**23
 _MAX_SHARD_TOKENS = 2**27
 
 
-class Place(NamedTuple):
-    """A place between two documents of the corpus, by what lies before it."""
-
-    documents: int = 0
-    tokens: int = 0
-
-
 class Progress(NamedTuple):
-    """The shards that are intact, by number, and a place before the first that is not."""
+    """The shards that are intact, by number, and a place before the first that is not.
+
+    A place between two documents is given by the tally of all that lies before it.
+    """
 
     intact: dict[int, Entry]
-    place: Place
+    place: Tally
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,9 @@ class ShardFolder:
         *,
         input_format: InputFormat | None = None,
         encoding: str | None = None,
+        chat: bool = False,
         format: str = "tfrecord",
+        chat_settings: Mapping[str, Any] | None = None,
     ) -> "ShardFolder":
         length, store, found = packing.sequence_length, Store.at(path), find_files(*files)
         if rows_per_shard is None:
@@ -81,8 +79,11 @@ class ShardFolder:
             "version": manifest.VERSION,
             "format": checks.one_of("format", format, tuple(manifest.FORMATS)),
             "tokenizer": manifest.describe_tokenizer(core_of(tokenizer)),
-            "corpus": _describe_corpus(found, Reading(text_key, codec, input_format, encoding)),
+            "corpus": _describe_corpus(
+                found, Reading(text_key, codec, input_format, encoding, chat)
+            ),
             "packing": asdict(packing),
+            "chat": chat_settings,
             "rows_per_shard": rows_per_shard,
         }
         return cls(store, packing, rows_per_shard, job)
@@ -101,7 +102,7 @@ class ShardFolder:
             self._tidy()
             return None
         self._claim.take()
-        place = Place()
+        place = Tally()
         for index, (entry, after) in enumerate(self._receipts()):
             if not self._is_intact(entry):
                 break
@@ -137,24 +138,30 @@ class ShardFolder:
             return None
         size = self.job["tokenizer"]["vocabulary_size"]
         contents, more = manifest.FORMATS[format].encode(stream, rows, self.packing, size)
-        entry = manifest.entry_for(manifest.file_names(format, index), contents, rows) | more
+        entry = (
+            manifest.entry_for(
+                manifest.file_names(format, index, bool(self.job["chat"])), contents, rows
+            )
+            | more
+        )
         for file, content in zip(manifest.files_of(entry), contents, strict=True):
             if not self._holds(file):
                 self.store.write(file["name"], content)
         return entry
 
-    def write_receipt(self, index: int, entry: Entry, place: Place) -> None:
+    def write_receipt(self, index: int, entry: Entry, place: Tally) -> None:
         """`place` lies before the next shard."""
         receipt = {"shard": entry, **place._asdict()}
         self.store.write(_RECEIPT.format(index), manifest.as_json(receipt))
 
-    def finish(self, end: Place, entries: Mapping[int, Entry | None]) -> None:
+    def finish(self, end: Tally, entries: Mapping[int, Entry | None]) -> None:
         rows = self.packing.row_count(end.tokens)
         kept = min(end.tokens, rows * self.packing.sequence_length)
         content = self.job | {
             "documents": end.documents,
             "tokens": kept,
             "dropped_tokens": end.tokens - kept,
+            **(_chat_counts(end) if self.job["chat"] else {}),
             "rows": rows,
             "shards": [entries[index] for index in range(-(-rows // self.rows_per_shard))],
         }
@@ -174,18 +181,27 @@ class ShardFolder:
         except FileNotFoundError:
             return False
 
-    def _receipts(self) -> Iterator[tuple[Entry, Place]]:
+    def _receipts(self) -> Iterator[tuple[Entry, Tally]]:
         """In order, up to the first that is missing or cut short."""
         with suppress(FileNotFoundError, ValueError):
             for index in range(len(self.store.sizes())):
                 receipt = parse_object(bytes(self.store.read(_RECEIPT.format(index))))
-                manifest.check_entry(field(receipt, "shard", dict), self.job["format"], index)
-                yield receipt["shard"], Place(*(field(receipt, key, int) for key in Place._fields))
+                manifest.check_entry(field(receipt, "shard", dict), self.job, index)
+                yield receipt["shard"], Tally(*(field(receipt, key, int) for key in Tally._fields))
 
     def _tidy(self) -> None:
         names = self.store.sizes()
         self.store.remove(matching(names, "receipt-*.json") + matching(names, f"{DRAFT_PREFIX}*"))
         self._claim.give_up()
+
+
+def _chat_counts(end: Tally) -> dict[str, int]:
+    return {
+        "tokens": end.tokens - end.padding,
+        "conversations_cut": end.cut,
+        "conversations_dropped": end.dropped,
+        "conversations_skipped": end.skipped,
+    }
 
 
 def _is_within(file: CorpusFile, store: Store) -> bool:

@@ -21,13 +21,14 @@ VERSION = 2
 NAME = "manifest.json"
 FORMATS = {"tfrecord": tfrecord, "npy": npy}
 
-# What the manifest says of one shard: its rows, and its file's name, bytes and SHA-256. Those of a
-# second file are under "starts".
+# What the manifest says of one shard: its rows, and its file's name, bytes and SHA-256. Those of
+# further files are under these keys.
 Entry = dict[str, Any]
+_FURTHER_FILES = ("starts", "kinds")
 
 
-def file_names(format: str, index: int) -> list[str]:
-    return [f"shard-{index:06}{suffix}" for suffix in FORMATS[format].SUFFIXES]
+def file_names(format: str, index: int, is_chat: bool) -> list[str]:
+    return [f"shard-{index:06}{suffix}" for suffix in FORMATS[format].suffixes(is_chat)]
 
 
 def entry_for(names: list[str], contents: list[bytes], rows: int) -> Entry:
@@ -35,11 +36,11 @@ def entry_for(names: list[str], contents: list[bytes], rows: int) -> Entry:
         {"name": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
         for name, content in zip(names, contents, strict=True)
     )
-    return first | {"rows": rows} | ({"starts": others[0]} if others else {})
+    return first | {"rows": rows} | dict(zip(_FURTHER_FILES, others, strict=False))
 
 
 def files_of(entry: Entry) -> list[dict[str, Any]]:
-    return [entry, entry["starts"]] if "starts" in entry else [entry]
+    return [entry, *(entry[key] for key in _FURTHER_FILES if key in entry)]
 
 
 def is_intact(file: dict[str, Any], content: Content) -> bool:
@@ -67,7 +68,7 @@ def read(store: Store) -> dict[str, Any]:
         field(field(manifest, "tokenizer", dict), "vocabulary", str)
         packing_of(manifest)
         for index, entry in enumerate(field(manifest, "shards", list)):
-            check_entry(entry, manifest["format"], index)
+            check_entry(entry, manifest, index)
         if field(manifest, "rows", int) != sum(entry["rows"] for entry in manifest["shards"]):
             raise ValueError("The rows of the shards do not add up to the total.")
     return manifest
@@ -86,14 +87,14 @@ def packing_of(manifest: dict[str, Any]) -> Packing:
     )
 
 
-def check_entry(entry: Any, format: str, index: int) -> None:
+def check_entry(entry: Any, job: dict[str, Any], index: int) -> None:
     count(entry, "rows")
-    names = file_names(format, index)
+    names = file_names(job["format"], index, bool(job.get("chat")))
     if [field(file, "name", str) for file in files_of(entry)] != names:
         raise ValueError(f"Shard {index} is not listed as {' and '.join(names)}.")
     for file in files_of(entry):
         field(file, "bytes", int)
-    if format == "npy" and (token := field(entry, "next_token", dict, NoneType)) is not None:
+    if job["format"] == "npy" and (token := field(entry, "next_token", dict, NoneType)) is not None:
         count(token, "id")
         field(token, "starts_document", bool)
 

@@ -1,4 +1,4 @@
-"""A shard as two flat NumPy arrays: its tokens, and the offsets at which documents start."""
+"""A shard as flat NumPy arrays: the fields of a `TokenStream`."""
 
 import io
 from dataclasses import dataclass
@@ -10,8 +10,11 @@ import numpy as np
 from keras_bpe.core.packing import Fields, Packing, TokenStream, id_type
 from keras_bpe.pipelines.shards.store import Content
 
-SUFFIXES = ".tokens.npy", ".starts.npy"
 _LONGEST_HEADER = 2**12
+
+
+def suffixes(is_chat: bool) -> tuple[str, ...]:
+    return ".tokens.npy", ".starts.npy", *([".kinds.npy"] if is_chat else [])
 
 
 def encode(
@@ -24,9 +27,11 @@ def encode(
     size = rows * packing.sequence_length
     own, after = stream.part(0, size), stream.part(size, size + 1)
     following = None
-    if len(after):
+    if len(after) and own.kinds is None:  # A conversation ends within its row.
         following = {"id": int(after.ids[0]), "starts_document": bool(len(after.starts))}
     files = [_saved(own.ids, id_type(vocabulary_size)), _saved(own.starts, "<u4")]
+    if own.kinds is not None:
+        files.append(_saved(own.kinds, "u1"))
     return files, {"next_token": following}
 
 
@@ -66,7 +71,7 @@ def _viewed(content: Content) -> np.ndarray:
         np.lib.format.read_magic(header)
         shape, _, dtype = np.lib.format.read_array_header_1_0(header)
     except (ValueError, SyntaxError, TokenError):
-        raise ValueError("Its header, or that of its starts, is not NumPy's.") from None
+        raise ValueError("Its header, or that of a file beside it, is not NumPy's.") from None
     if len(shape) != 1 or dtype.kind != "u":
         raise ValueError("It is not a flat array of unsigned integers.")
     return np.frombuffer(content, dtype, shape[0], header.tell())

@@ -19,10 +19,13 @@ from keras_bpe.formats import protobuf
 from keras_bpe.pipelines.shards.store import Content
 from keras_bpe.spec.ragged import Ragged
 
-SUFFIXES = (".tfrecord",)
 _NAMES = sorted(FIELD_TYPES)  # The order in which TensorFlow's deterministic writer puts them.
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 _TOKENS_AT_ONCE = 2**16
+
+
+def suffixes(is_chat: bool) -> tuple[str, ...]:
+    return (".tfrecord",)
 
 
 def encode(

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from keras_bpe.documents.text import joined_parts
 from keras_bpe.engines.graph import arrays, batches
-from keras_bpe.engines.graph.inputs import as_strings
+from keras_bpe.engines.graph.inputs import as_integers, as_strings
 
 _KEYS = ("role", "content")
 _UNWRITTEN_KEYS = ("tool_calls", "function_call", "reasoning_content", "reasoning", "thinking")
@@ -17,11 +18,12 @@ _EXPECTED = (
 
 
 class Conversations(NamedTuple):
-    """Each message's role and content, and where each conversation's messages start."""
+    """The messages' roles and contents, their row splits, and which of them count for loss."""
 
     roles: tf.Tensor
     contents: tf.Tensor
     splits: tf.Tensor
+    weighted: tf.Tensor
 
     @property
     def owners(self) -> tf.Tensor:
@@ -30,8 +32,8 @@ class Conversations(NamedTuple):
 
     def only(self, wanted: tf.Tensor) -> "Conversations":
         splits = arrays.count_below(arrays.positions(wanted), self.splits)
-        roles, contents = arrays.keep(wanted, self.roles, self.contents)
-        return Conversations(roles, contents, splits)
+        roles, contents, weighted = arrays.keep(wanted, self.roles, self.contents, self.weighted)
+        return Conversations(roles, contents, splits, weighted)
 
 
 def read(inputs: Any) -> tuple[Conversations, bool]:
@@ -47,20 +49,49 @@ def read(inputs: Any) -> tuple[Conversations, bool]:
     with tf.control_dependencies([check]):
         rows, values = batches.flatten_rows(roles)[0], batches.flatten(contents)[0]
         splits = tf.cast(rows.row_splits, tf.int32)
-        return Conversations(rows.values, tf.identity(values), splits), roles.shape.rank == 2
+        weighted = _weighted(roles, inputs.get("weight", 1))
+        return Conversations(
+            rows.values, tf.identity(values), splits, weighted
+        ), roles.shape.rank == 2
+
+
+def _weighted(roles: Any, weights: Any) -> tf.Tensor:
+    if not isinstance(weights, tf.Tensor | tf.RaggedTensor):
+        weights = as_integers(weights)
+    if weights.shape.rank and isinstance(roles, tf.RaggedTensor) and isinstance(weights, tf.Tensor):
+        weights = tf.RaggedTensor.from_tensor(weights)
+    flat = batches.for_each(roles, weights, '"weight" must have the shape of "role".')
+    return tf.cast(flat, tf.bool)
 
 
 def _by_key(inputs: Any) -> dict[str, Any]:
     inputs = _as_list(inputs)
-    if inputs and isinstance(inputs[0], Mapping):
-        return {key: [_text(message, key) for message in inputs] for key in _KEYS}
-    rows = list(map(_as_list, inputs))
-    lengths = tf.constant(list(map(len, rows)), tf.int64)
-    columns = {key: [_text(message, key) for row in rows for message in row] for key in _KEYS}
-    return {
-        key: tf.RaggedTensor.from_row_lengths(as_strings(texts), lengths, validate=False)
-        for key, texts in columns.items()
+    is_single = bool(inputs) and isinstance(inputs[0], Mapping)
+    rows = [inputs] if is_single else list(map(_as_list, inputs))
+    messages = [_fields(message, number) for number, row in enumerate(rows) for message in row]
+    roles, contents, weights = ([message[at] for message in messages] for at in range(3))
+    columns = {
+        "role": as_strings(roles),
+        "content": as_strings(contents),
+        "weight": tf.constant(weights, tf.int32),
     }
+    if is_single:
+        return columns
+    lengths = tf.constant(list(map(len, rows)), tf.int64)
+    return {
+        key: tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+        for key, values in columns.items()
+    }
+
+
+def _fields(message: Any, row: int) -> tuple[Any, Any, int]:
+    try:
+        role, content = (_text(message, key) for key in _KEYS)
+        if (weight := message.get("weight")) not in (None, 0, 1):
+            raise ValueError(f'"weight" is 0 or 1. Received: {weight!r:.60}')
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Row {row}: {error}") from None
+    return role, content, int(weight != 0)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -78,9 +109,14 @@ def _text(message: Any, key: str) -> Any:
     if extra := list(filter(message.get, _UNWRITTEN_KEYS)):
         raise ValueError(
             f"A message with {extra[0]!r} is not supported: only its role and content would be "
-            "written. Remove the key, or put its text into the content."
+            "written. Use Tokenizer.encode_chat, which writes tool calls and reasoning."
         )
     value = message[key]
+    if key == "content" and isinstance(value, list | tuple):
+        try:
+            return joined_parts(value)
+        except ValueError as error:
+            raise TypeError(f"A message's content is one str, or parts of text. {error}") from None
     if not (isinstance(value, str | bytes) or (tf.is_tensor(value) and value.shape.rank == 0)):
         raise TypeError(f"A message's {key} is one str or bytes. Received: {value!r:.80}")
     return value

@@ -9,7 +9,7 @@ from keras_bpe.engines.graph.chat.conversations import Conversations, read
 from keras_bpe.engines.graph.chat.script import Script, Writer
 from keras_bpe.engines.graph.chat.shortening import Tokens, shortened
 from keras_bpe.engines.graph.engine import GraphEngine
-from keras_bpe.engines.graph.rows import Rows
+from keras_bpe.engines.graph.rows import Columns, Rows
 from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
@@ -31,32 +31,39 @@ class ChatEngine:
         self._layout = layout
         allowed = [not (token.special or token.content in markers) for token in spec.added_tokens]
         self._allowed = arrays.constant(allowed, tf.bool)
-        self._encode = arrays.Function(self._encode_all, tf.string, tf.string, tf.int32, tf.bool)
+        self._encode = arrays.Function(
+            self._encode_all, tf.string, tf.string, tf.int32, tf.bool, tf.bool
+        )
 
     def __call__(self, inputs: Any, prompted: Any) -> dict[str, Any]:
         """`prompted` is one flag, or one for each conversation."""
         conversations, is_batch = read(inputs)
         prompted = _one_for_each(conversations, prompted)
-        rows = Rows(self._layout, [self._encode(*conversations, prompted)])
-        (is_reply,) = rows.further_values()
-        outputs = {"token_ids": rows.ids(), "assistant_mask": tf.cast(is_reply, tf.bool)}
-        if self._layout.length is not None:
-            outputs["padding_mask"] = rows.mask()
+        splits, ids, is_reply = self._encode(*conversations, prompted)
+        values = {"token_ids": ids, "assistant_mask": tf.cast(is_reply, tf.bool)}
+        rows = Rows(self._layout, [Columns(splits, values)])
+        names = [*values] if self._layout.length is None else [*values, "padding_mask"]
+        outputs = {name: rows[name] for name in names}
         return outputs if is_batch else {name: batch[0] for name, batch in outputs.items()}
 
     def _encode_all(
-        self, roles: tf.Tensor, contents: tf.Tensor, splits: tf.Tensor, prompted: tf.Tensor
+        self,
+        roles: tf.Tensor,
+        contents: tf.Tensor,
+        splits: tf.Tensor,
+        weighted: tf.Tensor,
+        prompted: tf.Tensor,
     ) -> tuple[tf.Tensor, ...]:
         """Returns the row splits, the ids, and 1 for each of the assistant's tokens."""
         is_padding = tf.equal(roles, "") & tf.equal(contents, "")
-        conversations = Conversations(roles, contents, splits).only(~is_padding)
+        conversations = Conversations(roles, contents, splits, weighted).only(~is_padding)
         conversations = self._write.turns.checked(conversations)
         length = self._layout.length
         if length is None:
             return self._encode_once(conversations, prompted)[2]
 
         def attempt(_: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            current = Conversations(*state[:3])
+            current = Conversations(*state[:4])
             script, tokens, encoded = self._encode_once(current, prompted)
             too_long = tf.reduce_any(tokens.splits[1:] - tokens.splits[:-1] > length)
             shorter = shortened(current, script, tokens, length)

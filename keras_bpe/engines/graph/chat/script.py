@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +97,9 @@ class Writer:
         self._texts = [part.text for part in parts]
         self._markers = np.array([part.marker for part in parts], np.int32)
         self._is_reply = np.array([part.is_reply for part in parts])
+        self._is_unclosed = np.array(
+            [part is form[-1] and _is_unclosed(form) for form in forms for part in form]
+        )
         self._trims: dict[Field, list[int]] = {}
         for number, form in enumerate(self.turns.forms):
             for field in parse(form):
@@ -113,7 +117,6 @@ class Writer:
         text = _with_rows(by_part, arrays.take(part_bounds, first_parts))
         text = _with_markers(text, part_bounds, arrays.take(self._markers, written.parts))
 
-        by_assistant = tf.equal(arrays.take(conversations.roles, written.messages), "assistant")
         return Script(
             original=text,
             text=self._swallow_whitespace(replace(text)),
@@ -121,9 +124,18 @@ class Writer:
             messages=written.messages,
             in_turn=written.in_turn,
             is_content=tf.equal(arrays.take(self._kinds, written.parts), _CONTENT),
-            is_reply=arrays.take(self._is_reply, written.parts) & written.in_turn & by_assistant,
+            is_reply=self._replies(written, conversations),
             contents=contents,
         )
+
+    def _replies(self, written: _Written, conversations: Conversations) -> tf.Tensor:
+        """Where no marker closes a reply, as in GLM, the model stops at the one that follows."""
+        counts = tf.equal(conversations.roles, "assistant") & conversations.weighted
+        in_reply = written.in_turn & arrays.take(counts, written.messages)
+        after_unclosed = arrays.shift(in_reply & arrays.take(self._is_unclosed, written.parts), 1)
+        goes_on = ~arrays.changes(arrays.take(conversations.owners, written.messages))
+        is_stop = after_unclosed & goes_on & (arrays.take(self._markers, written.parts) >= 0)
+        return in_reply & arrays.take(self._is_reply, written.parts) | is_stop
 
     def _parts_of(self, forms: tf.Tensor) -> _Written:
         """`forms` has `SLOTS` of them for each message."""
@@ -147,11 +159,12 @@ class Writer:
         return arrays.take(pool, tf.where(tf.equal(kinds, _OWN_TEXT), written.parts, field_at))
 
     def _parts(self, form: str, finder: MarkerFinder, prompt: str) -> Iterator[_Part]:
-        """A reply runs from the content, or the end of the prompt, through the next marker."""
+        """A reply runs from the content, or the end of the prompt, through the next markers."""
         reply_start = len(prompt) if prompt and form.startswith(prompt) else len(form)
-        done, after_content, closed = 0, False, False
+        done, after_content, closing, closed = 0, False, False, False
         for piece in parse(form):
             for part in [piece] if isinstance(piece, Field) else finder.split(piece):
+                closed |= closing and not isinstance(part, AddedToken)
                 is_reply = (after_content or done >= reply_start) and not closed
                 if isinstance(part, Field):
                     after_content |= part.name == "content"
@@ -159,7 +172,7 @@ class Writer:
                     yield _Part(kind, "", -1, is_reply or kind == _CONTENT)
                 elif isinstance(part, AddedToken):
                     yield _Part(_OWN_TEXT, part.content, self._added_tokens.index(part), is_reply)
-                    done, closed = done + len(part.content), after_content
+                    done, closing = done + len(part.content), after_content
                 else:
                     cut = reply_start - done if 0 < reply_start - done < len(part) else 0
                     if cut:
@@ -199,6 +212,12 @@ class Writer:
         )
         lows, highs = arrays.keep(lows < highs, lows, highs)
         return text.rewrite(lows, highs, "")
+
+
+def _is_unclosed(form: list[_Part]) -> bool:
+    """Whether no marker follows the content."""
+    ending = takewhile(lambda part: part.kind != _CONTENT, reversed(form))
+    return all(part.marker < 0 for part in ending)
 
 
 def _with_rows(text: Text, row_bounds: tf.Tensor) -> Text:

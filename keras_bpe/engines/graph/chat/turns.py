@@ -48,7 +48,7 @@ class Turns:
 
     def checked(self, conversations: Conversations, when: str = "") -> Conversations:
         """Fails on one that the template does not accept. `when` goes before the reason."""
-        roles, contents, splits = conversations
+        roles, contents, splits, _ = conversations
         empty = arrays.positions(tf.equal(splits[1:], splits[:-1]))
         with tf.control_dependencies([reject(empty, "has no message.")]):
             numbers = self._numbers(tf.identity(roles))

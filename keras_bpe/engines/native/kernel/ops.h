@@ -28,13 +28,16 @@ Result compiled(const char* part, const tf::Attributes& attributes) {
 class EncodeOp {
  public:
   static constexpr const char* kName = "KerasBpeEncode";
-  static constexpr const char* kAttributes[] = {"tokenizer: string", "spans: bool"};
+  static constexpr const char* kAttributes[] = {"tokenizer: string", "spans: bool",
+                                                "in_characters: bool = false"};
   static constexpr const char* kInputs[] = {"texts: string", "allowed: bool"};
   static constexpr const char* kOutputs[] = {"row_splits: int32", "ids: int32", "starts: int32",
                                              "ends: int32"};
 
   explicit EncodeOp(const tf::Attributes& attributes) {
-    if (attributes.flag("spans")) spans_ = SpanUnit::kBytes;
+    if (attributes.flag("spans")) {
+      spans_ = attributes.flag("in_characters") ? SpanUnit::kCharacters : SpanUnit::kBytes;
+    }
     std::tie(encoder_, added_tokens_, threads_) =
         compiled<std::tuple<std::shared_ptr<SharedEncoder>, size_t, size_t>>("encoder", attributes);
   }

@@ -1,0 +1,1 @@
+"""Encodes conversations with a model's own Jinja template."""

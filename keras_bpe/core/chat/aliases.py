@@ -1,0 +1,50 @@
+"""Secret spellings of the control tokens, by which the template's own are told from a caller's."""
+
+import re
+import secrets
+from dataclasses import replace
+
+import numpy as np
+
+from keras_bpe.core.options import with_specials
+from keras_bpe.spec.description import Spec
+from keras_bpe.spec.markers import exposed_markers
+
+
+class AliasedSpec:
+    """An alias is 24 random digits and a number in brackets, which filters leave as they are.
+
+    Attributes:
+        aliases: Of each control token.
+        spec: It has a further special token for each alias, with the flags of the original.
+        alias_pattern, token_pattern: They find any alias, and any control token that is spelled.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        plain = with_specials(spec, exposed_markers(spec))
+        controls = [token for token in plain.added_tokens if token.special]
+        secret = f"{secrets.randbelow(10**24):024}"
+        self.aliases = {token.content: f"[{secret}{at}]" for at, token in enumerate(controls)}
+        self.spec = plain.with_added_tokens(
+            replace(token, content=self.aliases[token.content], id=None) for token in controls
+        )
+        self.alias_pattern = re.compile(rf"\[{secret}[0-9]+\]")
+        longest_first = sorted(self.aliases, key=len, reverse=True)
+        self.token_pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._pieces = [secret[at : at + 6] for at in range(0, len(secret), 6)]
+        self._tokens = {alias: token for token, alias in self.aliases.items()}
+        self._real_ids = np.arange(len(self.spec.tokens), dtype=np.int32)
+        self._real_ids[len(plain.tokens) :] = [plain.ids[token.content] for token in controls]
+
+    def put_in(self, trusted_text: str) -> str:
+        return self.token_pattern.sub(lambda token: self.aliases[token[0]], trusted_text)
+
+    def spelled_out(self, text: str) -> str:
+        return self.alias_pattern.sub(lambda alias: self._tokens.get(alias[0], ""), text)
+
+    def has_debris(self, text: str) -> bool:
+        """Whether a part of an alias is left. Only for a text that has no long number itself."""
+        return any(map(self.alias_pattern.sub("", text).__contains__, self._pieces))
+
+    def real_ids(self, ids: np.ndarray) -> np.ndarray:
+        return self._real_ids.take(ids)

@@ -1,0 +1,137 @@
+"""Packs conversations into rows, each of them whole, with as little padding as can be."""
+
+import datetime
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from keras_bpe.core.chat.encoder import BadConversation, ChatOptions, encode_chats
+from keras_bpe.core.packing import CONTEXT, PADDING, REPLY, Packing, Tally, TokenStream, id_type
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.documents.batches import batches
+from keras_bpe.spec import checks
+from keras_bpe.spec.layout import Layout
+
+TooLong = Literal["raise", "cut", "drop"]
+_BYTES_PER_TOKEN, _ROWS_AT_ONCE = 4, 512
+
+
+@dataclass(frozen=True)
+class ChatSettings:
+    """The options of `pack` that are for conversations. `keras_bpe.pack` says what each does."""
+
+    too_long: TooLong = "raise"
+    on_error: Literal["raise", "skip"] = "raise"
+    tools: Sequence[Mapping[str, Any]] | None = None
+    trusted_roles: Iterable[str] = ()
+    template_variables: Mapping[str, Any] | None = None
+    date: Any = None
+
+    def check_unused(self) -> None:
+        usual = vars(ChatSettings())
+        if given := [name for name, value in vars(self).items() if value and value != usual[name]]:
+            raise ValueError(f"{given[0]} is for conversations. Give chat=True or --chat too.")
+
+
+class ChatPacker:
+    """As `Packer`. Its streams are whole rows, with their padding in them."""
+
+    def __init__(self, tokenizer: Tokenizer, packing: Packing, settings: ChatSettings) -> None:
+        self.packing, self._tokenizer = packing, tokenizer
+        self._too_long = checks.one_of("too_long", settings.too_long, get_args(TooLong))
+        self._options = ChatOptions.of(
+            settings.tools,
+            False,
+            settings.trusted_roles,
+            settings.template_variables,
+            settings.date or datetime.date.today(),  # Not the time, so that a job can resume.
+            settings.on_error,
+        )
+        self._encode([])  # A template that cannot be used should fail at once.
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides the rows, beside the tokenizer and the packing, as JSON values."""
+        options = self._options
+        writes_date = "strftime_now" in (self._tokenizer.spec.chat_template or "")
+        return {
+            "too_long": self._too_long,
+            "on_error": "skip" if options.skips_errors else "raise",
+            "tools": options.tools,
+            "trusted_roles": sorted(options.trusted_roles),
+            "template_variables": options.variables,
+            "date": options.date.isoformat() if writes_date else None,
+        }
+
+    def batches(self, records: Iterable[bytes]) -> Iterator[list[bytes]]:
+        """Rows are filled from one batch. So it has hundreds, of which only the last is short."""
+        return batches(
+            records, 1 + self.packing.sequence_length * _BYTES_PER_TOKEN * _ROWS_AT_ONCE // 2**20
+        )
+
+    def tokenize(self, records: list[bytes], first_row: int) -> tuple[TokenStream, Tally]:
+        length = self.packing.sequence_length
+        try:
+            examples = self._encode(records)
+        except BadConversation as error:
+            raise BadConversation(first_row + error.row, error.problem) from None
+        if examples.assistant_mask is None:
+            raise ValueError("This template gives no assistant_mask, so there is nothing to learn.")
+        lengths = np.diff(examples.row_splits)
+        is_long = lengths > length
+        if is_long.any() and self._too_long == "raise":
+            raise ValueError(
+                f"Row {first_row + examples.text_index[is_long.argmax()]} has "
+                f"{lengths[is_long.argmax()]:,} tokens, over sequence_length={length}. Raise that, "
+                'or give too_long="cut" or "drop" (--too-long).'
+            )
+        lengths = np.where(is_long, length if self._too_long == "cut" else 0, lengths).tolist()
+
+        rows = best_fit(lengths, length)
+        ids = np.full(
+            len(rows) * length,
+            self.packing.pad_token_id,
+            id_type(self._tokenizer.vocabulary_size()),
+        )
+        kinds = np.full(len(ids), PADDING, np.uint8)
+        own_kinds, starts = np.where(examples.assistant_mask, REPLY, CONTEXT), []
+        for number, row in enumerate(rows):
+            at = number * length
+            for example in row:
+                source = slice(first := examples.row_splits[example], first + lengths[example])
+                starts.append(at)
+                target = slice(at, at := at + lengths[example])
+                ids[target], kinds[target] = examples.token_ids[source], own_kinds[source]
+        long = int(is_long.sum())
+        cut, dropped = (long, 0) if self._too_long == "cut" else (0, long)
+        tally = Tally(
+            len(records), len(ids), len(ids) - sum(lengths), cut, dropped, len(examples.skipped)
+        )
+        return TokenStream(ids, np.array(starts, np.int64), kinds), tally
+
+    def _encode(self, records: list[bytes]) -> Any:
+        core = self._tokenizer
+        return encode_chats(records, self._options, core.spec, core.engine, Layout())
+
+
+def best_fit(lengths: Sequence[int], room: int) -> list[list[int]]:
+    """Puts each example, the longest first, into the row that it leaves fullest.
+
+    In rows of 10, the lengths `[6, 7, 3, 4]` give `[[0, 3], [1, 2]]`. The rows and their examples
+    are then put back in the corpus's order, so that the long ones do not all come first.
+    """
+    rows: list[list[int]] = []
+    gaps: list[tuple[int, int]] = []  # Each row's free room and number, ascending.
+    for example in sorted(
+        filter(lengths.__getitem__, range(len(lengths))), key=lambda at: -lengths[at]
+    ):
+        if (fitting := bisect_left(gaps, (lengths[example], 0))) < len(gaps):
+            free, row = gaps.pop(fitting)
+        else:
+            free, row = room, len(rows)
+            rows.append([])
+        rows[row].append(example)
+        insort(gaps, (free - lengths[example], row))
+    return sorted(map(sorted, rows))

@@ -1,0 +1,173 @@
+"""Changes a parsed template so that its output says who wrote what. It is part of `renderer.py`.
+
+Each control token in the template's own text becomes its *alias*, a spelling that no caller knows.
+So an alias in the output is the template's, and a control token that is spelled out is just text.
+And each loop reports which message it is at, which gives every message's *turn* in the output.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from typing import Any
+
+from jinja2 import nodes, pass_context
+
+_ROLE = re.compile("system|developer|user|assistant|tool|observation", re.IGNORECASE)
+
+
+class Aliases:
+    def __init__(self, by_token: dict[str, str]) -> None:
+        self.by_token = by_token
+        longest_first = sorted(by_token, key=len, reverse=True)
+        self._tokens = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def put_in(self, text: str) -> str:
+        return self._tokens.sub(lambda found: self.by_token[found[0]], text)
+
+    def halves(self) -> list[tuple[str, str]]:
+        """What stands around the role in the markers of roles: `<|user|>` has `<|` and `|>`."""
+        splits = (_ROLE.split(token, maxsplit=1) for token in self.by_token)
+        pairs = {(split[0], split[1]) for split in splits if len(split) == 2 and all(split)}
+        return sorted(pairs, key=lambda pair: (-len(pair[0] + pair[1]), pair))
+
+    def around_role(self, role: Any, before: str, after: str) -> str:
+        text = f"{before}{role}{after}"
+        return self.by_token.get(text, text) if _ROLE.fullmatch(str(role)) else text
+
+
+class Trace:
+    """What one rendering has done so far. `offset` is how much it has written."""
+
+    def start(self, messages: list[Any]) -> None:
+        self.offset = 0
+        self.generations: list[tuple[int, int]] = []
+        self._indexes = {id(message): index for index, message in enumerate(messages)}
+        self._loops: dict[int, Any] = {}  # The message of each running loop, innermost last.
+        self._changes: list[tuple[int, Any]] = []
+
+    def generated(self, text: str) -> str:
+        self.generations.append((self.offset, self.offset + len(text)))
+        return text
+
+    def iterate(self, loop: int, *values: Any) -> None:
+        self._loops[loop] = next(filter(_is_message, values), None)
+        self._note()
+
+    def assign(self, loop: int, value: Any) -> None:
+        """For a loop over numbers, as in `{% set message = messages[i] %}`."""
+        if _is_message(value) and self._loops.get(loop, ...) is None:
+            self.iterate(loop, value)
+
+    def leave(self, loop: int) -> None:
+        if self._loops.pop(loop, None) is not None:
+            self._note()
+
+    def turns(self) -> list[tuple[int, int, int, str]]:
+        """Start, end, index and role. A message that the template has copied has the index -1."""
+        ends = [*(offset for offset, _ in self._changes[1:]), self.offset]
+        turns: list[Any] = []
+        for (start, message), end in zip(self._changes, ends, strict=False):
+            if message is not None and start < end:
+                if turns and turns[-1][2] is message and turns[-1][1] == start:
+                    start = turns.pop()[0]
+                turns.append((start, end, message))
+        return [
+            (start, end, self._indexes.get(id(m), -1), str(m["role"])) for start, end, m in turns
+        ]
+
+    def _note(self) -> None:
+        message = next(filter(None, reversed(self._loops.values())), None)
+        if self._changes and self._changes[-1][0] == self.offset:
+            self._changes.pop()
+        self._changes.append((self.offset, message))
+
+
+def instrument(tree: nodes.Template, environment: Any, trace: Trace, aliases: Aliases) -> None:
+    """The hooks are filters, which the sandbox calls without checks. No template can name them."""
+    hooks = trace.iterate, trace.assign, trace.leave, aliases.around_role
+    environment.filters.update({f"hook {hook.__name__}": _at_run_time(hook) for hook in hooks})
+    for node in list(tree.find_all((nodes.Const, nodes.TemplateData))):
+        if (text := _literal(node)) is not None:
+            _set_literal(node, aliases.put_in(text))
+    _hook_role_markers(tree, aliases.halves())
+    _hook_loops(tree, count(), None)
+    tree.set_environment(environment)
+
+
+def _is_message(value: Any) -> bool:
+    return type(value) is dict and "role" in value
+
+
+def _at_run_time(hook: Any) -> Any:
+    """Jinja would call any other filter while it compiles."""
+    return pass_context(lambda _, *arguments: hook(*arguments))
+
+
+def _hook(name: str, *arguments: Any) -> nodes.Filter:
+    first, *rest = (one if isinstance(one, nodes.Node) else nodes.Const(one) for one in arguments)
+    return nodes.Filter(first, f"hook {name}", rest, [], None, None, lineno=0)
+
+
+def _hook_loops(parent: nodes.Node, numbers: Iterator[int], loop: int | None) -> None:
+    def report(*arguments: Any) -> nodes.Node:
+        return nodes.ExprStmt(_hook(*arguments), lineno=0)
+
+    for field, children in parent.iter_fields(only=("body", "elif_", "else_")):
+        hooked = []
+        for child in children:
+            hooked.append(child)
+            if isinstance(child, nodes.For):
+                _hook_loops(child, numbers, own := next(numbers))
+                targets = getattr(child.target, "items", [child.target])
+                names = [nodes.Name(t.name, "load") for t in targets if isinstance(t, nodes.Name)]
+                child.body.insert(0, report("iterate", own, *names))
+                hooked.append(report("leave", own))
+            elif isinstance(child, nodes.Assign) and isinstance(child.target, nodes.Name):
+                if loop is not None and isinstance(child.node, nodes.Getitem):
+                    hooked.append(report("assign", loop, nodes.Name(child.target.name, "load")))
+            elif not isinstance(child, nodes.Macro):  # What a macro writes is held back to its end.
+                _hook_loops(child, numbers, loop)
+        setattr(parent, field, hooked)
+
+
+def _hook_role_markers(tree: nodes.Template, halves: list[tuple[str, str]]) -> None:
+    """Finds `'<|' + message.role + '|>'`, the one way in which data may complete a marker."""
+    for parent in list(tree.find_all((nodes.Output, nodes.Concat, nodes.Add))):
+        operands = _operands(parent)
+        for before, role, after in zip(operands, operands[1:], operands[2:], strict=False):
+            opening, closing = _literal(before[0]) or "", _literal(after[0]) or ""
+            fitting = (h for h in halves if opening.endswith(h[0]) and closing.startswith(h[1]))
+            if _mentions_role(role[0]) and (pair := next(fitting, None)):
+                _set_literal(before[0], opening.removesuffix(pair[0]))
+                _set_literal(after[0], closing.removeprefix(pair[1]))
+                role[1](_hook("around_role", role[0], *pair))
+
+
+def _operands(parent: Any) -> list[tuple[Any, Any]]:
+    """What is written in a row, each with a function that replaces it."""
+    if not isinstance(parent, nodes.Add):
+        parts = parent.nodes
+        return [(part, partial(parts.__setitem__, at)) for at, part in enumerate(parts)]
+    is_chain = isinstance(parent.left, nodes.Add)
+    left = _operands(parent.left) if is_chain else [(parent.left, partial(setattr, parent, "left"))]
+    return [*left, (parent.right, partial(setattr, parent, "right"))]
+
+
+def _mentions_role(node: nodes.Node) -> bool:
+    while isinstance(node, nodes.Filter) and node.node:
+        node = node.node
+    if isinstance(node, nodes.Getitem):
+        return _literal(node.arg) == "role"
+    return "role" in getattr(node, "attr" if isinstance(node, nodes.Getattr) else "name", "").split(
+        "_"
+    )
+
+
+def _literal(node: Any) -> str | None:
+    text = getattr(node, "data" if isinstance(node, nodes.TemplateData) else "value", None)
+    return text if isinstance(text, str) else None
+
+
+def _set_literal(node: Any, text: str) -> None:
+    setattr(node, "data" if isinstance(node, nodes.TemplateData) else "value", text)
