@@ -2,7 +2,8 @@
 
 import json
 import sys
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -81,7 +82,12 @@ def _add_chat(parser: ArgumentParser) -> None:
     add("--on-error", choices=["raise", "skip"], default="raise", help="for a bad one")
     add("--chat-template", type=Path, metavar="FILE", help="Jinja, which replaces the model's")
     add("--trusted-role", action="append", default=[], help="may spell control tokens (repeatable)")
-    add("--template-variables", type=json.loads, metavar="JSON", help="an object, for the template")
+    add(
+        "--template-variables",
+        type=_json_object,
+        metavar="JSON",
+        help="an object, for the template",
+    )
     add("--date", help="what the template writes as today's date, such as 2025-01-31")
 
 
@@ -102,6 +108,13 @@ def _packer(tokenizer: Tokenizer, options: Namespace) -> Packer | ChatPacker:
         raise ValueError("Conversations are packed on one machine. Leave out --beam.")
     packing = Packing.of_chat(tokenizer, options.sequence_length, **framing)
     return ChatPacker(tokenizer, packing, settings)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise ArgumentTypeError('expected a JSON object, such as {"enable_thinking": false}')
 
 
 def _text_of(path: Path | None) -> str | None:

@@ -40,9 +40,8 @@ def text_list(texts: Any) -> list[str | bytes]:
 
 def word_lists(texts: Any) -> list[list[str | bytes]]:
     """Texts that are each a list of words."""
-    rows: Any = (
-        [texts] if isinstance(texts, str | bytes) else list(map(as_python, as_python(texts)))
-    )
+    is_batch = isinstance(texts, Iterable) and not isinstance(texts, str | bytes)
+    rows: Any = list(map(as_python, as_python(texts))) if is_batch else [""]
     if rows and all(isinstance(row, str | bytes) for row in rows):
         raise TypeError(
             'With is_split_into_words, each text is a list of words, as in [["Hi", "there"]]. '

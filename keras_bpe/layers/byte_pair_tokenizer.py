@@ -18,12 +18,13 @@ from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.outputs import Request
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.layout import Truncation
 from keras_bpe.spec.streaming import ERRORS
 
 _NOT_GIVEN: Any = object()
 _ROLES = ("start", "end", "pad")
-_WISHES = (*SETTINGS, *(f"{role}_token_id" for role in _ROLES))
+# Not `truncation`, a name that subclasses may use for something of their own.
+_ASSIGNABLE = tuple(name for name in SETTINGS if name != "truncation")
+_WISHES = (*_ASSIGNABLE, *(f"{role}_token_id" for role in _ROLES))
 
 
 class LayerOptions(KeywordOptions, total=False):
@@ -49,7 +50,7 @@ class _CoreCache:
                 for role in _ROLES
                 if (id := wishes[f"{role}_token_id"]) != getattr(self.first, f"{role}_token_id")
             }
-            options: Any = {name: wishes[name] for name in SETTINGS} | roles
+            options: Any = {name: wishes[name] for name in _ASSIGNABLE} | roles
             self._latest = wishes, self.first.replace(**options)
         return self._latest[1]
 
@@ -95,7 +96,6 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
 
     sequence_length: int | None
     return_padding_mask: bool
-    truncation: Truncation = "longest_first"
     engine: EngineName
 
     def __init__(
@@ -146,7 +146,8 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         core = self.core.with_special_tokens(tokens, **options)
         # By keyword too, or else a subclass's own defaults would win.
         return type(self)(
-            core, **{"dtype": self.dtype, **core.settings(), **self.request.changed(), **others}
+            core,
+            **{"dtype": self.dtype, **core.settings(), **self.output_request.changed(), **others},
         )
 
     @without_autograph
@@ -246,7 +247,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         return self._cores.core_for(self)
 
     @property
-    def request(self) -> Request:
+    def output_request(self) -> Request:
         """The layer's `outputs`, `spans`, `stride` and `is_split_into_words`, for the package."""
         return self._cores.request
 
@@ -304,7 +305,9 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         self.core.allowed_mask(allowed_special)
         if texts.dtype != "string":
             raise TypeError(f'Expected text: Input(shape, dtype="string"). Received {texts.dtype}.')
-        keeps_axes = self.request.stride is None and not self.request.is_split_into_words
+        keeps_axes = (
+            self.output_request.stride is None and not self.output_request.is_split_into_words
+        )
         ragged = (texts.ragged and keeps_axes) or self.sequence_length is None
         dtypes = {"token_ids": self.dtype, "padding_mask": "bool"}
         return self._arranged(
@@ -318,7 +321,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         # The vocabulary is in the config, since `from_config` and `clone_model` get no assets.
-        return super().get_config() | self.core.get_config() | self.request.changed()
+        return super().get_config() | self.core.get_config() | self.output_request.changed()
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
@@ -349,7 +352,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     ) -> dict[str, Any]:
         import tensorflow as tf
 
-        core, request = self.core, self.request._replace(outputs=names)
+        core, request = self.core, self.output_request._replace(outputs=names)
         outputs = self._methods().tokenize(core, texts, text_pair, allowed_special, request)
         if "token_ids" in outputs and (dtype := self.dtype) != "int32":
             ids, spelled = outputs["token_ids"], dtype == "string"
@@ -362,17 +365,17 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         return (*names, "padding_mask") if self.return_padding_mask else names
 
     def _output_names(self) -> tuple[str, ...]:
-        return self.request.outputs or self._with_mask("token_ids")
+        return self.output_request.outputs or self._with_mask("token_ids")
 
     def _arranged(self, outputs: dict[str, Any]) -> Any:
         """A dict if `outputs` are named, and otherwise the ids, with the mask if it is wanted."""
-        if self.request.outputs:
+        if self.output_request.outputs:
             return outputs
         return tuple(outputs.values()) if len(outputs) > 1 else outputs["token_ids"]
 
     def _output_shapes(self, input_shape: tuple[int | None, ...]) -> dict[str, Any]:
-        outer = input_shape[:-1] if self.request.is_split_into_words else input_shape
-        shape = (*(outer if self.request.stride is None else [None]), self.sequence_length)
+        outer = input_shape[:-1] if self.output_request.is_split_into_words else input_shape
+        shape = (*(outer if self.output_request.stride is None else [None]), self.sequence_length)
         return {name: (None,) if name == "text_index" else shape for name in self._output_names()}
 
 

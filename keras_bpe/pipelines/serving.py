@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -90,28 +90,49 @@ def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
         return None
 
 
+def _takes_pairs(layer: BytePairTokenizer) -> bool:
+    """A subclass's own methods may not, and rows may be too short for a pair's template."""
+    try:
+        layer.core.layout(pair=True)
+    except ValueError:
+        return False
+    methods = "__call__", "call", "tokenize"
+    return all(getattr(type(layer), name) is getattr(BytePairTokenizer, name) for name in methods)
+
+
 def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
     import tensorflow as tf
 
-    request = original.request
+    request = original.output_request
     # A caller must be able to tell which input a window belongs to.
     usual = ("token_ids", "padding_mask", *(() if request.stride is None else ["text_index"]))
     module = tf.Module()
     module.layers = []  # A SavedModel holds the tables of the layers that it tracks.
 
-    def layer_with(*more: str) -> BytePairTokenizer:
-        names = dict.fromkeys([*usual, *request.names, *more])
-        module.layers.append(
-            layer := original.with_special_tokens(dtype="int32", outputs=names.keys())
-        )
+    def variant(**options: Any) -> BytePairTokenizer:
+        module.layers.append(layer := original.with_special_tokens(dtype="int32", **options))
         layer.build()
         return layer
 
-    tokenizer, with_spans, with_segments = (
-        layer_with(),
-        layer_with("starts", "ends"),
-        layer_with("segment_ids"),
-    )
+    def giving(*more: str) -> BytePairTokenizer:
+        return variant(outputs=list(dict.fromkeys([*usual, *request.names, *more])))
+
+    # Without named outputs the layer gives tuples, which a subclass's methods may count on.
+    is_named = bool(request.outputs) or request.stride is not None
+    tokenizer = giving() if is_named else variant(return_padding_mask=True)
+
+    def tokenize(text: Any, *allowed_special: str) -> dict[str, Any]:
+        outputs = tokenizer(text, *allowed_special)
+        return dense(outputs if is_named else dict(zip(usual, outputs, strict=True)))
+
+    with_spans = giving("starts", "ends") if is_named else None
+
+    def tokenize_with_offsets(text: Any) -> dict[str, Any]:
+        if with_spans:
+            return dense(with_spans(text))
+        names = "token_ids", "starts", "ends", "padding_mask"
+        return dense(dict(zip(names, tokenizer.tokenize_with_offsets(text), strict=True)))
+
     paddings = FILLERS | {"token_ids": tokenizer.pad_token_id, "padding_mask": False}
 
     def dense(outputs: dict[str, Any]) -> dict[str, Any]:
@@ -132,13 +153,13 @@ def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folde
         tf.TensorSpec([None, None], tf.bool, "padding_mask"),
     ]
     endpoints: dict[str, tuple[Any, list[Any]]] = {
-        "tokenize": (lambda text: dense(tokenizer(text)), text),
-        "tokenize_plain": (lambda text: dense(tokenizer(text, "none")), text),
-        "tokenize_with_offsets": (lambda text: dense(with_spans(text)), text),
+        "tokenize": (lambda text: tokenize(text), text),
+        "tokenize_plain": (lambda text: tokenize(text, "none"), text),
+        "tokenize_with_offsets": (tokenize_with_offsets, text),
         "detokenize": (detokenize, rows),
     }
-    with suppress(ValueError):  # The rows may be too short for the tokens around a pair.
-        original.core.layout(pair=True)
+    if _takes_pairs(original):
+        with_segments = giving("segment_ids")
         endpoints["tokenize_pair"] = (
             lambda text, text_pair: dense(with_segments(text, text_pair=text_pair)),
             text + text_pair,

@@ -97,6 +97,8 @@ class Layout:
         return misfits
 
     def misfit_reason(self, stride: int | None) -> str:
+        if self.truncation == "only_second" and all(slot.content != "B" for slot in self.slots):
+            return 'is too long, and truncation="only_second" cuts only a text_pair. Give one.'
         least = "a token" if not stride else f"more than stride={stride} tokens"
         return (
             f"does not fit: with sequence_length={self.length} and truncation={self.truncation!r}, "

@@ -221,3 +221,35 @@ def test_a_template_is_needed_and_is_not_a_file_name():
         Tokenizer({"a": 0}, []).encode_chat([CHAT])
     with pytest.raises(ValueError, match="not its file name"):
         Tokenizer({"a": 0}, [], chat_template="chat.jinja")
+
+
+@pytest.mark.parametrize("name", ["glm4moe", "qwen3_vl", "llama3_1"])
+@pytest.mark.parametrize("result", [{"image": None}, [{"type": "hotel"}], [], 21])
+def test_a_result_may_be_any_json(name, result):
+    tokenizer = tokenizers_for(templates()[name])[0]
+    rows = tokenizer.encode_chat([[CHAT[0], call({}), message("tool", result)]])
+    assert json.dumps(result) in tokenizer.decode(rows[0])
+
+
+def test_an_empty_list_of_calls_is_no_call():
+    ours, reference = tokenizers_for(templates()["deepseekv3"])
+    stored = [one | {"tool_calls": []} for one in CHAT]
+    assert ours.encode_chat([stored]).to_list() == expected_ids(reference, [CHAT])
+
+
+def test_tags_count_only_where_they_can_be_placed():
+    assert learned(small("{# {% generation %} #}" + TAGGED)[0].core, CHAT) == "one<end>two<end>"
+    macro = "{% macro f() %}a{% generation %}b{% endgeneration %}{% endmacro %}{{ f() }}"
+    with pytest.raises(ValueError, match="outside macros"):
+        small(macro)[0].core.encode_chat([CHAT])
+
+
+def test_a_sandbox_that_was_ended_meanwhile_starts_again(monkeypatch):
+    started, start = [], sandbox.subprocess.Popen
+    monkeypatch.setattr(
+        sandbox.subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1]
+    )
+    tokenizer = small()[0].core
+    assert learned(tokenizer, CHAT) == "one<end>two<end>"
+    started[0].kill(), started[0].wait()
+    assert learned(tokenizer, CHAT) == "one<end>two<end>"

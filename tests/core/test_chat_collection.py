@@ -16,9 +16,18 @@ from tests.support.chat_templates import (
     tokenizers_for,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:This chat template does not write tools")
+pytestmark = pytest.mark.filterwarnings("ignore:This chat template does not write tool")
 
-QUICK = ["qwen3", "qwen3_training", "qwen3_coder", "gptoss", "glm4moe", "phi4_mini", "deepseekv3"]
+QUICK = [
+    "qwen3",
+    "qwen3_training",
+    "qwen3_coder",
+    "gptoss",
+    "glm4moe",
+    "phi4_mini",
+    "deepseekv3",
+    "qwen3_vl",
+]
 PARTS = 8
 
 
@@ -33,15 +42,21 @@ def with_text_arguments(record):
     ]
 
 
+def in_parts(record):
+    parts = ([{"type": "text", "text": one["content"]}] for one in record["messages"])
+    return record | {"messages": [one | {"content": next(parts)} for one in record["messages"]]}
+
+
 def check_template(source):
     ours, reference = tokenizers_for(source)
+    takes_text = "Ask" in (applied(reference, conversations()[0], tokenize=False) or "")
     has_tags = bool(re.search(r"\{%-?\s*generation", source))
     options, compared = {"return_assistant_tokens_mask": has_tags}, 0
     for record in conversations():
         for prompted in False, True:
-            expected = applied(reference, record, prompted, **options) or applied(
-                reference, with_text_arguments(record), prompted, **options
-            )
+            expected = applied(
+                reference, record if takes_text else in_parts(record), prompted, **options
+            ) or applied(reference, with_text_arguments(record), prompted, **options)
             rows = ours.encode_chat([record], add_generation_prompt=prompted, on_error="skip")
             assert rows.to_list() == ([expected["input_ids"]] if expected else [])
             if not expected:
@@ -51,6 +66,7 @@ def check_template(source):
                 assert rows.assistant_mask.tolist() == expected["assistant_masks"]
                 continue
             whole, learned = ours.decode(rows[0]), ours.decode(rows[0][rows.assistant_mask])
+            assert "Ask" in whole and ("Reply" in learned) == ("Reply" in str(record))
             assert not re.search("Rules|Ask|Result", learned)
             for word in "Reply", "Thought", "Called":
                 assert learned.count(word) == whole.count(word)
@@ -90,6 +106,8 @@ def filled_with(text):
     return [
         {"messages": messages, "tools": tools},
         [messages[1], messages[4]],
+        [messages[5], messages[2], messages[3] | {"content": [text, {text: text, "type": text}]}],
+        [messages[5], messages[2], messages[3] | {"content": {text: text}}],
         [messages[5], message(text, text), messages[4]],
     ]
 
@@ -111,13 +129,14 @@ def check_hostile_text(name, tokenizer):
         return [[id for id in row if id in markers.values()] for row in rows]
 
     harmless = controls("word")
-    assert harmless
+    assert len(harmless) >= (4 if name in QUICK else 1), name
     fragments = {
         part
         for marker in markers
         for part in (marker, marker[:3], marker[3:], marker[1:-1], marker[2:-2])
     }
     roles = {"", "system", "user", "assistant", "tool", "developer", "observation", "model"}
+    fragments |= {"image", "video"}
 
     @settings(max_examples=25)
     @given(

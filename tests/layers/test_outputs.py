@@ -190,3 +190,15 @@ def test_the_mask_token_is_the_one_that_the_files_name(tmp_path):
         tmp_path / "again"
     )
     assert BytePairTokenizer.from_pretrained(tmp_path / "again").mask_token_id == 257
+
+
+def test_a_subclass_exports_through_its_own_methods(tmp_path):
+    class Shifted(BytePairTokenizer):
+        def call(self, texts, allowed_special=None):
+            self.truncation = self.request = True
+            ids, mask = super().call(texts, allowed_special)
+            return ids + 1, mask
+
+    export(Shifted(small().core), tmp_path / "export")
+    saved = tf.saved_model.load(tmp_path / "export")
+    assert saved.tokenize(tf.constant(["ab"]))["token_ids"].numpy().tolist() == [[257]]

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from keras_bpe import Shards, pack, read_shards
 from keras_bpe.cli.main import main
-from keras_bpe.core.chat.packing import ChatPacker, best_fit
+from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, best_fit
+from keras_bpe.core.packing import Packing
 from tests.support.chat_templates import TOOLS, applied, call, message, templates, tokenizers_for
 from tests.support.packing import as_lists, contents, shard_contents
 from tests.support.shards import DATA, FORMATS
@@ -170,3 +171,24 @@ def test_best_fit_fills_rows():
     chance = random.Random(0)
     lengths = [min(2048, int(chance.lognormvariate(6, 0.8))) for _ in range(1000)]
     assert sum(lengths) / len(best_fit(lengths, 2048)) / 2048 > 0.99
+
+
+def test_no_row_is_spent_on_what_has_nothing_to_learn(qwen):
+    records = [
+        RECORDS[0],
+        [message("user", "Hi")],
+        [message("user", "x" * 200), message("assistant", "")],
+    ]
+    with pytest.raises(ValueError, match="Row 1: It has nothing to learn"):
+        list(
+            ChatPacker(qwen[0], Packing.of_chat(qwen[0], LENGTH), ChatSettings()).tokenize(
+                records, 0
+            )
+        )
+    with pytest.warns(
+        UserWarning, match="0 were cut, 1 were dropped as too long, and 1 were skipped"
+    ):
+        found = examples_in(
+            pack(records, qwen[0], LENGTH, chat=True, too_long="cut", on_error="skip")
+        )
+    assert found == expected(qwen[1], RECORDS[:1])

@@ -8,6 +8,7 @@ from keras_bpe.documents import text
 from keras_bpe.documents.text import as_python, joined_parts
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_PART_TYPES = ("text", "input_", "output_text", "image", "audio", "video", "file")
 _EXAMPLE = '{"role": "user", "content": "Hi"}'
 
 
@@ -16,11 +17,15 @@ class Habits(NamedTuple):
 
     Attributes:
         roles_with_parts: The roles whose content may be a list of parts.
+        roles_with_text: Those whose content may be a string.
+        writes_json_results: Whether a tool's result may be an object or a list.
         arguments: The types that the arguments of a tool call may have: `dict`, `str` or both.
         needs_content: Whether a message with tool calls must have a content too.
     """
 
     roles_with_parts: frozenset[str]
+    roles_with_text: frozenset[str]
+    writes_json_results: bool
     arguments: tuple[type, ...]
     needs_content: bool
 
@@ -76,12 +81,13 @@ def _message(given: Any, index: int, habits: Habits) -> dict[str, Any]:
         message = {key: value for key, value in given.items() if value is not None}
         if message.get("weight", 1) not in (0, 1):
             raise ValueError(f'"weight" is 0 or 1. Received: {message["weight"]!r:.60}')
-        reasoning = next((message[key] for key in REASONING_KEYS if key in message), None)
-        if reasoning is not None:
+        if reasonings := [message[key] for key in REASONING_KEYS if key in message]:
+            reasoning = next(filter(None, reasonings), reasonings[0])
             message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
-        if "tool_calls" in message:
-            message["tool_calls"] = _tool_calls(message["tool_calls"], habits)
-        if type(message.get("content")) is not str:
+        # Many templates take an empty list for a call.
+        if calls := _tool_calls(message.pop("tool_calls", []), habits):
+            message["tool_calls"] = calls
+        if type(message.get("content")) is not str or message["role"] not in habits.roles_with_text:
             message |= _content(message, habits)
         return message
     except ValueError as error:
@@ -93,16 +99,24 @@ def _content(message: dict[str, Any], habits: Habits) -> dict[str, Any]:
         if message["role"] != "assistant" or not {"tool_calls", "thinking"} & message.keys():
             raise ValueError(f'It has no "content", only {list(message)!r:.120}.')
         return {"content": ""} if habits.needs_content else {}
-    content = as_python(message["content"])
-    is_list = isinstance(content, list | tuple)
-    has_parts = is_list and all(isinstance(part, Mapping) and "type" in part for part in content)
-    if isinstance(content, str) or (message["role"] == "tool" and not has_parts):
-        return {"content": content}  # A tool's result may be any JSON.
-    if not is_list:
+    role, content = message["role"], as_python(message["content"])
+    if role == "tool" and not (isinstance(content, str) or _are_parts(content)):
+        if habits.writes_json_results and isinstance(content, Mapping | list):
+            return {"content": content}
+        content = text.as_json(content)  # Or else the template could take it for parts.
+    if not isinstance(content, str | list | tuple):
         raise ValueError(f'"content" is text, or a list of parts. Received: {content!r:.80}')
-    if message["role"] not in habits.roles_with_parts:
-        return {"content": joined_parts(content)}
-    return {"content": [{"type": "text", "text": joined_parts([part])} for part in content]}
+    parts = [content] if isinstance(content, str) else content
+    is_text_enough = isinstance(content, str) and role in habits.roles_with_text
+    if is_text_enough or role not in habits.roles_with_parts:
+        return {"content": joined_parts(parts)}
+    return {"content": [{"type": "text", "text": joined_parts([part])} for part in parts]}
+
+
+def _are_parts(content: Any) -> bool:
+    parts = content if isinstance(content, list | tuple) and content else [None]
+    types = (part.get("type") if isinstance(part, Mapping) else None for part in parts)
+    return all(isinstance(kind, str) and kind.startswith(_PART_TYPES) for kind in types)
 
 
 def _tool_calls(calls: Any, habits: Habits) -> list[Any]:

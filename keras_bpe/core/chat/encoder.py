@@ -2,11 +2,9 @@
 
 import datetime
 import json
-import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -34,7 +32,6 @@ from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.ragged import row_splits_of
 
-_GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 _REQUEST_BYTES = 2**18
 _THINKING = ("<think>", "</think>")
 
@@ -108,7 +105,7 @@ class _JinjaEncoder:
             spec.tokens[id] for id in (spec.end_id, *spec.preferences.end_ids) if id is not None
         )
         self._stops = {aliased.aliases.get(token, "") for token in ends}
-        self._probed = lru_cache(16)(self._probe)
+        self._last_probed: tuple[str, Habits, ReplyFinder] | None = None
 
     def encode(
         self, given: Sequence[Any], options: ChatOptions, engine: EngineName
@@ -120,7 +117,10 @@ class _JinjaEncoder:
             else value
             for name, value in (self._named_tokens | dict(options.variables)).items()
         }
-        habits, find_replies = self._probed(json.dumps(variables, ensure_ascii=False))
+        key, probed = json.dumps(variables, ensure_ascii=False), self._last_probed
+        if probed is None or probed[0] != key:
+            probed = self._last_probed = (key, *self._probe(key))
+        _, habits, find_replies = probed
         variables |= {"add_generation_prompt": options.add_generation_prompt}
         variables |= {} if options.tools is None else {"tools": options.tools}
         skipped: dict[int, str] = {}
@@ -138,6 +138,8 @@ class _JinjaEncoder:
                     if rendered.text is None:
                         reason = self._aliased.spelled_out(rendered.error)
                         raise ValueError(f"The chat template rejects it: {reason}")
+                    if not rendered.text:
+                        raise ValueError("The chat template writes nothing. Check the roles.")
                     replies.append(find_replies(rendered, one.messages))
                     texts.append(rendered.text)
                 except ValueError as error:
@@ -162,6 +164,8 @@ class _JinjaEncoder:
                 continue
             if (tools or options.tools) and "tools" not in self._source:
                 warnings.warn("This chat template does not write tools.", stacklevel=4)
+            if "tool_calls" not in self._source and any("tool_calls" in one for one in messages):
+                warnings.warn("This chat template does not write tool calls.", stacklevel=4)
             yield _Prepared(row, messages, request)
 
     def _shown(self, message: dict[str, Any], trusted_roles: Collection[str]) -> dict[str, Any]:
@@ -194,8 +198,7 @@ class _JinjaEncoder:
             habits, framing = probe(render, self._aliased, variables)
         except ValueError as error:
             raise ValueError(f"This chat template cannot be used: {error}.") from None
-        has_tags = bool(_GENERATION_TAG.search(self._source))
-        return habits, ReplyFinder(has_tags, framing, self._aliased.alias_pattern, self._stops)
+        return habits, ReplyFinder(framing, self._aliased.alias_pattern, self._stops)
 
     def _render(
         self, requests: list[bytes], variables: Mapping[str, Any], date: datetime.datetime
@@ -215,7 +218,8 @@ class BadConversation(ValueError):
         self.row, self.problem = row, problem
 
     def __str__(self) -> str:
-        return f'Row {self.row}: {self.problem} To leave such rows out, give on_error="skip".'
+        advice = 'To leave such rows out, give on_error="skip" (--on-error skip).'
+        return f"Row {self.row}: {self.problem.rstrip('.')}. {advice}"
 
 
 def _requests(prepared: Iterable[_Prepared]) -> Iterator[list[_Prepared]]:

@@ -14,8 +14,10 @@ from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.ragged import Ragged
 
 TooLong = Literal["raise", "cut", "drop"]
+_NO_REPLY = 'It has nothing to learn: no message with the role "assistant" and weight is written.'
 _BYTES_PER_TOKEN, _ROWS_AT_ONCE = 4, 512
 
 
@@ -79,7 +81,11 @@ class ChatPacker:
             raise BadConversation(first_row + error.row, error.problem) from None
         if examples.assistant_mask is None:
             raise ValueError("This template gives no assistant_mask, so there is nothing to learn.")
-        lengths = np.diff(examples.row_splits)
+        replies = Ragged(examples.assistant_mask, examples.row_splits)
+        is_useless = ~replies.any(replies.values)
+        if is_useless.any() and not self._options.skips_errors:
+            raise BadConversation(first_row + examples.text_index[is_useless.argmax()], _NO_REPLY)
+        lengths = np.where(is_useless, 0, replies.lengths)
         is_long = lengths > length
         if is_long.any() and self._too_long == "raise":
             raise ValueError(
@@ -87,7 +93,10 @@ class ChatPacker:
                 f"{lengths[is_long.argmax()]:,} tokens, over sequence_length={length}. Raise that, "
                 'or give too_long="cut" or "drop" (--too-long).'
             )
-        lengths = np.where(is_long, length if self._too_long == "cut" else 0, lengths).tolist()
+        # What is left of a conversation must still hold some of a reply.
+        first_replies = _first_replies(replies)
+        is_cut = is_long & (self._too_long == "cut") & (first_replies < length)
+        lengths = np.where(is_long, length * is_cut, lengths).tolist()
 
         rows = best_fit(lengths, length)
         ids = np.full(
@@ -104,16 +113,20 @@ class ChatPacker:
                 starts.append(at)
                 target = slice(at, at := at + lengths[example])
                 ids[target], kinds[target] = examples.token_ids[source], own_kinds[source]
-        long = int(is_long.sum())
-        cut, dropped = (long, 0) if self._too_long == "cut" else (0, long)
-        tally = Tally(
-            len(records), len(ids), len(ids) - sum(lengths), cut, dropped, len(examples.skipped)
-        )
+        left_out = (is_long & ~is_cut).sum(), is_useless.sum() + len(examples.skipped)
+        padding = len(ids) - sum(lengths)
+        tally = Tally(len(records), len(ids), padding, *map(int, (is_cut.sum(), *left_out)))
         return TokenStream(ids, np.array(starts, np.int64), kinds), tally
 
     def _encode(self, records: list[bytes]) -> Any:
         core = self._tokenizer
         return encode_chats(records, self._options, core.spec, core.engine, Layout())
+
+
+def _first_replies(mask: Ragged) -> np.ndarray:
+    """How many tokens stand before the first reply, in each row that has one."""
+    marked, row_starts = np.flatnonzero(mask.values), mask.row_splits[:-1]
+    return np.append(marked, 0)[marked.searchsorted(row_starts)] - row_starts
 
 
 def best_fit(lengths: Sequence[int], room: int) -> list[list[int]]:

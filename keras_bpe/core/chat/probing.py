@@ -1,5 +1,6 @@
 """Learns a template's habits by rendering a few made-up conversations."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ Render = Callable[[Sequence[dict[str, Any]]], list[Rendered]]
 
 _WORD = "ProbeWord"
 _ARGUMENTS = f'{{"key":  "{_WORD}"}}'  # No serializer writes two spaces.
+_RESULTS = {"image": None}, ["image", {"type": "image", "image": None}]
 _ID = "abcdefghi"  # Mistral wants nine letters.
 _SCHEMA = {"type": "object", "properties": {"key": {"type": "string", "description": "Text"}}}
 _TOOL = {
@@ -28,11 +30,15 @@ class Framing(NamedTuple):
         prompt: What it adds after a user's message when the assistant is to speak.
         prompt_after_tool: Likewise after a tool's result.
         closes_turns: Whether a reply ends with a marker of its own.
+        has_tags: Whether `{% generation %}` marks the replies.
+        shows_turns: Whether its loops show which text belongs to which message.
     """
 
     prompt: str
     prompt_after_tool: str
     closes_turns: bool
+    has_tags: bool
+    shows_turns: bool
 
 
 def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Habits, Framing]:
@@ -66,28 +72,31 @@ def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Habits, Fra
         shared = shared_length(prompted.text, plain.text or prompted.text, aliased.alias_pattern)
         return prompted.text[min(shared, prompted.turns[-1][1]) :]
 
-    system, user, reply = (_message(role) for role in ("system", "user", "assistant"))
+    user, reply = _message("user"), _message("assistant")
     result = _message("tool") | {"tool_call_id": _ID, "name": "f"}
     calls = {dict: _call({"key": _WORD}), str: _call(_ARGUMENTS)}
+    if not writes("Text", user):  # A template for images may take nothing but parts.
+        for message in user, reply, result, *calls.values():
+            message["content"] = [{"type": "text", "text": message["content"]}]
     expected = {dict: _WORD, str: _ARGUMENTS}
     kinds = tuple(kind for kind, call in calls.items() if writes(expected[kind], user, call))
     call = calls[kinds[0] if kinds else dict]
     bare_call = {key: value for key, value in call.items() if key != "content"}
 
-    def takes_parts(*messages: dict[str, Any], at: int = -1) -> bool:
-        changed = list(messages)
-        changed[at] = messages[at] | {"content": [{"type": "text", "text": "PartWord"}]}
-        text = attempt(*changed).text or ""
+    before = {"system": [], "user": [], "assistant": [user], "tool": [user, call]}
+
+    def with_content(role: str, content: Any) -> str:
+        own = (result if role == "tool" else _message(role)) | {"content": content}
+        return attempt(*before[role], own, *([user] if role == "system" else [])).text or ""
+
+    def takes_parts(role: str) -> bool:
+        text = with_content(role, [{"type": "text", "text": "PartWord"}])
         return "PartWord" in text and not re.search(r"text\W+PartWord\W*[}\]]", text)
 
-    with_parts = {
-        "system": takes_parts(system, user, at=0),
-        "user": takes_parts(user),
-        "assistant": takes_parts(user, reply),
-        "tool": takes_parts(user, call, result),
-    }
     habits = Habits(
-        frozenset(filter(with_parts.__getitem__, with_parts)),
+        frozenset(filter(takes_parts, before)),
+        frozenset(role for role in before if "PartWord" in with_content(role, "PartWord")),
+        all(json.dumps(value) in with_content("tool", value) for value in _RESULTS),
         kinds or (dict, str),
         needs_content=attempt(user, bare_call).text is None,
     )
@@ -100,6 +109,8 @@ def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Habits, Fra
         prompt_after(user),
         prompt_after(user, call, result),
         closes_turns=bool(aliased.alias_pattern.search(after_reply)),
+        has_tags=bool(three.generated or attempt(user, reply).generated),
+        shows_turns=bool(replies) or three.text is None,
     )
     return habits, framing
 

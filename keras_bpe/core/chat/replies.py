@@ -29,11 +29,8 @@ class ReplyFinder:
         stops: The aliases of the tokens that end a generation.
     """
 
-    def __init__(
-        self, has_tags: bool, framing: Framing, markers: re.Pattern[str], stops: Container[str]
-    ) -> None:
-        self._has_tags, self._framing = has_tags, framing
-        self._markers, self._stops = markers, stops
+    def __init__(self, framing: Framing, markers: re.Pattern[str], stops: Container[str]) -> None:
+        self._framing, self._markers, self._stops = framing, markers, stops
         self._next_marker = re.compile(rf"\s*({markers.pattern})")
 
     def __call__(self, rendered: Rendered, messages: Sequence[dict[str, Any]]) -> list[Span] | None:
@@ -41,16 +38,18 @@ class ReplyFinder:
         turns = list(map(Turn._make, rendered.turns))
         assistants = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
         unweighted = {at for at in assistants if not messages[at].get("weight", 1)}
-        if self._has_tags and not unweighted:
+        if self._framing.has_tags and not unweighted:
             return [(start, end) for start, end in rendered.generated]
         own = [turn for turn in turns if turn.role == "assistant"]
         if unweighted and any(turn.message < 0 for turn in own):
             if len(own) != len(assistants):
                 raise ValueError('The template joins or splits messages, so "weight" cannot apply.')
             own = [turn._replace(message=at) for turn, at in zip(own, assistants, strict=True)]
-        if assistants and not own:
+        if not self._framing.shows_turns:
+            if self._framing.has_tags:
+                raise ValueError('The template does not show its turns, so "weight" cannot apply.')
             return None
-        if self._has_tags:
+        if self._framing.has_tags:
             return [
                 (start, end)
                 for start, end in rendered.generated

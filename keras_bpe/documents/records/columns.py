@@ -16,6 +16,8 @@ class Field(NamedTuple):
         """What is wrong with it is left for `encode_chat` to find, which can also skip it."""
         if isinstance(record, str | bytes):
             return record.encode(errors="surrogatepass") if isinstance(record, str) else record
+        if isinstance(record, Mapping) and self.key != "messages" and self.key not in record:
+            raise no_such_field("A record", "key", self.key, record)
         if isinstance(record, Mapping) and self.key in record:
             record = {"messages": record[self.key], "tools": record.get("tools")}
         return as_json(record).encode(errors="surrogatepass")
@@ -26,7 +28,11 @@ def no_such_field(culprit: str, kind: str, text_key: str, names: Iterable[object
     return ValueError(
         f"{culprit} has no {kind} {text_key!r}, only {names!r:.120}. Name the one that "
         "holds the text, with text_key or --text-key."
-        + (" For conversations, give chat=True or --chat." if "messages" in names else "")
+        + (
+            " For conversations, give chat=True or --chat."
+            if "messages" in names and text_key == "text"
+            else ""
+        )
     )
 
 

@@ -25,7 +25,7 @@ def read_lines(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
 def _conversations(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
     for line in filter(bytes.strip, (line.removeprefix(codecs.BOM_UTF8) for line in lines)):
         if field.key != "messages":
-            with suppress(ValueError, RecursionError):
+            with suppress(json.JSONDecodeError, UnicodeError, RecursionError):
                 line = field.conversation(json.loads(line))
         yield line
 

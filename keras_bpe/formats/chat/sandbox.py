@@ -6,6 +6,7 @@ Jinja's sandbox keeps a template from reaching Python. Only a process can bound 
 import datetime
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -81,7 +82,8 @@ class Sandbox:
 
     def _ask(self, request: bytes) -> dict[str, Any]:
         process: Any = self._processes.get(os.getpid())
-        if process is None:
+        if process is None or process.poll() is not None:
+            _stop(self._processes)
             process = self._processes[os.getpid()] = _start()
             request = json.dumps(self._setup).encode() + b"\n" + request
         with suppress(BrokenPipeError):
@@ -90,11 +92,11 @@ class Sandbox:
         if (line := process.stdout.readline()).endswith(b"\n"):
             return json.loads(line)
         complaint = process.stderr.read().decode(errors="replace")
-        if process.wait() < 0:
+        if -process.wait() == getattr(signal, "SIGPROF", None):
             raise ValueError(f"it was stopped, at the limit of {CPU_SECONDS} seconds of CPU time")
         if complaint.startswith("Timeout"):
             raise ValueError(f"it did not finish in {WALL_SECONDS} seconds")
-        raise ValueError(f"its sandbox failed ({complaint[-200:]})")
+        raise ValueError(f"its sandbox failed ({complaint[-200:] or process.returncode})")
 
 
 def named_tokens(spec: Spec) -> dict[str, str]:

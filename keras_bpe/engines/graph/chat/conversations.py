@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_bpe.documents.text import joined_parts
 from keras_bpe.engines.graph import arrays, batches
-from keras_bpe.engines.graph.inputs import as_integers, as_strings
+from keras_bpe.engines.graph.inputs import as_strings
 
 _KEYS = ("role", "content")
 _UNWRITTEN_KEYS = ("tool_calls", "function_call", "reasoning_content", "reasoning", "thinking")
@@ -57,7 +57,9 @@ def read(inputs: Any) -> tuple[Conversations, bool]:
 
 def _weighted(roles: Any, weights: Any) -> tf.Tensor:
     if not isinstance(weights, tf.Tensor | tf.RaggedTensor):
-        weights = as_integers(weights)
+        weights = tf.ragged.constant(weights)
+    if weights.shape.rank != roles.shape.rank:  # Such as a weight for each conversation.
+        weights = tf.constant(1)
     if weights.shape.rank and isinstance(roles, tf.RaggedTensor) and isinstance(weights, tf.Tensor):
         weights = tf.RaggedTensor.from_tensor(weights)
     flat = batches.for_each(roles, weights, '"weight" must have the shape of "role".')
@@ -87,11 +89,9 @@ def _by_key(inputs: Any) -> dict[str, Any]:
 def _fields(message: Any, row: int) -> tuple[Any, Any, int]:
     try:
         role, content = (_text(message, key) for key in _KEYS)
-        if (weight := message.get("weight")) not in (None, 0, 1):
-            raise ValueError(f'"weight" is 0 or 1. Received: {weight!r:.60}')
     except (TypeError, ValueError) as error:
         raise type(error)(f"Row {row}: {error}") from None
-    return role, content, int(weight != 0)
+    return role, content, int(message.get("weight") != 0)
 
 
 def _as_list(value: Any) -> list[Any]:

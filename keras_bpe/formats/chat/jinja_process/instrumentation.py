@@ -41,14 +41,19 @@ class Trace:
 
     def start(self, messages: list[Any]) -> None:
         self.offset = 0
-        self.generations: list[tuple[int, int]] = []
+        self._generations: list[tuple[int, str]] = []
         self._indexes = {id(message): index for index, message in enumerate(messages)}
         self._loops: dict[int, Any] = {}  # The message of each running loop, innermost last.
         self._changes: list[tuple[int, Any]] = []
 
     def generated(self, text: str) -> str:
-        self.generations.append((self.offset, self.offset + len(text)))
+        self._generations.append((self.offset, text))
         return text
+
+    def generations(self, output: str) -> list[tuple[int, int]]:
+        if not all(output.startswith(text, start) for start, text in self._generations):
+            raise ValueError("its {% generation %} tags must stand outside macros, filters and set")
+        return [(start, start + len(text)) for start, text in self._generations]
 
     def iterate(self, loop: int, *values: Any) -> None:
         self._loops[loop] = next(filter(_is_message, values), None)

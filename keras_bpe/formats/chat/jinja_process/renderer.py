@@ -88,12 +88,14 @@ class _Renderer:
                 trace.offset += len(part)
                 if trace.offset > self._room:
                     raise _Refusal(f"it writes over {self._characters:,} characters")
+            text = "".join(parts)
+            generated = trace.generations(text)
         except (_Refusal, MemoryError):
             raise
         except Exception as error:
             return {"error": f"{error!s:.300}"}
         self._room -= trace.offset
-        return {"text": "".join(parts), "turns": trace.turns(), "generated": trace.generations}
+        return {"text": text, "turns": trace.turns(), "generated": generated}
 
 
 def main() -> None:
