@@ -81,7 +81,7 @@ def test_the_core(name, data):
         add_special_tokens=template,
     )
     if expected is None:
-        with pytest.raises(ValueError, match=r"Row \d does not fit"):
+        with pytest.raises(ValueError, match=r"Row \d (does not fit|is too long)"):
             tokenizer.encode_batch(texts, text_pair, "characters", stride, words)
         return
     rows = tokenizer.encode_batch(texts, text_pair, "characters", stride, words)
