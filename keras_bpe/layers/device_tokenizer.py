@@ -107,7 +107,7 @@ class DeviceTokenizer(keras.layers.Layer):
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
         data, lengths = rows
         ids, mask, truncated, _ = self.device_engine.encode(
-            [ops.convert_to_tensor(vector.value) for vector in self._vectors],
+            [ops.cast(vector.value, "int32") for vector in self._vectors],
             ops.convert_to_tensor(
                 self.device_engine.allowed_vector(self.core.allowed_mask(allowed_special))
             ),

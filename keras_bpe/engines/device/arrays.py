@@ -1,7 +1,13 @@
 """Operations on `[batch, width]` arrays. None looks across rows, so a batch can be sharded.
 
-Indexes are always in range, since the backends differ on those that are not. Segment reductions
-are avoided, since PyTorch's go through floats.
+The engine keeps to what XLA, PyTorch, LiteRT's builtin ops and ONNX all compute alike:
+
+- Indexes are always in range, and only numbers from 0 up are divided.
+- `&` and `|` are for masks. LiteRT lacks them for integers, which have `bit_field` instead.
+- No scatter counts on what happens at equal indexes, where most add and ONNX overwrites.
+- There are no segment reductions, since PyTorch's go through floats.
+
+Shifts are preferred to gathers and scatters, which cost more.
 """
 
 from collections.abc import Callable
@@ -32,8 +38,28 @@ def shift(rows: Tensor, step: int, fill: int = 0) -> Tensor:
     return ops.concatenate(parts, axis=1)
 
 
+def slide(rows: Tensor, step: Tensor) -> Tensor:
+    """As `shift`, by a scalar tensor, and filling with zeros."""
+    batch, width = ops.shape(rows)[0], rows.shape[1]
+    start = width - ops.clip(step, -width, width)
+    padded = ops.pad(rows, [(0, 0), (width, width)])
+    slid = ops.slice(padded, [0 * start, start], [batch, width])
+    return ops.reshape(slid, (batch, width))  # Or TensorFlow would not know the width.
+
+
 def widen(rows: Tensor, extra: int, fill: int) -> Tensor:
-    return ops.concatenate([rows, ops.repeat(ops.full_like(rows[:, :1], fill), extra, 1)], axis=1)
+    filler = ops.full_like(rows[:, :1], fill)
+    return ops.concatenate([rows, ops.tile(filler, (1, extra))], axis=1)
+
+
+def bit_field(values: Tensor, lowest: int, count: int) -> Tensor:
+    """The number in `count` bits, from bit `lowest` up: `values >> lowest & (2**count - 1)`."""
+    shifted = ops.right_shift(values, lowest) if lowest else values
+    return shifted - ops.right_shift(shifted, count) * 2**count
+
+
+def has_bit(values: Tensor, bit: int) -> Tensor:
+    return bit_field(values, bit, 1) > 0
 
 
 def take(rows: Tensor, at: Tensor) -> Tensor:
@@ -42,43 +68,59 @@ def take(rows: Tensor, at: Tensor) -> Tensor:
 
 
 def look_up(table: Tensor, at: Tensor) -> Tensor:
-    """A vector's values at indexes that are clipped to it."""
-    return integers(ops.take(table, ops.clip(at, 0, table.shape[0] - 1), axis=0))
+    """A table's entries at indexes that are clipped to it."""
+    return ops.take(table, ops.clip(at, 0, table.shape[0] - 1), axis=0)
 
 
-def add_at(at: Tensor, values: Tensor, width: int) -> Tensor:
-    """Rows of zeros with `values` added at `at`, unless that is outside the row."""
-    values = ops.where((at >= 0) & (at < width), integers(values), 0)
-    at = ops.clip(at, 0, width - 1)
+def place(values: Tensor, at: Tensor, wanted: Tensor, width: int) -> Tensor:
+    """Rows of zeros with the `wanted` values put at `at`, unless that is outside the row.
+
+    Where several meet, the result is one of them or their sum.
+    """
+    at = ops.where(wanted & (at >= 0) & (at < width), at, width)  # A spare column takes the others.
     if backend.backend() == "jax":
         # Only in this form does XLA see that the rows of a sharded batch stay on their devices.
         # The other backends cannot map a scatter over rows.
-        return ops.vectorized_map(lambda row: ops.scatter(*row, (width,)), (at[..., None], values))
+        arguments = at[..., None], values
+        return ops.vectorized_map(lambda row: ops.scatter(*row, (width + 1,)), arguments)[:, :width]
     batch = ops.shape(at)[0]
     rows = ops.zeros_like(at) + ops.arange(batch, dtype="int32")[:, None]
-    return ops.scatter(ops.stack([rows, at], 2), values, (batch, width))
+    return ops.scatter(ops.stack([rows, at], 2), values, (batch, width + 1))[:, :width]
 
 
 def mark(at: Tensor, wanted: Tensor) -> Tensor:
     """The mask of the positions that `at` names where it is `wanted`."""
-    return add_at(at, wanted, at.shape[1]) > 0
+    return place(ops.ones_like(at), at, wanted, at.shape[1]) > 0
 
 
-def spanned(starts: Tensor, ends: Tensor) -> Tensor:
+def recent_maximum(values: Tensor, count: int) -> Tensor:
+    """The largest of the last `count` or more values up to each position. None is negative."""
+    size = 1
+    while size < min(count, values.shape[1]):
+        values, size = ops.maximum(values, shift(values, size)), 2 * size
+    return values
+
+
+def spanned(starts: Tensor, ends: Tensor, longest: int) -> Tensor:
     """The mask of positions that lie after one of the mask `starts`, and before its end."""
-    opened = integers(shift(starts, 1))
-    return running_total(opened - add_at(ends, starts, starts.shape[1])) > 0
+    return shift(recent_maximum(ops.where(starts, ends, 0), longest), 1) > positions(starts)
 
 
-def repeat(counts: Tensor, width: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Lays out `counts[i]` copies of each position `i`, from the left.
+def repeat(counts: Tensor, most: int, width: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Lays out `counts[i]` copies of each position `i`, from the left. No count is over `most`.
 
-    Returns for each new position its source, which copy it is, and whether it is in use.
+    Returns for each new position its source, which copy it is, and whether it is in use:
+
+        counts   2 0 1      sources  0 0 2 .
+                            copies   0 1 0 .
+                            used     1 1 1 0
     """
+    counts = integers(counts)
     ends = running_total(counts)
-    sources = running_total(add_at(ends, ops.ones_like(ends), width))
-    copies = positions(sources) - take(ends - integers(counts), sources)
-    return sources, copies, sources < ends.shape[1]
+    numbers = place(positions(counts) + 1, ends - counts, counts > 0, width)  # At each first copy.
+    at = positions(numbers)
+    first_copies = recent_maximum(ops.where(numbers > 0, at, 0), most)
+    return recent_maximum(numbers, most) - 1, at - first_copies, at < ends[:, -1:]
 
 
 def loop(step: Callable[..., tuple[Tensor, ...]], pending: Tensor, *state: Tensor) -> Any:
@@ -91,24 +133,31 @@ def loop(step: Callable[..., tuple[Tensor, ...]], pending: Tensor, *state: Tenso
     return ops.while_loop(lambda going, *_: going, body, (ops.any(pending), *state))[1:]
 
 
-def chain_starts(linked: Tensor, step: Tensor | int) -> Tensor:
+def carry(values: Tensor, linked: Tensor, step: int) -> Tensor:
+    """Returns `out`, where `out[i] = out[i - step] if linked[i] else values[i]`.
+
+    The distance doubles with each turn, so a chain of 1,000 links takes ten.
+    """
+
+    def double(values: Tensor, linked: Tensor, distance: Tensor) -> tuple[Tensor, ...]:
+        further = linked & slide(linked, distance)
+        return further, ops.where(linked, slide(values, distance), values), further, distance * 2
+
+    linked = linked & shift(ops.ones_like(linked), step)
+    return loop(double, linked, values, linked, ops.convert_to_tensor(step, "int32"))[0]
+
+
+def chain_starts(linked: Tensor, step: int) -> Tensor:
     """Where one gets by going `step` back from each position for as long as it is `linked`."""
-
-    def double(targets: Tensor) -> tuple[Tensor, Tensor]:
-        further = take(targets, targets)
-        return further != targets, further
-
-    at = positions(linked)
-    linked = linked & (at - step >= 0) & (at - step < linked.shape[1])
-    return loop(double, linked, ops.where(linked, at - step, at))[0]
+    return carry(positions(linked), linked, step)
 
 
 def spread(seeds: Tensor, linked: Tensor, step: int) -> Tensor:
     """Returns `out`, where `out[i] = seeds[i] | (linked[i] & out[i - step])`."""
-    return take(seeds, chain_starts(linked & ~seeds, step))
+    return carry(integers(seeds), linked & ~seeds, step) > 0
 
 
 def parity(marks: Tensor, linked: Tensor) -> Tensor:
     """Returns `out`, where `out[i] = marks[i] ^ (linked[i] & out[i - 1])`."""
     totals = running_total(marks)
-    return ((totals - take(totals - integers(marks), chain_starts(linked, 1))) & 1) > 0
+    return has_bit(totals - carry(totals - integers(marks), linked, 1), 0)

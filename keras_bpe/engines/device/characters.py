@@ -51,7 +51,7 @@ class Characters:
 
     def of(self, charset: CharSet) -> Tensor:
         if _is_intricate(charset):
-            return self._text.plain & ((self._bits & 1 << self._sets.index(charset)) > 0)
+            return self._text.plain & arrays.has_bit(self._bits, self._sets.index(charset))
         inside = ops.zeros_like(self.first)
         for start, end in charset.spans():
             inside = inside | ((self._text.points >= start) & (self._text.points < end))

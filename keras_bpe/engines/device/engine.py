@@ -47,7 +47,7 @@ class DeviceEngine:
 
     Attributes:
         host_steps: What must be done to a row's bytes beforehand.
-        vectors: All the tables, as int32 NumPy vectors.
+        vectors: All the tables, as int32 NumPy arrays.
         encode: Takes `vectors` as tensors, what `allowed_vector` gave, the bytes and the lengths.
     """
 

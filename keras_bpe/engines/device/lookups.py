@@ -1,6 +1,6 @@
 """Tables that are read in a fixed number of steps.
 
-Each is a tuple of vectors. It is built from NumPy arrays, and read once they are the backend's.
+Each is a tuple of arrays. It is built from NumPy arrays, and read once they are the backend's.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from keras_bpe.engines.device.arrays import Tensor, look_up
+from keras_bpe.engines.device.arrays import Tensor, bit_field, look_up
 
 _BUCKET_SEED = 0x2545F491
 _BLOCK_BITS = 7
@@ -17,46 +17,55 @@ _BLOCK = 1 << _BLOCK_BITS
 
 
 class PairIndex(NamedTuple):
-    """A perfect hash of pairs. Each bucket has a seed under which its pairs get free slots."""
+    """A perfect hash of pairs. Each bucket has a seed under which its pairs get free slots.
+
+    A slot names a record, which has the pair and its values side by side, for one gather to read.
+    """
 
     seeds: Tensor
     slots: Tensor
-    left: Tensor
-    right: Tensor
+    records: Tensor
 
     @classmethod
-    def of(cls, left: np.ndarray, right: np.ndarray) -> "PairIndex":
-        """Indexes distinct pairs of integers from 0 up."""
+    def of(cls, left: np.ndarray, right: np.ndarray, *columns: np.ndarray) -> "PairIndex":
+        """Indexes distinct pairs of integers from 0 up. Each column has a value for each pair."""
         # A last pair, which nobody asks for, keeps the vectors from being empty.
         left, right = (np.append(side, -2).astype(np.int32) for side in (left, right))
         seeds = np.ones(2 << len(left).bit_length() - 1, np.int32)
         slots = np.full(2 * len(seeds), -1, np.int32)
-        buckets = _hash(left, right, _BUCKET_SEED, len(seeds), np.right_shift)
+        buckets = _hash(left, right, _BUCKET_SEED, len(seeds), _bits_of_array)
         homeless = np.arange(len(left))
         chance = np.random.default_rng(0)
         while len(homeless):
             own = buckets[homeless]
             seeds[own] = chance.integers(2**30, size=len(own)) * 2 + 1
-            at = _hash(left[homeless], right[homeless], seeds[own], len(slots), np.right_shift)
+            at = _hash(left[homeless], right[homeless], seeds[own], len(slots), _bits_of_array)
             free = slots[at] < 0
             slots[at[free]] = homeless[free]
             failed = np.isin(own, own[slots[at] != homeless])
             slots[at[free & failed & (slots[at] == homeless)]] = -1
             homeless = homeless[failed]
-        return cls(seeds, slots, left, right)
+        records = np.stack([left, right, *(np.append(column, 0) for column in columns)], axis=1)
+        return cls(seeds, slots, records.astype(np.int32))
 
-    def find(self, left: Tensor, right: Tensor) -> Tensor:
-        """The index of each pair, or -1."""
-        buckets = _hash(left, right, _BUCKET_SEED, self.seeds.shape[0], ops.right_shift)
+    def find(self, left: Tensor, right: Tensor) -> tuple[Tensor, ...]:
+        """The index of each pair or -1, and then its value in each column, if it has an index."""
+        buckets = _hash(left, right, _BUCKET_SEED, self.seeds.shape[0], bit_field)
         seeds = look_up(self.seeds, buckets)
-        found = look_up(self.slots, _hash(left, right, seeds, self.slots.shape[0], ops.right_shift))
-        same = (look_up(self.left, found) == left) & (look_up(self.right, found) == right)
-        return ops.where(same, found, -1)
+        found = look_up(self.slots, _hash(left, right, seeds, self.slots.shape[0], bit_field))
+        own_left, own_right, *values = ops.unstack(look_up(self.records, found), axis=-1)
+        return ops.where((own_left == left) & (own_right == right), found, -1), *values
 
 
-def _hash(left: Tensor, right: Tensor, seed: Tensor, size: int, shift: Callable) -> Tensor:
+def _hash(left: Tensor, right: Tensor, seed: Tensor, size: int, read_bits: Callable) -> Tensor:
     """The top bits of a polynomial that wraps around at 32 bits. `size` is a power of two."""
-    return shift(((left + 1) * seed + right + 1) * seed, 33 - size.bit_length()) & (size - 1)
+    bits = size.bit_length() - 1
+    return read_bits(((left + 1) * seed + right + 1) * seed, 32 - bits, bits)
+
+
+def _bits_of_array(values: np.ndarray, lowest: int, count: int) -> np.ndarray:
+    """`bit_field` in NumPy."""
+    return values >> lowest & (2**count - 1)
 
 
 class PointTable(NamedTuple):
@@ -74,4 +83,4 @@ class PointTable(NamedTuple):
 
     def read(self, points: Tensor) -> Tensor:
         blocks = look_up(self.blocks, ops.right_shift(points, _BLOCK_BITS))
-        return look_up(self.values, blocks * _BLOCK + (points & (_BLOCK - 1)))
+        return look_up(self.values, blocks * _BLOCK + bit_field(points, 0, _BLOCK_BITS))

@@ -32,7 +32,6 @@ MAX_ROUNDS = 512  # Text takes a few dozen. A piece of up to so many symbols nev
 _NEVER = 2**30
 # A rule is one integer: two flags, the reach behind and the reach ahead.
 _REACH_BITS = 14
-_REACH = (1 << _REACH_BITS) - 1
 _ONE_AT_A_TIME = 1 << 2 * _REACH_BITS
 _BY_RUN_TABLE = 2 * _ONE_AT_A_TIME
 
@@ -52,10 +51,6 @@ class Merger(NamedTuple):
     """The pairs that merge, and for each its rank, its rule, and its token's id and size."""
 
     pairs: PairIndex
-    ranks: Tensor
-    rules: Tensor
-    results: Tensor
-    sizes: Tensor
     runs: RunTable
 
     @classmethod
@@ -71,8 +66,7 @@ class Merger(NamedTuple):
         runs = RunTable.of(tables)
         rules = behind << _REACH_BITS | ahead | _competing(tables) * _ONE_AT_A_TIME
         rules |= ((left == right) & np.isin(left, runs.symbols)) * _BY_RUN_TABLE
-        columns = (np.append(c, 0).astype(np.int32) for c in (rank, rules, result, sizes[result]))
-        return cls._make([PairIndex.of(left, right), *columns, runs])
+        return cls(PairIndex.of(left, right, rank, rules, result, sizes[result]), runs)
 
     def merge(self, ids: Tensor, first: Tensor) -> Merged:
         """Merges the pieces that start at each `first`."""
@@ -85,13 +79,13 @@ class Merger(NamedTuple):
             ids: Tensor, sizes: Tensor, rounds: Tensor, _: Tensor
         ) -> tuple[Tensor, ...]:
             neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
-            merges = self.pairs.find(ids, neighbours)
-            ranks = ops.where(merges >= 0, arrays.look_up(self.ranks, merges), _NEVER)
-            best = _best_within_reach(ranks, arrays.look_up(self.rules, merges), before, after)
+            merges, ranks, rules, results, result_sizes = self.pairs.find(ids, neighbours)
+            ranks = ops.where(merges >= 0, ranks, _NEVER)
+            best = _best_within_reach(ranks, rules, before, after)
             sure = _without_overlaps(best, ranks, sizes)
-            ids = ops.where(sure, arrays.look_up(self.results, merges), ids)
+            ids = ops.where(sure, results, ids)
             ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
-            sizes = ops.where(sure, arrays.look_up(self.sizes, merges), sizes)
+            sizes = ops.where(sure, result_sizes, sizes)
             return sure & (rounds + 1 < MAX_ROUNDS), ids, sizes, rounds + 1, sure
 
         def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
@@ -114,16 +108,15 @@ def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tens
 
     The windows double, so a reach counts as the next power of two.
     """
-    at = arrays.positions(ranks)
-    reach_behind = ops.minimum(ops.right_shift(rules, _REACH_BITS) & _REACH, before)
-    reach_ahead = ops.minimum(rules & _REACH, after)
+    reach_behind = ops.minimum(arrays.bit_field(rules, _REACH_BITS, _REACH_BITS), before)
+    reach_ahead = ops.minimum(arrays.bit_field(rules, 0, _REACH_BITS), after)
     beats_behind = ranks + arrays.integers(rules >= _ONE_AT_A_TIME)  # The leftmost wins a tie.
 
     def double(best: Tensor, behind: Tensor, ahead: Tensor, size: Tensor) -> tuple[Tensor, ...]:
         best = best & ((reach_behind * 2 <= size) | (behind >= beats_behind))
         best = best & ((reach_ahead * 2 <= size) | (ahead >= ranks))
-        behind = ops.minimum(behind, arrays.take(behind, ops.where(before > size, at - size, at)))
-        ahead = ops.minimum(ahead, arrays.take(ahead, ops.where(after > size, at + size, at)))
+        behind = ops.minimum(behind, ops.where(before > size, arrays.slide(behind, size), behind))
+        ahead = ops.minimum(ahead, ops.where(after > size, arrays.slide(ahead, -size), ahead))
         return best & (ops.maximum(reach_behind, reach_ahead) > size), best, behind, ahead, size * 2
 
     pairs = (ranks < _NEVER) & (rules < _BY_RUN_TABLE)
@@ -133,20 +126,15 @@ def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tens
 
 def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor) -> Tensor:
     """Of overlapping pairs, as in "aaaa", keeps the first, the third and so on, or else none."""
+
+    def double(starts: Tensor) -> tuple[Tensor, Tensor]:
+        further = arrays.take(starts, starts)
+        return further != starts, further
+
     at = arrays.positions(ranks)
     overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
-    starts = arrays.chain_starts(overlaps, sizes)
-    return _is_even_multiple(at - starts, sizes) & arrays.take(best, starts)
-
-
-def _is_even_multiple(multiples: Tensor, sizes: Tensor) -> Tensor:
-    """Whether `multiples // sizes` is even, without the cost of a division.
-
-    The multiples of 6 (binary 110) are 0, 110, 1100, 10010 and so on. The odd ones have the
-    lowest bit that 6 has, and the even ones lack it.
-    """
-    lowest_bit = sizes & -sizes
-    return (multiples & lowest_bit) == 0
+    (starts,) = arrays.loop(double, overlaps, ops.where(overlaps, at - sizes, at))
+    return ((at - starts) % (2 * sizes) == 0) & arrays.take(best, starts)
 
 
 def _competing(tables: Tables) -> np.ndarray:

@@ -17,7 +17,7 @@ from keras_bpe.spec.characters import WHITESPACE, word_characters
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.plain import searched_tokens
 
-_FLAGS = {"single_word": 1, "lstrip": 2, "rstrip": 4}
+_FLAGS = {"single_word": 0, "lstrip": 1, "rstrip": 2}  # Each has a bit.
 
 
 class FinderTables(NamedTuple):
@@ -40,7 +40,7 @@ class TokenFinder:
         searched = searched_tokens(spec, normalized)
         index_of = {token.content: index for index, token in enumerate(spec.added_tokens)}
         flags = [
-            sum(bit for name, bit in _FLAGS.items() if getattr(token, name))
+            sum(1 << bit for name, bit in _FLAGS.items() if getattr(token, name))
             for token in spec.added_tokens
         ]
         self.tables = FinderTables(
@@ -50,6 +50,7 @@ class TokenFinder:
         )
         self._bracketed = bracketed
         self._shortest = min(map(len, searched), default=0)
+        self._longest = max(map(len, searched), default=0)
         self._flags = {name for name in _FLAGS if any(getattr(t, name) for t in searched.values())}
         self.sets = [WHITESPACE, *([word_characters()] if "single_word" in self._flags else [])]
 
@@ -68,15 +69,15 @@ class TokenFinder:
             text, candidates = _without_brackets(text)
         found, ends = tables.trie.longest(text, candidates)
         # A rejected match still hides those that overlap it.
-        starts = _leftmost(found >= 0, ends) & (arrays.look_up(allowed, found) > 0)
+        starts = _leftmost(found >= 0, ends, self._longest) & (arrays.look_up(allowed, found) > 0)
         flags = arrays.look_up(tables.flags, found)
-        single_word, lstrip, rstrip = ((flags & bit) > 0 for bit in _FLAGS.values())
+        single_word, lstrip, rstrip = (arrays.has_bit(flags, bit) for bit in _FLAGS.values())
         characters = read(text)
         if "single_word" in self._flags:
             word = characters.of(word_characters())
             touches = characters.previous(word) | arrays.take(characters.next(word), ends - 1)
             starts = starts & ~(single_word & touches)
-        gone = starts | arrays.spanned(starts, ends)
+        gone = starts | arrays.spanned(starts, ends, self._longest)
         if "lstrip" in self._flags:
             gone = gone | _space_before(characters, starts & lstrip, gone)
         if "rstrip" in self._flags:
@@ -93,7 +94,7 @@ def _without_brackets(text: Text) -> tuple[Text, Tensor]:
     return text.without(bracketed & (opens | closes)), ~bracketed | arrays.shift(opens, 1)
 
 
-def _leftmost(matches: Tensor, ends: Tensor) -> Tensor:
+def _leftmost(matches: Tensor, ends: Tensor, longest: int) -> Tensor:
     """The matches that a scan from the left takes. From each position it goes on at `ends`."""
 
     def double(reached: Tensor, leads_to: Tensor) -> tuple[Tensor, ...]:
@@ -101,7 +102,7 @@ def _leftmost(matches: Tensor, ends: Tensor) -> Tensor:
         further = ops.where(leads_to < ends.shape[1], arrays.take(leads_to, leads_to), leads_to)
         return new, reached | new, further
 
-    covered = arrays.spanned(matches, ends)
+    covered = arrays.spanned(matches, ends, longest)
     return matches & arrays.loop(double, matches & covered, ~covered, ends)[0]
 
 

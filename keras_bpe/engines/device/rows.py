@@ -26,7 +26,7 @@ def lay_out(ids: Tensor, unfinished: Tensor, layout: Layout) -> tuple[Tensor, Te
     if layout.truncation_side == "left":
         numbers = numbers - (count - kept)
     wanted = (ids >= 0) & (numbers >= 0) & (numbers < kept)
-    rows = arrays.add_at(start + opening + numbers, ops.where(wanted, ids, 0), length)
+    rows = arrays.place(ids, start + opening + numbers, wanted, length)
 
     at = arrays.positions(rows) - start
     for index, id in enumerate(layout.fixed_ids):

@@ -44,7 +44,7 @@ class Symbols:
         self.tables = SymbolTables(
             Trie.of(whole), PointTable.of(character_ids), tables.byte_ids, joinable, placed
         )
-        self._has_whole_pieces = bool(whole)
+        self._longest_whole_piece = max(map(len, whole), default=0)
         self._knows_all_bytes = tables.knows_all_bytes
 
     def __call__(self, tables: SymbolTables, text: Text) -> tuple[Tensor, Tensor]:
@@ -52,8 +52,8 @@ class Symbols:
 
         A placeholder is a piece of one symbol. Pieces are cut further where no token could span.
         """
-        if self._has_whole_pieces:
-            text = _with_whole_pieces(text, tables.whole_pieces)
+        if self._longest_whole_piece:
+            text = _with_whole_pieces(text, tables.whole_pieces, self._longest_whole_piece)
         known = text.tokens
         if not self._model.byte_level:
             known = ops.where(text.plain, tables.character_ids.read(text.points), known)
@@ -61,7 +61,7 @@ class Symbols:
         if self._model.byte_level or self._model.byte_fallback:
             counts = ops.where(text.plain & (known < 0), utf8.sizes(text.points), counts)
 
-        sources, copies, used = arrays.repeat(counts, text.width)
+        sources, copies, used = arrays.repeat(counts, utf8.MOST_BYTES, text.width)
         points, known = arrays.take(text.points, sources), arrays.take(known, sources)
         opening = utf8.byte_of(points, copies)
         closing = ops.where(known < 0, opening, utf8.byte_of(points, utf8.sizes(points) - 1))
@@ -82,13 +82,13 @@ class Symbols:
             if self._model.fuse_unknown:
                 unknown = unknown & (first | ~arrays.shift(unknown, 1))
             ids = ops.where(unknown, self._model.unknown_id, ids)
-        sources, _, used = arrays.repeat(ids >= 0, ids.shape[1])
+        sources, _, used = arrays.repeat(ids >= 0, 1, ids.shape[1])
         pieces = arrays.take(arrays.running_total(first), sources)
         first = (pieces != arrays.shift(pieces, 1)) | ~used
         return ops.where(used, arrays.take(ids, sources), NOTHING), first
 
 
-def _with_whole_pieces(text: Text, trie: Trie) -> Text:
+def _with_whole_pieces(text: Text, trie: Trie, longest: int) -> Text:
     ids, ends = trie.longest(text, text.first)
     whole = (ids >= 0) & arrays.take(arrays.shift(text.first, -1, True), ends - 1)
-    return text.with_placeholders(whole, ids, whole | arrays.spanned(whole, ends))
+    return text.with_placeholders(whole, ids, whole | arrays.spanned(whole, ends, longest))

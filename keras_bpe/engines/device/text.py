@@ -72,7 +72,8 @@ class Text:
         cost = _most_symbols(prefix, model)
         width = self.width + (cost if cost <= self.spare else cost * self.width)
         added = arrays.integers(where & self.first & self.plain) * len(prefix)
-        sources, copies, used = arrays.repeat(arrays.integers(self.used) + added, width)
+        counts = arrays.integers(self.used) + added
+        sources, copies, used = arrays.repeat(counts, 1 + len(prefix), width)
         inserted = arrays.look_up(ops.convert_to_tensor(list(map(ord, prefix)), "int32"), copies)
         points = arrays.take(self.points, sources)
         points = ops.where(copies < arrays.take(added, sources), inserted, points)

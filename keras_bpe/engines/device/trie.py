@@ -41,18 +41,18 @@ class Trie(NamedTuple):
 
         A match lies within a segment. Where there is none, the value is `NOTHING`.
         """
-        inner = ops.where(text.first, NOTHING, text.points)
+        inner, at = ops.where(text.first, NOTHING, text.points), arrays.positions(candidates)
 
         def step(
-            states: Tensor, points: Tensor, at: Tensor, values: Tensor, ends: Tensor
+            states: Tensor, points: Tensor, depth: Tensor, values: Tensor, ends: Tensor
         ) -> tuple[Tensor, ...]:
-            states = self.edges.find(states, points) + 1
-            going = states > 0
-            value = arrays.look_up(self.values, states)
-            values, ends = ops.where(value >= 0, value, values), ops.where(value >= 0, at + 1, ends)
-            points = ops.where(going & (at + 1 < text.width), arrays.take(inner, at + 1), NOTHING)
-            return points >= 0, states, points, at + 1, values, ends
+            states = self.edges.find(states, points)[0] + 1
+            value, end = arrays.look_up(self.values, states), at + depth
+            values, ends = ops.where(value >= 0, value, values), ops.where(value >= 0, end, ends)
+            going = (states > 0) & (end < text.width)
+            points = ops.where(going, arrays.slide(inner, -depth), NOTHING)
+            return points >= 0, states, points, depth + 1, values, ends
 
-        points, at = ops.where(candidates, text.points, NOTHING), arrays.positions(candidates)
-        start = ops.zeros_like(at), points, at, ops.full_like(at, NOTHING), at + 1
+        points, depth = ops.where(candidates, text.points, NOTHING), ops.ones((), "int32")
+        start = ops.zeros_like(at), points, depth, ops.full_like(at, NOTHING), at + 1
         return arrays.loop(step, points >= 0, *start)[-2:]

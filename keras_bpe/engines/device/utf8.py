@@ -3,10 +3,12 @@
 from keras import ops
 
 from keras_bpe.engines.device import arrays
-from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.engines.device.arrays import Tensor, bit_field
 from keras_bpe.engines.device.text import NOTHING
 from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES
 from keras_bpe.spec.layout import Side
+
+MOST_BYTES = 4  # In one character.
 
 
 def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
@@ -17,11 +19,11 @@ def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
     at, width = arrays.positions(data), data.shape[1]
     present = at < lengths[:, None]
     lead = ops.where(present, arrays.integers(data), 0)
-    follows = (lead & 0xC0) == 0x80
-    second, third, fourth = (arrays.shift(lead, -ahead) & 0x3F for ahead in (1, 2, 3))
-    two = (lead & 0x1F) * 64 + second
-    three = (two & 0x3FF) * 64 + third
-    four = (three & 0x7FFF) * 64 + fourth
+    follows = (lead >= 0x80) & (lead < 0xC0)
+    second, third, fourth = (bit_field(arrays.shift(lead, -ahead), 0, 6) for ahead in (1, 2, 3))
+    two = bit_field(lead, 0, 5) * 64 + second
+    three = bit_field(two, 0, 10) * 64 + third
+    four = bit_field(three, 0, 15) * 64 + fourth
     extras = _count_reached(lead, 0xC2, 0xE0, 0xF0)
     points = ops.where(extras == 1, two, ops.where(extras == 2, three, four))
 
@@ -41,7 +43,7 @@ def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
         broken = follows & (at < 3)
         broken = broken & arrays.shift(follows, 1, True) & arrays.shift(follows, 2, True)
     starts = present & ~_after(wide, extras) & ~(broken & (lengths[:, None] > width))
-    sources, _, used = arrays.repeat(starts, width)
+    sources, _, used = arrays.repeat(starts, 1, width)
     return ops.where(used, arrays.take(points, sources), NOTHING)
 
 
@@ -55,8 +57,9 @@ def byte_of(points: Tensor, index: Tensor) -> Tensor:
     """One byte of each character."""
     size = sizes(points)
     bits = ops.right_shift(points, 6 * ops.clip(size - 1 - index, 0, 3))
-    lead = bits | ops.where(size == 2, 0xC0, ops.where(size == 3, 0xE0, 0xF0))
-    return ops.where(size == 1, points, ops.where(index == 0, lead, (bits & 0x3F) | 0x80)) & 0xFF
+    lead = bits + ops.where(size == 2, 0xC0, ops.where(size == 3, 0xE0, 0xF0))
+    byte = ops.where(size == 1, points, ops.where(index == 0, lead, bit_field(bits, 0, 6) + 0x80))
+    return bit_field(byte, 0, 8)
 
 
 def _count_reached(values: Tensor, *thresholds: int) -> Tensor:

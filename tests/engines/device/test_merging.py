@@ -111,7 +111,7 @@ IDS = st.integers(0, 5) | st.integers(0, 2**22)
 def test_the_pair_index_finds_just_its_pairs(asked, count):
     left, right = np.array(asked, np.int32).T
     index = tree.map_structure(ops.convert_to_tensor, PairIndex.of(left[:count], right[:count]))
-    found = index.find(ops.convert_to_tensor(left), ops.convert_to_tensor(right))
+    (found,) = index.find(ops.convert_to_tensor(left), ops.convert_to_tensor(right))
     expected = [number if number < count else -1 for number in range(len(asked))]
     assert ops.convert_to_numpy(found).tolist() == expected
 
