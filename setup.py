@@ -3,6 +3,7 @@ from pathlib import Path
 from pybind11.setup_helpers import Pybind11Extension
 from setuptools import find_packages, setup
 
+README = Path(__file__).with_name("README.md")
 KERNEL = Path("keras_bpe/engines/native/kernel")
 
 # Where the kernel does not compile, the installation goes on without the native engine.
@@ -20,6 +21,21 @@ setup(
     name="keras-bpe",
     version="0.1.0",
     description="Exact, fast byte-pair tokenization as a Keras layer, inside the TensorFlow graph",
+    long_description=README.read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    keywords=["bpe", "keras", "tensorflow", "tokenizer"],
+    classifiers=[
+        "Development Status :: 4 - Beta",
+        "Intended Audience :: Developers",
+        "Intended Audience :: Science/Research",
+        "Operating System :: POSIX :: Linux",
+        "Programming Language :: C++",
+        "Programming Language :: Python :: 3",
+        "Programming Language :: Python :: 3.11",
+        "Topic :: Scientific/Engineering :: Artificial Intelligence",
+        "Topic :: Text Processing :: Linguistic",
+        "Typing :: Typed",
+    ],
     python_requires=">=3.11",
     packages=find_packages(include=["keras_bpe*"]),
     package_data={"keras_bpe": ["py.typed", "spec/unicode16/*.json"]},
@@ -29,8 +45,10 @@ setup(
         "arrow": ["pyarrow>=16"],
         "beam": ["apache-beam"],
         "gcs": ["gcsfs"],
+        "onnx": ["tf2onnx>=1.17"],
         "s3": ["s3fs"],
         "test": [
+            "ai-edge-litert",
             "apache-beam[dask]",
             "datasets",
             "grain",
@@ -40,6 +58,7 @@ setup(
             "matplotlib",
             "moto[server]",
             "nbclient",
+            "onnxruntime",
             "pandas",
             "pyarrow",
             "pytest>=8",
@@ -47,6 +66,7 @@ setup(
             "s3fs",
             "safetensors",
             "sentencepiece",
+            "tf2onnx>=1.17",
             "tiktoken",
             "tokenizers==0.23.3",
             "transformers>=5",

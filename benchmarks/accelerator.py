@@ -16,7 +16,7 @@ from benchmarks.report import figure, table
 METHOD = """
     DeviceTokenizer under `jax.jit` on {device}, in batches of {megabytes} MB that are on the device
     already. The ids equal those of the {engine} engine, which runs on the host's {cores} cores. A
-    speed is the median of {calls} calls, after one that is not timed. Compile time includes tracing.
+    speed is the median of {calls} calls, after an untimed one. Compile time includes tracing.
 """
 
 

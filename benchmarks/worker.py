@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from benchmarks.environments import python_with
+from tests.support.environments import python_with
 
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",

@@ -16,11 +16,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.environments import python_with
 from benchmarks.packers import LENGTH
 from benchmarks.race import WrongIds
 from benchmarks.report import figure, table, times
 from tests.support import corpora, real_tokenizers
+from tests.support.environments import python_with
 from tests.support.processes import ROOT
 
 DATATROVE = ("datatrove==0.10.1",)

@@ -1,4 +1,4 @@
-"""Reads the wire format of protocol buffers: enough for a SentencePiece model or a shard."""
+"""The wire format of protocol buffers: enough for SentencePiece, shards and warm-up requests."""
 
 import struct
 
@@ -54,6 +54,20 @@ class Message:
         if field not in self._strings:
             raise ValueError(_DAMAGED)
         return Message(b"".join(self._strings[field]))
+
+
+def delimited(field: int, content: bytes) -> bytes:
+    """A field that holds bytes, text or a message."""
+    return header(field, len(content)) + content
+
+
+def header(field: int, size: int) -> bytes:
+    """What stands before the `size` bytes of such a field. Its number is under 16."""
+    digits = [field << 3 | _DELIMITED]
+    while size > 0x7F:
+        digits.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*digits, size])
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from keras_bpe.core.vocabulary import VocabularyMethods
 from keras_bpe.engines.choice import EngineName
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
+from keras_bpe.layers import export_target
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.outputs import Request
 from keras_bpe.spec import checks
@@ -341,7 +342,10 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
 
         if not hasattr(self, "_hash_tables"):
             self.build()
-        return eager if tf.executing_eagerly() and self.core.active_engine == "native" else in_graph
+        if tf.executing_eagerly() and self.core.active_engine == "native":
+            return eager
+        export_target.check_string_layer(self)
+        return in_graph
 
     def _tokenize(
         self,
@@ -356,9 +360,10 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         outputs = self._methods().tokenize(core, texts, text_pair, allowed_special, request)
         if "token_ids" in outputs and (dtype := self.dtype) != "int32":
             ids, spelled = outputs["token_ids"], dtype == "string"
-            outputs["token_ids"] = (
-                tf.gather(core.engines.graph.spellings, ids) if spelled else tf.cast(ids, dtype)
-            )
+            with tf.device("/CPU:0"):
+                outputs["token_ids"] = (
+                    tf.gather(core.engines.graph.spellings, ids) if spelled else tf.cast(ids, dtype)
+                )
         return outputs
 
     def _with_mask(self, *names: str) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import keras
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.formats.chat.sandbox import checked_variables
+from keras_bpe.layers import export_target
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec import checks
@@ -106,6 +107,7 @@ class ChatEncoder(keras.layers.Layer):
     @without_autograph
     def call(self, conversations: Any, add_generation_prompt: Any = None) -> dict[str, Any]:
         """`add_generation_prompt` replaces the layer's setting: for all rows, or for each."""
+        export_target.check_string_layer(self)
         self.build()
         if add_generation_prompt is None:
             add_generation_prompt = self.add_generation_prompt

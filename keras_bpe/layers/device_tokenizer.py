@@ -13,6 +13,7 @@ from keras_bpe.core.options import AllowedSpecial, allowed_tokens
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.engines.device import inputs
 from keras_bpe.engines.device.engine import DeviceEngine
+from keras_bpe.layers import export_target
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
@@ -31,7 +32,7 @@ _OPTIONS = (
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
 class DeviceTokenizer(keras.layers.Layer):
-    """Turns rows of bytes into a tokenizer's ids, inside a compiled step and on any backend.
+    """Turns rows of bytes into a tokenizer's ids, in a compiled step, LiteRT or ONNX.
 
     It takes `(bytes, lengths)` as `to_bytes` makes them: uint8 `[batch, max_bytes]` and int32
     `[batch]`. It returns a dict of int32 `token_ids` and boolean `padding_mask`, both
@@ -105,6 +106,7 @@ class DeviceTokenizer(keras.layers.Layer):
         return super().__call__(rows, allowed_special=allowed_special, **kwargs)
 
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
+        export_target.check_device_layer(self.device_engine.host_steps.steps)
         data, lengths = rows
         ids, mask, truncated, _ = self.device_engine.encode(
             [ops.cast(vector.value, "int32") for vector in self._vectors],

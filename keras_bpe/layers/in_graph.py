@@ -14,6 +14,7 @@ from keras_bpe.engines.graph.rows import Columns, Rows
 from keras_bpe.layers.outputs import Request
 
 
+@arrays.on_cpu
 def tokenize(
     core: Tokenizer,
     texts: Any,
@@ -47,6 +48,7 @@ def tokenize(
     }
 
 
+@arrays.on_cpu
 def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
     graph = core.engines.graph
     strings, restore = batches.flatten(as_strings(texts))
@@ -55,6 +57,7 @@ def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | N
     return restore(tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64)))
 
 
+@arrays.on_cpu
 def count_tokens(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
     texts = as_strings(texts)
     strings, _ = batches.flatten(texts)
@@ -62,6 +65,7 @@ def count_tokens(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | 
     return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(core.layout().fixed_ids))
 
 
+@arrays.on_cpu
 def truncate(
     core: Tokenizer, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
 ) -> Nested:
@@ -72,10 +76,10 @@ def truncate(
     return batches.shaped_like(texts, cut)
 
 
+@arrays.on_cpu
 def detokenize(
     core: Tokenizer, ids: Any, skip_special_tokens: bool, padding_mask: Any, errors: str
 ) -> Nested:
     rows, wanted, restore = masked_rows(ids, padding_mask)
-    with tf.device("/CPU:0"):
-        decoder = core.engines.traced(core.engine).decoder
-        return restore(decoder(rows, wanted, skip_special_tokens, errors))
+    decoder = core.engines.traced(core.engine).decoder
+    return restore(decoder(rows, wanted, skip_special_tokens, errors))

@@ -8,17 +8,20 @@ from pathlib import Path
 from typing import Any, Literal
 
 import keras
+import tensorflow as tf
 
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.engines.choice import Engines, traced_on
+from keras_bpe.engines.graph.arrays import on_cpu
 from keras_bpe.formats import whole_folder
 from keras_bpe.formats.addresses import local_output
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
+from keras_bpe.pipelines import warmup
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import FILLERS
 
-_SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+_SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", warmup.FOLDER}
 
 
 def export(
@@ -42,6 +45,8 @@ def export(
     Those that tokenize also give what the layer's `outputs` name. A `ChatEncoder` gets those of
     its tokenizer, and `chat` with its own template and length.
 
+    The folder also holds warm-up requests for TensorFlow Serving.
+
     The export has only stock ops, and runs without this package. With `engine="native"` it has
     the kernel's ops instead, which are faster, and loads only after `import keras_bpe`.
     """
@@ -55,29 +60,47 @@ def export(
             f"Received: {tokenizer_or_model!r:.80}"
         )
     target = local_output(folder)
-    names = {path.name for path in target.iterdir()} if target.is_dir() else set()
-    if others := sorted(names - _SAVED_MODEL_FILES if "saved_model.pb" in names else names):
+    if others := _other_files(target):
         raise FileExistsError(
             f"{folder} holds {others[0]}, which an export would delete. Name a new folder."
         )
     with whole_folder(target) as draft, traced_on(engine), _failed_writes_naming(target):
         if isinstance(tokenizer_or_model, keras.Model):
-            tokenizer_or_model.export(str(draft), verbose=False)
+            _save_model(tokenizer_or_model, draft)
         elif isinstance(tokenizer_or_model, ChatEncoder):
             _save_tokenizer(tokenizer_or_model.tokenizer, tokenizer_or_model, draft)
         else:
             _save_tokenizer(tokenizer_or_model, _default_chat(tokenizer_or_model), draft)
 
 
+def _other_files(folder: Path) -> list[str]:
+    """What a folder holds besides an earlier export."""
+    names = {path.name for path in folder.glob("*")}
+    if "saved_model.pb" not in names:
+        return sorted(names)
+    names |= {path.relative_to(folder).as_posix() for path in folder.glob(f"{warmup.FOLDER}/*")}
+    return sorted(names - _SAVED_MODEL_FILES - warmup.own_files(folder))
+
+
 @contextmanager
 def _failed_writes_naming(target: Path) -> Iterator[None]:
-    import tensorflow as tf
-
     try:
         yield
     except tf.errors.OpError as error:
         cause = " ".join(error.message.split())
         raise OSError(f"{target} cannot be written: {cause}") from None
+
+
+def _save_model(model: keras.Model, folder: Path) -> None:
+    model.export(str(folder), verbose=False)
+    saved = tf.saved_model.load(str(folder))  # Only the export knows what its inputs are called.
+    endpoints = {
+        name: warmup.Endpoint(function, list(function.structured_input_signature[1].values()))
+        for name, function in saved.signatures.items()
+    }
+    tokenizers = (layer for layer in model.layers if isinstance(layer, BytePairTokenizer))
+    special_tokens = [token for layer in tokenizers for token in layer.special_tokens]
+    warmup.write_requests(folder, endpoints, special_tokens)
 
 
 def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
@@ -101,8 +124,6 @@ def _takes_pairs(layer: BytePairTokenizer) -> bool:
 
 
 def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
-    import tensorflow as tf
-
     request = original.output_request
     # A caller must be able to tell which input a window belongs to.
     usual = ("token_ids", "padding_mask", *(() if request.stride is None else ["text_index"]))
@@ -135,6 +156,7 @@ def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folde
 
     paddings = FILLERS | {"token_ids": tokenizer.pad_token_id, "padding_mask": False}
 
+    @on_cpu
     def dense(outputs: dict[str, Any]) -> dict[str, Any]:
         return {
             name: rows.to_tensor(paddings[name]) if isinstance(rows, tf.RaggedTensor) else rows
@@ -184,3 +206,5 @@ def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folde
     for name, function in signatures.items():
         setattr(module, name, function)
     tf.saved_model.save(module, str(folder), signatures)
+    served = {name: warmup.Endpoint(*endpoint) for name, endpoint in endpoints.items()}
+    warmup.write_requests(folder, served, original.special_tokens)

@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 from benchmarks.contestants import KERAS_HUB
-from benchmarks.environments import python_with
 from keras_bpe import KerasHubTokenizer
 from tests.support import pairs
+from tests.support.environments import python_with
 from tests.support.processes import ROOT
 
 

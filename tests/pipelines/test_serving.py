@@ -194,13 +194,22 @@ def test_an_exported_model(export, model_of, tmp_path):
     assert ids == [(row + [0] * 16)[:16] for row in expected]
 
 
-@pytest.mark.parametrize("names", [{"assets"}, {"notes.txt", "saved_model.pb"}])
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"assets"},
+        {"notes.txt", "saved_model.pb"},
+        {"assets.extra/notes.txt", "saved_model.pb"},
+        {"assets.extra/tf_serving_warmup_requests", "saved_model.pb"},
+    ],
+)
 def test_other_files_are_never_replaced(names, tmp_path):
     for name in names:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("mine")
     with pytest.raises(FileExistsError, match="would delete"):
         keras_bpe.export(pairs.real("gpt2"), tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == names
+    assert all((tmp_path / name).read_text() == "mine" for name in names)
 
 
 def test_a_failed_export_leaves_the_earlier_one(tmp_path):

@@ -133,6 +133,24 @@ def loop(step: Callable[..., tuple[Tensor, ...]], pending: Tensor, *state: Tenso
     return ops.while_loop(lambda going, *_: going, body, (ops.any(pending), *state))[1:]
 
 
+def scan(step: Callable[[Tensor, Tensor], Tensor], rows: Tensor) -> Tensor:
+    """Returns `out`, where `out[:, i] = step(out[:, i - 1], rows[:, i])`, starting from zeros."""
+    columns = ops.transpose(rows)
+    start = ops.zeros_like(columns[0])
+    if backend.backend() != "tensorflow":
+        return ops.transpose(ops.scan(lambda *args: (step(*args),) * 2, start, columns)[1])
+
+    # There `ops.scan` gathers its results in a list, which LiteRT and ONNX cannot convert.
+    def overwrite(index: Tensor, previous: Tensor, columns: Tensor) -> tuple[Tensor, ...]:
+        column = step(previous, look_up(columns, index))
+        at = ops.reshape(index, (1, 1))
+        return index + 1, column, ops.scatter_update(columns, at, column[None])
+
+    state = ops.zeros((), "int32"), start, columns
+    done = ops.while_loop(lambda index, *_: index < rows.shape[1], overwrite, state)
+    return ops.transpose(done[2])
+
+
 def carry(values: Tensor, linked: Tensor, step: int) -> Tensor:
     """Returns `out`, where `out[i] = out[i - step] if linked[i] else values[i]`.
 

@@ -40,9 +40,7 @@ class Matcher(NamedTuple):
 def _states(table: Tensor, rows: Tensor, restarts: Tensor) -> Tensor:
     """The state after each input, which is given as the start of its row in the table."""
 
-    def step(states: Tensor, column: Tensor) -> tuple[Tensor, Tensor]:
-        states = arrays.look_up(table, column // 2 + states * (1 - column % 2))
-        return states, states
+    def step(states: Tensor, column: Tensor) -> Tensor:
+        return arrays.look_up(table, column // 2 + states * (1 - column % 2))
 
-    columns = ops.transpose(2 * rows + arrays.integers(restarts))
-    return ops.transpose(ops.scan(step, ops.zeros_like(columns[0]), columns)[1])
+    return arrays.scan(step, 2 * rows + arrays.integers(restarts))

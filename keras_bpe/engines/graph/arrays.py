@@ -8,13 +8,16 @@ things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
 from keras_bpe.formats.files import collector_paused
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
@@ -114,13 +117,24 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
     return list(tf.while_loop(condition, body, tensors, shapes, parallel_iterations=1))
 
 
+def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Pins the ops that a function makes to the host. Some have no kernel for a GPU."""
+
+    @functools.wraps(function)
+    def pinned(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with tf.device("/CPU:0"):
+            return function(*args, **kwargs)
+
+    return pinned
+
+
 class Function:
     """Traces `body` once, for vectors of any length, to run on the host."""
 
     def __init__(self, body: Callable, *dtypes: tf.DType) -> None:
+        @on_cpu
         def on_host(*vectors: tf.Tensor) -> Any:
-            with tf.device("/CPU:0"):
-                return body(*vectors)
+            return body(*vectors)
 
         on_host.__name__ = getattr(body, "func", body).__name__
         signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]

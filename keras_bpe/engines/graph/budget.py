@@ -29,6 +29,7 @@ def rooms(budgets: tf.Tensor, added: int) -> tf.Tensor:
         return budgets - added
 
 
+@arrays.on_cpu
 def truncate(
     engine: GraphEngine, strings: tf.Tensor, rooms: tf.Tensor, allowed: np.ndarray
 ) -> tf.Tensor:
@@ -47,9 +48,8 @@ def truncate(
         cuts = tf.minimum(kept_ends, arrays.take(starts, extra))
         return arrays.overwrite(strings, unchecked, _shortened(chosen, cuts)), unchecked
 
-    with tf.device("/CPU:0"):
-        everything = tf.range(tf.size(strings))
-        return arrays.loop(lambda _, left: arrays.any_in(left), cut_again, strings, everything)[0]
+    everything = tf.range(tf.size(strings))
+    return arrays.loop(lambda _, left: arrays.any_in(left), cut_again, strings, everything)[0]
 
 
 def _shorten(strings: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:

@@ -1,5 +1,7 @@
 """The stages that rewrite text. Each finds the spans that it changes, and rewrites only those."""
 
+import warnings
+from functools import cache
 from types import ModuleType
 from typing import assert_never
 
@@ -15,6 +17,7 @@ from keras_bpe.spec.regex import literal_of
 from keras_bpe.spec.stages import Prefix, Rewrite
 
 _LONG_CLUSTER = 256  # In bytes.
+_TODHRI_EI, _ITS_PARTS = "\U000105c9", "\U000105d2\u0307"  # A letter that Unicode 16 added.
 
 
 def rewrite(text: Text, stage: Rewrite | Prefix) -> Text:
@@ -99,6 +102,7 @@ def _marks_in_order(clusters: tf.Tensor, form: str) -> tf.Tensor:
     return tf.strings.unicode_encode(points.with_values(tf.gather(points.values, order)), "UTF-8")
 
 
+@cache
 def _tensorflow_text(form: str) -> ModuleType:
     try:
         import tensorflow_text
@@ -107,4 +111,13 @@ def _tensorflow_text(form: str) -> ModuleType:
             f"This tokenizer normalizes text to {form}, which needs tensorflow-text. Install the "
             "version that matches TensorFlow's. It has no build for Windows: use WSL there."
         ) from error
+    with tf.init_scope():
+        decomposed = tensorflow_text.normalize_utf8(_TODHRI_EI, "NFD").numpy().decode()
+    if decomposed != _ITS_PARTS:
+        warnings.warn(
+            f"tensorflow-text {tensorflow_text.__version__} normalizes to {form} by tables older "
+            "than Unicode 16. In a graph, text with the newest characters, such as U+105D2 U+0307, "
+            'can get other ids than from the kernel. Upgrade it, or pass engine="native".',
+            stacklevel=2,
+        )
     return tensorflow_text

@@ -30,6 +30,7 @@ class Stepper:
             )
         self._advance = arrays.Function(self._step, tf.int64, tf.int64, tf.bool, tf.string, tf.bool)
 
+    @arrays.on_cpu
     def __call__(self, ids: Any, state: Any, mask: Any, final: Any) -> tuple[Nested, Nested]:
         rows, wanted, restore = decode.masked_rows(ids, mask)
         texts = restore(tf.zeros([rows.nrows()], tf.string))

@@ -82,7 +82,7 @@ def _examples(fields: Fields) -> Iterator[bytes]:
             _feature_header(name, len(values)) + values
             for name, values in zip(_NAMES, row, strict=True)
         )
-        yield _header(1, len(features)) + features
+        yield protobuf.header(1, len(features)) + features
 
 
 @lru_cache(maxsize=2**14)
@@ -90,19 +90,14 @@ def _feature_header(name: str, size: int) -> bytes:
     """All that stands before `size` bytes of varints, built from the inside out."""
     header = b""
     for number in (1, 3, 2):  # The values of a list, the int64 list of a feature, a map's value.
-        header = _header(number, len(header) + size) + header
-    header = _header(1, len(name)) + name.encode() + header
-    return _header(1, len(header) + size) + header
+        header = protobuf.header(number, len(header) + size) + header
+    header = protobuf.header(1, len(name)) + name.encode() + header
+    return protobuf.header(1, len(header) + size) + header
 
 
 def _features(example: bytes) -> Iterator[tuple[str, bytes]]:
     for entry in protobuf.Message(example).message(1).messages(1):
         yield entry.text(1), entry.message(2).message(3).data(1)
-
-
-@lru_cache(maxsize=2**14)
-def _header(number: int, size: int) -> bytes:
-    return bytes([number << 3 | 2]) + _varint_rows(np.array([[size]]))[0]
 
 
 def _varint_rows(matrix: np.ndarray) -> list[bytes]:

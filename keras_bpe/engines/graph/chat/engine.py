@@ -35,6 +35,7 @@ class ChatEngine:
             self._encode_all, tf.string, tf.string, tf.int32, tf.bool, tf.bool
         )
 
+    @arrays.on_cpu
     def __call__(self, inputs: Any, prompted: Any) -> dict[str, Any]:
         """`prompted` is one flag, or one for each conversation."""
         conversations, is_batch = read(inputs)

@@ -1,0 +1,78 @@
+"""Checks the format that `model.export` is writing, while it traces a layer.
+
+Keras's converters go on after an op that they lack, and write a file that cannot run or is wrong.
+Nothing tells a layer which format is wanted, so it is read from the arguments of that call.
+"""
+
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+
+from keras_bpe.spec import steps
+
+OLDEST_OPSET = 12  # Before it, ONNX cannot gather within each row.
+
+_CONVERTED_FORMATS = ("litert", "onnx", "openvino")
+
+
+class _Target(NamedTuple):
+    format: str
+    opset: int | None
+
+
+def check_string_layer(layer: keras.layers.Layer) -> None:
+    if target := _current_target():
+        raise ValueError(
+            f"{type(layer).__name__} works on strings, with ops that format={target.format!r} "
+            "lacks. Build the model on keras_bpe.DeviceTokenizer, which takes UTF-8 bytes and "
+            'exports to "litert" and "onnx".'
+        )
+
+
+def check_device_layer(host_steps: Sequence[steps.Normalizer]) -> None:
+    """`host_steps` are those that `to_bytes` does, which the file will not hold."""
+    if not (target := _current_target()):
+        return
+    if target.format == "openvino":
+        raise ValueError('DeviceTokenizer exports to "litert" and "onnx", and not to "openvino".')
+    if keras.backend.backend() != "tensorflow":
+        # PyTorch's tracer, for one, would keep the number of turns that each loop took on a sample.
+        raise ValueError(
+            f"DeviceTokenizer exports to {target.format!r} only on the TensorFlow backend. Save "
+            "the model as a .keras file, and export that with KERAS_BACKEND=tensorflow."
+        )
+    if target.opset is not None and target.opset < OLDEST_OPSET:
+        raise ValueError(
+            f"DeviceTokenizer needs an opset_version of {OLDEST_OPSET} or more. "
+            f"Received: {target.opset}"
+        )
+    if host_steps:
+        warnings.warn(
+            "The exported model takes text that is already normalized. Before the app makes the "
+            f"bytes, it must do what to_bytes does: {', then '.join(map(_as_task, host_steps))}.",
+            stacklevel=2,
+        )
+
+
+def _current_target() -> _Target | None:
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is keras.Model.export.__code__:
+            arguments = frame.f_locals
+            if arguments["format"] in _CONVERTED_FORMATS:
+                return _Target(arguments["format"], arguments["kwargs"].get("opset_version"))
+    return None
+
+
+def _as_task(step: steps.Normalizer) -> str:
+    match step:
+        case steps.UnicodeForm(form):
+            return f"normalize to {form}"
+        case steps.Lowercase():
+            return "lowercase each character by itself"
+        case steps.Replace(pattern, content):
+            return f"replace each match of `{pattern}` with {content!r}"
+        case _:
+            return f"apply {step}"

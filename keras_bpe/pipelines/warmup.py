@@ -1,0 +1,83 @@
+"""Writes the requests with which TensorFlow Serving warms a model up, before it serves it.
+
+TensorFlow optimizes a signature when it is first called, and a branch when it is first taken. So
+the texts are chosen to take every branch of the graph engine.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_bpe.formats.protobuf import delimited
+
+FOLDER = "assets.extra"
+
+_FILE = f"{FOLDER}/tf_serving_warmup_requests"
+# The server ignores the name in a warm-up request, so it can tell ours from a user's own.
+_MODEL_NAME = b"keras_bpe_warmup"
+
+
+class Endpoint(NamedTuple):
+    """A signature. The function takes its inputs by name, and can be called eagerly."""
+
+    function: Callable[..., Any]
+    inputs: Sequence[tf.TensorSpec]
+
+
+def write_requests(
+    folder: Path, endpoints: Mapping[str, Endpoint], special_tokens: Sequence[str]
+) -> None:
+    (folder / FOLDER).mkdir(exist_ok=True)
+    with tf.io.TFRecordWriter(str(folder / _FILE)) as records:
+        for name, endpoint in endpoints.items():
+            for inputs in _accepted_requests(endpoint, _sample_texts(special_tokens)):
+                records.write(_prediction_log(name, inputs))
+
+
+def own_files(folder: Path) -> set[str]:
+    """The file of requests, unless somebody has put their own in its place."""
+    path = folder / _FILE
+    if not path.is_file():
+        return set()
+    content = path.read_bytes()
+    return {_FILE} if not content or _MODEL_NAME in content else set()
+
+
+def _sample_texts(special_tokens: Sequence[str]) -> list[str]:
+    short = "Hello, zyxwvut!"
+    unusual = f"{short} {''.join(special_tokens[:1])}  Cafe\u0301 日本語 😀 2024\n"
+    long = f"{unusual}{'tokenization' * 50} e{chr(0x301) * 130}"
+    return [short, unusual, long]
+
+
+def _accepted_requests(endpoint: Endpoint, texts: list[str]) -> Iterator[dict[str, tf.Tensor]]:
+    """One request that fails would keep the server from loading the model, so each is tried."""
+    takes_text = any(spec.dtype == tf.string for spec in endpoint.inputs)
+    for text in texts if takes_text else texts[:1]:
+        try:
+            inputs = {spec.name: _filled(spec, text) for spec in endpoint.inputs}
+            endpoint.function(**inputs)
+        except (TypeError, ValueError, tf.errors.OpError):
+            continue
+        yield inputs
+
+
+def _filled(spec: tf.TensorSpec, text: str) -> tf.Tensor:
+    shape = [1 if size is None else size for size in spec.shape.as_list()]
+    if spec.dtype == tf.string:
+        return tf.fill(shape, "user" if spec.name == "role" else text)
+    return tf.constant(np.ones(shape, spec.dtype.as_numpy_dtype))
+
+
+def _prediction_log(signature: str, inputs: Mapping[str, tf.Tensor]) -> bytes:
+    """The numbers are those of the fields in TensorFlow Serving's `prediction_log.proto`."""
+    model_spec = delimited(1, _MODEL_NAME) + delimited(3, signature.encode())
+    request = delimited(1, model_spec)
+    for name, tensor in inputs.items():
+        value = tf.make_tensor_proto(tensor.numpy()).SerializeToString()
+        request += delimited(2, delimited(1, name.encode()) + delimited(2, value))
+    predict_log = delimited(1, request)
+    return delimited(6, predict_log)
