@@ -202,7 +202,8 @@ def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folde
         name: tf.function(function, input_signature=signature, autograph=False)
         for name, (function, signature) in endpoints.items()
     }
-    signatures["serve"] = signatures["serving_default"] = signatures["tokenize"]
+    for alias in "serve", "serving_default":
+        signatures[alias], endpoints[alias] = signatures["tokenize"], endpoints["tokenize"]
     for name, function in signatures.items():
         setattr(module, name, function)
     tf.saved_model.save(module, str(folder), signatures)

@@ -24,7 +24,8 @@ traced_engines: WeakValueDictionary[bytes, NativeEngine] = WeakValueDictionary()
 def register_ops() -> None:
     import tensorflow as tf
 
-    name = "libtensorflow_framework." + ("2.dylib" if sys.platform == "darwin" else "so.2")
+    # Versions differ in which library has a function. A look-up here searches the other one too.
+    name = "libtensorflow_cc." + ("2.dylib" if sys.platform == "darwin" else "so.2")
     library.kernel().register_ops(str(Path(tf.sysconfig.get_lib(), name)), _Compiler())
 
 
