@@ -1,7 +1,6 @@
 """`model.export` to LiteRT and ONNX gives the right ids, or fails while exporting."""
 
 import importlib.util
-import unicodedata
 
 import keras
 import pytest
@@ -53,10 +52,9 @@ def test_real_tokenizers(name, format, tmp_path):
 def test_clip_in_rows_of_77(format, tmp_path):
     folder = real_tokenizers.clip_folder()
     tokenizer = Tokenizer.from_pretrained(folder, add_special_tokens=True)
-    with pytest.warns(UserWarning, match="normalize to NFC, then replace .*, then lowercase"):
+    with pytest.warns(UserWarning, match="normalize to NFC, then replace"):
         path = runtimes.export(DeviceTokenizer(tokenizer, 2 * MAX_BYTES, 77), format, tmp_path)
-    # The app normalizes with Python's own tables, which lack the newest characters.
-    texts = [text for text in texts_for("gpt2") if "Cn" not in map(unicodedata.category, text)]
+    texts = [*texts_for("gpt2"), "İȺ ΟΔΟΣ " * 20]
     reference = other_references.auto_tokenizer(folder)
     result = runtimes.run(path, texts, 2 * MAX_BYTES, normalize=True)
     expected = reference(texts, truncation=True, max_length=77).input_ids

@@ -59,7 +59,7 @@ def _app(path, texts, max_bytes, normalize, timed_calls):
 
     def call(texts):
         if normalize:  # What the docs say that an app must do for CLIP.
-            texts = ["".join(map(str.lower, unicodedata.normalize("NFC", text))) for text in texts]
+            texts = [unicodedata.normalize("NFC", text) for text in texts]
         rows = [text.encode() for text in texts]
         data = np.array([list(row[:max_bytes].ljust(max_bytes, b"\0")) for row in rows], np.uint8)
         return model({"bytes": data, "lengths": np.array(list(map(len, rows)), np.int32)})

@@ -16,7 +16,7 @@ from keras_bpe.engines.device.lookups import PointTable
 from keras_bpe.engines.device.matching import Matcher
 from keras_bpe.engines.device.merge import Merger
 from keras_bpe.engines.device.placeholders import FinderTables, TokenFinder
-from keras_bpe.engines.device.rewrite import replaced_by, rewrite
+from keras_bpe.engines.device.rewrite import lowercase_table, replaced_by, rewrite
 from keras_bpe.engines.device.rows import lay_out
 from keras_bpe.engines.device.split import note_needs, split
 from keras_bpe.engines.device.symbols import Symbols, SymbolTables
@@ -36,6 +36,7 @@ class Encoded(NamedTuple):
 
 class _Tables(NamedTuple):
     classes: PointTable
+    lowercase: PointTable
     matchers: tuple[Matcher, ...]
     finders: tuple[FinderTables, ...]
     symbols: SymbolTables
@@ -71,6 +72,7 @@ class DeviceEngine:
         self._automata = collector.automata
         self._tables = _Tables(
             classes,
+            lowercase_table(self._stages),
             tuple(map(Matcher.of, self._automata)),
             tuple(finder.tables for finder in self._finders),
             self._symbols.tables,
@@ -100,7 +102,7 @@ class DeviceEngine:
                 case steps.Split():
                     text = split(text, read(text), stage)
                 case _:
-                    text = rewrite(text, read(text), stage, self._spec.model)
+                    text = rewrite(text, read(text), stage, self._spec.model, tables.lowercase)
         ids, unfinished, rounds = tables.merger.merge(*self._symbols(tables.symbols, text))
         rows, mask, too_many = lay_out(ids, unfinished, self._layout)
         return Encoded(rows, mask, too_many | (lengths > data.shape[1]), rounds)

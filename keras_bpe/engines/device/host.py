@@ -19,7 +19,23 @@ from keras_bpe.spec.plain import PlainEncoder, normalize, searched_tokens
 # No text has these after a Unicode form or lowercasing.
 OPEN, CLOSE = "\N{OHM SIGN}", "\N{ANGSTROM SIGN}"
 
-_REMOVES_BRACKETS = steps.UnicodeForm | steps.Lowercase
+
+def _steps_on_host(normalizers: tuple[steps.Normalizer, ...]) -> tuple[steps.Normalizer, ...]:
+    on_host: tuple[steps.Normalizer, ...] = ()
+    for index, step in enumerate(normalizers):
+        if isinstance(step, steps.Lowercase):
+            # The device has room to lower only the text that it was given. And the host must
+            # keep a step that removes brackets.
+            stays = index > len(on_host) or (bool(on_host) and not _removes_brackets(on_host))
+        else:
+            stays = not runs_on_device(step)
+        if stays:
+            on_host = normalizers[: index + 1]
+    return on_host
+
+
+def _removes_brackets(normalizers: tuple[steps.Normalizer, ...]) -> bool:
+    return any(isinstance(step, steps.UnicodeForm | steps.Lowercase) for step in normalizers)
 
 
 class HostSteps:
@@ -30,11 +46,7 @@ class HostSteps:
     """
 
     def __init__(self, spec: Spec, cut_side: Side) -> None:
-        count = max(
-            (index + 1 for index, step in enumerate(spec.normalizers) if not runs_on_device(step)),
-            default=0,
-        )
-        self.steps = spec.normalizers[:count]
+        self.steps = _steps_on_host(spec.normalizers)
         self._model, self._cut_side = spec.model, cut_side
         self._tokens = searched_tokens(spec, normalized=False)
         if self.steps and self._tokens:
@@ -58,7 +70,7 @@ class HostSteps:
 
     @property
     def _keeps_parts_of_normal_text(self) -> bool:
-        return len(self.steps) == 1 and isinstance(self.steps[0], _REMOVES_BRACKETS)
+        return len(self.steps) == 1 and _removes_brackets(self.steps)
 
     @computed_once
     def _any_token(self) -> re.Pattern[str]:
@@ -74,7 +86,7 @@ class HostSteps:
 
     def _check_brackets_are_free(self) -> None:
         advice = "Run this BytePairTokenizer in tf.data instead."
-        if not any(isinstance(step, _REMOVES_BRACKETS) for step in self.steps):
+        if not _removes_brackets(self.steps):
             raise ValueError(
                 f"DeviceTokenizer does not support the normalizer {self.steps[-1]!r:.200}. By "
                 f"itself, a Replace must put one character in place of another. {advice}"

@@ -6,6 +6,7 @@ from keras import ops
 
 from keras_bpe.engines.device import arrays
 from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.engines.device.lookups import PointTable
 from keras_bpe.spec.model import MAX_TOKEN_LENGTH, Model
 
 NOTHING = -1
@@ -72,17 +73,30 @@ class Text:
         cost = _most_symbols(prefix, model)
         width = self.width + (cost if cost <= self.spare else cost * self.width)
         added = arrays.integers(where & self.first & self.plain) * len(prefix)
-        counts = arrays.integers(self.used) + added
-        sources, copies, used = arrays.repeat(counts, 1 + len(prefix), width)
+        text, sources, copies = self._repeated(added, len(prefix), width)
         inserted = arrays.look_up(ops.convert_to_tensor(list(map(ord, prefix)), "int32"), copies)
-        points = arrays.take(self.points, sources)
-        points = ops.where(copies < arrays.take(added, sources), inserted, points)
-        return Text(
-            ops.where(used, points, NOTHING),
-            (arrays.take(self.first, sources) & (copies == 0)) | ~used,
-            ops.where(used, arrays.take(self.tokens, sources), NOTHING),
-            max(0, self.spare - cost),
+        is_new = text.plain & (copies < arrays.take(added, sources))
+        points = ops.where(is_new, inserted, text.points)
+        return replace(text, points=points, spare=max(0, self.spare - cost))
+
+    def lowered(self, differences: PointTable) -> "Text":
+        """Lowers each character. Two bytes can become three, and `İ` becomes `i` and a dot."""
+        added = arrays.integers(self.points == ord("İ"))
+        text, _, copies = self._repeated(added, 1, self.width + self.width // 2)
+        points = text.points + differences.read(ops.maximum(text.points, 0))
+        points = ops.where(text.plain & (copies > 0), ord("\N{COMBINING DOT ABOVE}"), points)
+        return replace(text, points=points)
+
+    def _repeated(self, added: Tensor, most: int, width: int) -> tuple["Text", Tensor, Tensor]:
+        """With `added` more of each character. Also gives the sources and copies of `repeat`."""
+        counts = arrays.integers(self.used) + added
+        sources, copies, used = arrays.repeat(counts, 1 + most, width)
+        points, tokens = (
+            ops.where(used, arrays.take(rows, sources), NOTHING)
+            for rows in (self.points, self.tokens)
         )
+        first = (arrays.take(self.first, sources) & (copies == 0)) | ~used
+        return Text(points, first, tokens, self.spare), sources, copies
 
 
 def _most_symbols(text: str, model: Model) -> int:

@@ -74,6 +74,9 @@ def test_tokens_of_whitespace_beside_tokens_that_swallow_it(seed):
         [{"type": "NFC"}, *SPACES_AS_MARKS],
         [{"type": "NFC"}, {"type": "Replace", "pattern": {"Regex": " {2,}|\\d"}, "content": ""}],
         [{"type": "Replace", "pattern": {"Regex": "\\p{Lu}"}, "content": "中"}],
+        [{"type": "Lowercase"}, *SPACES_AS_MARKS],
+        [{"type": "Prepend", "prepend": "İ"}, {"type": "Lowercase"}],
+        [{"type": "Replace", "pattern": {"String": "  "}, "content": "A"}, {"type": "Lowercase"}],
     ),
 )
 def test_normalizers_between_added_tokens(normalizers):
@@ -83,6 +86,16 @@ def test_normalizers_between_added_tokens(normalizers):
     )
     texts = mixtures(TRICKY + COMPOSING * 2 + ["<S>", "<s>", "É ﬁ"] * 5, 300)
     device.assert_same_ids(device.compiled(tokenizer, 96), reference, texts)
+
+
+def test_lowercasing_needs_no_host_and_has_room_for_letters_that_grow():
+    tokenizer, reference = pairs.made_up(
+        added_tokens=[added("<s>", "special")], normalizer={"type": "Lowercase"}
+    )
+    layer = device.compiled(tokenizer, 24)
+    assert not layer.device_engine.host_steps.steps
+    texts = ["İ" * 12, "Ⱥ" * 12, *mixtures(["<s>", "<S>", *"İȺΣΑaA \u212a\U00010d50"], 200, 6)]
+    device.assert_same_ids(layer, reference, texts)
 
 
 @pytest.mark.parametrize("seed", device.seeds(40, quick=4))
