@@ -11,11 +11,12 @@ def read_speeds():
     """For each corpus, each tokenizer's MB/s."""
     page = (DOCS / "performance.md").read_text("utf-8")
     section = page.split("\n## Throughput\n")[1].split("\n## ")[0]
-    speeds = {}
-    for line in [line for line in section.splitlines() if line.startswith("|")][2:]:
-        corpus, tokenizer, speed = (cell.strip() for cell in line.split("|")[1:4])
-        speeds.setdefault(corpus, {})[tokenizer] = speed
-    return speeds
+    lines = [line for line in section.splitlines() if line.startswith("|")]
+    (_, *corpora), _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
+    return {
+        corpus: {tokenizer: cells[column].split()[0] for tokenizer, *cells in rows}
+        for column, corpus in enumerate(corpora)
+    }
 
 
 def main():

@@ -1,4 +1,4 @@
-"""Combines the added and special tokens of a folder's files. docs/models.md gives the rules."""
+"""Combines the added and special tokens of a folder's files. docs/formats.md gives the rules."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

@@ -36,8 +36,6 @@ def check_device_layer(host_steps: Sequence[steps.Normalizer]) -> None:
     """`host_steps` are those that `to_bytes` does, which the file will not hold."""
     if not (target := _current_target()):
         return
-    if target.format == "openvino":
-        raise ValueError('DeviceTokenizer exports to "litert" and "onnx", and not to "openvino".')
     if keras.backend.backend() != "tensorflow":
         # PyTorch's tracer, for one, would keep the number of turns that each loop took on a sample.
         raise ValueError(

@@ -7,7 +7,7 @@ from tests.support import corpora, real_tokenizers
 from tests.support.pairs import assert_rows_equal
 from tests.support.random_text import TRICKY, mixtures
 
-# Spans differ where the reference composes marks or drops bytes: see docs/layer.md.
+# Spans differ where the reference composes marks or drops bytes: see docs/tokenizer.md.
 PARTS = [part for part in TRICKY if not set(part) & set("\u0301\u093e\u212a")]
 
 

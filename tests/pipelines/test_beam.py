@@ -19,7 +19,8 @@ from keras_bpe.documents.tasks import tasks
 from keras_bpe.pipelines.packing import Packing
 from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.store import Store
-from tests.support.bucket import new_bucket, s3_server
+from tests.support.bucket import new_bucket
+from tests.support.cluster import dask_cluster
 from tests.support.packing import (
     DOCUMENTS,
     as_lists,
@@ -98,10 +99,8 @@ def test_an_empty_corpus_is_finished():
 
 @pytest.fixture
 def cluster():
-    """A scheduler and two workers, each a process of its own, beside an S3 server."""
     distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with s3_server(), distributed.LocalCluster(n_workers=2, **local) as cluster:
+    with dask_cluster() as cluster:
         with distributed.Client(cluster, set_as_default=False) as client:
             workers = list(client.run(os.getpid).values())
         address = f"--dask_client_address={cluster.scheduler_address}"
