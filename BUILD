@@ -35,7 +35,14 @@ py_binary(
     deps = [":library"],
 )
 
-TEST_FILES = glob(["tests/**/test_*.py"])
+# Bazel runs the quick tests. The files left out have none, which pytest counts as a failure.
+TEST_FILES = glob(
+    ["tests/**/test_*.py"],
+    exclude = [
+        "tests/test_fine_tuning_examples.py",
+        "tests/test_installs.py",
+    ],
+)
 
 py_library(
     name = "test_support",
