@@ -113,6 +113,8 @@ def _row(tokenizer, texts, max_bytes, calls):
     timing = time_on_device(tokenizer, texts, max_bytes, calls)
     expected = tokenizer.encode_batch(texts).to_list()
     checked = [row for row in zip(texts, timing.ids, expected, strict=True) if row[1] is not None]
+    if not checked:
+        raise SystemExit("The device flagged every row as truncated, so no ids could be checked.")
     for text, ids, right in checked:
         if ids != right:
             raise SystemExit(f"The device gave {ids} for {text!r}, and the host {right}.")

@@ -47,6 +47,11 @@ def check_device_layer(host_steps: Sequence[steps.Normalizer]) -> None:
             f"DeviceTokenizer needs an opset_version of {OLDEST_OPSET} or more. "
             f"Received: {target.opset}"
         )
+    if target.format == "openvino":
+        warnings.warn(
+            'DeviceTokenizer is not tested in "openvino". Compare the ids with the layer\'s.',
+            stacklevel=2,
+        )
     if host_steps:
         warnings.warn(
             "The exported model takes text that is already normalized. Before the app makes the "

@@ -98,9 +98,14 @@ def _save_model(model: keras.Model, folder: Path) -> None:
         name: warmup.Endpoint(function, list(function.structured_input_signature[1].values()))
         for name, function in saved.signatures.items()
     }
-    tokenizers = (layer for layer in model.layers if isinstance(layer, BytePairTokenizer))
-    special_tokens = [token for layer in tokenizers for token in layer.special_tokens]
-    warmup.write_requests(folder, endpoints, special_tokens)
+    warmup.write_requests(folder, endpoints, _special_tokens_in(model))
+
+
+def _special_tokens_in(layer: keras.layers.Layer) -> list[str]:
+    if isinstance(layer, BytePairTokenizer):
+        return list(layer.special_tokens)
+    inner = layer.layers if isinstance(layer, keras.Model) else []
+    return [token for each in inner for token in _special_tokens_in(each)]
 
 
 def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:

@@ -5,6 +5,7 @@ the texts are chosen to take every branch of the graph engine.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,19 +39,27 @@ def write_requests(
 
 
 def own_files(folder: Path) -> set[str]:
-    """The file of requests, unless somebody has put their own in its place."""
+    """The file of requests, unless somebody has put any of their own in it."""
     path = folder / _FILE
-    if not path.is_file():
-        return set()
-    content = path.read_bytes()
-    return {_FILE} if not content or _MODEL_NAME in content else set()
+    return {_FILE} if path.is_file() and _holds_only_our_requests(path) else set()
+
+
+def _holds_only_our_requests(path: Path) -> bool:
+    try:
+        records = list(tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
+    except tf.errors.DataLossError:
+        return False
+    if not records:  # A few stray bytes also read as no records.
+        return path.stat().st_size == 0
+    return all(_MODEL_NAME in record for record in records)
 
 
 def _sample_texts(special_tokens: Sequence[str]) -> list[str]:
     short = "Hello, zyxwvut!"
     unusual = f"{short} {''.join(special_tokens[:1])}  Cafe\u0301 日本語 😀 2024\n"
-    long = f"{unusual}{'tokenization' * 50} e{chr(0x301) * 130}"
-    return [short, unusual, long]
+    long_words = f"{'tokenization' * 50} e{chr(0x301) * 130}"
+    many_words = " ".join(map("".join, product("jkqvxz", repeat=3)))
+    return [short, unusual, f"{unusual}{long_words} {many_words}"]
 
 
 def _accepted_requests(endpoint: Endpoint, texts: list[str]) -> Iterator[dict[str, tf.Tensor]]:

@@ -82,6 +82,25 @@ def test_cutting_and_padding_on_the_left(format, tmp_path):
     pairs.assert_rows_equal(texts, result["rows"], [row[-8:] for row in whole])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("side", "kept"), [("right", "a é"), ("left", "é b")])
+def test_a_text_that_is_too_long_keeps_whole_characters(side, kept, format, tmp_path):
+    layer = DeviceTokenizer(real_tokenizers.core("gpt2"), 5, 5, truncation_side=side)
+    path = runtimes.export(layer, format, tmp_path)
+    result = runtimes.run(path, ["a ééé b", "a é"], 5, cut_left=side == "left")
+    assert result["rows"] == pairs.reference_ids(real_tokenizers.reference("gpt2"), [kept, "a é"])
+    assert result["truncated"] == [True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", FORMATS)
+def test_bytes_that_are_not_utf8_are_kept(format, tmp_path):
+    path = runtimes.export(DeviceTokenizer(real_tokenizers.core("gpt2"), 8, 8), format, tmp_path)
+    (row,) = runtimes.run(path, [b"a\xffb".decode(errors="surrogateescape")], 8)["rows"]
+    assert row == list(map(real_tokenizers.reference("gpt2").token_to_id, "aÿb"))
+
+
 def test_an_opset_that_is_too_old_is_refused(tmp_path):
     layer = DeviceTokenizer(pairs.made_up()[0], 8, 8)
     with pytest.raises(ValueError, match="opset_version of 12 or more"):

@@ -39,6 +39,7 @@ def test_every_signature_is_warmed_up(replay, tmp_path):
     assert ids == pairs.reference_ids(real_tokenizers.reference("smollm2"), texts)
     assert any("<|endoftext|>" in text and not text.isascii() for text in texts)
     assert max(len(word) for text in texts for word in text.split()) > 512
+    assert max(len(set(text.split())) for text in texts) > 200
 
 
 def model_around(*layers):
@@ -54,6 +55,27 @@ def test_a_model_is_warmed_up_and_can_be_exported_again(replay, tmp_path):
         "serve": 3,
         "serving_default": 3,
     }
+
+
+def test_requests_that_a_user_added_are_never_deleted(tmp_path):
+    model = model_around(keras.layers.Lambda(tf.strings.length, output_shape=()))
+    keras_bpe.export(model, tmp_path)
+    path = tmp_path / "assets.extra" / "tf_serving_warmup_requests"
+    ours = list(tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
+    with tf.io.TFRecordWriter(str(path)) as records:
+        for record in *ours, b"a request of my own":
+            records.write(record)
+    with pytest.raises(FileExistsError, match="tf_serving_warmup_requests"):
+        keras_bpe.export(model, tmp_path)
+    assert b"a request of my own" in path.read_bytes()
+
+
+@pytest.mark.slow
+def test_a_nested_tokenizer_s_special_token_is_a_sample(replay, tmp_path):
+    tokenizer = pairs.real("gpt2").with_special_tokens(sequence_length=4)
+    keras_bpe.export(model_around(model_around(tokenizer)), tmp_path)
+    texts = [text[0] for inputs, _ in replay(tmp_path)["serve"] for text in inputs.values()]
+    assert any(b"<|endoftext|>" in text for text in texts)
 
 
 def test_requests_that_a_model_rejects_are_left_out(replay, tmp_path):

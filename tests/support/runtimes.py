@@ -28,10 +28,13 @@ def export(layer, format, folder, **options):
     return path
 
 
-def run(path, texts, max_bytes, *, normalize=False, timed_calls=0):
-    """The `rows` without padding, the `truncated` flags, and the `seconds` for the first text."""
+def run(path, texts, max_bytes, *, normalize=False, cut_left=False, timed_calls=0):
+    """The `rows` without padding, the `truncated` flags, and the `seconds` for the first text.
+
+    A text spells bytes that are not UTF-8 as `surrogateescape` does.
+    """
     request = {"path": str(path), "texts": texts, "max_bytes": max_bytes}
-    request |= {"normalize": normalize, "timed_calls": timed_calls}
+    request |= {"normalize": normalize, "cut_left": cut_left, "timed_calls": timed_calls}
     command = [sys.executable, "-P", __file__]
     result = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
@@ -54,14 +57,15 @@ def _load(path):
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def _app(path, texts, max_bytes, normalize, timed_calls):
+def _app(path, texts, max_bytes, normalize, cut_left, timed_calls):
     model = _load(path)
 
     def call(texts):
         if normalize:  # What the docs say that an app must do for CLIP.
             texts = [unicodedata.normalize("NFC", text) for text in texts]
-        rows = [text.encode() for text in texts]
-        data = np.array([list(row[:max_bytes].ljust(max_bytes, b"\0")) for row in rows], np.uint8)
+        rows = [text.encode(errors="surrogateescape") for text in texts]
+        kept = [row[-max_bytes:] if cut_left else row[:max_bytes] for row in rows]
+        data = np.array([list(row.ljust(max_bytes, b"\0")) for row in kept], np.uint8)
         return model({"bytes": data, "lengths": np.array(list(map(len, rows)), np.int32)})
 
     def seconds():

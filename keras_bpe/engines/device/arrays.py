@@ -43,7 +43,8 @@ def slide(rows: Tensor, step: Tensor) -> Tensor:
     batch, width = ops.shape(rows)[0], rows.shape[1]
     start = width - ops.clip(step, -width, width)
     padded = ops.pad(rows, [(0, 0), (width, width)])
-    slid = ops.slice(padded, [0 * start, start], [batch, width])
+    first_row = ops.zeros_like(start)  # JAX wants both indices to be of one type.
+    slid = ops.slice(padded, [first_row, start], [batch, width])
     return ops.reshape(slid, (batch, width))  # Or TensorFlow would not know the width.
 
 
@@ -94,7 +95,7 @@ def mark(at: Tensor, wanted: Tensor) -> Tensor:
 
 
 def recent_maximum(values: Tensor, count: int) -> Tensor:
-    """The largest of the last `count` or more values up to each position. None is negative."""
+    """The largest of the last `count` or more values up to each position. Values are 0 or more."""
     size = 1
     while size < min(count, values.shape[1]):
         values, size = ops.maximum(values, shift(values, size)), 2 * size

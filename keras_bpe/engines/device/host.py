@@ -23,13 +23,13 @@ OPEN, CLOSE = "\N{OHM SIGN}", "\N{ANGSTROM SIGN}"
 def _steps_on_host(normalizers: tuple[steps.Normalizer, ...]) -> tuple[steps.Normalizer, ...]:
     on_host: tuple[steps.Normalizer, ...] = ()
     for index, step in enumerate(normalizers):
-        if isinstance(step, steps.Lowercase):
-            # The device has room to lower only the text that it was given. And the host must
-            # keep a step that removes brackets.
-            stays = index > len(on_host) or (bool(on_host) and not _removes_brackets(on_host))
-        else:
-            stays = not runs_on_device(step)
-        if stays:
+        # The device has room to lower only the text that it was given.
+        follows_a_device_step = index > len(on_host)
+        host_needs_it = bool(on_host) and not _removes_brackets(on_host)
+        is_held_back = isinstance(step, steps.Lowercase) and (
+            follows_a_device_step or host_needs_it
+        )
+        if is_held_back or not runs_on_device(step):
             on_host = normalizers[: index + 1]
     return on_host
 

@@ -117,7 +117,7 @@ def _tensorflow_text(form: str) -> ModuleType:
         warnings.warn(
             f"tensorflow-text {tensorflow_text.__version__} normalizes to {form} by tables older "
             "than Unicode 16. In a graph, text with the newest characters, such as U+105D2 U+0307, "
-            'can get other ids than from the kernel. Upgrade it, or pass engine="native".',
+            "can get other ids than from the kernel. Upgrade it and TensorFlow to avoid that.",
             stacklevel=2,
         )
     return tensorflow_text
