@@ -1,13 +1,15 @@
 """What `test_real.py` runs in a process of its own."""
 
 import gc
+import unicodedata
+from itertools import pairwise
 
 from keras_bpe import Tokenizer
 from tests.support import corpora, real_tokenizers
 from tests.support.pairs import assert_rows_equal
 from tests.support.random_text import TRICKY, mixtures
 
-# Spans differ where the reference composes marks or drops bytes: see docs/tokenizer.md.
+# Spans differ where the reference joins or reorders marks, or drops bytes: see docs/tokenizer.md.
 PARTS = [part for part in TRICKY if not set(part) & set("\u0301\u093e\u212a")]
 
 
@@ -28,7 +30,18 @@ def _compare(ours, reference, texts):
     rows = ours.encode_batch(texts, spans="characters")
     assert_rows_equal(texts, rows.to_list(), ids)
     assert_rows_equal(texts, list(map(ours.encode, texts)), ids)
-    spans = map(zip, rows.to_list("starts"), rows.to_list("ends"))
-    assert_rows_equal(texts, list(map(list, spans)), [row.offsets for row in expected])
+    spans = list(map(list, map(zip, rows.to_list("starts"), rows.to_list("ends"))))
+    comparable = [
+        (text, found, row.offsets)
+        for text, found, row in zip(texts, spans, expected, strict=True)
+        if not (reference.normalizer and _has_marks_to_reorder(text))
+    ]
+    assert_rows_equal(*map(list, zip(*comparable, strict=True)))
     for skip in (False, True):
         assert_rows_equal(texts, ours.decode_batch(rows, skip), reference.decode_batch(ids, skip))
+
+
+def _has_marks_to_reorder(text):
+    """As in Arabic, where a shadda is usually typed before its vowel and NFC puts it after."""
+    classes = map(unicodedata.combining, text)
+    return any(first > second > 0 for first, second in pairwise(classes))

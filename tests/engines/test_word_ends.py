@@ -16,7 +16,7 @@ from tests.formats import samples
 from tests.formats.pipelines import pipelines
 from tests.support import corpora, other_references, pairs, real_tokenizers
 from tests.support.random_text import TRICKY, hard_texts, mixtures
-from tests.support.variants import mostly_in_integration
+from tests.support.variants import mostly_in_integration, mostly_slow
 
 PARTS = [*TRICKY, *"".join(samples.SENTENCES).split(" "), "weather" * 30]
 
@@ -120,7 +120,9 @@ def test_clips_folder_with_and_without_other_files(model, tmp_path):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("name", ["clip", "falcon", "deepseek-llm", "qwen35", "mistral"])
+@pytest.mark.parametrize(
+    "name", mostly_slow(["clip", "falcon", "deepseek-llm", "qwen35", "mistral"], quick=["clip"])
+)
 def test_saving_and_exporting(name, tmp_path):
     if name == "clip":
         source, texts = real_tokenizers.clip_folder(), clip_texts(50)

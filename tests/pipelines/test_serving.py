@@ -44,11 +44,12 @@ THROUGH_THE_C_API = """
         try:
             return session.run(request[0], **request[1])
         except RuntimeError as error:
-            return str(error)
+            return str(error).splitlines()[0]  # The rest names the nodes that reported it.
 
     answers = list(map(answer, requests))
     with ThreadPoolExecutor(16) as threads:
-        assert list(threads.map(answer, requests * 20)) == answers * 20
+        for together, alone in zip(threads.map(answer, requests * 20), answers * 20):
+            assert together == alone, (together, alone)
     assert not {"keras_bpe", "keras", "tensorflow", "tensorflow_text"} & sys.modules.keys()
     assert ("tensorflow_text" in open("/proc/self/maps").read()) == normalizes
     print(json.dumps(answers))
