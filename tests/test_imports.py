@@ -5,6 +5,7 @@ import pytest
 import keras_bpe
 from tests.support import engines
 from tests.support.processes import ROOT, run_python
+from tests.support.variants import mostly_slow
 
 DATA = ROOT / "tests" / "data"
 FRAMEWORKS = "sorted({'keras', 'tensorflow', 'jax'} & sys.modules.keys())"
@@ -28,7 +29,7 @@ ORDERS = [
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("imports", ORDERS)
+@pytest.mark.parametrize("imports", mostly_slow(ORDERS, quick=[*ORDERS[:2], *ORDERS[-2:]]))
 def test_keras_files_open_in_any_order(imports):
     code = f"""
         import json, sys

@@ -9,10 +9,11 @@ from keras_bpe import KerasHubTokenizer
 from tests.support import pairs
 from tests.support.environments import python_with
 from tests.support.processes import ROOT
+from tests.support.variants import mostly_slow
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+@pytest.mark.parametrize("backend", mostly_slow(["tensorflow", "jax"], quick=["tensorflow"]))
 def test_with_real_keras_hub(backend):
     """keras-hub does not import under the newest Keras, so it gets an environment of its own."""
     checks = "tests/layers/with_keras_hub.py"

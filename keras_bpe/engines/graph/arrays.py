@@ -117,6 +117,20 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
     return list(tf.while_loop(condition, body, tensors, shapes, parallel_iterations=1))
 
 
+def loop_of_calls(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
+    """A `loop` whose body calls a `Function`, or has a branch that is one call.
+
+    TensorFlow's optimizer can break such a loop when it inlines the function that holds it, which
+    then fails with "has inputs from different frames". So the loop gets a function of its own,
+    which is never inlined.
+    """
+
+    def run() -> list[tf.Tensor]:
+        return loop(condition, body, *state)
+
+    return run() if tf.executing_eagerly() else as_one_call(run)()
+
+
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Pins the ops that a function makes to the host. Some have no kernel for a GPU."""
 

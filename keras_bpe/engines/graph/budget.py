@@ -49,7 +49,9 @@ def truncate(
         return arrays.overwrite(strings, unchecked, _shortened(chosen, cuts)), unchecked
 
     everything = tf.range(tf.size(strings))
-    return arrays.loop(lambda _, left: arrays.any_in(left), cut_again, strings, everything)[0]
+    return arrays.loop_of_calls(
+        lambda _, left: arrays.any_in(left), cut_again, strings, everything
+    )[0]
 
 
 def _shorten(strings: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,65 @@
+"""What must hold for every graph that the string layers trace."""
+
+import pytest
+import tensorflow as tf
+
+from keras_bpe import ChatEncoder, StreamingDecoder
+from tests.support import engines, pairs
+
+CALLS = {
+    "rows": lambda layer, text, ids: layer(text, text_pair=text),
+    "tokens": lambda layer, text, ids: layer.with_special_tokens(dtype="string")(text),
+    "spans": lambda layer, text, ids: layer.tokenize_with_offsets(text),
+    "pieces": lambda layer, text, ids: layer.pretokenize(text),
+    "counts": lambda layer, text, ids: layer.count_tokens(text),
+    "budget": lambda layer, text, ids: layer.truncate(text, 3),
+    "text": lambda layer, text, ids: layer.detokenize(ids),
+    "stream": lambda layer, text, ids: StreamingDecoder(layer).step(ids),
+    "chat": lambda layer, text, ids: ChatEncoder(layer, {"turns": {"*": "{content}"}})(
+        {"role": text, "content": text}
+    ),
+    "cut chat": lambda layer, text, ids: ChatEncoder(
+        layer, {"turns": {"*": "{content}"}}, sequence_length=8
+    )({"role": text, "content": text}),
+}
+
+
+@pytest.fixture(scope="module")
+def layer():
+    return pairs.made_up()[0].with_special_tokens(sequence_length=8, return_padding_mask=True)
+
+
+def traced(layer, name):
+    def call(text, ids):
+        CALLS[name](layer, text, ids)
+
+    specs = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, None], tf.int32)
+    return tf.function(call, autograph=False).get_concrete_function(*specs).graph
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_ops_are_pinned_since_some_have_no_gpu_kernel(layer, name):
+    ops = traced(layer, name).get_operations()
+    made = [op for op in ops if op.type not in ("Placeholder", "Const", "NoOp")]
+    assert made and [op.name for op in made if "CPU" not in op.device] == []
+
+
+@pytest.mark.parametrize("name", ["rows", "spans", "budget", "cut chat"])
+def test_no_loop_of_calls_can_be_inlined(layer, name):
+    """See `arrays.loop_of_calls`. The failure itself depends on the numbers in functions' names."""
+    with engines.only("graph"):
+        graph = traced(layer, name).as_graph_def()
+    functions = {function.signature.name: function for function in graph.library.function}
+
+    def makes_a_call(node):
+        inner = [value.func.name for value in node.attr.values() if value.func.name]
+        return node.op.endswith("Call") or any(
+            makes_a_call(each) for name in inner for each in functions[name].node_def
+        )
+
+    def has_a_loop_of_calls(nodes):
+        return any(node.op.endswith("While") and makes_a_call(node) for node in nodes)
+
+    holders = [each for each in functions.values() if has_a_loop_of_calls(each.node_def)]
+    assert holders and not has_a_loop_of_calls(graph.node)
+    assert [each.signature.name for each in holders if "_noinline" not in each.attr] == []
