@@ -11,7 +11,7 @@ from keras_bpe import ChatEncoder
 from tests.support import pairs
 from tests.support.chat import conversation, expected_ids, ordinary_conversations, real_reference
 from tests.support.random_text import TRICKY, mixtures
-from tests.support.variants import mostly_in_integration
+from tests.support.variants import mostly_slow
 
 HTML = ["<b>", "</b>", "<table>", "<div class='a'>", "&amp;", "{{ x }}", "{content}", "{role}"]
 TEXTS = ["", " ", "\n\nHi\n", "What is 2 + 2?", *mixtures(TRICKY + HTML, 300)]
@@ -57,7 +57,7 @@ class Model:
         return [id for id in ids if id in control]
 
 
-@pytest.fixture(scope="module", params=mostly_in_integration(REPLIES, QUICK))
+@pytest.fixture(scope="module", params=mostly_slow(REPLIES, QUICK))
 def model(request):
     return Model(request.param)
 

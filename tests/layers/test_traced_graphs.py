@@ -45,11 +45,12 @@ def test_ops_are_pinned_since_some_have_no_gpu_kernel(layer, name):
 
 
 @pytest.mark.parametrize("name", ["rows", "spans", "budget", "cut chat"])
-def test_no_loop_of_calls_can_be_inlined(layer, name):
-    """See `arrays.loop_of_calls`. The failure itself depends on the numbers in functions' names."""
+def test_nothing_invites_the_optimizers_faults(layer, name):
+    """See `arrays.loop_of_calls` and `arrays.either`. One fault is rare, and the other is time."""
     with engines.only("graph"):
         graph = traced(layer, name).as_graph_def()
     functions = {function.signature.name: function for function in graph.library.function}
+    nodes = [*graph.node, *(node for each in functions.values() for node in each.node_def)]
 
     def makes_a_call(node):
         inner = [value.func.name for value in node.attr.values() if value.func.name]
@@ -57,9 +58,9 @@ def test_no_loop_of_calls_can_be_inlined(layer, name):
             makes_a_call(each) for name in inner for each in functions[name].node_def
         )
 
-    def has_a_loop_of_calls(nodes):
-        return any(node.op.endswith("While") and makes_a_call(node) for node in nodes)
-
-    holders = [each for each in functions.values() if has_a_loop_of_calls(each.node_def)]
-    assert holders and not has_a_loop_of_calls(graph.node)
-    assert [each.signature.name for each in holders if "_noinline" not in each.attr] == []
+    loops = [node for node in nodes if node.op.endswith("While")]
+    lowered = [loop for loop in loops if loop.attr["_lower_using_switch_merge"].b]
+    assert lowered and any(map(makes_a_call, loops))
+    assert [loop.name for loop in lowered if makes_a_call(loop)] == []
+    assert [name for name, each in functions.items() if "_noinline" in each.attr] == []
+    assert not any(node.attr["executor_type"].s for node in nodes)

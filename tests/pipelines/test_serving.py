@@ -44,7 +44,7 @@ THROUGH_THE_C_API = """
         try:
             return session.run(request[0], **request[1])
         except RuntimeError as error:
-            return str(error).splitlines()[0]  # The rest names the nodes that reported it.
+            return str(error)
 
     answers = list(map(answer, requests))
     with ThreadPoolExecutor(16) as threads:

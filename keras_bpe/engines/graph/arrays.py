@@ -7,7 +7,8 @@ things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -118,17 +119,13 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
 
 
 def loop_of_calls(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
-    """A `loop` whose body calls a `Function`, or has a branch that is one call.
+    """A `loop` whose body calls a `Function`.
 
-    TensorFlow's optimizer can break such a loop when it inlines the function that holds it, which
-    then fails with "has inputs from different frames". So the loop gets a function of its own,
-    which is never inlined.
+    TensorFlow's optimizer can break such a loop once it is lowered, and the graph then fails with
+    "has inputs from different frames". So it stays one op.
     """
-
-    def run() -> list[tf.Tensor]:
-        return loop(condition, body, *state)
-
-    return run() if tf.executing_eagerly() else as_one_call(run)()
+    with _as_one_op(condition, body) as parts:
+        return loop(*parts, *state)
 
 
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -174,12 +171,28 @@ def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
 
 def only_if(condition: tf.Tensor, body: Callable, otherwise: Any) -> Any:
     """Returns `body()` if the condition holds, or else `otherwise`."""
-    return tf.cond(condition, as_one_call(body), lambda: otherwise)
+    return either(condition, body, lambda: otherwise)
 
 
-def as_one_call(branch: Callable) -> Callable:
-    """TensorFlow visits every op of a branch that it skips, unless the branch is a single call."""
-    return tf.function(branch, autograph=False, experimental_attributes={"_noinline": True})
+def either(condition: tf.Tensor, if_true: Callable, if_false: Callable) -> Any:
+    """A `cond` that stays one op, since a run visits each op of both branches of a lowered one.
+
+    A branch that is a call marked `_noinline` would be skipped too. But the optimizer copies such
+    calls at each pass, and a distributed dataset then takes minutes to start.
+    """
+    with _as_one_op(if_true, if_false) as branches:
+        return tf.cond(condition, *branches)
+
+
+@contextmanager
+def _as_one_op(*parts: Callable) -> Iterator[list[Callable]]:
+    """Keeps a `cond` or a loop from being lowered to the `Switch` and `Merge` ops of its parts.
+
+    TensorFlow does not lower what is traced for its single-threaded executor. Nothing must run on
+    that one, since it can deadlock, so the parts that this yields are traced for the usual one.
+    """
+    with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+        yield [tf.experimental.function_executor_type("")(part) for part in parts]
 
 
 def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:

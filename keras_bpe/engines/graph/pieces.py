@@ -70,7 +70,7 @@ class PieceEncoder:
             return self._encode_parts(replace(pieces), replace(parts), with_spans)
 
         is_little = (parts.size <= _FEW_BYTES) & (longest <= _SHORT_PART)
-        return tf.cond(is_little, few, arrays.as_one_call(many))
+        return arrays.either(is_little, few, many)
 
     def _encode_parts(self, pieces: Text, parts: Text, with_spans: bool) -> Encoded:
         examples, kinds = distinct_pieces(parts, added_tokens=-tf.ones_like(parts.starts))

@@ -39,8 +39,10 @@ class WindowedMerger:
         def mend(tokens: tf.Tensor, seams: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
             return *self._mend(symbols, first, tokens, seams, reach), reach * 2
 
-        def mend_all() -> tf.Tensor:  # As a branch it is never inlined: see `loop_of_calls`.
-            return arrays.loop(lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1)[0]
+        def mend_all() -> tf.Tensor:
+            return arrays.loop_of_calls(
+                lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1
+            )[0]
 
         return arrays.if_any(seams, mend_all, tokens)
 
