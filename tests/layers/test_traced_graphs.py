@@ -15,18 +15,20 @@ CALLS = {
     "budget": lambda layer, text, ids: layer.truncate(text, 3),
     "text": lambda layer, text, ids: layer.detokenize(ids),
     "stream": lambda layer, text, ids: StreamingDecoder(layer).step(ids),
-    "chat": lambda layer, text, ids: ChatEncoder(layer, {"turns": {"*": "{content}"}})(
-        {"role": text, "content": text}
-    ),
-    "cut chat": lambda layer, text, ids: ChatEncoder(
-        layer, {"turns": {"*": "{content}"}}, sequence_length=8
-    )({"role": text, "content": text}),
+    "chat": lambda layer, text, ids: chat(layer, text),
+    "cut chat": lambda layer, text, ids: chat(layer, text, sequence_length=8),
 }
+
+
+def chat(layer, text, **options):
+    encoder = ChatEncoder(layer, {"turns": {"*": "{content}"}}, **options)
+    return encoder({"role": text, "content": text})
 
 
 @pytest.fixture(scope="module")
 def layer():
-    return pairs.made_up()[0].with_special_tokens(sequence_length=8, return_padding_mask=True)
+    layer, _ = pairs.made_up(normalizer={"type": "NFC"})
+    return layer.with_special_tokens(sequence_length=8, return_padding_mask=True)
 
 
 def traced(layer, name):
@@ -58,9 +60,13 @@ def test_nothing_invites_the_optimizers_faults(layer, name):
             makes_a_call(each) for name in inner for each in functions[name].node_def
         )
 
+    def is_lowered(node):
+        return node.attr["_lower_using_switch_merge"].b
+
     loops = [node for node in nodes if node.op.endswith("While")]
-    lowered = [loop for loop in loops if loop.attr["_lower_using_switch_merge"].b]
-    assert lowered and any(map(makes_a_call, loops))
-    assert [loop.name for loop in lowered if makes_a_call(loop)] == []
+    branches = [node for node in nodes if node.op.endswith("If")]
+    assert branches and any(map(is_lowered, loops)) and any(map(makes_a_call, loops))
+    assert [loop.name for loop in loops if is_lowered(loop) and makes_a_call(loop)] == []
+    assert [branch.name for branch in branches if is_lowered(branch)] == []
     assert [name for name, each in functions.items() if "_noinline" in each.attr] == []
     assert not any(node.attr["executor_type"].s for node in nodes)

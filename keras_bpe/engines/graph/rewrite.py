@@ -83,8 +83,8 @@ def _unicode_form(text: Text, form: str) -> Text:
     firsts = unsure & ~(attaching & characters.previous(unsure))
     starts, ends = characters.spans(masks.Matches(firsts, unsure))
     clusters = text.slices(starts, ends)
-    any_is_long = tf.reduce_any(ends - starts >= _LONG_CLUSTER)
-    ordered = tf.cond(any_is_long, lambda: _marks_in_order(clusters, form), lambda: clusters)
+    is_long = ends - starts >= _LONG_CLUSTER
+    ordered = arrays.if_any(is_long, lambda: _marks_in_order(clusters, form), clusters)
     normalized = _tensorflow_text(form).normalize_utf8(ordered, form)
     return text.rewrite(*arrays.keep(tf.not_equal(clusters, normalized), starts, ends, normalized))
 
