@@ -27,7 +27,14 @@ def chat(layer, text, **options):
 
 @pytest.fixture(scope="module")
 def layer():
-    layer, _ = pairs.made_up(normalizer={"type": "NFC"})
+    """Has each step that traces a loop or a branch."""
+    split = {"type": "Split", "pattern": {"Regex": r"ab+(?=c)|\d{2}|x"}}
+    split |= {"behavior": "Isolated", "invert": False}
+    layer, _ = pairs.made_up(
+        added_tokens=[pairs.added("<a>", "special", "single_word", "lstrip"), pairs.added("a><")],
+        normalizer={"type": "NFC"},
+        pre_tokenizer={"type": "Sequence", "pretokenizers": [split, pairs.NO_SPLIT]},
+    )
     return layer.with_special_tokens(sequence_length=8, return_padding_mask=True)
 
 
@@ -47,26 +54,46 @@ def test_ops_are_pinned_since_some_have_no_gpu_kernel(layer, name):
 
 
 @pytest.mark.parametrize("name", ["rows", "spans", "budget", "cut chat"])
-def test_nothing_invites_the_optimizers_faults(layer, name):
-    """See `arrays.loop_of_calls` and `arrays.either`. One fault is rare, and the other is time."""
+def test_all_control_flow_is_loops_that_stay_one_op(layer, name):
+    """`arrays.loop` and `arrays.only_if` say why. Some of those faults show only now and then."""
     with engines.only("graph"):
         graph = traced(layer, name).as_graph_def()
-    functions = {function.signature.name: function for function in graph.library.function}
-    nodes = [*graph.node, *(node for each in functions.values() for node in each.node_def)]
-
-    def makes_a_call(node):
-        inner = [value.func.name for value in node.attr.values() if value.func.name]
-        return node.op.endswith("Call") or any(
-            makes_a_call(each) for name in inner for each in functions[name].node_def
-        )
-
-    def is_lowered(node):
-        return node.attr["_lower_using_switch_merge"].b
+    functions = graph.library.function
+    nodes = [*graph.node, *(node for each in functions for node in each.node_def)]
 
     loops = [node for node in nodes if node.op.endswith("While")]
-    branches = [node for node in nodes if node.op.endswith("If")]
-    assert branches and any(map(is_lowered, loops)) and any(map(makes_a_call, loops))
-    assert [loop.name for loop in loops if is_lowered(loop) and makes_a_call(loop)] == []
-    assert [branch.name for branch in branches if is_lowered(branch)] == []
-    assert [name for name, each in functions.items() if "_noinline" in each.attr] == []
+    assert loops and [loop.name for loop in loops if loop.attr["_lower_using_switch_merge"].b] == []
+    assert [node.name for node in nodes if node.op.endswith(("If", "Case"))] == []
+    assert [each.signature.name for each in functions if "_noinline" in each.attr] == []
     assert not any(node.attr["executor_type"].s for node in nodes)
+
+
+def in_a_cond(layer, texts):
+    return tf.cond(tf.size(texts) > 0, lambda: layer(texts).values, lambda: tf.constant([-1]))
+
+
+def in_a_loop(layer, texts):
+    rows = tf.map_fn(layer, texts, fn_output_signature=tf.RaggedTensorSpec([None], tf.int32, 0))
+    return rows.values
+
+
+@pytest.mark.optimized
+@pytest.mark.parametrize("call", [in_a_cond, in_a_loop])
+def test_a_server_runs_the_layer_within_a_users_control_flow(call, tmp_path):
+    """A Session optimizes an export as TensorFlow Serving does, and unlike `saved_model.load`."""
+    layer, reference = pairs.made_up([("a", "a"), ("a", "b"), ("aa", "aa")])
+    texts = ["aab ab", "a" * 900 + "b"]
+    module = tf.Module()
+    module.layer = pairs.on("graph", layer)
+    serve = tf.function(lambda texts: call(module.layer, texts), autograph=False)
+    signature = serve.get_concrete_function(tf.TensorSpec([None], tf.string))
+    tf.saved_model.save(module, tmp_path, signatures=signature)
+
+    with (
+        tf.Graph().as_default(),
+        tf.compat.v1.Session(config=tf.compat.v1.ConfigProto()) as session,
+    ):
+        saved = tf.compat.v1.saved_model.load(session, ["serve"], str(tmp_path))
+        ports = saved.signature_def["serving_default"]
+        ids = session.run(ports.outputs["output_0"].name, {ports.inputs["texts"].name: texts})
+    assert ids.tolist() == [id for row in pairs.reference_ids(reference, texts) for id in row]

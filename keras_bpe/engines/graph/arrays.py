@@ -7,8 +7,7 @@ things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -111,21 +110,46 @@ def in_ranges(data: tf.Tensor, members: np.ndarray) -> tf.Tensor:
     return functools.reduce(tf.logical_or, tests) if tests else tf.zeros_like(data, tf.bool)
 
 
-def loop(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
-    """A `while_loop` whose vectors may change their length."""
-    tensors = tuple(map(tf.convert_to_tensor, state))
-    shapes = tuple(tf.TensorShape([None] * tensor.shape.rank) for tensor in tensors)
-    return list(tf.while_loop(condition, body, tensors, shapes, parallel_iterations=1))
+def loop(condition: Callable, body: Callable, *state: Any) -> list[Any]:
+    """A `while_loop` that stays one op, and whose vectors may change their length.
 
-
-def loop_of_calls(condition: Callable, body: Callable, *state: Any) -> list[tf.Tensor]:
-    """A `loop` whose body calls a `Function`.
-
-    TensorFlow's optimizer can break such a loop once it is lowered, and the graph then fails with
-    "has inputs from different frames". So it stays one op.
+    TensorFlow lowers other loops to `Switch` and `Merge` ops. Its optimizer can break a lowered
+    loop that calls a `Function`, and the graph then fails with "has inputs from different frames".
     """
-    with _as_one_op(condition, body) as parts:
-        return loop(*parts, *state)
+    start = [each if _is_stack(each) else tf.convert_to_tensor(each) for each in state]
+    shapes = [
+        None if _is_stack(each) else tf.TensorShape([None] * each.shape.rank) for each in start
+    ]
+    # What is traced for the single-threaded executor is not lowered. Nothing must run on that one,
+    # since it can deadlock, so the condition and the body are traced for the usual one.
+    as_usual = tf.experimental.function_executor_type("")
+    with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
+        parts = as_usual(condition), as_usual(body)
+        return list(tf.while_loop(*parts, tuple(start), tuple(shapes), parallel_iterations=1))
+
+
+def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
+    """As `only_if`, where `vector` has an element, or a mask a true one."""
+    found = tf.reduce_any(vector) if vector.dtype == tf.bool else any_in(vector)
+    return only_if(found, body, otherwise)
+
+
+def only_if(condition: tf.Tensor, body: Callable, otherwise: Any) -> Any:
+    """Returns `body()` if the condition holds, or else `otherwise`.
+
+    This is a loop that runs at most once, since each form of `tf.cond` has a fault:
+
+    - Lowered, a run visits every op of the branch that it skips.
+    - With a branch that is never inlined, a distributed dataset takes minutes to start.
+    - As one op within a user's `cond` or loop, the optimizer can feed it a dead tensor, and the
+      graph then fails with "Retval[0] does not have value".
+    """
+
+    def once(*_: tf.Tensor) -> tuple[Any, ...]:
+        return False, *tf.nest.flatten(body())
+
+    _, *result = loop(lambda to_do, *_: to_do, once, condition, *tf.nest.flatten(otherwise))
+    return tf.nest.pack_sequence_as(otherwise, result)
 
 
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -163,38 +187,6 @@ class Function:
             return result
 
 
-def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
-    """As `only_if`, where `vector` has an element, or a mask a true one."""
-    found = tf.reduce_any(vector) if vector.dtype == tf.bool else any_in(vector)
-    return only_if(found, body, otherwise)
-
-
-def only_if(condition: tf.Tensor, body: Callable, otherwise: Any) -> Any:
-    """Returns `body()` if the condition holds, or else `otherwise`."""
-    return either(condition, body, lambda: otherwise)
-
-
-def either(condition: tf.Tensor, if_true: Callable, if_false: Callable) -> Any:
-    """A `cond` that stays one op, since a run visits each op of both branches of a lowered one.
-
-    A branch that is a call marked `_noinline` would be skipped too. But the optimizer copies such
-    calls at each pass, and a distributed dataset then takes minutes to start.
-    """
-    with _as_one_op(if_true, if_false) as branches:
-        return tf.cond(condition, *branches)
-
-
-@contextmanager
-def _as_one_op(*parts: Callable) -> Iterator[list[Callable]]:
-    """Keeps a `cond` or a loop from being lowered to the `Switch` and `Merge` ops of its parts.
-
-    TensorFlow does not lower what is traced for its single-threaded executor. Nothing must run on
-    that one, since it can deadlock, so the parts that this yields are traced for the usual one.
-    """
-    with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
-        yield [tf.experimental.function_executor_type("")(part) for part in parts]
-
-
 def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
     """The bytes from each start as a little-endian `int64`, from two aligned words."""
     padded = tf.pad(data, [[0, 16 - tf.size(data) % 8]])
@@ -224,3 +216,7 @@ def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTabl
 def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:
     counts = op(sorted_inputs=tf.expand_dims(ascending, 0), values=tf.expand_dims(values, 0))
     return tf.reshape(counts, [-1])
+
+
+def _is_stack(value: Any) -> bool:
+    return isinstance(value, tf.TensorArray)

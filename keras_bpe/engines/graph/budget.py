@@ -48,8 +48,8 @@ def truncate(
         cuts = tf.minimum(kept_ends, arrays.take(starts, extra))
         return arrays.overwrite(strings, unchecked, _shortened(chosen, cuts)), unchecked
 
-    start = strings, tf.range(tf.size(strings))
-    return arrays.loop_of_calls(lambda _, left: arrays.any_in(left), cut_again, *start)[0]
+    everything = tf.range(tf.size(strings))
+    return arrays.loop(lambda _, left: arrays.any_in(left), cut_again, strings, everything)[0]
 
 
 def _shorten(strings: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:

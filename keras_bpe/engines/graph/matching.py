@@ -47,15 +47,10 @@ def _states(table: np.ndarray, inputs: tf.Tensor, restarts: tf.Tensor) -> tf.Ten
         return composed, shorter, *kept, depth + 1
 
     stacks = [tf.TensorArray(tf.int32, 32, infer_shape=False, element_shape=[None]) for _ in "ab"]
-    vector, anything = tf.TensorSpec([None], tf.int32), None
     # An extra input, since the state after the last one is the state before the extra.
     start = tf.reshape(rows, [-1]), arrays.append(inputs, 0), *stacks, 0
-    _, _, functions, lefts, depth = tf.while_loop(
-        lambda _, sequence, *__: tf.size(sequence) > 1,
-        up,
-        start,
-        (vector.shape, vector.shape, anything, anything, tf.TensorShape([])),
-        parallel_iterations=1,
+    _, _, functions, lefts, depth = arrays.loop(
+        lambda _, sequence, *__: tf.size(sequence) > 1, up, *start
     )
 
     def down(before: tf.Tensor, depth: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

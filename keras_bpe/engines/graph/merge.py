@@ -75,9 +75,7 @@ class Merger:
             return *arrays.keep(unfinished & ~arrays.shift(chosen, 1), active, pieces), finished
 
         start = _with_positions(symbols), pieces, tf.zeros([0], tf.int64)
-        *_, tokens = arrays.loop_of_calls(
-            lambda active, *_: arrays.any_in(active), merge_best_pairs, *start
-        )
+        *_, tokens = arrays.loop(lambda active, *_: arrays.any_in(active), merge_best_pairs, *start)
         return _at_positions(tokens, symbols)
 
     def _order(self, merges: tf.Tensor, symbols: tf.Tensor) -> tf.Tensor:

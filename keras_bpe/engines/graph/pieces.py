@@ -70,7 +70,10 @@ class PieceEncoder:
             return self._encode_parts(replace(pieces), replace(parts), with_spans)
 
         is_little = (parts.size <= _FEW_BYTES) & (longest <= _SHORT_PART)
-        return arrays.either(is_little, few, many)
+        empty = tf.zeros([0], tf.int32)
+        encoded = Encoded(empty, (empty, empty) if with_spans else (empty,))
+        encoded = arrays.only_if(is_little, few, encoded)
+        return arrays.only_if(~is_little, many, encoded)
 
     def _encode_parts(self, pieces: Text, parts: Text, with_spans: bool) -> Encoded:
         examples, kinds = distinct_pieces(parts, added_tokens=-tf.ones_like(parts.starts))

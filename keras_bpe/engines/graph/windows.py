@@ -40,9 +40,7 @@ class WindowedMerger:
             return *self._mend(symbols, first, tokens, seams, reach), reach * 2
 
         def mend_all() -> tf.Tensor:
-            return arrays.loop_of_calls(
-                lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1
-            )[0]
+            return arrays.loop(lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1)[0]
 
         return arrays.if_any(seams, mend_all, tokens)
 

@@ -72,9 +72,7 @@ class ChatEngine:
             return too_long, *shorter, *encoded
 
         nothing = [tf.zeros([0], tf.int32)] * 3
-        state = arrays.loop_of_calls(
-            lambda again, *_: again, attempt, True, *conversations, *nothing
-        )
+        state = arrays.loop(lambda again, *_: again, attempt, True, *conversations, *nothing)
         return tuple(state[-3:])
 
     def _encode_once(
