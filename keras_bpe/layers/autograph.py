@@ -8,14 +8,19 @@ Arguments = ParamSpec("Arguments")
 
 
 def without_autograph(method: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
-    """Keeps `tf.function` from rewriting the package's code, which is slow and of no use."""
+    """Keeps AutoGraph from rewriting the package's code, which is slow and of no use.
+
+    It would do so within `tf.function`, and also in an eager `tf.map_fn`.
+    """
+
+    @functools.cache
+    def guarded() -> Callable[Arguments, Any]:
+        import tensorflow as tf
+
+        return tf.autograph.experimental.do_not_convert(method)
 
     @functools.wraps(method)
     def unconverted(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        import tensorflow as tf
-
-        if tf.executing_eagerly():  # Then there is nothing to keep away, and that takes time too.
-            return method(*args, **kwargs)
-        return tf.autograph.experimental.do_not_convert(method)(*args, **kwargs)
+        return guarded()(*args, **kwargs)
 
     return unconverted

@@ -54,7 +54,8 @@ def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | N
     strings, restore = batches.flatten(as_strings(texts))
     splits, pieces, added = graph.pieces(strings, core.allowed_mask(allowed_special))
     shown = tf.where(added < 0, pieces, arrays.take(graph.placeholders, added + 1))
-    return restore(tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64)))
+    rows = tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64), validate=False)
+    return restore(rows)
 
 
 @arrays.on_cpu

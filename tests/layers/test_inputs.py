@@ -116,6 +116,13 @@ def test_unknown_ids(gpt2, unknown):
     assert str(unknown) in error.value.message
 
 
+def test_an_eager_map_fn_does_not_rewrite_the_package(monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")  # Its warning is then an error.
+    layer, reference = pairs.made_up([("a", "b")])
+    ids = tf.map_fn(layer, tf.constant(["abc", "cab"]), fn_output_signature=tf.int32)
+    assert ids.numpy().tolist() == pairs.reference_ids(reference, ["abc", "cab"])
+
+
 def test_an_unknown_id_in_a_graph():
     detokenize = tf.function(pairs.real("gpt2").detokenize, autograph=False)
     with pytest.raises(tf.errors.InvalidArgumentError, match="(?s)not in the voc.*50257"):

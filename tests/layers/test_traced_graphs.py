@@ -27,7 +27,7 @@ def chat(layer, text, **options):
 
 @pytest.fixture(scope="module")
 def layer():
-    """Has each step that traces a loop or a branch."""
+    """Added tokens, a normalizer and a regex that no mask matches each bring loops of their own."""
     split = {"type": "Split", "pattern": {"Regex": r"ab+(?=c)|\d{2}|x"}}
     split |= {"behavior": "Isolated", "invert": False}
     layer, _ = pairs.made_up(
@@ -38,9 +38,10 @@ def layer():
     return layer.with_special_tokens(sequence_length=8, return_padding_mask=True)
 
 
-def traced(layer, name):
+def traced(layer, *names):
     def call(text, ids):
-        CALLS[name](layer, text, ids)
+        for name in names:
+            CALLS[name](layer, text, ids)
 
     specs = tf.TensorSpec([None], tf.string), tf.TensorSpec([None, None], tf.int32)
     return tf.function(call, autograph=False).get_concrete_function(*specs).graph
@@ -53,17 +54,18 @@ def test_ops_are_pinned_since_some_have_no_gpu_kernel(layer, name):
     assert made and [op.name for op in made if "CPU" not in op.device] == []
 
 
-@pytest.mark.parametrize("name", ["rows", "spans", "budget", "cut chat"])
-def test_all_control_flow_is_loops_that_stay_one_op(layer, name):
+@pytest.mark.parametrize("model", ["made up", "gpt2"])
+def test_all_control_flow_is_loops_that_stay_one_op(layer, model):
     """`arrays.loop` and `arrays.only_if` say why. Some of those faults show only now and then."""
     with engines.only("graph"):
-        graph = traced(layer, name).as_graph_def()
+        graph = traced(layer if model == "made up" else pairs.real(model), *CALLS).as_graph_def()
     functions = graph.library.function
     nodes = [*graph.node, *(node for each in functions for node in each.node_def)]
 
     loops = [node for node in nodes if node.op.endswith("While")]
     assert loops and [loop.name for loop in loops if loop.attr["_lower_using_switch_merge"].b] == []
-    assert [node.name for node in nodes if node.op.endswith(("If", "Case"))] == []
+    branches = [node.name for node in nodes if node.op.endswith(("If", "Case"))]
+    assert [name for name in branches if "AssertGuard" not in name] == []  # Those are TensorFlow's.
     assert [each.signature.name for each in functions if "_noinline" in each.attr] == []
     assert not any(node.attr["executor_type"].s for node in nodes)
 

@@ -116,16 +116,13 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[Any]:
     TensorFlow lowers other loops to `Switch` and `Merge` ops. Its optimizer can break a lowered
     loop that calls a `Function`, and the graph then fails with "has inputs from different frames".
     """
-    start = [each if _is_stack(each) else tf.convert_to_tensor(each) for each in state]
-    shapes = [
-        None if _is_stack(each) else tf.TensorShape([None] * each.shape.rank) for each in start
-    ]
+    start, shapes = zip(*map(_with_free_length, state), strict=True)
     # What is traced for the single-threaded executor is not lowered. Nothing must run on that one,
     # since it can deadlock, so the condition and the body are traced for the usual one.
     as_usual = tf.experimental.function_executor_type("")
     with tf.experimental.function_executor_type("SINGLE_THREADED_EXECUTOR"):
         parts = as_usual(condition), as_usual(body)
-        return list(tf.while_loop(*parts, tuple(start), tuple(shapes), parallel_iterations=1))
+        return list(tf.while_loop(*parts, start, shapes, parallel_iterations=1))
 
 
 def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
@@ -137,19 +134,29 @@ def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
 def only_if(condition: tf.Tensor, body: Callable, otherwise: Any) -> Any:
     """Returns `body()` if the condition holds, or else `otherwise`.
 
+    Both are dense tensors in the same structure, and their lengths may differ.
+
     This is a loop that runs at most once, since each form of `tf.cond` has a fault:
 
     - Lowered, a run visits every op of the branch that it skips.
-    - With a branch that is never inlined, a distributed dataset takes minutes to start.
+    - With a branch that is a call marked `_noinline`, the optimizer copies the call at each pass,
+      and a distributed dataset takes minutes to start.
     - As one op within a user's `cond` or loop, the optimizer can feed it a dead tensor, and the
       graph then fails with "Retval[0] does not have value".
     """
 
     def once(*_: tf.Tensor) -> tuple[Any, ...]:
-        return False, *tf.nest.flatten(body())
+        result = body()
+        tf.nest.assert_same_structure(result, otherwise)
+        return False, *tf.nest.flatten(result)
 
     _, *result = loop(lambda to_do, *_: to_do, once, condition, *tf.nest.flatten(otherwise))
     return tf.nest.pack_sequence_as(otherwise, result)
+
+
+def either(condition: tf.Tensor, if_true: Callable, if_false: Callable, like: Any) -> Any:
+    """Runs one of the two. `like` only gives the structure and the types of their results."""
+    return only_if(~condition, if_false, only_if(condition, if_true, like))
 
 
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -218,5 +225,9 @@ def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(counts, [-1])
 
 
-def _is_stack(value: Any) -> bool:
-    return isinstance(value, tf.TensorArray)
+def _with_free_length(value: Any) -> tuple[Any, tf.TensorShape | None]:
+    """A loop's variable, and the shape that it keeps."""
+    if isinstance(value, tf.TensorArray):
+        return value, None
+    tensor = tf.convert_to_tensor(value)
+    return tensor, tf.TensorShape([None] * tensor.shape.rank)

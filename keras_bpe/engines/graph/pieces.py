@@ -71,9 +71,8 @@ class PieceEncoder:
 
         is_little = (parts.size <= _FEW_BYTES) & (longest <= _SHORT_PART)
         empty = tf.zeros([0], tf.int32)
-        encoded = Encoded(empty, (empty, empty) if with_spans else (empty,))
-        encoded = arrays.only_if(is_little, few, encoded)
-        return arrays.only_if(~is_little, many, encoded)
+        columns = (empty, empty) if with_spans else (empty,)
+        return arrays.either(is_little, few, many, like=Encoded(empty, columns))
 
     def _encode_parts(self, pieces: Text, parts: Text, with_spans: bool) -> Encoded:
         examples, kinds = distinct_pieces(parts, added_tokens=-tf.ones_like(parts.starts))
