@@ -60,6 +60,7 @@ setup(
             "nbclient",
             "onnxruntime",
             "pandas",
+            "psutil",
             "pyarrow",
             "pytest>=8",
             "pytest-xdist",

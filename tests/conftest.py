@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import engines
+from tests.support import engines, memory
 from tests.support.downloads import Unavailable
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -74,6 +74,11 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(scope="session")
 def everything(request):
     return request.config.getoption("--everything")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bounded_memory():
+    memory.release_if_high()
 
 
 @pytest.fixture(autouse=True)
