@@ -1,6 +1,8 @@
 """Keeps a long run within memory: the tests share tokenizers, graphs and compiled programs."""
 
+import ctypes
 import gc
+import platform
 import sys
 
 import psutil
@@ -19,3 +21,5 @@ def release_if_high():
     if jax := sys.modules.get("jax"):
         jax.clear_caches()
     gc.collect()
+    if platform.libc_ver()[0] == "glibc":  # It keeps what is freed, unless asked to hand it back.
+        ctypes.CDLL(None).malloc_trim(0)
