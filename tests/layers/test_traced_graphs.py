@@ -54,6 +54,15 @@ def test_ops_are_pinned_since_some_have_no_gpu_kernel(layer, name):
     assert made and [op.name for op in made if "CPU" not in op.device] == []
 
 
+def is_lowered(node):
+    return node.attr["_lower_using_switch_merge"].b
+
+
+def is_stock_assertion(branch):
+    """`tf.debugging.Assert` makes a branch, which is safe while TensorFlow lowers it as usual."""
+    return "AssertGuard" in branch.name and is_lowered(branch)
+
+
 @pytest.mark.parametrize("model", ["made up", "gpt2"])
 def test_all_control_flow_is_loops_that_stay_one_op(layer, model):
     """`arrays.loop` and `arrays.only_if` say why. Some of those faults show only now and then."""
@@ -63,9 +72,9 @@ def test_all_control_flow_is_loops_that_stay_one_op(layer, model):
     nodes = [*graph.node, *(node for each in functions for node in each.node_def)]
 
     loops = [node for node in nodes if node.op.endswith("While")]
-    assert loops and [loop.name for loop in loops if loop.attr["_lower_using_switch_merge"].b] == []
-    branches = [node.name for node in nodes if node.op.endswith(("If", "Case"))]
-    assert [name for name in branches if "AssertGuard" not in name] == []  # Those are TensorFlow's.
+    assert loops and [loop.name for loop in loops if is_lowered(loop)] == []
+    branches = [node for node in nodes if node.op.endswith(("If", "Case"))]
+    assert [branch.name for branch in branches if not is_stock_assertion(branch)] == []
     assert [each.signature.name for each in functions if "_noinline" in each.attr] == []
     assert not any(node.attr["executor_type"].s for node in nodes)
 
