@@ -15,6 +15,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 gc.set_threshold(100_000, 50, 100)
 
 _left_out = Counter()
+_memory_limit = memory.Limit()
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -44,6 +45,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "optimized: always runs with TensorFlow's graph optimizer")
     config.addinivalue_line("markers", "slow: runs only with --everything")
     config.addinivalue_line("markers", "integration: runs with --integration or --everything")
+    config.addinivalue_line("markers", "first: starts a large process, so runs while ours is small")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -51,6 +53,7 @@ def pytest_collection_modifyitems(config, items):
         marks = {mark.name for mark in item.iter_markers()}
         return next((kind for kind in ("slow", "integration") if kind in marks), "quick")
 
+    items.sort(key=lambda item: not item.get_closest_marker("first"))
     if not config.getoption("--everything"):
         wanted = "integration" if config.getoption("--integration") else "quick"
         _left_out.update(kind for kind in map(kind_of, items) if kind != wanted)
@@ -76,9 +79,9 @@ def everything(request):
     return request.config.getoption("--everything")
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def bounded_memory():
-    memory.release_if_high()
+    _memory_limit.enforce()
 
 
 @pytest.fixture(autouse=True)

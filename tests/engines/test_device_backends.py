@@ -17,6 +17,7 @@ WITHOUT_TENSORFLOW = "import sys; sys.modules['tensorflow'] = None; "
 PYTEST = "import pytest; raise SystemExit(pytest.main())"
 
 
+@pytest.mark.first
 @pytest.mark.integration
 @pytest.mark.parametrize("backend", ["jax", "numpy", "torch"])
 def test_backend(backend, request, everything):

@@ -7,13 +7,32 @@ import sys
 
 import psutil
 
-_MOST_BYTES = 4 * 2**30
+_FIRST_LIMIT = 4 * 2**30
+_ROOM_TO_GROW = 2**30
 
 
-def release_if_high():
+class Limit:
+    """Releases what it can when the process grows past a limit.
+
+    TensorFlow never frees a program that XLA compiled. The limit therefore stays above what
+    remained after the last release, or every later test would have to build its tokenizer again.
+    """
+
+    def __init__(self):
+        self._most_bytes = _FIRST_LIMIT
+
+    def enforce(self):
+        if _resident_bytes() > self._most_bytes:
+            _release()
+            self._most_bytes = max(_FIRST_LIMIT, _resident_bytes() + _ROOM_TO_GROW)
+
+
+def _resident_bytes():
+    return psutil.Process().memory_info().rss
+
+
+def _release():
     """Empties every cache of the tests, and JAX's. Later tests build again what they need."""
-    if psutil.Process().memory_info().rss < _MOST_BYTES:
-        return
     modules = [module for name, module in sys.modules.copy().items() if name.startswith("tests.")]
     for value in (value for module in modules for value in vars(module).values()):
         if hasattr(type(value), "cache_clear"):
