@@ -25,9 +25,8 @@ def main() -> list[float]:
     rows = keras_bpe.pack(conversations, tokenizer, LENGTH, chat=True)
 
     # A real model would also take `segment_ids`, to keep attention within each conversation.
-    x = {
-        name: keras.Input([LENGTH], dtype=spec.dtype) for name, spec in rows.element_spec[0].items()
-    }
+    specs = rows.element_spec[0]
+    x = {name: keras.Input([LENGTH], dtype=spec.dtype, name=name) for name, spec in specs.items()}
     hidden = keras.layers.Embedding(tokenizer.vocabulary_size(), 8)(x["token_ids"])
     hidden += keras.layers.Embedding(LENGTH, 8)(x["positions"])
     model = keras.Model(x, keras.layers.Dense(tokenizer.vocabulary_size())(hidden))
