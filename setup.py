@@ -19,7 +19,7 @@ kernel = Pybind11Extension(
 
 setup(
     name="keras-bpe",
-    version="0.1.0",
+    version="0.2.0",
     description="Exact, fast byte-pair tokenization as a Keras layer, inside the TensorFlow graph",
     long_description=README.read_text("utf-8"),
     long_description_content_type="text/markdown",
@@ -70,7 +70,7 @@ setup(
             "tf2onnx>=1.17",
             "tiktoken",
             "tokenizers==0.23.3",
-            "transformers>=5",
+            "transformers==5.27.*",
             "unicodedata2==16.0.0",
         ],
         "dev": ["clang-format==23.*", "import-linter", "mypy", "pybind11>=3", "ruff", "setuptools"],

@@ -42,7 +42,9 @@ def main():
     from keras_bpe import Tokenizer
 
     try:
-        tokenizer = Tokenizer.from_pretrained(options.tokenizer)
+        tokenizer = Tokenizer.from_pretrained(
+            options.tokenizer, allowed_special="all", add_special_tokens=False
+        )
         text = b"".join(path.read_bytes() for path in options.files).decode()
     except (OSError, ValueError) as error:
         parser.error(str(error))

@@ -8,6 +8,7 @@ import json
 import os
 import unicodedata
 from abc import ABC, abstractmethod
+from functools import partial
 from itertools import pairwise
 
 
@@ -63,7 +64,10 @@ class KerasBpe(TensorFlowLayer):
         import keras_bpe
 
         self.keras = keras
-        self.from_pretrained = keras_bpe.BytePairTokenizer.from_pretrained
+        # The peers are asked for a text's own ids too.
+        self.from_pretrained = partial(
+            keras_bpe.BytePairTokenizer.from_pretrained, add_special_tokens=False
+        )
 
     def load(self, path):
         if path.suffix == ".keras":
@@ -88,14 +92,13 @@ class KerasBpeEager(KerasBpe):
 class KerasBpeNative(KerasBpe):
     def load(self, path):
         self.use(self.from_pretrained(path, engine="native"))
-        self.layer.tokenize_to_numpy([])  # The first call compiles the tables, as loading does.
+        self.layer.core.encode_batch([])  # The first call compiles the tables, as loading does.
 
     def encode(self, texts):
-        return self.layer.tokenize_to_numpy(texts)
+        return self.layer.core.encode_batch(texts)
 
     def to_lists(self, encoded):
-        ids, offsets = encoded
-        return [ids[start:end].tolist() for start, end in pairwise(offsets)]
+        return encoded.to_list()
 
 
 class KerasHub(TensorFlowLayer):

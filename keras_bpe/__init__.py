@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from keras_bpe.layers.device_tokenizer import DeviceTokenizer
     from keras_bpe.layers.keras_hub_tokenizer import KerasHubTokenizer
     from keras_bpe.layers.streaming_decoder import StreamingDecoder
+    from keras_bpe.layers.token_embedding import TokenEmbedding
     from keras_bpe.pipelines.pack import pack
     from keras_bpe.pipelines.serving import export
     from keras_bpe.pipelines.shards.dataset import read_shards
@@ -33,6 +34,7 @@ __all__ = [
     "KerasHubTokenizer",
     "Shards",
     "StreamingDecoder",
+    "TokenEmbedding",
     "Tokenizer",
     "export",
     "pack",
@@ -49,6 +51,7 @@ _MODULES = {
     "KerasHubTokenizer": "layers.keras_hub_tokenizer",
     "Shards": "pipelines.shards.sequence",
     "StreamingDecoder": "layers.streaming_decoder",
+    "TokenEmbedding": "layers.token_embedding",
     "Tokenizer": "core.tokenizer",
     "export": "pipelines.serving",
     "pack": "pipelines.pack",

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import warnings
 
 import keras
 import tensorflow as tf
@@ -32,12 +31,13 @@ def after_fit_and_export():
 
 
 def normalized_in_a_graph():
-    """Whether NFC joins a pair that Unicode 16 added, and the warnings about it."""
+    """Whether NFC joins an old pair, and a pair that Unicode 16 added, or else the refusal."""
     tokenizer = keras_bpe.Tokenizer.from_pretrained(sys.argv[3], engine="graph")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        is_joined = tokenizer.encode("\U000105d2\u0307") == tokenizer.encode("\U000105c9")
-    return is_joined, [str(each.message) for each in caught if "Unicode 16" in str(each.message)]
+    joins_old = tokenizer.encode("e\u0301 😀") == tokenizer.encode("\xe9 😀")
+    try:
+        return joins_old, tokenizer.encode("\U000105d2\u0307") == tokenizer.encode("\U000105c9")
+    except tf.errors.InvalidArgumentError as error:
+        return joins_old, error.message
 
 
 rows = {"eager": layer(texts).to_list(), "tf.data": in_tf_data(layer)}

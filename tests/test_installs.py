@@ -95,8 +95,8 @@ def test_a_wheel_on_the_newest_and_the_oldest_versions(source, tmp_path):
     result = main_job(python, tmp_path, normalizing, PYTHONPATH=str(unpacked))
     assert result["tensorflow"] == "2.19.0"
     assert result["rows"].keys() == {"eager", "tf.data", "op", "export"}
-    is_joined, warnings = result["normalized"]
-    assert not is_joined and len(warnings) == 1
+    joins_old, refusal = result["normalized"]
+    assert joins_old and "tensorflow-text is too old" in refusal
 
 
 def test_a_git_url(source, tmp_path):

@@ -4,6 +4,6 @@ from importlib import import_module
 
 _NAMES = (
     "everyday throughput native long pipeline latency specials families patterns load worst "
-    "device runtimes serving training packing chat"
+    "growth device runtimes serving training packing chat"
 )
 SECTIONS = {name: import_module(f"{__name__}.{name}").measure for name in _NAMES.split()}

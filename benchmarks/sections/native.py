@@ -14,7 +14,7 @@ PEERS = (GIGATOKEN, TOKENIZERS_1, FASTOKENS)
 LOADS = 3
 
 METHOD = f"""
-    `tokenize_to_numpy` and each peer's batch call, from a list of {samples.BATCH_SIZE} Python
+    `encode_batch` and each peer's batch call, from a list of {samples.BATCH_SIZE} Python
     strings of {corpora.DOCUMENT_LENGTH:,} characters. Cold is the first batch of real text after
     loading and one batch of a single word, which starts everybody's threads. Warm is the later
     ones, up to eleven, whose documents are new too. Contestants take turns, and figures are

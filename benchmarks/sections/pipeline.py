@@ -17,7 +17,7 @@ SPEED = f"""
     GPT-2, one pass over the corpus, after a pass over one word that starts the threads. The
     pipeline takes the documents from a tensor, batches {samples.BATCH_SIZE}, maps the layer,
     prefetches, and is read from Python. It is timed from starting it until the last batch
-    arrives. The direct calls are `tokenize_to_numpy` on the same batches of strings. They take
+    arrives. The direct calls are `encode_batch` on the same batches of strings. They take
     turns, and figures are medians of {PASSES} passes.
 """
 UNBATCHED = f"""

@@ -1,7 +1,6 @@
 """DeviceTokenizer alone in a LiteRT or ONNX file."""
 
 import tempfile
-import warnings
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -29,12 +28,13 @@ def measure(quick):
     folders = {name: real_tokenizers.folder(name) for name in ("gpt2", "llama2")}
     folders["clip"] = real_tokenizers.clip_folder()
     for name, folder in list(folders.items())[: 1 if quick else None]:
-        layer = DeviceTokenizer(Tokenizer.from_pretrained(folder), MAX_BYTES, SEQUENCE_LENGTH)
+        core = Tokenizer.from_pretrained(folder, add_special_tokens=False)
+        layer = DeviceTokenizer(core, MAX_BYTES, SEQUENCE_LENGTH, app_normalizes=True)
         encode = partial(
             other_references.auto_tokenizer(folder).encode, SENTENCE, add_special_tokens=False
         )
         for format in runtimes.FILE_NAMES:
-            with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+            with tempfile.TemporaryDirectory() as scratch:
                 path = runtimes.export(layer, format, Path(scratch))
                 size = path.stat().st_size
                 result = runtimes.run(path, [SENTENCE], MAX_BYTES, timed_calls=calls)

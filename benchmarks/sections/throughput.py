@@ -22,7 +22,7 @@ METHOD = f"""
     which keras-hub gets {samples.BATCH_SIZE * KERAS_HUB.share:.0f}. Timed from a list of Python
     strings to ids in the library's own container: the graph engine and keras-hub run in a
     `tf.function`, and converting the strings to a tensor is counted. The native engine is called
-    by `tokenize_to_numpy`. Contestants take turns, no document is timed twice, and figures are
+    by `encode_batch`. Contestants take turns, no document is timed twice, and figures are
     medians over batches. Ids are compared with {REFERENCE.name}'s.
 """
 

@@ -4,7 +4,7 @@ import codecs
 import os
 import sys
 import warnings
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, BinaryIO
@@ -22,7 +22,7 @@ def add_model(parser: ArgumentParser) -> None:
     group.add_argument("--cache-dir", help="where to keep the hub's files")
     group.add_argument("--encoding", help="for a tiktoken rank file: a known encoding's name")
     group.add_argument(
-        "--pattern", help="or else its split, or that of a GGUF file: a family's name or a regex"
+        "--pattern", help="or else its split, or that of another format: a family's name or a regex"
     )
     group.add_argument(
         "--special-token", action="append", help="and its special tokens, in order (repeatable)"
@@ -52,13 +52,16 @@ def add_allowed_special(parser: ArgumentParser) -> None:
         "--allowed-special",
         action="append",
         metavar="TOKEN",
-        help='"all" (the default), "none", or a special token to recognise (repeatable)',
+        help='"all", "none", or a token to recognise (repeatable). By default special tokens are '
+        "recognised, and a text that spells a chat marker is refused",
     )
 
 
 def add_template(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--add-special-tokens", action="store_true", help="add the model's tokens around each text"
+        "--add-special-tokens",
+        action=BooleanOptionalAction,
+        help="add the model's tokens around each text, as by default",
     )
     parser.add_argument("--add-start-token", action="store_true", help="begin with the start token")
     parser.add_argument("--add-end-token", action="store_true", help="finish with the end token")
@@ -66,7 +69,7 @@ def add_template(parser: ArgumentParser) -> None:
 
 def template_options(options: Namespace) -> dict[str, Any]:
     names = "add_special_tokens", "add_start_token", "add_end_token"
-    return {name: getattr(options, name) for name in names}
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
 def loading_options(options: Namespace) -> dict[str, Any]:
@@ -84,11 +87,11 @@ def load_tokenizer(options: Namespace, **settings: Any) -> Tokenizer:
     return Tokenizer.from_pretrained(options.model, **loading_options(options), **settings)
 
 
-def allowed_special(options: Namespace, default: str | None = None) -> dict[str, Any]:
+def allowed_special(options: Namespace) -> dict[str, Any]:
     """The option of that name, unless it is left to the model's files."""
-    named = options.allowed_special or [default]
-    setting = named[0] if named in (["all"], ["none"], [None]) else named
-    return {} if setting is None else {"allowed_special": setting}
+    if not (named := options.allowed_special):
+        return {}
+    return {"allowed_special": named[0] if named in (["auto"], ["all"], ["none"]) else named}
 
 
 def open_files(names: list[str], or_stdin: bool) -> Iterator[tuple[str, BinaryIO]]:

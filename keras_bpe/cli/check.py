@@ -29,7 +29,7 @@ def run(options: Namespace) -> int:
     _section("Losses", losses(spec))
     if not options.files:
         return 0
-    tokenizer = Tokenizer(spec)
+    tokenizer = Tokenizer(spec, allowed_special="all", add_special_tokens=False)
     files = arguments.open_files(options.files, or_stdin=False)
     results = [(name, *_round_trip(tokenizer, file.read())) for name, file in files]
     _section("Round trips", (f"{name}: {report}" for name, _, report in results))

@@ -14,6 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    spec = arguments.load_tokenizer(options).spec
-    is_file = options.output.lower().endswith(".json")
-    (formats.save_tokenizer_json if is_file else formats.save_folder)(spec, options.output)
+    tokenizer = arguments.load_tokenizer(options)
+    if options.output.lower().endswith(".json"):
+        formats.save_tokenizer_json(tokenizer.spec, options.output)
+    else:
+        tokenizer.save_pretrained(options.output)

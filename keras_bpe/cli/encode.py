@@ -4,8 +4,8 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from keras_bpe.cli import arguments
+from keras_bpe.core.packing import with_boundaries
 from keras_bpe.documents.batches import batches
-from keras_bpe.spec.markers import exposed_markers
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,14 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     codec = options.document_codec
-    tokenizer = arguments.load_tokenizer(
-        options,
-        **arguments.allowed_special(options, default="none" if codec else None),
-        **arguments.template_options(options),
-    )
+    settings = arguments.allowed_special(options) | arguments.template_options(options)
+    if codec:  # `decode` must be able to write the same stream back.
+        settings = {"allowed_special": "none", "add_special_tokens": False} | settings
+    tokenizer = arguments.load_tokenizer(options, **settings)
     if codec:
-        markers = exposed_markers(tokenizer.spec, also=[tokenizer.end_token_id])
-        tokenizer = tokenizer.with_special_tokens(markers, add_end_token=True)
+        tokenizer = with_boundaries(tokenizer, tokenizer.end_token_id).replace(add_end_token=True)
     for batch in batches(arguments.read_texts(options, codec)):
         for ids in tokenizer.encode_batch(batch).to_list():
             print(json.dumps({"ids": ids}))

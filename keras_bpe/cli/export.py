@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_model(parser)
     parser.add_argument("output", help="a folder; TensorFlow Serving expects one such as NAME/1")
     parser.add_argument("--sequence-length", type=int, help="truncate and pad rows to this length")
+    arguments.add_allowed_special(parser)
     arguments.add_template(parser)
     parser.add_argument(
         "--engine",
@@ -37,6 +38,7 @@ def run(options: Namespace) -> None:
     tokenizer = arguments.load_tokenizer(
         options,
         sequence_length=options.sequence_length,
+        **arguments.allowed_special(options),
         **arguments.template_options(options),
     )
     exported = tokenizer if template is None else ChatEncoder(tokenizer, template)

@@ -39,6 +39,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--start-token-id", type=int, help="replaces the tokenizer's")
     add("--end-token-id", type=int, help="replaces the tokenizer's")
+    add(
+        "--pad-with-end-token",
+        action=BooleanOptionalAction,
+        default=True,
+        help="where the model has no pad token (the default). Otherwise padding is id 0",
+    )
     add("--drop-remainder", action="store_true", help="drop a last row that would need padding")
     add("--rows-per-shard", type=int, help="by default, as many as hold 8 million tokens")
     _add_chat(parser)
@@ -48,7 +54,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     corpus.check_output_is_outside(options)
     files, reading = corpus.files(options), corpus.reading(options)
-    tokenizer = arguments.load_tokenizer(options, chat_template=_text_of(options.chat_template))
+    tokenizer = arguments.load_tokenizer(
+        options,
+        chat_template=_text_of(options.chat_template),
+        pad_with_end_token=options.pad_with_end_token,
+    )
     packer = _packer(tokenizer, options)
     folder = ShardFolder.of(
         options.output,

@@ -8,6 +8,7 @@ import numpy as np
 from keras_bpe.documents.text import as_python
 from keras_bpe.engines.interface import Engine, Texts
 from keras_bpe.spec import checks
+from keras_bpe.spec.budget import cut_at
 
 
 def rooms(max_tokens: Any, count: int, added: int) -> list[int]:
@@ -36,9 +37,9 @@ def truncate(engine: Engine, texts: Texts, rooms: list[int], allowed: np.ndarray
         too_long = []
         for index, first, length in zip(unchecked, row_splits, np.diff(row_splits), strict=False):
             if length > rooms[index]:
-                # Spans overlap where tokens share a character, and have gaps where trimmed.
                 extra = first + rooms[index]
-                cut = min(ends[extra - 1], starts[extra]) if rooms[index] else 0
+                kept_end, surplus = ends[extra - 1] if rooms[index] else 0, length - rooms[index]
+                cut = cut_at(kept_end, starts[extra], ends[first + length - 1], surplus, np)
                 texts[index] = _shortened(texts[index], cut)
                 too_long.append(index)
         unchecked = too_long

@@ -75,10 +75,11 @@ class Encodings:
     def padded(self) -> dict[str, np.ndarray]:
         """The arrays as matrices, and a `"padding_mask"` that is false on padding.
 
-        They are as wide as the tokenizer's `sequence_length`, or else as the longest row.
+        They are as wide as the tokenizer's `sequence_length`. Without one, or with
+        `padding="longest"`, they are as wide as the longest row.
         """
         layout, lengths = self.layout, np.diff(self.row_splits)
-        columns = np.arange(layout.length or lengths.max(initial=0))
+        columns = np.arange(layout.width or lengths.max(initial=0))
         mask = (columns if layout.padding_side == "right" else columns[::-1]) < lengths[:, None]
         matrices = {}
         for name, filler in FILLERS.items():

@@ -8,8 +8,8 @@ from keras_bpe.documents import DocumentCodec
 from keras_bpe.engines.choice import EngineName
 from keras_bpe.formats import LoadOptions
 from keras_bpe.spec import checks, steps
-from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Side, Truncation
+from keras_bpe.spec.description import AddedToken, Side, Spec
+from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Padding, Truncation
 
 AllowedSpecial = str | Iterable[str]
 
@@ -21,12 +21,14 @@ class KeywordOptions(TypedDict, total=False):
     start_token: str | None
     end_token: str | None
     pad_token: str | None
+    pad_with_end_token: bool
     add_start_token: bool
     add_end_token: bool
     add_special_tokens: bool
     return_padding_mask: bool
     truncation: Truncation
     truncation_side: Side
+    padding: Padding | None
     padding_side: Side
     document_codec: DocumentCodec | str | None
     engine: EngineName
@@ -45,23 +47,35 @@ class PretrainedOptions(Options, LoadOptions, total=False):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Settings:
-    """The options that leave the Spec as it is, with their defaults."""
+    """The options that leave the Spec as it is, with their defaults. See `preferred` too."""
 
     sequence_length: int | None = None
-    allowed_special: str | tuple[str, ...] = "all"
+    allowed_special: str | tuple[str, ...] = "auto"
     add_start_token: bool = False
     add_end_token: bool = False
-    add_special_tokens: bool = False
+    add_special_tokens: bool = True
     return_padding_mask: bool = False
     truncation: Truncation = "longest_first"
     truncation_side: Side = "right"
+    padding: Padding | None = None
     padding_side: Side = "right"
+    pad_with_end_token: bool = True
     document_codec: DocumentCodec | None = None
     engine: EngineName = "auto"
 
 
 SETTINGS = tuple(field.name for field in fields(Settings))
 OPTIONS = tuple(Options.__annotations__)
+
+
+def preferred(spec: Spec) -> Settings:
+    """The defaults for one model."""
+    preferences = spec.preferences
+    return Settings(
+        allowed_special="none" if preferences.split_special_tokens else "auto",
+        truncation_side=preferences.truncation_side,
+        padding_side=preferences.padding_side,
+    )
 
 
 def checked_setting(name: str, value: Any) -> Any:
@@ -74,6 +88,13 @@ def checked_setting(name: str, value: Any) -> Any:
             return checks.one_of(name, value, get_args(Side))
         case "truncation":
             return checks.one_of(name, value, get_args(Truncation))
+        case "padding":
+            if value not in (None, "longest"):
+                raise ValueError(
+                    'padding is "longest", or None for rows of sequence_length or ragged ones. '
+                    f"Received: {value!r:.60}"
+                )
+            return value
         case "engine":
             return checks.one_of(name, value, get_args(EngineName))
         case "document_codec":
@@ -111,7 +132,7 @@ def changed_spec(spec: Spec, options: Options) -> Spec:
         if (named := options.get(f"{role}_token")) is not None
     }
     is_new = any(id != getattr(spec, role) for role, id in ids.items())
-    return replace(spec, **ids) if is_new else spec
+    return (replace(spec, **ids) if is_new else spec).without_merges_into_markers()
 
 
 def with_specials(spec: Spec, tokens: Iterable[str]) -> Spec:
@@ -130,19 +151,19 @@ def has_prefix_space(spec: Spec) -> bool:
 
 
 def allowed_tokens(spec: Spec, allowed_special: AllowedSpecial) -> frozenset[str] | None:
-    """The special tokens that may match, or `None` for all."""
+    """The control tokens that may match, or `None` for all."""
     if isinstance(allowed_special, str):
-        if allowed_special not in ("all", "none"):
+        if allowed_special not in ("auto", "all", "none"):
             raise ValueError(
-                f'allowed_special is "all", "none" or a collection of special tokens, such as '
+                'allowed_special is "auto", "all", "none" or a collection of tokens, such as '
                 f"['<s>']. For a second text, use text_pair. Received: {allowed_special!r:.60}"
             )
-        return None if allowed_special == "all" else frozenset()
+        return frozenset() if allowed_special == "none" else None
     allowed = frozenset(checks.token_list("allowed_special", allowed_special))
-    if unknown := sorted(allowed.difference(spec.special_ids)):
+    if unknown := sorted(allowed.difference(spec.control_ids)):
         raise ValueError(
-            f"allowed_special names {unknown}, but only special tokens can be allowed. See "
-            "tokenizer.special_tokens, or declare more with unsplittable_tokens."
+            f"allowed_special names {unknown}, but only special tokens and chat markers can be "
+            "allowed. See tokenizer.special_tokens, or declare more with unsplittable_tokens."
         )
     return allowed
 

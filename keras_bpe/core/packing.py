@@ -11,7 +11,6 @@ from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
-from keras_bpe.spec.markers import exposed_markers
 
 _BATCH_SCALE = 4  # With smaller batches, the threads wait for each other more often.
 
@@ -168,10 +167,12 @@ class Packer:
     def __init__(self, tokenizer: Tokenizer, packing: Packing) -> None:
         self.packing = packing
         self.id_type = id_type(tokenizer.vocabulary_size())
-        self.tokenizer = tokenizer.with_special_tokens(
-            exposed_markers(tokenizer.spec, (packing.start_token_id, packing.end_token_id)),
+        self.tokenizer = with_boundaries(
+            tokenizer, packing.start_token_id, packing.end_token_id
+        ).replace(
             allowed_special="none",
             sequence_length=None,
+            padding=None,
             add_start_token=False,
             add_end_token=False,
             add_special_tokens=False,
@@ -196,6 +197,13 @@ class Packer:
             ids = np.insert(ids, row_splits[1:], self.packing.end_token_id)
             row_splits = row_splits + one_more_in_each
         return TokenStream(ids, row_splits[:-1][np.diff(row_splits) > 0])
+
+
+def with_boundaries(tokenizer: Tokenizer, *ids: int | None) -> Tokenizer:
+    """Makes the markers special, and the added tokens that will stand between documents."""
+    spec = tokenizer.spec
+    boundaries = {spec.tokens[id] for id in ids if id is not None} & spec.literal_tokens
+    return tokenizer.with_special_tokens({*spec.marker_ids, *boundaries})
 
 
 def id_type(vocabulary_size: int) -> str:

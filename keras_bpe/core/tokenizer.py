@@ -9,10 +9,11 @@ from typing import Any, Literal, NoReturn, Self, Unpack, get_args, overload
 import numpy as np
 
 from keras_bpe import formats
-from keras_bpe.core import budget, rows
+from keras_bpe.core import budget, migration, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
 from keras_bpe.core.ids import NotARow, id_row, id_rows
+from keras_bpe.core.marker_check import MarkerCheck
 from keras_bpe.core.options import (
     OPTIONS,
     SETTINGS,
@@ -25,6 +26,7 @@ from keras_bpe.core.options import (
     checked_setting,
     checked_stride,
     has_prefix_space,
+    preferred,
     required_id,
     with_specials,
 )
@@ -35,7 +37,7 @@ from keras_bpe.engines.interface import Engine, SpanUnit
 from keras_bpe.engines.native import library
 from keras_bpe.formats.files import PathLike
 from keras_bpe.spec import checks
-from keras_bpe.spec.description import Spec
+from keras_bpe.spec.description import Slot, Spec, Template
 from keras_bpe.spec.layout import Layout, framed
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.ragged import row_splits_of
@@ -58,18 +60,22 @@ class Tokenizer(Settings, VocabularyMethods):
         sequence_length: Truncates each row to this length. Padding fills rows up to it.
         add_prefix_space: Puts a space before text that starts without one.
         unsplittable_tokens: Tokens of the vocabulary to treat as special.
-        allowed_special: The special tokens that are recognised in text: `"all"` (the default),
-            `"none"` or a collection. Use `"none"` for other people's text.
+        allowed_special: The special tokens and chat markers that are recognised in text: `"all"`,
+            `"none"` or a collection. The default, `"auto"`, recognises special tokens, and refuses
+            a text that spells a marker of the chat template.
         start_token: Replaces the start token that the model's files name.
         end_token: Likewise for the end token.
-        pad_token: Likewise for the pad token. Without one, padding is id 0.
+        pad_token: Likewise for the pad token.
+        pad_with_end_token: Where there is no pad token, pads with the end token, as by default.
+            Otherwise padding is id 0.
         add_start_token: Starts each row with the start token.
         add_end_token: Ends each row with the end token.
-        add_special_tokens: Applies the model's template, such as `<s> text </s>`.
+        add_special_tokens: Applies the model's template, such as `<s> text </s>`, as by default.
         truncation: Which text of a pair loses tokens: `"longest_first"` (the default),
             `"only_first"` or `"only_second"`.
-        truncation_side: Where a text loses tokens: `"right"` (the default) or `"left"`.
-        padding_side: Where padding goes: `"right"` (the default) or `"left"`.
+        truncation_side: Where a text loses tokens: `"right"` or `"left"`. By default, the model's.
+        padding: With `"longest"`, rows are padded only as far as the batch needs.
+        padding_side: Where padding goes: `"right"` or `"left"`. By default, the model's.
         return_padding_mask: Makes a layer return `(ids, mask)`. The mask is false on padding.
         document_codec: How `pack` cuts files into documents: a `DocumentCodec` or its mode.
         chat_template: Jinja source, which replaces the model's.
@@ -86,7 +92,7 @@ class Tokenizer(Settings, VocabularyMethods):
     'abba<end>'
     """
 
-    # These, `settings`, `layout` and `allowed_mask` are for the package's own layers and pipelines.
+    # These, `settings`, `layout`, `allowed_mask` and `marker_check` are for the package's own use.
     spec: Spec
     engines: Engines
 
@@ -101,11 +107,11 @@ class Tokenizer(Settings, VocabularyMethods):
         base = vocabulary if isinstance(vocabulary, Tokenizer) else None
         spec = changed_spec(_spec_of(vocabulary, merges), options)
         given = {name: value for name, value in options.items() if name in SETTINGS}
-        if spec.preferences.split_special_tokens and not base:
-            given.setdefault("allowed_special", "none")
+        defaults = base or preferred(spec)
         vars(self).update(
-            {name: getattr(base or Settings, name) for name in SETTINGS},
+            {name: getattr(defaults, name) for name in SETTINGS},
             **{name: checked_setting(name, value) for name, value in given.items()},
+            **{f"{role}_id": id for role, id in spec.preferences.other_roles.items()},
             spec=spec,
             engines=base.engines if base and spec is base.spec else Engines(spec),
         )
@@ -124,8 +130,8 @@ class Tokenizer(Settings, VocabularyMethods):
             token: The hub's access token, if not the one that `hf auth login` stored.
             cache_dir: Where to keep the hub's files.
             encoding: For a tiktoken rank file, the name of a known encoding. Or else:
-            pattern: Its split pattern, as a family's name or a regex. It also replaces the split
-                of a GGUF file or a keras-hub preset.
+            pattern: Its split pattern, as a family's name or a regex. It also gives the split of a
+                vocabulary with its merges, a GGUF file or a keras-hub preset.
             special_tokens: Its special tokens, with their ids or in order.
             **options: The constructor's.
         """
@@ -133,8 +139,16 @@ class Tokenizer(Settings, VocabularyMethods):
         return cls(spec, **others)
 
     def save_pretrained(self, folder: PathLike) -> None:
-        """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
-        formats.save_folder(self.spec, folder)
+        """Writes Hugging Face's files, with every setting that those can hold."""
+        preferences = replace(
+            self.spec.preferences,
+            split_special_tokens=self.allowed_special == "none",
+            padding_side=self.padding_side,
+            truncation_side=self.truncation_side,
+        )
+        template = Template(self._slots(pair=False), self._slots(pair=True))
+        spec = replace(self.spec, template=template, pad_id=self._pad_id, preferences=preferences)
+        formats.save_folder(spec, folder)
 
     def replace(self, **options: Unpack[Options]) -> Self:
         """Returns a tokenizer with these options changed. It shares this one's tables if it can."""
@@ -172,6 +186,8 @@ class Tokenizer(Settings, VocabularyMethods):
             return pair.token_ids.tolist()
         allowed = self._allowed if allowed_special is None else self.allowed_mask(allowed_special)
         ids = self._engine.encode_one(text, allowed)
+        if markers := self.marker_check(allowed_special):
+            markers.check_one(ids)
         return ids if self._layout.is_text_alone else rows.lay_out_one(self._layout, ids)
 
     def encode_batch(
@@ -215,11 +231,14 @@ class Tokenizer(Settings, VocabularyMethods):
                 f"text_pair must have one text for each of the {len(sides[0]):,} texts. "
                 f"It has {len(sides[1]):,}."
             )
-        allowed = self.allowed_mask(allowed_special)
+        allowed, markers = self.allowed_mask(allowed_special), self.marker_check(allowed_special)
 
         def encoded(side: list[Any]) -> rows.Columns:
             flat = [word for words in side for word in words] if is_split_into_words else side
-            columns = rows.Columns.of(self._engine.encode(flat, allowed, spans, threads))
+            tokens = self._engine.encode(flat, allowed, spans, threads)
+            if markers:
+                markers.check(tokens)
+            columns = rows.Columns.of(tokens)
             return (
                 columns.as_words(row_splits_of(list(map(len, side))))
                 if is_split_into_words
@@ -368,13 +387,12 @@ class Tokenizer(Settings, VocabularyMethods):
                 stacklevel=2,
             )
             options["engine"] = "auto"
-        return cls(formats.from_config(options.pop("vocabulary")), **options)
+        spec = formats.from_config(stored := options.pop("vocabulary"))
+        return cls(spec, **migration.options(options, stored["version"], spec))
 
     def settings(self) -> dict[str, Any]:
         """The options that `spec` does not hold, as a constructor takes them."""
         values = [(name, getattr(self, name)) for name in SETTINGS]
-        # A subclass that was written before that option does not take it.
-        values = [pair for pair in values if pair != ("truncation", Settings.truncation)]
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
 
     def layout(self, pair: bool = False) -> Layout:
@@ -386,6 +404,11 @@ class Tokenizer(Settings, VocabularyMethods):
             return self._allowed
         return self.engines.tables.allowed_mask(allowed_tokens(self.spec, allowed_special))
 
+    def marker_check(self, allowed_special: AllowedSpecial | None = None) -> MarkerCheck | None:
+        """The check that a text's ids must pass before a model gets them, if there is one."""
+        setting = self.allowed_special if allowed_special is None else allowed_special
+        return self._marker_check if isinstance(setting, str) and setting == "auto" else None
+
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
         return type(self).from_config, (self.get_config(),)
 
@@ -396,7 +419,8 @@ class Tokenizer(Settings, VocabularyMethods):
         raise AttributeError("A Tokenizer is immutable.")
 
     def __repr__(self) -> str:
-        changed = [name for name in SETTINGS if getattr(self, name) != getattr(Settings, name)]
+        usual = preferred(self.spec)
+        changed = [name for name in SETTINGS if getattr(self, name) != getattr(usual, name)]
         options = "".join(f", {name}={getattr(self, name)!r}" for name in changed)
         return f"<Tokenizer of {self.vocabulary_size():,} ids{options}>"
 
@@ -415,16 +439,23 @@ class Tokenizer(Settings, VocabularyMethods):
         return mask
 
     @computed_once
+    def _marker_check(self) -> MarkerCheck | None:
+        markers = self.spec.marker_ids
+        return MarkerCheck(markers, self.vocabulary_size()) if markers else None
+
+    @computed_once
     def _layout(self) -> Layout:
         return self._framed(pair=False)
 
-    def _framed(self, pair: bool) -> Layout:
+    def _slots(self, pair: bool) -> tuple[Slot, ...]:
         template = self.spec.template if self.add_special_tokens else self.spec.template.bare()
         start_id = required_id("start", self.add_start_token, self.start_token_id)
         end_id = required_id("end", self.add_end_token, self.end_token_id)
-        slots = framed(template.pair if pair else template.single, start_id, end_id)
-        sides = self.truncation_side, self.padding_side
-        return Layout(slots, self.sequence_length, self.pad_token_id, *sides, self.truncation)
+        return framed(template.pair if pair else template.single, start_id, end_id)
+
+    def _framed(self, pair: bool) -> Layout:
+        manner = self.truncation_side, self.padding_side, self.truncation, self.padding
+        return Layout(self._slots(pair), self.sequence_length, self.pad_token_id, *manner)
 
     def _decode(self, ids: Any, skips_special: bool, replaces: bool) -> Any:
         row = id_row(ids)

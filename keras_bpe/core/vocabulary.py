@@ -1,7 +1,5 @@
 """What a tokenizer tells about its tokens."""
 
-from functools import cached_property
-
 from keras_bpe.spec.description import Spec
 
 _USUAL_MASK_TOKENS = ("<mask>", "[MASK]")
@@ -9,6 +7,8 @@ _USUAL_MASK_TOKENS = ("<mask>", "[MASK]")
 
 class VocabularyMethods:
     """Shared by `Tokenizer` and its layer."""
+
+    pad_with_end_token: bool
 
     @property
     def _spec(self) -> Spec:
@@ -55,21 +55,41 @@ class VocabularyMethods:
         return [id for id in ids if id is not None]
 
     @property
-    def model_padding_side(self) -> str | None:
-        """Where the model's files say that padding goes. It is not applied: see `padding_side`."""
-        return self._spec.preferences.padding_side or None
+    def pad_token_id(self) -> int:
+        """The id that padding uses: the pad token's, or else the end token's, or else 0."""
+        return self._pad_id or 0
 
     @property
-    def pad_token_id(self) -> int:
-        """The id that padding uses: 0 where the model has no pad token."""
-        return self._spec.pad_id or 0
+    def start_token(self) -> str | None:
+        return self._token_of(self._spec.start_id)
 
-    @cached_property  # Not a property, so that a layer's can be assigned.
+    @property
+    def end_token(self) -> str | None:
+        return self._token_of(self._spec.end_id)
+
+    @property
+    def pad_token(self) -> str | None:
+        return self._token_of(self._pad_id)
+
+    @property
+    def chat_template(self) -> str | None:
+        return self._spec.chat_template
+
+    @property
     def mask_token_id(self) -> int | None:
         """The one that the model's files name, or else that of a special `<mask>` or `[MASK]`."""
         usual = map(self._spec.special_ids.get, _USUAL_MASK_TOKENS)
-        return next((id for id in (self._spec.preferences.mask_id, *usual) if id is not None), None)
+        named = self._spec.role_ids.get("mask_token")
+        return next((id for id in (named, *usual) if id is not None), None)
 
     @property
     def unknown_token_id(self) -> int | None:
         return self._spec.unknown_id
+
+    @property
+    def _pad_id(self) -> int | None:
+        spec = self._spec
+        return spec.end_id if spec.pad_id is None and self.pad_with_end_token else spec.pad_id
+
+    def _token_of(self, id: int | None) -> str | None:
+        return None if id is None else self._spec.tokens[id]

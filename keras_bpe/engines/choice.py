@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from keras_bpe.engines.interface import Engine
 from keras_bpe.engines.native import library
@@ -77,6 +77,11 @@ class Engines:
     def traced(self, wanted: EngineName) -> "GraphEngine | NativeOps":
         """What gives ids, spans and text within a TensorFlow graph."""
         return self._native_ops if (_overriding.get() or wanted) == "native" else self.graph
+
+    @property
+    def hash_tables(self) -> list[Any]:
+        """The resources that an export must track: the graph engine's, if that has been made."""
+        return list(self.graph.hash_tables) if "graph" in vars(self) else []
 
     @computed_once
     def graph(self) -> "GraphEngine":

@@ -1,17 +1,21 @@
 """Which of a folder's files make its tokenizer."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 PAIRS = (("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe"))
-CHAT_FILES = ("chat_template.jinja", "chat_template.json")
+CHAT_TEMPLATE = "chat_template.jinja"
+NAMED_TEMPLATES = "additional_chat_templates"
 SIDE_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
     "config.json",
     "generation_config.json",
-    *CHAT_FILES,
+    CHAT_TEMPLATE,
+    "chat_template.json",
 )
 PRESET_ASSETS = tuple(
     f"assets/tokenizer/{name}" for name in ("vocabulary.json", "merges.txt", "vocabulary.spm")
@@ -30,6 +34,21 @@ _MAIN_FILES = (
     ("*.model.v*",),
     ("*.gguf",),
 )
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """Those that a tokenizer may need, by their paths within the folder."""
+    paths = [*folder.iterdir(), *folder.glob(f"{NAMED_TEMPLATES}/*")]
+    return {path.relative_to(folder).as_posix(): path for path in paths if not path.is_dir()}
+
+
+def belongs_to_its_folder(path: Path) -> bool:
+    """Whether the side files around a file are about it: it has a usual name, or no rival."""
+    if any(path.name.lower() in names for names in _MAIN_FILES):
+        return True
+    with suppress(ValueError, OSError):
+        return main_files(files_in(path.parent)) == [path.name]
+    return False
 
 
 def main_files(names: Iterable[str]) -> list[str]:
@@ -52,7 +71,8 @@ def needed_files(names: Iterable[str]) -> list[str]:
         raise ValueError(
             "Its tokenizer is in a GGUF file, with the weights. Download that and pass its path."
         )
-    return main and main + [name for name in names if name.lower() in SIDE_FILES + PRESET_ASSETS]
+    others = [name for name in names if name.lower() in SIDE_FILES + PRESET_ASSETS]
+    return main and main + others + matching(names, f"{NAMED_TEMPLATES}/*.jinja")
 
 
 def matching(names: Iterable[str], pattern: str) -> list[str]:

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_bpe.formats import conventions, recipes, stored
+from keras_bpe.formats import recipes, stored
 from keras_bpe.formats.files import errors_naming, read_bytes
 from keras_bpe.formats.folders import PRESET_ASSETS
 from keras_bpe.formats.json_values import brief, expect, field
+from keras_bpe.formats.pair import Pair
 from keras_bpe.formats.post_processors import framing_template, roberta_template
 from keras_bpe.formats.sentencepiece_model import read_sentencepiece
 from keras_bpe.spec import steps
@@ -62,7 +63,7 @@ def read_preset(content: dict[str, Any], folder: Path, pattern: str | None) -> S
     config = field(content, "config", dict)
     if name == "KerasHub":  # Our own adapter keeps everything in the config.
         return stored.from_config(field(config, "vocabulary", dict))
-    known = _CLASSES.get(name, _Class())
+    known, pair = _CLASSES.get(name, _Class()), None
     vocabulary, merges, sentencepiece = (folder / asset for asset in PRESET_ASSETS)
     if sentencepiece.is_file() and name not in _UNLIKE_THEIR_FILES:
         if pattern is not None:
@@ -72,7 +73,8 @@ def read_preset(content: dict[str, Any], folder: Path, pattern: str | None) -> S
         known = known._replace(adds_start=name != "SentencePiece" or config.get("add_bos") is True)
     elif vocabulary.is_file() and merges.is_file():
         pattern = pattern or field(config, "split_pattern", str, default=None)
-        spec = _byte_level_spec(vocabulary, merges, name, pattern)
+        pair = Pair.read(vocabulary, merges)
+        spec = _recipe(name, pattern).applied_to(pair.spec)
     else:
         raise ValueError(
             f"This preset of the class {brief(name + 'Tokenizer')} holds no BPE tokenizer that is "
@@ -80,19 +82,21 @@ def read_preset(content: dict[str, Any], folder: Path, pattern: str | None) -> S
         )
     if field(config, "add_prefix_space", bool, default=False):
         spec = replace(spec, pre_tokenizers=(steps.PrefixSpace(), *spec.pre_tokenizers))
-    return _with_special_tokens(spec, known, config)
+    spec = _with_special_tokens(spec, known, config)
+    if pair:
+        pair.check_is_whole(spec)
+    return spec
 
 
-def _byte_level_spec(vocabulary: Path, merges: Path, name: str, pattern: str | None) -> Spec:
+def _recipe(name: str, pattern: str | None) -> recipes.Recipe:
     recipe = _CLASSES.get(name, _Class()).recipe
     if pattern is None and not recipe:
         raise ValueError(
             f"The split of {brief(name + 'Tokenizer')} is not known. Pass it as `pattern`."
         )
-    spec = conventions.read_pair(vocabulary, merges, is_clip=recipe == "clip")
     if pattern is None:
-        return recipes.named(recipe).applied_to(spec)
-    return recipes.with_pattern(recipes.named(recipe) if recipe else None, pattern).applied_to(spec)
+        return recipes.named(recipe)
+    return recipes.with_pattern(recipes.named(recipe) if recipe else None, pattern)
 
 
 def _with_special_tokens(spec: Spec, known: _Class, config: dict[str, Any]) -> Spec:

@@ -29,3 +29,7 @@ class Loaded:
     spec: Spec
     sources: dict[str, str] = field(default_factory=dict)
     conflicts: list[str] = field(default_factory=list)
+
+
+def disagreement(subject: str, kept: object, file: str, lost: object, other_file: str) -> str:
+    return f"{subject} {kept} in {file}, but {lost} in {other_file}. Following {file}."

@@ -3,21 +3,26 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, TypeGuard, Unpack
 
-from keras_bpe.formats import conventions, folders, hub
+from keras_bpe.formats import classes, folders, hub
 from keras_bpe.formats.files import PathLike, collector_paused, errors_naming, read_bytes
 from keras_bpe.formats.gguf import read_gguf
 from keras_bpe.formats.gguf_header import is_gguf
 from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.formats.keras_hub_preset import is_preset, read_preset
 from keras_bpe.formats.loaded import Format, Loaded
+from keras_bpe.formats.pair import Pair
 from keras_bpe.formats.precedence import with_side_files
 from keras_bpe.formats.rank_file import RankOptions, is_rank_file, read_rank_file
 from keras_bpe.formats.sentencepiece_model import is_sentencepiece, read_sentencepiece
-from keras_bpe.formats.side_files import SideFile, read_side_file
+from keras_bpe.formats.side_files import (
+    SideFile,
+    SideFiles,
+    read_side_files,
+    settings_in_tokenizer_json,
+)
 from keras_bpe.formats.tekken import read_tekken
 from keras_bpe.formats.tokenizer_json import misnumbered_tokens, read_tokenizer_json
 from keras_bpe.spec.description import Spec
@@ -26,7 +31,7 @@ _FORMATS = (
     "a tokenizer.json, a vocab.json with its merges.txt, a tiktoken rank file, "
     "a SentencePiece model, a tekken.json, a GGUF file or a keras-hub preset"
 )
-_WITH_A_TEMPLATE = (Format.TOKENIZER_JSON, Format.GGUF, Format.PRESET)
+_WITH_A_CLASS = (Format.TOKENIZER_JSON, Format.SENTENCEPIECE)
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*[{\[]")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _FILE_NAME = re.compile(r".*\.(json|txt|bpe|gguf|tiktoken|model(\.v\w+)?)", re.IGNORECASE)
@@ -48,8 +53,8 @@ def load(source: PathLike, **options: Unpack[LoadOptions]) -> Loaded:
     """Reads a tokenizer in any supported format.
 
     Args:
-        source: A file, a folder, or the name of a model on the Hugging Face hub. A file is read
-            without the side files around it.
+        source: A file, a folder, or the name of a model on the Hugging Face hub. A file of a
+            model's folder is read with the side files around it.
 
     Raises:
         FileNotFoundError: If there is no such source, or it holds no tokenizer.
@@ -58,42 +63,70 @@ def load(source: PathLike, **options: Unpack[LoadOptions]) -> Loaded:
     for name in ("pattern", "subfolder", "revision"):
         if not isinstance(value := options.get(name), str | None):
             raise ValueError(f"`{name}` must be a string. Received: {brief(value)}")
-    main, side_paths = _locate(source, options)
+    main, files = _locate(source, options)
     for_ranks = RankOptions(
         options.get("pattern"), options.get("special_tokens"), options.get("encoding")
     )
     with collector_paused():
-        sides = {name: read_side_file(name, side_paths.get(name)) for name in folders.SIDE_FILES}
-        config = sides["tokenizer_config.json"]
-        model_class = (config.tokenizer_class or sides["config.json"].tokenizer_class).lower()
-        usual_tokens = []
-        if len(main) == 2:
-            for_ranks.forbid()
-            loaded = _read_pair(main[0], main[1], model_class, config)
-            usual_tokens = conventions.usual_special_tokens(loaded.spec)
-        else:
-            with errors_naming(main[0]):
-                loaded = _read_file(main[0], for_ranks)
-        with errors_naming(source):
-            loaded = with_side_files(loaded, sides, usual_tokens)
-    if loaded.sources["format"] not in _WITH_A_TEMPLATE:
-        loaded.spec = replace(
-            loaded.spec, template=conventions.usual_template(loaded.spec, model_class, config)
-        )
+        sides = read_side_files(files)
+        if len(main) == 1:
+            return _load_file(main[0], sides, for_ranks, source)
+        pair, full = Pair.read(*main), folders.matching(files, "tokenizer.json")
+        if full and for_ranks.pattern is None:  # That file has the steps which the pair lacks.
+            return _in_place_of(pair, _load_file(files[full[0]], sides, for_ranks, source))
+        return _load_pair(pair, sides, for_ranks, source)
+
+
+def _load_pair(pair: Pair, sides: SideFiles, options: RankOptions, source: PathLike) -> Loaded:
+    options.forbid(but_pattern=True)
+    sources = {
+        "format": Format.PAIR.value,
+        "vocabulary": pair.vocabulary.name,
+        "merges": pair.merges.name,
+    }
+    with errors_naming(source):
+        name = classes.class_name(sides.config, sides.model_config, is_byte_level=False)
+        named_in = sides.config if sides.config.tokenizer_class else sides.model_config
+        with errors_naming(*[named_in.name] * (name is not None)):
+            spec, kind = pair.with_steps(name, options.pattern)
+        loaded = with_side_files(Loaded(spec, sources), sides, SideFile(""), kind)
+    pair.check_is_whole(loaded.spec)
     return loaded
 
 
+def _load_file(path: Path, sides: SideFiles, options: RankOptions, source: PathLike) -> Loaded:
+    with errors_naming(path):
+        loaded, settings = _read_file(path, options)
+    kind = classes.TokenizerClass()
+    if loaded.sources["format"] in _WITH_A_CLASS:
+        name = classes.class_name(sides.config, sides.model_config, loaded.spec.model.byte_level)
+        kind = classes.CLASSES.get(name or "", kind)
+    with errors_naming(source):
+        return with_side_files(loaded, sides, settings, kind)
+
+
+def _in_place_of(pair: Pair, full: Loaded) -> Loaded:
+    if not pair.spec.ids.items() <= full.spec.ids.items():
+        raise ValueError(
+            f"{pair.vocabulary} and the tokenizer.json beside it hold different vocabularies. Name "
+            "the folder to load the second, or move the pair to a folder of its own."
+        )
+    return full
+
+
 def _locate(source: PathLike, options: LoadOptions) -> tuple[list[Path], dict[str, Path]]:
-    """Returns the one or two main files, and the side files by their usual names."""
+    """Returns the one or two main files, and all that belong with them by their names."""
     if not isinstance(source, str | os.PathLike) or source == "":
         raise ValueError(f"Expected a file, a folder or a hub name. Received: {brief(source)}")
     path, subfolder = Path(os.path.expanduser(source)), options.get("subfolder") or ""
     if path.exists() and not (path := path / subfolder).exists():
         raise FileNotFoundError(f"{source} has no subfolder {subfolder!r}. Check the name.")
+    named = []
     if path.is_dir():
-        files = {file.name: file for file in path.iterdir() if not file.is_dir()}
+        files = folders.files_in(path)
     elif path.exists():
-        return _with_sibling(path), {}
+        named = _with_sibling(path)
+        files = folders.files_in(path.parent) if folders.belongs_to_its_folder(path) else {}
     elif _may_be_hub_name(source):
         access = {name: options.get(name) for name in ("revision", "token", "cache_dir")}
         files = hub.download(source, subfolder, **access)
@@ -105,14 +138,13 @@ def _locate(source: PathLike, options: LoadOptions) -> tuple[list[Path], dict[st
                 "Saving into this folder was interrupted, so its files may not belong together. "
                 "Save it again."
             )
-        main = folders.main_files(files)
+        main = named or [files[name] for name in folders.main_files(files)]
     if not main:
         raise FileNotFoundError(
             f"{source} holds no BPE tokenizer. Expected {_FORMATS}. If it is in a folder further "
             "down, name that as `subfolder`."
         )
-    sides = ((name, folders.matching(files, name)) for name in folders.SIDE_FILES)
-    return [files[name] for name in main], {name: files[found[0]] for name, found in sides if found}
+    return main, files
 
 
 def _may_be_hub_name(source: PathLike) -> TypeGuard[str]:
@@ -136,23 +168,19 @@ def _with_sibling(path: Path) -> list[Path]:
     return [path]
 
 
-def _read_pair(vocabulary: Path, merges: Path, model_class: str, config: SideFile) -> Loaded:
-    spec = conventions.read_with_usual_steps(
-        vocabulary, merges, model_class, bool(config.add_prefix_space)
-    )
-    sources = {"format": Format.PAIR.value, "vocabulary": vocabulary.name}
-    return Loaded(spec, sources | {"merges": merges.name}, conventions.doubts(config))
+def _read_file(path: Path, options: RankOptions) -> tuple[Loaded, SideFile]:
+    """Returns the tokenizer, and what the file says about its use."""
 
-
-def _read_file(path: Path, options: RankOptions) -> Loaded:
-    def loaded(format: Format, spec: Spec, conflicts: Iterable[str] = ()) -> Loaded:
+    def loaded(
+        format: Format, spec: Spec, conflicts: Iterable[str] = (), settings: SideFile | None = None
+    ) -> tuple[Loaded, SideFile]:
         if format != Format.RANKS:
             options.forbid(but_pattern=format in (Format.GGUF, Format.PRESET))
         sources = {"format": format.value, "vocabulary": path.name, "merges": path.name}
-        return Loaded(spec, sources, list(conflicts))
+        return Loaded(spec, sources, list(conflicts)), settings or SideFile(path.name)
 
     if is_gguf(path):
-        return loaded(Format.GGUF, *read_gguf(path, options.pattern))
+        return loaded(Format.GGUF, read_gguf(path, options.pattern))
     data = read_bytes(path)
     if is_rank_file(data):
         return loaded(Format.RANKS, read_rank_file(data, options))
@@ -170,5 +198,7 @@ def _read_file(path: Path, options: RankOptions) -> Loaded:
             f"{declared}. Following its place, as Hugging Face does."
             for text, id, declared in misnumbered_tokens(content, spec)
         )
-        return loaded(Format.TOKENIZER_JSON, spec, conflicts)
+        return loaded(
+            Format.TOKENIZER_JSON, spec, conflicts, settings_in_tokenizer_json(path.name, content)
+        )
     raise ValueError(f"Expected {_FORMATS}. This file starts with {data[:30]!r}.")

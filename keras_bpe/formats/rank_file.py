@@ -28,7 +28,8 @@ class RankOptions(NamedTuple):
     def forbid(self, but_pattern: bool = False) -> None:
         for name, value in self._asdict().items():
             if value is not None and not (but_pattern and name == "pattern"):
-                others = ", GGUF files and keras-hub presets" if name == "pattern" else " only"
+                for_pattern = ", GGUF files, keras-hub presets and a vocabulary with its merges"
+                others = for_pattern if name == "pattern" else " only"
                 raise ValueError(f"`{name}` is for tiktoken rank files{others}. Leave it out.")
 
 

@@ -83,7 +83,46 @@ _DEEPSEEK_LETTERS = (
 _KIMI = r"[\p{Han}]+|" + _O200K.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace(r"\n/]", r"\n]")
 _DIGITS_FROM_THE_RIGHT = r"|\p{N}{1,3}(?=(?:\p{N}{3})*(?!\p{N}))|\p{N}{1,2}|"
 
+_SPACES_BY_POWERS = "".join(rf"\s{{{2**power}}}(?!\S)|" for power in range(9, 1, -1))
+_SIGNS_AND_SLASHES = r" ?[^\s\p{L}\p{N}]+[\r\n/]*"
+_EXAONE_WORDS = r"(?:\p{L}\p{M}*(?: \p{L}\p{M}*)*)+"
+_AFMOE_SCRIPTS = (
+    r"[\u4e00-\u9fff\u3400-\u4dbf\u8c48-\ufaff\u3040-\u30ff\uff65-\uff9f\u2f00-\u2fdf\u0e40-\u0eff"
+    r"\u1780-\u17ff\u1000-\u109f\uaa60-\uaa7f\ua9e0-\ua9ff\uac00-\ud7af\u1100-\u11ff]+"
+)
+_YOUTU_SCRIPTS = (
+    r"[\uac00-\ud7a3\u3131-\u318e]+|[！…“”‘’—：；，\u3001-\u303f\ufe30-\ufe4f]+|[\u3105-\u312f]+|"
+    + _KANA_AND_HAN
+)
+_CHAMELEON = ["<sentinel:[0-9]+>", "IMGIMG[A-I]{1,4}Z", r"[\t\n]|    |  ", r"\p{N}"]
+
 _RECIPES = {
+    "afmoe": _Listed([_DIGITS_FROM_THE_RIGHT.strip("|"), _AFMOE_SCRIPTS, DEEPSEEK_WORDS]),
+    "chameleon": _Listed([*_CHAMELEON, r"[\p{P}!-/:-@\[-`{-~]", _GPT2]),
+    "exaone-moe": _Listed(
+        [_QWEN.replace(r"\p{L}+", _EXAONE_WORDS).replace(r"]+[\r\n]*", r"]+[\r\n/]?")]
+    ),
+    "flint": _Listed(
+        [
+            _THREE_DIGITS,
+            _KANA_AND_HAN,
+            _O200K.replace(rf"{_THREE_DIGITS}|{_SIGNS_AND_SLASHES}", r" ?[\p{P}\p{S}]+[\r\n]*"),
+        ]
+    ),
+    "jais-2": _Listed([_LLAMA3.replace(r"\s+(?!\S)|\s+", _SPACES_BY_POWERS + r"\s{1,2}(?!\S)|\s")]),
+    "k2-horizon": _Listed([_LLAMA3.replace(r"\p{L}+", r"[\p{L}\p{M}\u200c\u200d]+")]),
+    "laguna": _Listed([r"[^\n]+|\n+", _QWEN]),
+    "spark2_5": _Listed(
+        [
+            _THREE_DIGITS,
+            _KANA_AND_HAN,
+            DEEPSEEK_WORDS.replace("[\r\n]*|\\s*[\r\n]+", "|[\r\n]"),
+            r"\p{N}",
+        ]
+    ),
+    "ufakzeka": _Listed([_QWEN.removeprefix(f"(?i:{_CONTRACTIONS})|")]),
+    "youtu": _Listed([_YOUTU_SCRIPTS, _O200K.replace("{1,3}", "")], ignore_merges=True),
+    "zonos3": _Listed([r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"]),
     "aya": _Listed([r"\d{1,3}(?=(?:\d{3})*\b)", _O200K]),
     "bloom": _Listed([_BLOOM]),
     "dbrx": _Listed([_LLAMA3]),

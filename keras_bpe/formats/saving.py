@@ -1,5 +1,6 @@
 """Writes a Spec as Hugging Face's files."""
 
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,14 @@ from keras_bpe.formats import component_writing, recipes
 from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike, collector_paused
-from keras_bpe.formats.folders import PRESET_ASSETS, UNFINISHED
+from keras_bpe.formats.folders import CHAT_TEMPLATE, NAMED_TEMPLATES, PRESET_ASSETS, UNFINISHED
 from keras_bpe.formats.foreign_keys import surviving_keys
 from keras_bpe.formats.portable import portable
+from keras_bpe.formats.post_processors import roberta_template
 from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS
 from keras_bpe.formats.tied_ranks import in_list_order
 from keras_bpe.formats.tokenizer_json import FLAGS
+from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
 
@@ -30,7 +33,7 @@ def save_tokenizer_json(spec: Spec, path: PathLike) -> None:
 
 @collector_paused()
 def save_folder(spec: Spec, folder: PathLike) -> None:
-    """Writes tokenizer.json and tokenizer_config.json. Other files and keys stay, if they can."""
+    """Writes tokenizer.json and its side files. Other files and keys stay, if they can."""
     folder = local_output(folder)
     if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file. Name a folder to write.")
@@ -65,10 +68,35 @@ def _files(spec: Spec, folder: Path) -> dict[str, bytes | None]:
     older = {
         "special_tokens_map.json": _as_json(token_map),
         "added_tokens.json": _as_json({token.content: token.id for token in spec.added_tokens}),
-        "chat_template.jinja": template.encode() if template else None,
         "chat_template.json": _as_json({"chat_template": template}) if template else None,
     }
-    return files | {name: content for name, content in older.items() if (folder / name).exists()}
+    files |= {name: content for name, content in older.items() if (folder / name).exists()}
+    if (folder / CHAT_TEMPLATE).exists() or (folder / NAMED_TEMPLATES).exists():
+        files |= _jinja_files(spec)
+    return files | _generation_config(spec, folder / "generation_config.json")
+
+
+def _jinja_files(spec: Spec) -> dict[str, bytes | None]:
+    """Where a folder has any, transformers reads no template from the config."""
+    files = {CHAT_TEMPLATE: spec.chat_template.encode() if spec.chat_template else None}
+    for name, source in spec.preferences.named_templates.items():
+        if not re.fullmatch(r"\w[\w .-]*", name):
+            raise ValueError(
+                f"A chat template's name, {name!r}, is no file name. Use a new folder."
+            )
+        files[f"{NAMED_TEMPLATES}/{name}.jinja"] = source.encode()
+    return files
+
+
+def _generation_config(spec: Spec, path: Path) -> dict[str, bytes]:
+    """The only file that can list several end tokens. One that says so already is left alone."""
+    ends = [id for id in dict.fromkeys([spec.end_id, *spec.preferences.end_ids]) if id is not None]
+    earlier = surviving_keys(path, spec)
+    listed = earlier.get("eos_token_id", ends[:1])
+    if sorted(map(str, listed if isinstance(listed, list) else [listed])) == sorted(map(str, ends)):
+        return {}
+    usual = {"bos_token_id": spec.start_id, "pad_token_id": spec.pad_id}
+    return {path.name: _as_json((earlier or usual) | {"eos_token_id": ends or None})}
 
 
 def _as_json(content: dict[str, Any]) -> bytes:
@@ -113,24 +141,27 @@ def _entry(token: AddedToken) -> dict[str, Any]:
 
 def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
     names, preferences = _role_names(spec), spec.preferences
-    specials: dict[int | None, str] = {id: text for text, id in spec.special_ids.items()}
     config = {
         "tokenizer_class": "CLIPTokenizer" if _is_clip(spec) else "PreTrainedTokenizerFast",
         "clean_up_tokenization_spaces": False,
         **earlier,
         **names,
+        "padding_side": preferences.padding_side,
+        "truncation_side": preferences.truncation_side,
         "added_tokens_decoder": {str(token.id): _entry(token) for token in spec.added_tokens},
     }
     ordinary = {
         f"{key}_id": id for key, id in _role_ids(spec).items() if id is not None and not names[key]
     }
     optional = {
-        "chat_template": _chat_templates(spec.chat_template, earlier.get("chat_template")),
-        "padding_side": preferences.padding_side or earlier.get("padding_side"),
-        "mask_token": specials.get(preferences.mask_id) or earlier.get("mask_token"),
+        "chat_template": _chat_templates(spec, earlier.get("chat_template")),
+        "chat_control_tokens": [spec.tokens[id] for id in preferences.marker_ids],
+        "model_max_length": preferences.model_max_length or earlier.get("model_max_length"),
         "split_special_tokens": preferences.split_special_tokens,
         ORDINARY_ROLES: ordinary,
     }
+    if spec.model.byte_level:  # A class that config.json stands for would take it for false.
+        optional["add_prefix_space"] = steps.PrefixSpace() in spec.pre_tokenizers
     return {
         key: value for key, value in (config | optional).items() if value or key not in optional
     }
@@ -140,17 +171,22 @@ def _is_clip(spec: Spec) -> bool:
     """Only that class of transformers makes the suffix a space in decoding."""
     clip = recipes.named("clip")
     own = spec.model.end_of_word_suffix, spec.pre_tokenizers, spec.normalizers
-    return own == ("</w>", clip.pre_tokenizers, clip.normalizers)
+    if own != ("</w>", clip.pre_tokenizers, clip.normalizers):
+        return False
+    start, end = spec.start_id, spec.end_id
+    return start is not None and end is not None and spec.template == roberta_template(start, end)
 
 
-def _chat_templates(template: str | None, earlier: Any) -> Any:
-    """A config may list further named templates, such as one for tools."""
-    if not (template and isinstance(earlier, list)):
-        return template
-    others = (
-        entry for entry in earlier if isinstance(entry, dict) and entry.get("name") != "default"
+def _chat_templates(spec: Spec, earlier: Any) -> Any:
+    """One template, or a list of named ones. Those of an `earlier` list under other names stay."""
+    by_name = {"default": spec.chat_template, **spec.preferences.named_templates}
+    entries = [{"name": name, "template": source} for name, source in by_name.items() if source]
+    if entries and isinstance(earlier, list):
+        named = (entry for entry in earlier if isinstance(entry, dict))
+        entries += [entry for entry in named if str(entry.get("name")) not in by_name]
+    return (
+        entries if any(entry.get("name") != "default" for entry in entries) else spec.chat_template
     )
-    return [{"name": "default", "template": template}, *others]
 
 
 def _role_ids(spec: Spec) -> dict[str, int | None]:
@@ -159,4 +195,5 @@ def _role_ids(spec: Spec) -> dict[str, int | None]:
 
 def _role_names(spec: Spec) -> dict[str, str | None]:
     specials: dict[int | None, str] = {id: text for text, id in spec.special_ids.items()}
-    return {key: specials.get(id) for key, id in _role_ids(spec).items()}
+    ids = _role_ids(spec) | dict(spec.preferences.other_roles)
+    return {key: specials.get(id) for key, id in ids.items()}

@@ -2,16 +2,20 @@
 
 import dataclasses
 import re
-from pathlib import Path
-from typing import Any, Literal, TypeGuard
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
+from keras_bpe.formats import folders
 from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
 from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object
 from keras_bpe.formats.tokenizer_json import read_added_token
-from keras_bpe.spec.description import AddedToken
+from keras_bpe.spec.description import AddedToken, Side
 from keras_bpe.spec.model import MAX_ID
 
-# The keys that name each role, in order of precedence.
+# In the order in which transformers numbers the tokens that are new.
+USUAL_ROLES = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
+# The keys that name each of a Spec's roles, in order of precedence.
 ROLE_KEYS = {
     "start": ("bos_token", "cls_token"),
     "end": ("eos_token", "sep_token"),
@@ -20,8 +24,8 @@ ROLE_KEYS = {
 }
 # Our own key. To name a token is to make it special, so an ordinary one gets its role by id.
 ORDINARY_ROLES = "ordinary_token_ids"
-_OTHER_KEYS = ("cls_token", "sep_token", "mask_token")
 LIST_KEYS = ("additional_special_tokens", "extra_special_tokens")
+_NO_LIMIT = 2**31  # transformers writes 1e30 for a model_max_length that it does not know.
 
 
 @dataclasses.dataclass
@@ -29,100 +33,179 @@ class SideFile:
     """What one file says. A file that is not there says nothing.
 
     Attributes:
-        numbered: Added tokens that come with an id.
-        named: Special tokens that come without.
-        roles: The content of the start, end, pad and unknown token. `None` means there is none.
-        role_ids: Those roles by id. There may be several end tokens.
+        numbered: Added tokens that come with an id, or `None` if the file has no such table.
+        roles: Special tokens by a key such as `"eos_token"`. `None` means that there is none.
+        plain_roles: In a config, the roles whose tokens are plain strings.
+        roles_in_list: Further roles under `extra_special_tokens`, if that is an object.
+        lists: Special tokens without a role, by one of `LIST_KEYS`.
+        role_ids: The start, end, pad and unknown token by id. There may be several end tokens.
+        markers: The added tokens that are declared to be a chat template's.
+        chat_templates: By name. The usual one is `"default"`.
+        has_own_code: Whether it refers to a tokenizer class in the repository.
         whisper_prompt: The language and the task, as far as they are set.
     """
 
     name: str
-    numbered: list[AddedToken] = dataclasses.field(default_factory=list)
-    named: list[AddedToken] = dataclasses.field(default_factory=list)
-    roles: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    numbered: list[AddedToken] | None = None
+    roles: dict[str, AddedToken | None] = dataclasses.field(default_factory=dict)
+    plain_roles: tuple[str, ...] = ()
+    roles_in_list: dict[str, AddedToken | None] | None = None
+    lists: dict[str, list[AddedToken]] = dataclasses.field(default_factory=dict)
     role_ids: dict[str, list[int]] = dataclasses.field(default_factory=dict)
-    mask_token: str | None = None
+    markers: tuple[str, ...] = ()
+    chat_templates: dict[str, str] = dataclasses.field(default_factory=dict)
     tokenizer_class: str = ""
+    model_type: str = ""
+    has_own_code: bool = False
     add_prefix_space: bool | None = None
-    chat_template: str | None = None
     add_bos_token: bool | None = None
     add_eos_token: bool | None = None
     split_special_tokens: bool = False
-    padding_side: Literal["", "left", "right"] = ""
-    whisper_prompt: tuple[str, ...] = ()
+    padding_side: Side | None = None
+    truncation_side: Side | None = None
+    model_max_length: int | None = None
+    whisper_prompt: dict[str, str] = dataclasses.field(default_factory=dict)
     predict_timestamps: bool = False
 
 
-def read_side_file(name: str, path: Path | None) -> SideFile:
-    if path is None:
-        return SideFile(name)
-    with errors_naming(path):
-        if name == "chat_template.jinja":
-            return SideFile(path.name, chat_template=_jinja_source(path))
-        content = parse_object(read_bytes(path))
-        if name == "chat_template.json":
-            return SideFile(path.name, chat_template=_chat_template(content))
-        if name == "added_tokens.json":
-            return SideFile(path.name, numbered=_plain_tokens(content))
-        kind = field(content, "tokenizer_class", str, default="")
-        if name in ("config.json", "generation_config.json"):
-            kind = kind or field(content, "model_type", str, default="")
-            return SideFile(path.name, role_ids=_role_ids(content), tokenizer_class=kind)
-        return SideFile(
-            path.name,
-            numbered=_numbered_tokens(content),
-            named=_named_tokens(content),
-            roles=_roles(content),
-            role_ids=_role_ids(field(content, ORDINARY_ROLES, dict, default={})),
-            mask_token=getattr(
-                _named_token(content.get("mask_token"), "mask_token"), "content", None
-            ),
-            tokenizer_class=kind,
-            add_prefix_space=field(content, "add_prefix_space", bool, default=None),
-            chat_template=_chat_template(content),
-            add_bos_token=field(content, "add_bos_token", bool, default=None),
-            add_eos_token=field(content, "add_eos_token", bool, default=None),
-            split_special_tokens=field(content, "split_special_tokens", bool, default=False),
-            padding_side=_padding_side(content),
-            whisper_prompt=tuple(filter(_is_name, map(content.get, ("language", "task")))),
-            predict_timestamps=content.get("predict_timestamps") is True,
-        )
+class SideFiles(NamedTuple):
+    config: SideFile
+    token_map: SideFile
+    added_tokens: SideFile
+    model_config: SideFile
+    generation_config: SideFile
+    jinja_files: SideFile
+    template_json: SideFile
 
 
-def _padding_side(content: dict[str, Any]) -> Literal["", "left", "right"]:
-    side = field(content, "padding_side", str, default="").strip().lower()
-    return choice({"padding_side": side}, "padding_side", ("left", "right")) if side else ""
+def read_side_files(files: Mapping[str, Path]) -> SideFiles:
+    """Takes a folder's files by their paths within it."""
+
+    def read(name: str, reader: Callable[[str, dict[str, Any]], SideFile]) -> SideFile:
+        if not (found := folders.matching(files, name)):
+            return SideFile(name)
+        with errors_naming(files[found[0]]):
+            return reader(found[0], parse_object(read_bytes(files[found[0]])))
+
+    config = read("tokenizer_config.json", _config)
+    # The two older files are leftovers beside a config that numbers the tokens itself.
+    is_older = config.numbered is None
+    return SideFiles(
+        config,
+        read("special_tokens_map.json", _token_map) if is_older else SideFile(""),
+        read("added_tokens.json", _added_tokens) if is_older else SideFile(""),
+        read("config.json", _model_config),
+        read("generation_config.json", _model_config),
+        _jinja_files(files),
+        read("chat_template.json", _template_json),
+    )
 
 
-def _is_name(value: Any) -> TypeGuard[str]:
-    return isinstance(value, str) and value != ""
+def settings_in_tokenizer_json(name: str, content: dict[str, Any]) -> SideFile:
+    """What that file says beside its steps. It counts for less than any side file."""
+    padding, truncation = (
+        field(content, key, dict, default={}) for key in ("padding", "truncation")
+    )
+    named = field(content, "role_to_token", dict, default={})
+    if "pad_token" in padding:
+        named = named | {"pad_token": padding["pad_token"]}
+    entries = field(content, "added_tokens", list, default=[])
+    return SideFile(
+        name,
+        roles=_roles(named),
+        markers=tuple(entry["content"] for entry in entries if entry.get("control") is True),
+        padding_side=_side(padding, "direction"),
+        truncation_side=_side(truncation, "direction"),
+    )
 
 
-def _jinja_source(path: Path) -> str | None:
-    return decode_text(read_bytes(path)) if path.stat().st_size else None
+def _config(name: str, content: dict[str, Any]) -> SideFile:
+    length, code = content.get("model_max_length"), content.get("auto_map")
+    markers = field(content, "chat_control_tokens", list, default=[])
+    by_key = [key for key, value in content.items() if isinstance(value, str)]
+    return dataclasses.replace(
+        _token_map(name, content),
+        numbered=_numbered_tokens(content),
+        plain_roles=tuple(key for key in by_key if key.endswith("_token")),
+        role_ids=_role_ids(field(content, ORDINARY_ROLES, dict, default={})),
+        markers=tuple(expect(marker, "A chat control token", str) for marker in markers),
+        chat_templates=_chat_templates(content),
+        tokenizer_class=field(content, "tokenizer_class", str, default=""),
+        has_own_code=bool(code.get("AutoTokenizer") if isinstance(code, dict) else code),
+        add_prefix_space=field(content, "add_prefix_space", bool, default=None),
+        add_bos_token=field(content, "add_bos_token", bool, default=None),
+        add_eos_token=field(content, "add_eos_token", bool, default=None),
+        split_special_tokens=field(content, "split_special_tokens", bool, default=False),
+        padding_side=_side(content, "padding_side"),
+        truncation_side=_side(content, "truncation_side"),
+        model_max_length=length if type(length) is int and 0 < length < _NO_LIMIT else None,
+        whisper_prompt={key: content[key] for key in ("language", "task") if key in by_key},
+        predict_timestamps=content.get("predict_timestamps") is True,
+    )
 
 
-def _chat_template(content: dict[str, Any]) -> str | None:
-    """Of several named templates, the one for conversations without tools."""
-    templates = field(content, "chat_template", str, list, dict, default="")
-    if isinstance(templates, list):
-        templates = {field(t, "name", str): field(t, "template", str) for t in templates}
-    if isinstance(templates, dict):
-        templates = field(templates, "default", str, default="")
-    return templates or None
+def _token_map(name: str, content: dict[str, Any]) -> SideFile:
+    entries = {key: field(content, key, list, dict, default=None) for key in LIST_KEYS}
+    lists = {
+        key: [token for entry in listed if (token := _named_token(entry, key))]
+        for key, listed in entries.items()
+        if isinstance(listed, list)
+    }
+    # The newer list may be written as an object, which gives each token a role.
+    if not isinstance(by_role := entries["extra_special_tokens"], dict):
+        return SideFile(name, roles=_roles(content), lists=lists)
+    in_list = {role: _named_token(entry, role) for role, entry in by_role.items()}
+    return SideFile(name, roles=_roles(content), roles_in_list=in_list, lists=lists)
 
 
-def _plain_tokens(content: dict[str, Any]) -> list[AddedToken]:
-    return [
-        read_added_token({"content": text}, _checked_id(id, text))
-        for text, id in content.items()
-        if text
-    ]
+def _added_tokens(name: str, content: dict[str, Any]) -> SideFile:
+    entries = (({"content": text}, _checked_id(id, text)) for text, id in content.items() if text)
+    return SideFile(name, numbered=[read_added_token(*entry) for entry in entries])
 
 
-def _numbered_tokens(content: dict[str, Any]) -> list[AddedToken]:
+def _model_config(name: str, content: dict[str, Any]) -> SideFile:
+    return SideFile(
+        name,
+        role_ids=_role_ids(content),
+        tokenizer_class=field(content, "tokenizer_class", str, default=""),
+        model_type=field(content, "model_type", str, default=""),
+    )
+
+
+def _template_json(name: str, content: dict[str, Any]) -> SideFile:
+    return SideFile(name, chat_templates=_chat_templates(content))
+
+
+def _jinja_files(files: Mapping[str, Path]) -> SideFile:
+    usual = folders.matching(files, folders.CHAT_TEMPLATE)[:1]
+    named = sorted(folders.matching(files, f"{folders.NAMED_TEMPLATES}/*.jinja"))
+    templates = {}
+    for file in usual + named:
+        with errors_naming(path := files[file]):
+            if path.stat().st_size:
+                name = "default" if file in usual else PurePosixPath(file).stem
+                templates[name] = decode_text(read_bytes(path))
+    return SideFile(" and ".join(usual + named), chat_templates=templates)
+
+
+def _side(content: dict[str, Any], key: str) -> Side | None:
+    side = field(content, key, str, default="").strip().lower()
+    return choice({key: side}, key, ("left", "right")) if side else None
+
+
+def _chat_templates(content: dict[str, Any]) -> dict[str, str]:
+    given = field(content, "chat_template", str, list, dict, default={})
+    if isinstance(given, list):
+        given = {field(entry, "name", str): field(entry, "template", str) for entry in given}
+    by_name = {"default": given} if isinstance(given, str) else given
+    return {name: text for name in by_name if (text := field(by_name, name, str, default=""))}
+
+
+def _numbered_tokens(content: dict[str, Any]) -> list[AddedToken] | None:
+    if (entries := field(content, "added_tokens_decoder", dict, default=None)) is None:
+        return None
     tokens = []
-    for id, entry in field(content, "added_tokens_decoder", dict, default={}).items():
+    for id, entry in entries.items():
         if not re.fullmatch("[0-9]{1,9}", id):
             raise ValueError(f'The keys of "added_tokens_decoder" are ids. Received: {brief(id)}')
         tokens.append(read_added_token(entry, _checked_id(int(id), field(entry, "content", str))))
@@ -137,14 +220,16 @@ def _checked_id(id: Any, text: str) -> int:
     return id
 
 
-def _named_tokens(content: dict[str, Any]) -> list[AddedToken]:
-    keys = dict.fromkeys([*(keys[0] for keys in ROLE_KEYS.values()), *_OTHER_KEYS])
-    tokens = [_named_token(content.get(key), key) for key in keys]
-    for key in LIST_KEYS:
-        entries = field(content, key, list, dict, default=[])
-        entries = entries.values() if isinstance(entries, dict) else entries
-        tokens += [_named_token(entry, key) for entry in entries]
-    return [token for token in tokens if token]
+def _roles(content: dict[str, Any]) -> dict[str, AddedToken | None]:
+    """Any key such as `image_token` names one. A flag such as `add_bos_token` does not."""
+
+    def names_one(key: str, value: Any) -> bool:
+        is_token = isinstance(value, str) or (isinstance(value, dict) and "content" in value)
+        return key in USUAL_ROLES or (key.endswith("_token") and is_token)
+
+    return {
+        key: _named_token(value, key) for key, value in content.items() if names_one(key, value)
+    }
 
 
 def _named_token(entry: Any, key: str) -> AddedToken | None:
@@ -154,14 +239,6 @@ def _named_token(entry: Any, key: str) -> AddedToken | None:
         entry = {"content": entry}
     token = read_added_token(entry | {"special": True})
     return token if token.content else None
-
-
-def _roles(content: dict[str, Any]) -> dict[str, str | None]:
-    roles = {}
-    for role, keys in ROLE_KEYS.items():
-        if tokens := [_named_token(content[key], key) for key in keys if key in content]:
-            roles[role] = next((token.content for token in tokens if token), None)
-    return roles
 
 
 def _role_ids(content: dict[str, Any]) -> dict[str, list[int]]:

@@ -2,6 +2,7 @@
 
 The names of the steps and of all fields are part of this format: renaming one needs a new version.
 Version 2 added the chat template. Version 3 added affixes, two steps and the preferences.
+Version 4 added further preferences, and marks the configs that have the defaults of release 0.2.
 
 Shards are fingerprinted by the description and the merges. So a new field is left out where it has
 its default, and what changes no ids stands beside those two.
@@ -18,12 +19,12 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import numpy as np
 
 from keras_bpe.formats.files import MAX_FILE_BYTES, collector_paused
-from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object
+from keras_bpe.formats.json_values import brief, choice, count, expect, field, parse_object
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Preferences, Slot, Spec, Template
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Merges, Model
 
-VERSION = 3
+VERSION = 4
 
 _STAGES = {
     "normalizers": steps.Normalizer,
@@ -106,11 +107,26 @@ def _parsed(description: bytes) -> dict[str, Any]:
 
 def _preferences(text: str) -> Preferences:
     entry = parse_object(text.encode())
+
+    def ids(key: str) -> tuple[int, ...]:
+        return tuple(expect(id, "An id", int) for id in field(entry, key, list, default=[]))
+
+    def by_name(key: str, kind: type) -> dict[str, Any]:
+        members = field(entry, key, dict, default={})
+        return {name: field(members, name, kind) for name in members}
+
+    roles = by_name("other_roles", int)
+    if (mask_id := field(entry, "mask_id", int, default=None)) is not None:  # In version 3.
+        roles["mask_token"] = mask_id
     return Preferences(
         field(entry, "split_special_tokens", bool, default=False),
-        choice(entry, "padding_side", ("", "left", "right"), default=""),
-        tuple(expect(id, "An end id", int) for id in field(entry, "end_ids", list, default=[])),
-        field(entry, "mask_id", int, default=None),
+        choice(entry, "padding_side", ("", "left", "right"), default="") or "right",
+        choice(entry, "truncation_side", ("left", "right"), default="right"),
+        ids("end_ids"),
+        roles,
+        ids("marker_ids"),
+        by_name("named_templates", str),
+        field(entry, "model_max_length", int, default=None),
     )
 
 
@@ -185,6 +201,8 @@ def _checked(kind: type, entry: Any, names: Container[str]) -> dict[str, Any]:
             choice(entry, name, options)
         else:
             expect(value, name, *types)
+        if type(value) is int:
+            count(entry, name)
     return entry
 
 

@@ -6,7 +6,9 @@ from typing import Any
 
 from keras_bpe.formats import components
 from keras_bpe.formats.json_values import brief, field
+from keras_bpe.formats.known_keys import check_keys
 from keras_bpe.formats.post_processors import read_post_processor
+from keras_bpe.formats.tokenizer_json_2 import as_version_1
 from keras_bpe.formats.vocabulary_and_merges import as_pairs
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.description import AddedToken, Spec
@@ -16,6 +18,12 @@ FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 def read_tokenizer_json(content: dict[str, Any]) -> Spec:
+    if (version := field(content, "version", str, default="1.0")) not in ("1.0", "2.0"):
+        raise ValueError(
+            f'This file has the "version" {brief(version)}, and only 1.0 and 2.0 are known. '
+            "Upgrade keras_bpe."
+        )
+    content = as_version_1(content) if version == "2.0" else content
     model = field(content, "model", dict)
     _check_is_plain_bpe(model)
     normalizers = components.flatten(content.get("normalizer"), "normalizers")
@@ -30,6 +38,11 @@ def read_tokenizer_json(content: dict[str, Any]) -> Spec:
     decoding = tuple(components.read_decoders(decoders, bpe)) if content.get("decoder") else None
     spec = Spec(bpe, **text_steps, decoders=decoding)
     spec = spec.with_added_tokens(_added_tokens(content, known=model["vocab"]))
+    processors = components.flatten(content.get("post_processor"), "processors")
+    check_keys([content], "file")
+    check_keys([model], "model")
+    check_keys(field(content, "added_tokens", list, default=[]), "added token")
+    check_keys(normalizers + pre_tokenizers + processors)
     return replace(
         spec, template=template, trim_offsets=trim_offsets, unknown_id=spec.model.unknown_id
     )

@@ -17,8 +17,6 @@ from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
 
-_TOLERATED_ORPHANS = 20
-
 
 @collector_paused()
 def from_vocabulary(
@@ -40,8 +38,7 @@ def from_vocabulary(
     if not isinstance(vocabulary, Mapping):
         raise ValueError(f"`vocabulary` must be a dict or a path. Received: {brief(vocabulary)}")
     if isinstance(merges, str | os.PathLike):
-        with errors_naming(merges):
-            pairs = _parse_merges(decode_text(read_bytes(Path(merges))))
+        pairs = read_merges(Path(merges))
     elif isinstance(merges, Iterable):
         pairs = as_pairs(list(merges))
     else:
@@ -50,24 +47,9 @@ def from_vocabulary(
         return Spec(Model.from_pairs(vocabulary, pairs, **settings))
 
 
-def check_merges_are_complete(model: Model) -> None:
-    """Catches a merges.txt that ends early, which still parses but would give wrong ids."""
-    merged = set(model.merges.result.tolist())
-    orphans = [
-        token
-        for id, token in enumerate(model.tokens)
-        if id not in merged
-        and any(
-            token[:cut] in model.ids and token[cut:] in model.ids for cut in range(1, len(token))
-        )
-    ]
-    # A few are normal: people add tokens to vocab.json alone.
-    if len(orphans) > max(_TOLERATED_ORPHANS, len(model.tokens) // 100):
-        raise ValueError(
-            f"No merge gives {len(orphans)} of the tokens, such as {orphans[0]!r}, so the file "
-            "seems to be cut short. Download it again. If that is intended, pass both files as "
-            "`vocabulary` and `merges`."
-        )
+def read_merges(path: Path) -> list[Sequence[str]]:
+    with errors_naming(path):
+        return _parse_merges(decode_text(read_bytes(path)))
 
 
 def as_pairs(merges: list[Any]) -> list[Sequence[str]]:

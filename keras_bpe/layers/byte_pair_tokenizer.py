@@ -1,8 +1,8 @@
 """The tokenizer layer."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from types import ModuleType
-from typing import Any, Self, Unpack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import keras
 import numpy as np
@@ -11,21 +11,26 @@ from keras_bpe.core.explanation import Explanation
 from keras_bpe.core.options import OPTIONS, SETTINGS, AllowedSpecial, KeywordOptions
 from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
 from keras_bpe.core.vocabulary import VocabularyMethods
-from keras_bpe.engines.choice import EngineName
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers import export_target
 from keras_bpe.layers.autograph import without_autograph
-from keras_bpe.layers.outputs import Request
+from keras_bpe.layers.outputs import REQUEST_OPTIONS, Request
+from keras_bpe.layers.shell import Shell
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.streaming import ERRORS
 
 _NOT_GIVEN: Any = object()
-_ROLES = ("start", "end", "pad")
-# Not `truncation`, a name that subclasses may use for something of their own.
-_ASSIGNABLE = tuple(name for name in SETTINGS if name != "truncation")
-_WISHES = (*_ASSIGNABLE, *(f"{role}_token_id" for role in _ROLES))
+_ROLE_IDS = ("start_token_id", "end_token_id", "pad_token_id")
+
+# The defaults of keras-hub's class, for the layers that stand in for it.
+KERAS_HUB_DEFAULTS: dict[str, Any] = {
+    "add_special_tokens": False,
+    "truncation_side": "right",
+    "padding_side": "right",
+    "pad_with_end_token": False,
+}
 
 
 class LayerOptions(KeywordOptions, total=False):
@@ -37,38 +42,13 @@ class LayerOptions(KeywordOptions, total=False):
     trainable: bool
 
 
-class _CoreCache:
-    """Keeps a core in step with a layer's attributes, which may be assigned or overridden."""
-
-    def __init__(self, first: Tokenizer, request: Request) -> None:
-        self.first, self.request = first, request  # Here Keras does not wrap them in its own types.
-        self._latest = _wishes(first), first
-
-    def core_for(self, layer: "BytePairTokenizer") -> Tokenizer:
-        if (wishes := _wishes(layer)) != self._latest[0]:
-            roles = {
-                f"{role}_token": self.first.id_to_token(id)
-                for role in _ROLES
-                if (id := wishes[f"{role}_token_id"]) != getattr(self.first, f"{role}_token_id")
-            }
-            options: Any = {name: wishes[name] for name in _ASSIGNABLE} | roles
-            self._latest = wishes, self.first.replace(**options)
-        return self._latest[1]
-
-
-def _wishes(tokenizer: Any) -> dict[str, Any]:
-    wishes = {name: getattr(tokenizer, name) for name in _WISHES}
-    if not isinstance(allowed := wishes["allowed_special"], str):
-        wishes["allowed_special"] = tuple(allowed)
-    return wishes
-
-
 @keras.saving.register_keras_serializable(package="keras_bpe")
-class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
+class BytePairTokenizer(VocabularyMethods, Shell):
     """Turns strings into the ids of a BPE model, inside the TensorFlow graph.
 
-    Text of any rank gives ids with one more dimension: ragged, or dense with `sequence_length`.
-    Make a layer with `from_pretrained`, from a `Tokenizer`, or from a vocabulary and its merges.
+    Text of any rank gives ids with one more dimension: ragged, or dense with `sequence_length`
+    or `padding="longest"`. Make a layer with `from_pretrained` or from a `Tokenizer`. Made from a
+    vocabulary and its merges, it stands in for keras-hub's class, and has that one's defaults.
 
     Args:
         vocabulary: A `Tokenizer`, whose options the layer keeps unless they are given here. Or
@@ -97,7 +77,8 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
 
     sequence_length: int | None
     return_padding_mask: bool
-    engine: EngineName
+    _request: Request
+    _is_traced = False
 
     def __init__(
         self,
@@ -111,7 +92,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     ) -> None:
         options, for_keras = _split_options(kwargs)
         request = Request(
-            **{name: for_keras.pop(name) for name in Request._fields if name in for_keras}
+            **{name: for_keras.pop(name) for name in REQUEST_OPTIONS if name in for_keras}
         )
         super().__init__(dtype=dtype, **for_keras)
         self.supports_jit = False  # XLA has no string ops.
@@ -121,11 +102,9 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         }
         if sequence_length is not _NOT_GIVEN:
             options["sequence_length"] = sequence_length
-        core = Tokenizer(vocabulary, merges, **options)
-        self._cores = _CoreCache(core, request.checked(core.sequence_length))
-        for name, value in core.settings().items():
-            setattr(self, name, value)
-        _check_dtype(self.dtype, self.vocabulary_size())
+        if merges is not None:
+            options = KERAS_HUB_DEFAULTS | {"allowed_special": "all"} | options
+        self._hold(Tokenizer(vocabulary, merges, **options), request)
 
     @classmethod
     def from_pretrained(cls, source: PathLike, **kwargs: Any) -> Self:
@@ -134,8 +113,12 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         return cls(spec, **others)
 
     def save_pretrained(self, folder: PathLike) -> None:
-        """Writes tokenizer.json and tokenizer_config.json, which Hugging Face loads too."""
+        """As `Tokenizer.save_pretrained`."""
         self.core.save_pretrained(folder)
+
+    def replace(self, **kwargs: Any) -> Self:
+        """Returns a new layer with these options changed. It shares this one's tables if it can."""
+        return self.with_special_tokens(**kwargs)
 
     def with_special_tokens(self, tokens: Iterable[str] = (), **kwargs: Any) -> Self:
         """Returns a new layer that also has these special tokens. No id moves.
@@ -144,12 +127,13 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         options, as in `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
         options, others = _split_options(kwargs)
-        core = self.core.with_special_tokens(tokens, **options)
-        # By keyword too, or else a subclass's own defaults would win.
-        return type(self)(
-            core,
-            **{"dtype": self.dtype, **core.settings(), **self.output_request.changed(), **others},
-        )
+        return self.around(self.core.with_special_tokens(tokens, **options), **others)
+
+    def around(self, core: Tokenizer, **kwargs: Any) -> Self:
+        """A layer like this one, with another core. It is for the package's own use."""
+        # The settings go by keyword too, or else a subclass's own defaults would win.
+        own = {"dtype": self.dtype, **core.settings(), **self._request.changed()}
+        return type(self)(core, **own | kwargs)
 
     @without_autograph
     def tokenize(
@@ -164,22 +148,6 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         """
         outputs = self._tokenize(texts, text_pair, allowed_special, self._output_names())
         return self._arranged(outputs)
-
-    def tokenize_to_numpy(
-        self,
-        texts: Iterable[str | bytes],
-        allowed_special: AllowedSpecial | None = None,
-        *,
-        threads: int | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns `(ids, offsets)`: text `i` has the int32 ids `ids[offsets[i]:offsets[i + 1]]`.
-
-        These are the `token_ids` and `row_splits` of `core.encode_batch`, on the quickest engine
-        that is here, whichever the layer has.
-        """
-        core = self.core.replace(engine="auto") if self.engine == "graph" else self.core
-        rows = core.encode_batch(texts, threads=threads, allowed_special=allowed_special)
-        return rows.token_ids, rows.row_splits
 
     @without_autograph
     def tokenize_with_offsets(
@@ -196,12 +164,12 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     @without_autograph
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
         """Returns the pieces that get merged. An added token shows as its placeholder."""
-        return self._methods().pretokenize(self.core, texts, allowed_special)
+        return self._run("pretokenize", texts, allowed_special)
 
     @without_autograph
     def count_tokens(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
         """Returns how many ids each text gives, before `sequence_length` cuts or pads them."""
-        return self._methods().count_tokens(self.core, texts, allowed_special)
+        return self._run("count_tokens", texts, allowed_special)
 
     @without_autograph
     def truncate(
@@ -211,7 +179,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
 
         `max_tokens` is one integer, or one for each text. It is counted as by `count_tokens`.
         """
-        return self._methods().truncate(self.core, texts, max_tokens, allowed_special)
+        return self._run("truncate", texts, max_tokens, allowed_special)
 
     def explain(
         self, text: str | bytes, allowed_special: AllowedSpecial | None = None
@@ -240,17 +208,7 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         if keras.backend.is_keras_tensor(ids):  # A model can only call a layer.
             decoding = {"skip_special_tokens": skip_special_tokens, "errors": errors}
             return super().__call__(ids, decoding=decoding, padding_mask=padding_mask)
-        return self._methods().detokenize(self.core, ids, skip_special_tokens, padding_mask, errors)
-
-    @property
-    def core(self) -> Tokenizer:
-        """The `Tokenizer` with the layer's options."""
-        return self._cores.core_for(self)
-
-    @property
-    def output_request(self) -> Request:
-        """The layer's `outputs`, `spans`, `stride` and `is_split_into_words`, for the package."""
-        return self._cores.request
+        return self._run("detokenize", ids, skip_special_tokens, padding_mask, errors)
 
     @property
     def add_prefix_space(self) -> bool:
@@ -272,8 +230,8 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         if not keras.backend.is_keras_tensor(texts):
             return self.call(texts, *args, **kwargs)
         named = dict(zip(["allowed_special"], args, strict=False)) | kwargs
-        if not isinstance(allowed := named.get("allowed_special"), str | None):
-            named["allowed_special"] = checks.token_list("allowed_special", allowed)
+        if "allowed_special" in named:
+            named["allowed_special"] = self._recorded(named["allowed_special"])
         return super().__call__(texts, **named)
 
     def call(
@@ -288,11 +246,14 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         """`decoding` and `padding_mask` are how a model records a call of `detokenize`."""
         if decoding is not None:
             return self.detokenize(texts, padding_mask=padding_mask, **decoding)
-        return self.tokenize(texts, allowed_special, text_pair=text_pair)
+        outputs = self.tokenize(texts, allowed_special, text_pair=text_pair)
+        self._check_backend_takes(outputs)
+        return outputs
 
     def build(self, input_shape: Any = None) -> None:
-        if not hasattr(self, "_hash_tables"):
-            self._hash_tables = list(self.core.engines.graph.hash_tables)  # For exports to find.
+        """The layer has no weights, but an export must find the tables of the graph engine."""
+        engines = self.core.engines
+        self._hash_tables = [] if self.core.engine == "native" else list(engines.graph.hash_tables)
 
     def compute_output_shape(self, input_shape: Sequence[int | None]) -> Any:
         return self._arranged(self._output_shapes(tuple(input_shape)))
@@ -300,16 +261,15 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     def compute_output_spec(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, **named: Any
     ) -> Any:
+        self._check_backend_takes_strings()
         if named.get("decoding") is not None:
             is_ragged = texts.ragged and len(texts.shape) > 2
             return keras.KerasTensor(texts.shape[:-1], "string", ragged=is_ragged)
         self.core.allowed_mask(allowed_special)
         if texts.dtype != "string":
             raise TypeError(f'Expected text: Input(shape, dtype="string"). Received {texts.dtype}.')
-        keeps_axes = (
-            self.output_request.stride is None and not self.output_request.is_split_into_words
-        )
-        ragged = (texts.ragged and keeps_axes) or self.sequence_length is None
+        keeps_axes = self._request.stride is None and not self._request.is_split_into_words
+        ragged = (texts.ragged and keeps_axes) or not self.core.layout().is_dense
         dtypes = {"token_ids": self.dtype, "padding_mask": "bool"}
         return self._arranged(
             {
@@ -322,30 +282,99 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         # The vocabulary is in the config, since `from_config` and `clone_model` get no assets.
-        return super().get_config() | self.core.get_config() | self.output_request.changed()
+        return super().get_config() | self.core.get_config() | self._request.changed()
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         options, others = _split_options(config)
         core = Tokenizer.from_config({"vocabulary": others.pop("vocabulary"), **options})
-        return cls(**others, vocabulary=core, **core.settings())
+        layer = cls(**others, vocabulary=core, **core.settings())
+        layer._loading_version = config["vocabulary"]["version"]  # noqa: SLF001
+        return layer
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if hidden := vars(cls).keys() & {*OPTIONS, *REQUEST_OPTIONS, *_ROLE_IDS}:
+            raise TypeError(
+                f"{cls.__name__}.{min(hidden)} would hide the layer's option, and change nothing. "
+                "Pass the value to super().__init__ instead."
+            )
+
+    if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name.
+
+        def __getattr__(self, name: str) -> Any:
+            if name in REQUEST_OPTIONS:
+                return getattr(self._request, name)
+            if name in SETTINGS or (name.endswith("_token_id") and name in vars(self.core)):
+                return getattr(self.core, name)
+            if not name.startswith("_") and name in vars(Tokenizer):
+                raise AttributeError(
+                    f"A layer has no {name}, but its Tokenizer has. Use layer.core.{name}."
+                )
+            # On PyTorch, a layer finds some of its attributes in this way too.
+            return getattr(super(), "__getattr__", super().__getattribute__)(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ROLE_IDS:
+            self._assign_option(name.removesuffix("_id"), self.id_to_token(value))
+        elif name in REQUEST_OPTIONS:
+            self._assign_option(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def _assign_option(self, name: str, value: Any) -> None:
+        if self._is_traced and name != "engine":  # All engines give the same ids.
+            raise AttributeError(
+                f"This layer is already part of a traced graph, which would keep the old {name}. "
+                f"Use layer.replace({name}=...), which gives a new layer."
+            )
+        if name in REQUEST_OPTIONS:
+            self._hold(self.core, replace(self._request, **{name: value}))
+        elif value is None and name not in SETTINGS:
+            raise ValueError(f"{name} cannot be taken away. Assign a value other than None.")
+        else:
+            self._hold(self.core.replace(**{name: value}), self._request)
+
+    def _hold(self, core: Tokenizer, request: Request) -> None:
+        """The one place where the layer's options change. It takes all of them or none."""
+        _check_dtype(self.dtype, core.vocabulary_size())
+        self._request, self._core = request.checked(core.sequence_length), core
+        if self.built:
+            self.build()
 
     @property
     def _spec(self) -> Spec:
-        return self._cores.first.spec
+        return self.core.spec
 
-    def _methods(self) -> ModuleType:
-        """The module that does the work here and now: `eager` or `in_graph`."""
+    def _run(self, method: str, *arguments: Any) -> Any:
+        """Calls a function of the module that does the work here and now: `eager` or `in_graph`."""
         import tensorflow as tf
 
         from keras_bpe.layers import eager, in_graph
 
-        if not hasattr(self, "_hash_tables"):
+        if not self.built:
             self.build()
-        if tf.executing_eagerly() and self.core.active_engine == "native":
-            return eager
+        if tf.executing_eagerly():
+            module = eager if self.core.active_engine == "native" else in_graph
+            return getattr(module, method)(self.core, *arguments)
         export_target.check_string_layer(self)
-        return in_graph
+        result = getattr(in_graph, method)(self.core, *arguments)
+        self._is_traced = True
+        self._hash_tables = self.core.engines.hash_tables  # `truncate` needs them on any engine.
+        return result
+
+    def _check_backend_takes(self, outputs: Any) -> None:
+        """A dataset that gives ragged ids fails on PyTorch, with an error that names no cause."""
+        if keras.backend.backend() != "torch":
+            return
+        import tensorflow as tf
+
+        is_ragged = any(isinstance(rows, tf.RaggedTensor) for rows in tf.nest.flatten(outputs))
+        if is_ragged and not tf.executing_eagerly():
+            raise ValueError(
+                'PyTorch cannot take ragged ids. Pass padding="longest" or a sequence_length. To '
+                "go on with ragged ids within tf.data, call layer.tokenize(texts)."
+            )
 
     def _tokenize(
         self,
@@ -356,13 +385,15 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
     ) -> dict[str, Any]:
         import tensorflow as tf
 
-        core, request = self.core, self.output_request._replace(outputs=names)
-        outputs = self._methods().tokenize(core, texts, text_pair, allowed_special, request)
+        request = replace(self._request, outputs=names)
+        outputs = self._run("tokenize", texts, text_pair, allowed_special, request)
         if "token_ids" in outputs and (dtype := self.dtype) != "int32":
             ids, spelled = outputs["token_ids"], dtype == "string"
             with tf.device("/CPU:0"):
                 outputs["token_ids"] = (
-                    tf.gather(core.engines.graph.spellings, ids) if spelled else tf.cast(ids, dtype)
+                    tf.gather(self.core.engines.graph.spellings, ids)
+                    if spelled
+                    else tf.cast(ids, dtype)
                 )
         return outputs
 
@@ -370,17 +401,17 @@ class BytePairTokenizer(VocabularyMethods, keras.layers.Layer):
         return (*names, "padding_mask") if self.return_padding_mask else names
 
     def _output_names(self) -> tuple[str, ...]:
-        return self.output_request.outputs or self._with_mask("token_ids")
+        return self._request.outputs or self._with_mask("token_ids")
 
     def _arranged(self, outputs: dict[str, Any]) -> Any:
         """A dict if `outputs` are named, and otherwise the ids, with the mask if it is wanted."""
-        if self.output_request.outputs:
+        if self._request.outputs:
             return outputs
         return tuple(outputs.values()) if len(outputs) > 1 else outputs["token_ids"]
 
     def _output_shapes(self, input_shape: tuple[int | None, ...]) -> dict[str, Any]:
-        outer = input_shape[:-1] if self.output_request.is_split_into_words else input_shape
-        shape = (*(outer if self.output_request.stride is None else [None]), self.sequence_length)
+        outer = input_shape[:-1] if self._request.is_split_into_words else input_shape
+        shape = (*(outer if self._request.stride is None else [None]), self.core.layout().width)
         return {name: (None,) if name == "text_index" else shape for name in self._output_names()}
 
 

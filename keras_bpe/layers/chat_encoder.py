@@ -3,6 +3,7 @@
 import datetime
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import keras
@@ -13,15 +14,16 @@ from keras_bpe.formats.chat.sandbox import checked_variables
 from keras_bpe.layers import export_target
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.shell import Shell
 from keras_bpe.spec import checks
 from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Layout
-from keras_bpe.spec.markers import MarkerFinder, exposed_markers
+from keras_bpe.spec.marker_finder import MarkerFinder
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
-class ChatEncoder(keras.layers.Layer):
+class ChatEncoder(Shell):
     """Turns conversations into the ids of a chat model, inside the TensorFlow graph.
 
     The template's markers are placed by position. Roles and contents are plain text, and never
@@ -32,7 +34,7 @@ class ChatEncoder(keras.layers.Layer):
     `assistant_mask` (bool): ragged, or with `sequence_length` dense and with a `padding_mask`.
 
     Args:
-        tokenizer: The model's tokenizer. Its pad token and `padding_side` apply.
+        tokenizer: The model's tokenizer. Its pad token, `padding` and `padding_side` apply.
         template: Replaces the model's chat template: the declarative form as a dict, or Jinja.
         sequence_length: Pads rows to this length, and makes longer conversations lose their
             oldest turns. The default is the tokenizer's.
@@ -67,21 +69,24 @@ class ChatEncoder(keras.layers.Layer):
         super().__init__(**kwargs)
         self.supports_jit = False  # XLA has no string ops.
         core = core_of(tokenizer)
-        self.tokenizer = BytePairTokenizer(core) if isinstance(tokenizer, Tokenizer) else tokenizer
-        self.sequence_length = core.sequence_length
+        length = core.sequence_length
         if sequence_length is not None:
-            most = MAX_SEQUENCE_LENGTH
-            self.sequence_length = checks.integer("sequence_length", sequence_length, 1, most)
+            length = checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH)
         self.add_generation_prompt = checks.flag("add_generation_prompt", add_generation_prompt)
         self._layout = Layout(
-            length=self.sequence_length, pad_id=core.pad_token_id, padding_side=core.padding_side
+            length=length,
+            pad_id=core.pad_token_id,
+            padding_side=core.padding_side,
+            padding=core.padding,
         )
         self._template = _declarative(core.spec, template, template_variables, date)
-        self._markers = _markers(core.spec, self._template)
+        self._core = _with_markers_of(self._template, core)
+        layer = BytePairTokenizer(core) if isinstance(tokenizer, Tokenizer) else tokenizer
+        self.tokenizer = layer.around(self.core)
 
     @property
-    def core(self) -> Tokenizer:
-        return self.tokenizer.core
+    def sequence_length(self) -> int | None:
+        return self._layout.length
 
     @property
     def template(self) -> dict[str, Any]:
@@ -91,8 +96,7 @@ class ChatEncoder(keras.layers.Layer):
     @property
     def control_token_ids(self) -> list[int]:
         """The ids that no role or content can give: the special tokens' and the markers'."""
-        spec = self.core.spec
-        return sorted({*spec.special_ids.values(), *map(spec.ids.__getitem__, self._markers)})
+        return sorted(self.core.spec.control_ids.values())
 
     @without_autograph
     def __call__(
@@ -118,19 +122,17 @@ class ChatEncoder(keras.layers.Layer):
 
         if hasattr(self, "_engine"):
             return
-        spec = self.core.spec
-        # A marker that the model also has as a token could be built by merges, unless special.
-        core = self.core.with_special_tokens(self._markers & spec.model.ids.keys())
-        graph = core.engines.graph
+        graph = self.core.engines.graph
         self._hash_tables = list(graph.hash_tables)  # For exports to find.
-        self._engine = ChatEngine(graph, core.spec, self._template, self._markers, self._layout)
+        self._engine = ChatEngine(graph, self.core.spec, self._template, self._layout)
 
     def compute_output_spec(self, conversations: Any, add_generation_prompt: Any = None) -> Any:
-        shape = (*conversations["role"].shape[:-1], self.sequence_length)
+        self._check_backend_takes_strings()
+        shape = (*conversations["role"].shape[:-1], self._layout.width)
         dtypes = {"token_ids": "int32", "assistant_mask": "bool"}
-        if self.sequence_length is not None:
+        if self._layout.is_dense:
             dtypes["padding_mask"] = "bool"
-        ragged = self.sequence_length is None and len(shape) > 1
+        ragged = not self._layout.is_dense and len(shape) > 1
         return {
             name: keras.KerasTensor(shape, dtype, ragged=ragged) for name, dtype in dtypes.items()
         }
@@ -150,7 +152,9 @@ class ChatEncoder(keras.layers.Layer):
         # The form is always declarative here, so that loading never renders Jinja.
         template = dict(json.loads(config["template"]))
         tokenizer = keras.saving.deserialize_keras_object(config["tokenizer"])
-        return cls(**{**config, "tokenizer": tokenizer, "template": template})
+        layer = cls(**{**config, "tokenizer": tokenizer, "template": template})
+        layer._loading_version = config["tokenizer"]["config"]["vocabulary"]["version"]  # noqa: SLF001
+        return layer
 
 
 def _declarative(
@@ -183,11 +187,17 @@ def _as_json(name: str, entries: Mapping[str, Any]) -> str:
         raise TypeError(f"{name} is a dict of JSON values. {error}") from None
 
 
-def _markers(spec: Spec, template: ChatTemplate) -> frozenset[str]:
-    """Those that `template` writes, and those that the model's own template may."""
-    finder = MarkerFinder(spec)
-    markers = set(exposed_markers(spec))
+def _with_markers_of(template: ChatTemplate, core: Tokenizer) -> Tokenizer:
+    """Gives the tokenizer the markers that `template` writes, beside those of the model's own."""
+    spec, finder = core.spec, MarkerFinder(core.spec)
+    written: set[int] = set()
     for text in template.texts():
         finder.check(text)
-        markers.update(part.content for part in finder.split(text) if not isinstance(part, str))
-    return frozenset(markers)
+        written.update(
+            spec.ids[part.content] for part in finder.split(text) if not isinstance(part, str)
+        )
+    if written <= set(spec.marker_ids.values()):
+        return core
+    declared = tuple(sorted(written.union(spec.preferences.marker_ids)))
+    spec = replace(spec, preferences=replace(spec.preferences, marker_ids=declared))
+    return Tokenizer(spec, **core.settings())

@@ -8,13 +8,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_bpe import formats
+from keras_bpe.core.marker_check import WAYS_ON
 from keras_bpe.core.options import AllowedSpecial, allowed_tokens
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.engines.device import inputs
 from keras_bpe.engines.device.engine import DeviceEngine
 from keras_bpe.layers import export_target
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.shell import Shell
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
 
@@ -27,11 +28,12 @@ _OPTIONS = (
     "add_end_token",
     "truncation_side",
     "padding_side",
+    "pad_with_end_token",
 )
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
-class DeviceTokenizer(keras.layers.Layer):
+class DeviceTokenizer(Shell):
     """Turns rows of bytes into a tokenizer's ids, in a compiled step, LiteRT or ONNX.
 
     It takes `(bytes, lengths)` as `to_bytes` makes them: uint8 `[batch, max_bytes]` and int32
@@ -43,8 +45,11 @@ class DeviceTokenizer(keras.layers.Layer):
         tokenizer: The `Tokenizer` or `BytePairTokenizer` whose ids to give.
         max_bytes: The width of the input. Time and memory grow with it.
         sequence_length: Truncates and pads each row to this length.
+        app_normalizes: Says that whoever runs an export does the steps of `to_bytes`, such as NFC.
+            Without it, a tokenizer that has such steps is not exported. It can be assigned.
         **kwargs: `allowed_special`, `add_special_tokens`, `add_start_token`, `add_end_token`,
-            `truncation_side` and `padding_side` replace the tokenizer's settings.
+            `truncation_side`, `padding_side` and `pad_with_end_token` replace the tokenizer's
+            settings. A model with chat markers needs an `allowed_special` other than `"auto"`.
 
     Attributes:
         core: The `Tokenizer` that gives the same ids on the host.
@@ -63,6 +68,8 @@ class DeviceTokenizer(keras.layers.Layer):
         tokenizer: Tokenizer | BytePairTokenizer,
         max_bytes: int,
         sequence_length: int,
+        *,
+        app_normalizes: bool = False,
         **kwargs: Any,
     ) -> None:
         chosen = {name: kwargs.pop(name) for name in _OPTIONS if name in kwargs}
@@ -70,15 +77,20 @@ class DeviceTokenizer(keras.layers.Layer):
         if self.dtype_policy.name != "int32":
             raise ValueError(f"The ids are int32: cast them. Received: {self.dtype_policy.name}")
         self.max_bytes = checks.integer("max_bytes", max_bytes, 1, MAX_BYTES)
-        most = MAX_SEQUENCE_LENGTH
-        self.sequence_length = checks.integer("sequence_length", sequence_length, 1, most)
+        self.app_normalizes = checks.flag("app_normalizes", app_normalizes)
+        length = checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH)
         options = {name: value for name, value in chosen.items() if value is not None}
-        self.core = core_of(tokenizer).replace(sequence_length=self.sequence_length, **options)
+        self._core = core_of(tokenizer).replace(sequence_length=length, padding=None, **options)
+        self._check_choice(None)
         self.device_engine = DeviceEngine(self.core.engines.tables, self.core.layout())
         self._vectors = [
             self._add_vector(*entry) for entry in enumerate(self.device_engine.vectors)
         ]
         self.built = True
+
+    @property
+    def sequence_length(self) -> int | None:
+        return self.core.sequence_length
 
     def to_bytes(
         self, texts: Any, allowed_special: AllowedSpecial | None = None
@@ -101,12 +113,12 @@ class DeviceTokenizer(keras.layers.Layer):
         self, rows: Any, allowed_special: AllowedSpecial | None = None, **kwargs: Any
     ) -> Any:
         self._check(rows)  # Keras's own errors would not name the cause.
-        if not isinstance(allowed_special, str | None):
-            allowed_special = checks.token_list("allowed_special", allowed_special)
-        return super().__call__(rows, allowed_special=allowed_special, **kwargs)
+        self._check_choice(allowed_special)
+        return super().__call__(rows, allowed_special=self._recorded(allowed_special), **kwargs)
 
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
-        export_target.check_device_layer(self.device_engine.host_steps.steps)
+        host_steps = self.device_engine.host_steps.steps
+        export_target.check_device_layer(() if self.app_normalizes else host_steps)
         data, lengths = rows
         ids, mask, truncated, _ = self.device_engine.encode(
             [ops.cast(vector.value, "int32") for vector in self._vectors],
@@ -139,18 +151,27 @@ class DeviceTokenizer(keras.layers.Layer):
             "tokenizer": core["vocabulary"],
             "max_bytes": self.max_bytes,
             "sequence_length": self.sequence_length,
+            "app_normalizes": self.app_normalizes,
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        tokenizer = Tokenizer(formats.from_config(config["tokenizer"]))
-        return cls(**{**config, "tokenizer": tokenizer})
+        others = dict(config)
+        options = {name: others.pop(name) for name in _OPTIONS if name in others}
+        stored = others.pop("tokenizer")
+        layer = cls(Tokenizer.from_config(options | {"vocabulary": stored}), **others)
+        layer._loading_version = stored["version"]  # noqa: SLF001
+        return layer
 
     def save_own_variables(self, store: Any) -> None:
         """Saves nothing: the tables follow from the config, so their layout is free to change."""
 
-    def load_own_variables(self, store: Any) -> None:
-        """Keeps the tables that the constructor made."""
+    def _check_choice(self, allowed_special: AllowedSpecial | None) -> None:
+        if self.core.marker_check(allowed_special):
+            raise ValueError(
+                f"This model has chat markers, such as {min(self.core.spec.marker_ids)!r}, and a "
+                f"compiled step cannot refuse a text that spells one. So choose now. {WAYS_ON}"
+            )
 
     def _add_vector(self, index: int, values: np.ndarray) -> keras.Variable:
         # TensorFlow keeps int32 variables on the host, where a step on a GPU cannot read them.

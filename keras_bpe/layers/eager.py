@@ -37,7 +37,7 @@ def tokenize(
     rows = core.encode_batch(texts, text_pair, *options, allowed_special=allowed_special)
     if text_pair is None and {"segment_ids", "sequence_ids"} & set(request.names):
         rows = with_segments(rows)
-    padded = None if core.sequence_length is None else rows.padded()
+    padded = rows.padded() if rows.layout.is_dense else None
 
     def output(name: str) -> Nested:
         if name == "text_index":

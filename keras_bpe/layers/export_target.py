@@ -5,7 +5,6 @@ Nothing tells a layer which format is wanted, so it is read from the arguments o
 """
 
 import traceback
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ class _Target(NamedTuple):
 
 
 def check_string_layer(layer: keras.layers.Layer) -> None:
-    if target := _current_target():
+    if (target := _current_target()) and target.format in _CONVERTED_FORMATS:
         raise ValueError(
             f"{type(layer).__name__} works on strings, with ops that format={target.format!r} "
             "lacks. Build the model on keras_bpe.DeviceTokenizer, which takes UTF-8 bytes and "
@@ -33,8 +32,18 @@ def check_string_layer(layer: keras.layers.Layer) -> None:
 
 
 def check_device_layer(host_steps: Sequence[steps.Normalizer]) -> None:
-    """`host_steps` are those that `to_bytes` does, which the file will not hold."""
+    """`host_steps` are those that `to_bytes` does, and that nobody will do for the file."""
     if not (target := _current_target()):
+        return
+    if host_steps:
+        raise ValueError(
+            "The exported model would need text that is already normalized. Before the app makes "
+            f"the bytes, it must {', then '.join(map(_as_task, host_steps))}. Once it does, say "
+            "so with DeviceTokenizer(..., app_normalizes=True), or assign that to the layer."
+        )
+    if target.format == "openvino":
+        raise ValueError('DeviceTokenizer is not tested in "openvino". Export to "onnx" instead.')
+    if target.format not in _CONVERTED_FORMATS:
         return
     if keras.backend.backend() != "tensorflow":
         # PyTorch's tracer, for one, would keep the number of turns that each loop took on a sample.
@@ -47,25 +56,13 @@ def check_device_layer(host_steps: Sequence[steps.Normalizer]) -> None:
             f"DeviceTokenizer needs an opset_version of {OLDEST_OPSET} or more. "
             f"Received: {target.opset}"
         )
-    if target.format == "openvino":
-        warnings.warn(
-            'DeviceTokenizer is not tested in "openvino". Compare the ids with the layer\'s.',
-            stacklevel=2,
-        )
-    if host_steps:
-        warnings.warn(
-            "The exported model takes text that is already normalized. Before the app makes the "
-            f"bytes, it must do what to_bytes does: {', then '.join(map(_as_task, host_steps))}.",
-            stacklevel=2,
-        )
 
 
 def _current_target() -> _Target | None:
     for frame, _ in traceback.walk_stack(None):
         if frame.f_code is keras.Model.export.__code__:
             arguments = frame.f_locals
-            if arguments["format"] in _CONVERTED_FORMATS:
-                return _Target(arguments["format"], arguments["kwargs"].get("opset_version"))
+            return _Target(arguments["format"], arguments["kwargs"].get("opset_version"))
     return None
 
 

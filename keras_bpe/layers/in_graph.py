@@ -1,9 +1,11 @@
 """The tokenizer layer's methods as TensorFlow ops. `eager.py` has the same on the kernel."""
 
+import re
 from typing import Any
 
 import tensorflow as tf
 
+from keras_bpe.core.marker_check import MarkerCheck
 from keras_bpe.core.options import AllowedSpecial
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.engines.graph import arrays, batches, budget
@@ -11,6 +13,7 @@ from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.engines.graph.decode import masked_rows
 from keras_bpe.engines.graph.inputs import as_strings
 from keras_bpe.engines.graph.rows import Columns, Rows
+from keras_bpe.engines.interface import Tokens
 from keras_bpe.layers.outputs import Request
 
 
@@ -28,6 +31,8 @@ def tokenize(
 
     def encoded(flat: Nested) -> Columns:
         splits, *values = encode(getattr(flat, "values", flat), allowed)
+        if markers := core.marker_check(allowed_special):
+            splits, values[0] = _checked(markers, splits, values[0])
         columns = Columns(splits, dict(zip(("token_ids", "starts", "ends"), values, strict=False)))
         return columns.as_words(flat.row_splits) if request.is_split_into_words else columns
 
@@ -84,3 +89,18 @@ def detokenize(
     rows, wanted, restore = masked_rows(ids, padding_mask)
     decoder = core.engines.traced(core.engine).decoder
     return restore(decoder(rows, wanted, skip_special_tokens, errors))
+
+
+def _checked(markers: MarkerCheck, splits: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:
+    """Returns both tensors again, which the graph then cannot use without making the check."""
+    if tf.executing_eagerly():
+        markers.check(Tokens(ids.numpy(), splits.numpy()))
+        return [splits, ids]
+    (suspects,) = arrays.keep(markers.suspects(ids), ids)
+    nearest = arrays.count_below(markers.ids[:-1], suspects)
+    (found,) = arrays.keep(tf.equal(arrays.take(markers.ids, nearest), suspects), nearest)
+    # TensorFlow would print a backslash before each quote.
+    names = arrays.take([re.sub("['\"]", "", text) for text in markers.problems], found[:1])
+    message = tf.strings.reduce_join(tf.concat([["A text"], names], 0), separator=" ")
+    with tf.control_dependencies([arrays.fail_unless(~arrays.any_in(found), message)]):
+        return tf.identity_n([splits, ids])

@@ -10,7 +10,7 @@ import keras
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.byte_pair_tokenizer import KERAS_HUB_DEFAULTS, BytePairTokenizer
 
 _LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
 
@@ -19,7 +19,8 @@ _LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
 class KerasHubTokenizer(BytePairTokenizer):
     """A `BytePairTokenizer` to give to keras-hub's preprocessors. It does not import keras-hub.
 
-    It is made as the layer is, or from one by `of`.
+    It is made as the layer is, or from one by `of`. It has keras-hub's defaults: it adds nothing
+    around a text, pads on the right, and recognises every special token.
 
     Attributes:
         mask_token_id: Only where the model has a mask token.
@@ -27,14 +28,16 @@ class KerasHubTokenizer(BytePairTokenizer):
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, **KERAS_HUB_DEFAULTS | kwargs)
+        if self.core.allowed_special == "auto" and "allowed_special" not in kwargs:
+            self.allowed_special = "all"
         # keras-hub asks whether these attributes exist, so `None` would not do.
         specials = self.core.spec.special_ids
         for token in filter(specials.__contains__, _LLAMA3_END_TOKENS):
             if specials[token] != self.end_token_id:
                 self.end_token2_id = specials[token]
 
-    @cached_property
+    @cached_property  # Not a property, so that it can be assigned.
     def mask_token_id(self) -> int:
         if self.core.mask_token_id is None:
             raise AttributeError("This model has no mask token.")
@@ -44,7 +47,11 @@ class KerasHubTokenizer(BytePairTokenizer):
     def of(cls, tokenizer: Tokenizer | BytePairTokenizer) -> Self:
         """Leaves out the tokenizer's length, mask and template: a preprocessor does those."""
         core = core_of(tokenizer)
-        return cls(core.spec, allowed_special=core.allowed_special, engine=core.engine)
+        return cls(Tokenizer(core.spec, allowed_special=core.allowed_special, engine=core.engine))
+
+    def save_pretrained(self, folder: PathLike) -> None:
+        """Writes the model's own template and sides, for which a preprocessor stands in here."""
+        Tokenizer(self.core.spec, allowed_special=self.core.allowed_special).save_pretrained(folder)
 
     def detokenize(
         self,
@@ -63,6 +70,9 @@ class KerasHubTokenizer(BytePairTokenizer):
             return keras.tree.map_structure(bytes.decode, texts.to_list())
         nested = texts.numpy().tolist() if texts.shape.rank else texts.numpy()
         return keras.tree.map_structure(bytes.decode, nested)
+
+    def _check_backend_takes(self, outputs: Any) -> None:
+        """A preprocessor pads the ids."""
 
     def save_to_preset(self, preset_dir: PathLike) -> None:
         """Writes the preset's tokenizer.json, which holds the whole tokenizer."""

@@ -1,7 +1,8 @@
 """What the tokenizer layer is asked to give."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, get_args
+from dataclasses import dataclass, fields
+from typing import Any, get_args
 
 from keras_bpe.core.options import checked_stride
 from keras_bpe.engines.interface import SpanUnit
@@ -13,7 +14,8 @@ OUTPUTS = (
 )
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
     """The layer's options that `encode_batch` takes in each call. `outputs` are their names."""
 
     outputs: tuple[str, ...] | None = None
@@ -31,7 +33,9 @@ class Request(NamedTuple):
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their defaults."""
-        return {k: v for k, v in self._asdict().items() if v != Request._field_defaults[k]}
+        return {
+            name: value for name, value in vars(self).items() if value != getattr(Request, name)
+        }
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,6 +44,9 @@ class Request(NamedTuple):
     @property
     def span_unit(self) -> SpanUnit | None:
         return self.spans if "starts" in self.names or "ends" in self.names else None
+
+
+REQUEST_OPTIONS = tuple(field.name for field in fields(Request))
 
 
 def _checked_outputs(outputs: Iterable[str]) -> tuple[str, ...]:

@@ -74,7 +74,7 @@ def pack_dataset(dataset: tf.data.Dataset, packer: Packer, text_key: str) -> tf.
 
     @_unconverted
     def tokenize(batch: Any) -> _Stream:
-        ids = layer(batch)
+        ids = layer.tokenize(batch)
         start, end = (
             [] if id is None else [tf.fill([ids.nrows(), 1], id)]
             for id in (packing.start_token_id, packing.end_token_id)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -12,14 +12,13 @@ import tensorflow as tf
 
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.engines.choice import Engines, traced_on
-from keras_bpe.engines.graph.arrays import on_cpu
 from keras_bpe.formats import whole_folder
 from keras_bpe.formats.addresses import local_output
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
 from keras_bpe.pipelines import warmup
+from keras_bpe.pipelines.warmup import Endpoint
 from keras_bpe.spec import checks
-from keras_bpe.spec.layout import FILLERS
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", warmup.FOLDER}
 
@@ -35,7 +34,7 @@ def export(
     A model gets Keras's `serve` endpoint. A tokenizer gets these signatures, with dense tensors:
 
     - `tokenize` (also `serve` and `serving_default`): `text` to `token_ids` and `padding_mask`.
-    - `tokenize_plain`: the same, with no special token recognised in the text.
+    - `tokenize_plain`: the same, with no special token or chat marker recognised in the text.
     - `tokenize_with_offsets`: as `tokenize`, and also `starts` and `ends`.
     - `tokenize_pair`: `text` and `text_pair` to the same, and `segment_ids`.
     - `detokenize`: `token_ids` and `padding_mask` to `text`, as valid UTF-8.
@@ -95,15 +94,16 @@ def _save_model(model: keras.Model, folder: Path) -> None:
     model.export(str(folder), verbose=False)
     saved = tf.saved_model.load(str(folder))  # Only the export knows what its inputs are called.
     endpoints = {
-        name: warmup.Endpoint(function, list(function.structured_input_signature[1].values()))
+        name: Endpoint(function, list(function.structured_input_signature[1].values()))
         for name, function in saved.signatures.items()
     }
     warmup.write_requests(folder, endpoints, _special_tokens_in(model))
 
 
 def _special_tokens_in(layer: keras.layers.Layer) -> list[str]:
+    """But for chat markers, which a request may be refused for."""
     if isinstance(layer, BytePairTokenizer):
-        return list(layer.special_tokens)
+        return [token for token in layer.special_tokens if token not in layer.core.spec.marker_ids]
     inner = layer.layers if isinstance(layer, keras.Model) else []
     return [token for each in inner for token in _special_tokens_in(each)]
 
@@ -118,99 +118,78 @@ def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
         return None
 
 
-def _takes_pairs(layer: BytePairTokenizer) -> bool:
-    """A subclass's own methods may not, and rows may be too short for a pair's template."""
-    try:
-        layer.core.layout(pair=True)
-    except ValueError:
-        return False
-    methods = "__call__", "call", "tokenize"
-    return all(getattr(type(layer), name) is getattr(BytePairTokenizer, name) for name in methods)
-
-
-def _save_tokenizer(original: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
-    request = original.output_request
-    # A caller must be able to tell which input a window belongs to.
-    usual = ("token_ids", "padding_mask", *(() if request.stride is None else ["text_index"]))
+def _save_tokenizer(layer: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
     module = tf.Module()
     module.layers = []  # A SavedModel holds the tables of the layers that it tracks.
 
-    def variant(**options: Any) -> BytePairTokenizer:
-        module.layers.append(layer := original.with_special_tokens(dtype="int32", **options))
-        layer.build()
-        return layer
-
     def giving(*more: str) -> BytePairTokenizer:
-        return variant(outputs=list(dict.fromkeys([*usual, *request.names, *more])))
+        module.layers.append(variant := _dense_variant(layer, more))
+        return variant
 
-    # Without named outputs the layer gives tuples, which a subclass's methods may count on.
-    is_named = bool(request.outputs) or request.stride is not None
-    tokenizer = giving() if is_named else variant(return_padding_mask=True)
-
-    def tokenize(text: Any, *allowed_special: str) -> dict[str, Any]:
-        outputs = tokenizer(text, *allowed_special)
-        return dense(outputs if is_named else dict(zip(usual, outputs, strict=True)))
-
-    with_spans = giving("starts", "ends") if is_named else None
-
-    def tokenize_with_offsets(text: Any) -> dict[str, Any]:
-        if with_spans:
-            return dense(with_spans(text))
-        names = "token_ids", "starts", "ends", "padding_mask"
-        return dense(dict(zip(names, tokenizer.tokenize_with_offsets(text), strict=True)))
-
-    paddings = FILLERS | {"token_ids": tokenizer.pad_token_id, "padding_mask": False}
-
-    @on_cpu
-    def dense(outputs: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: rows.to_tensor(paddings[name]) if isinstance(rows, tf.RaggedTensor) else rows
-            for name, rows in outputs.items()
-        }
-
-    def detokenize(token_ids: Any, padding_mask: Any) -> dict[str, Any]:
-        return {
-            "text": tokenizer.detokenize(token_ids, padding_mask=padding_mask, errors="replace")
-        }
-
-    shape = [None, None] if request.is_split_into_words else [None]
-    text, text_pair = ([tf.TensorSpec(shape, tf.string, name)] for name in ("text", "text_pair"))
-    rows = [
-        tf.TensorSpec([None, None], tf.int32, "token_ids"),
-        tf.TensorSpec([None, None], tf.bool, "padding_mask"),
-    ]
-    endpoints: dict[str, tuple[Any, list[Any]]] = {
-        "tokenize": (lambda text: tokenize(text), text),
-        "tokenize_plain": (lambda text: tokenize(text, "none"), text),
-        "tokenize_with_offsets": (tokenize_with_offsets, text),
-        "detokenize": (detokenize, rows),
+    shape = [None, None] if layer.is_split_into_words else [None]
+    text, text_pair = (tf.TensorSpec(shape, tf.string, name) for name in ("text", "text_pair"))
+    usual, with_spans = giving(), giving("starts", "ends")
+    endpoints = {
+        "tokenize": Endpoint(lambda text: usual(text), [text]),
+        "tokenize_plain": Endpoint(lambda text: usual(text, "none"), [text]),
+        "tokenize_with_offsets": Endpoint(lambda text: with_spans(text), [text]),
+        "detokenize": _detokenize_endpoint(usual),
     }
-    if _takes_pairs(original):
-        with_segments = giving("segment_ids")
-        endpoints["tokenize_pair"] = (
-            lambda text, text_pair: dense(with_segments(text, text_pair=text_pair)),
-            text + text_pair,
+    if _has_room_for_pairs(layer):
+        paired = giving("segment_ids")
+        endpoints["tokenize_pair"] = Endpoint(
+            lambda text, text_pair: paired(text, text_pair=text_pair), [text, text_pair]
         )
     if chat is not None:
-        chat.build()
-        module.chat_encoder = chat
-
-        def encode_chat(role: Any, content: Any, add_generation_prompt: Any) -> dict[str, Any]:
-            rows = chat({"role": role, "content": content}, add_generation_prompt)
-            mask = rows.get("padding_mask", tf.ones_like(rows["token_ids"], tf.bool))
-            return dense(rows | {"padding_mask": mask})
-
-        messages = [tf.TensorSpec([None, None], tf.string, name) for name in ("role", "content")]
-        prompted = tf.TensorSpec([None], tf.bool, "add_generation_prompt")
-        endpoints["chat"] = (encode_chat, [*messages, prompted])
+        module.chat_encoder = _dense_chat(chat)
+        endpoints["chat"] = _chat_endpoint(module.chat_encoder)
     signatures = {
-        name: tf.function(function, input_signature=signature, autograph=False)
-        for name, (function, signature) in endpoints.items()
+        name: tf.function(function, input_signature=inputs, autograph=False)
+        for name, (function, inputs) in endpoints.items()
     }
     for alias in "serve", "serving_default":
         signatures[alias], endpoints[alias] = signatures["tokenize"], endpoints["tokenize"]
     for name, function in signatures.items():
         setattr(module, name, function)
     tf.saved_model.save(module, str(folder), signatures)
-    served = {name: warmup.Endpoint(*endpoint) for name, endpoint in endpoints.items()}
-    warmup.write_requests(folder, served, original.special_tokens)
+    warmup.write_requests(folder, endpoints, _special_tokens_in(layer))
+
+
+def _dense_variant(layer: BytePairTokenizer, more_outputs: Iterable[str]) -> BytePairTokenizer:
+    # With windows, a caller must be able to tell which input a row belongs to.
+    usual = ["token_ids", "padding_mask", *(() if layer.stride is None else ["text_index"])]
+    outputs = list(dict.fromkeys([*usual, *(layer.outputs or ()), *more_outputs]))
+    padding = layer.padding if layer.sequence_length else "longest"
+    return layer.replace(dtype="int32", outputs=outputs, padding=padding)
+
+
+def _has_room_for_pairs(layer: BytePairTokenizer) -> bool:
+    try:
+        layer.core.layout(pair=True)
+    except ValueError:
+        return False
+    return True
+
+
+def _detokenize_endpoint(layer: BytePairTokenizer) -> Endpoint:
+    def detokenize(token_ids: Any, padding_mask: Any) -> dict[str, Any]:
+        return {"text": layer.detokenize(token_ids, padding_mask=padding_mask, errors="replace")}
+
+    ids = tf.TensorSpec([None, None], tf.int32, "token_ids")
+    return Endpoint(detokenize, [ids, tf.TensorSpec([None, None], tf.bool, "padding_mask")])
+
+
+def _dense_chat(chat: ChatEncoder) -> ChatEncoder:
+    if chat.sequence_length:
+        return chat
+    return ChatEncoder(chat.core.replace(padding="longest"), chat.template)
+
+
+def _chat_endpoint(chat: ChatEncoder) -> Endpoint:
+    def encode_chat(role: Any, content: Any, add_generation_prompt: Any) -> dict[str, Any]:
+        return chat({"role": role, "content": content}, add_generation_prompt)
+
+    chat.build()
+    messages = [tf.TensorSpec([None, None], tf.string, name) for name in ("role", "content")]
+    prompted = tf.TensorSpec([None], tf.bool, "add_generation_prompt")
+    return Endpoint(encode_chat, [*messages, prompted])

@@ -1,7 +1,7 @@
 """The Spec: the frozen description of a tokenizer, which loaders make and engines follow."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from keras_bpe.spec import steps
@@ -9,8 +9,11 @@ from keras_bpe.spec.alphabet import unspell
 from keras_bpe.spec.decoding import check_decoders
 from keras_bpe.spec.growth import check_growth
 from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.markers import spelled_in
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Model
 from keras_bpe.spec.patterns import PATTERNS
+
+Side = Literal["left", "right"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class AddedToken:
     Attributes:
         content: The text that stands for the token.
         id: Its id. `Spec.with_added_tokens` fills in a `None`.
-        special: Whether `allowed_special` and `skip_special_tokens` apply to it.
+        special: Whether `skip_special_tokens` applies to it. It is then a control token.
         lstrip: Whether it swallows the whitespace before it.
         rstrip: Whether it swallows the whitespace after it.
         single_word: Whether it is ignored where it touches a word character.
@@ -60,6 +63,8 @@ class Template:
                     f"A template that holds the sequences {texts} in place of {expected} "
                     "is not supported."
                 )
+            if odd := [slot.type_id for slot in slots if not 0 <= slot.type_id < 2**31]:
+                raise ValueError(f"A type id is from 0 to {2**31 - 1}. Received: {odd[0]}")
 
     def bare(self) -> "Template":
         """The texts alone, with their type ids."""
@@ -72,18 +77,29 @@ class Template:
 
 @dataclass(frozen=True)
 class Preferences:
-    """What a model's files say about its use. None of it changes how a text is encoded.
+    """What a model's files say about its use. None of it changes how a text is split and merged.
 
     Attributes:
         split_special_tokens: Whether `allowed_special` is `"none"` by default.
         end_ids: The ids at which generating stops.
-        mask_id: That of the mask token, if the files name one.
+        other_roles: The ids of further tokens with a role, such as `"mask_token"`.
+        marker_ids: Those of the tokens that the files declare to be markers.
+        named_templates: The chat templates beside the default one, such as `"tool_use"`.
+        model_max_length: The length of the model's context. It is only kept for saving.
     """
 
     split_special_tokens: bool = False
-    padding_side: Literal["", "left", "right"] = ""
+    padding_side: Side = "right"
+    truncation_side: Side = "right"
     end_ids: tuple[int, ...] = ()
-    mask_id: int | None = None
+    other_roles: Mapping[str, int] = field(default_factory=dict)
+    marker_ids: tuple[int, ...] = ()
+    named_templates: Mapping[str, str] = field(default_factory=dict)
+    model_max_length: int | None = None
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        return (*self.end_ids, *self.other_roles.values(), *self.marker_ids)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +134,7 @@ class Spec:
         self._check_first_prefix()
         slots = (slot.content for slot in self.template.single + self.template.pair)
         named = (self.start_id, self.end_id, self.pad_id, self.unknown_id, self.model.unknown_id)
-        for id in (*named, *slots):
+        for id in (*named, *slots, *self.preferences.ids):
             if isinstance(id, int) and not (0 <= id < len(self.tokens) and self.tokens[id]):
                 raise ValueError(f"The id {id} is named as a special token, but no token has it.")
 
@@ -139,6 +155,32 @@ class Spec:
     def special_ids(self) -> dict[str, int]:
         pairs = zip(self.added_tokens, self.added_ids, strict=True)
         return {token.content: id for token, id in pairs if token.special}
+
+    @property
+    def role_ids(self) -> dict[str, int]:
+        """By the names that configs and chat templates use, such as `"eos_token"`."""
+        ids = {"bos": self.start_id, "eos": self.end_id, "unk": self.unknown_id, "pad": self.pad_id}
+        own = {f"{name}_token": id for name, id in ids.items() if id is not None}
+        return own | dict(self.preferences.other_roles)
+
+    @computed_once
+    def marker_ids(self) -> dict[str, int]:
+        """The added tokens that the chat templates write, by their spelling or by their role."""
+        sources = filter(None, (self.chat_template, *self.preferences.named_templates.values()))
+        ids, spelled = set(self.preferences.marker_ids), set()
+        for source in sources:
+            ids.update(id for role, id in self.role_ids.items() if role in source)
+            spelled |= spelled_in(source, self.literal_tokens)
+        return {
+            token.content: id
+            for token, id in zip(self.added_tokens, self.added_ids, strict=True)
+            if (id in ids or token.content in spelled) and token.content in self.literal_tokens
+        }
+
+    @computed_once
+    def control_ids(self) -> dict[str, int]:
+        """The tokens that obey `allowed_special`: the special ones, and the markers."""
+        return self.special_ids | self.marker_ids
 
     @computed_once
     def ids(self) -> dict[str, int]:
@@ -177,6 +219,11 @@ class Spec:
         specials = [ids[content] for content, token in added.items() if token.special]
         model = self.model.without_merges_into(specials)
         return replace(self, model=model, added_tokens=tuple(added.values()))
+
+    def without_merges_into_markers(self) -> "Spec":
+        """Returns a Spec in which plain text cannot give a marker: this one, if that is so here."""
+        model = self.model.without_merges_into(self.marker_ids.values())
+        return self if model is self.model else replace(self, model=model)
 
     def _check_byte_splits(self) -> None:
         on_bytes = [isinstance(step, steps.ByteSplit) for step in self.pre_tokenizers]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal
 
-from keras_bpe.spec.description import Slot
+from keras_bpe.spec.description import Side, Slot
 from keras_bpe.spec.lazy import computed_once
 
-Side = Literal["left", "right"]
+Padding = Literal["longest"]
 Truncation = Literal["longest_first", "only_first", "only_second"]
 
 MAX_SEQUENCE_LENGTH = 2**24
@@ -34,6 +34,7 @@ class Layout:
         slots: The row's parts in order: ids, and `"A"` and `"B"` for the texts.
         length: The length that rows are truncated and padded to, if any.
         truncation: Which text of a pair loses tokens.
+        padding: With `"longest"`, rows are padded only as far as the batch needs.
     """
 
     slots: tuple[Slot, ...] = (Slot("A"),)
@@ -42,6 +43,7 @@ class Layout:
     truncation_side: Side = "right"
     padding_side: Side = "right"
     truncation: Truncation = "longest_first"
+    padding: Padding | None = None
 
     def __post_init__(self) -> None:
         if self.length is not None and self.length < len(self.fixed_ids):
@@ -62,6 +64,15 @@ class Layout:
     @computed_once
     def is_text_alone(self) -> bool:
         return len(self.slots) == 1 and self.length is None
+
+    @property
+    def is_dense(self) -> bool:
+        return self.length is not None or self.padding == "longest"
+
+    @property
+    def width(self) -> int | None:
+        """That of every padded batch, or `None` if it depends on the batch."""
+        return None if self.padding == "longest" else self.length
 
     def kept_lengths(self, lengths: Sequence[Any], ops: Any) -> Sequence[Any]:
         """How many tokens of each text fit. `ops` is the arrays' library: NumPy or TensorFlow.

@@ -4,130 +4,45 @@ They and the special tokens are the control tokens, which other people's text mu
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-
-from keras_bpe.spec import steps
-from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.plain import normalize, searched_tokens
+from functools import lru_cache
 
 _ROLE = re.compile("system|developer|user|assistant|tool|observation", re.IGNORECASE)
 
 
-def exposed_markers(spec: Spec, also: Container[int | None] = ()) -> list[str]:
-    """The markers that are not special, and likewise the added tokens whose ids are in `also`.
+def spelled_in(source: str, tokens: Iterable[str]) -> set[str]:
+    """The tokens that a template spells. It is not rendered, so all its branches count."""
+    written = "\0".join(literals(source))
+    without_roles = written.replace("\0role\0", "\0")
 
-    This reads the template without rendering it, so it finds the markers of every branch.
-    """
-    source = spec.chat_template or ""
-    written = "\0".join(literals(source)) if source else ""
-    named = {"bos_token": spec.start_id, "eos_token": spec.end_id, "pad_token": spec.pad_id}
-    by_name = [id for name, id in named.items() if name in source]
-
-    def is_written(content: str) -> bool:
+    def is_written(token: str) -> bool:
         # A bare word is more likely a key, as in message['content'].
-        if is_blank(content) or content.replace("_", "").isalnum():
+        if is_blank(token) or token.replace("_", "").isalnum():
             return False
-        halves = _ROLE.split(content, maxsplit=1)  # As in '<|' + role + '|>'.
-        return content in written or (
-            len(halves) == 2 and f"{halves[0]}\0{halves[1]}" in written.replace("\0role\0", "\0")
-        )
+        halves = _ROLE.split(token, maxsplit=1)  # As in '<|' + role + '|>'.
+        return token in written or (len(halves) == 2 and "\0".join(halves) in without_roles)
 
-    return [
-        token.content
-        for token in spec.added_tokens
-        if not token.special
-        and token.content in spec.literal_tokens
-        and (token.id in also or token.id in by_name or is_written(token.content))
-    ]
+    return set(filter(is_written, tokens))
 
 
-def literals(source: str) -> list[str]:
+@lru_cache(maxsize=16)
+def literals(source: str) -> tuple[str, ...]:
     """The text and the string constants of a Jinja template, or all of it if it is malformed."""
     import jinja2  # It is slow to import, and most tokenizers have no template.
 
     with suppress(jinja2.TemplateSyntaxError, UnicodeError):
-        return [
+        return tuple(
             text if kind == "data" else _unquoted(text)
             for _, kind, text in jinja2.Environment().lex(source)
             if kind in ("data", "string")
-        ]
-    return [source]
+        )
+    return (source,)
 
 
 def is_blank(content: str) -> bool:
     """Some vocabularies have runs of whitespace as added tokens. Those are text like any other."""
     return not content.replace("▁", " ").strip()
-
-
-class MarkerFinder:
-    """Finds the added tokens in a template's own text, as the tokenizer would."""
-
-    def __init__(self, spec: Spec) -> None:
-        self._spec = spec
-        self._passes = [
-            _Pass(token for token in spec.added_tokens if token.normalized == normalized)
-            for normalized in (False, True)
-        ]
-
-    def split(self, text: str) -> list[str | AddedToken]:
-        parts: list[str | AddedToken] = [text]
-        for find in self._passes:
-            parts = [new for old in parts for new in (find(old) if isinstance(old, str) else [old])]
-        return parts
-
-    def check(self, text: str) -> None:
-        """Refuses text in which placing markers by position would not give the tokenizer's ids."""
-        searched = searched_tokens(self._spec, normalized=True)
-        for part in self.split(text):
-            if isinstance(part, AddedToken):
-                if obstacle := self._obstacle(part):
-                    raise ValueError(f"The marker {part.content!r} is not supported: {obstacle}.")
-                continue
-            normalized = normalize(part, self._spec.normalizers)
-            for spelling, token in searched.items():
-                if spelling in normalized and not is_blank(spelling):
-                    raise ValueError(
-                        f"The template's text {part!r:.80} becomes the marker {token.content!r} "
-                        "only once it is normalized. Write the marker as the vocabulary does."
-                    )
-
-    def _obstacle(self, marker: AddedToken) -> str | None:
-        strips = marker.lstrip or marker.rstrip
-        if marker.single_word:
-            return "with single_word, the text beside it decides whether it counts"
-        if marker.content not in self._spec.literal_tokens:
-            return "ordinary text has the same id"
-        for step in self._spec.normalizers if marker.normalized else ():
-            by_segment = isinstance(step, steps.Prepend | steps.Strip)
-            if by_segment or (strips and isinstance(step, steps.Replace)):
-                return f"it is looked for only after the normalizer {type(step).__name__}"
-        for other in self._spec.added_tokens if strips else ():
-            competes = marker.normalized or not other.normalized
-            if competes and other.content != other.content.strip():
-                return f"it swallows whitespace, which may be the token {other.content!r}"
-        return None
-
-
-class _Pass:
-    """One scan for tokens: leftmost, then longest. Blank ones stay text."""
-
-    def __init__(self, tokens: Iterable[AddedToken]) -> None:
-        self._tokens = {token.content: token for token in tokens if not is_blank(token.content)}
-        self._lengths = sorted(set(map(len, self._tokens)), reverse=True)
-        self._initials = {content[0] for content in self._tokens}
-
-    def __call__(self, text: str) -> Iterator[str | AddedToken]:
-        done = 0
-        for start in [at for at, character in enumerate(text) if character in self._initials]:
-            candidates = (text[start : start + length] for length in self._lengths)
-            if start >= done and (found := next(filter(self._tokens.get, candidates), None)):
-                if done < start:
-                    yield text[done:start]
-                yield self._tokens[found]
-                done = start + len(found)
-        if done < len(text):
-            yield text[done:]
 
 
 def _unquoted(constant: str) -> str:

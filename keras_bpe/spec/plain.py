@@ -27,7 +27,7 @@ class PlainEncoder:
         self._merges = merge_lookup(spec.model.merges)
 
     def encode(self, text: str | bytes, allowed: Container[str] | None = None) -> list[int]:
-        """Returns the ids of `text`, matching the special tokens in `allowed`, or all of them."""
+        """Returns the ids of `text`, matching the control tokens in `allowed`, or all of them."""
         ids = []
         for piece in self.pieces(text, allowed):
             ids += self.merge(piece) if isinstance(piece, str) else [self._spec.ids[piece.content]]
@@ -44,11 +44,14 @@ class PlainEncoder:
         if isinstance(text, bytes):
             text = text.decode("utf-8", "surrogateescape")
         at_start = True
-        for segment in _find_tokens(text, self._raw_tokens, allowed):
+        rejected = (
+            () if allowed is None else {t for t in self._spec.control_ids if t not in allowed}
+        )
+        for segment in _find_tokens(text, self._raw_tokens, rejected):
             parts: Iterable[str | AddedToken] = [segment]
             if isinstance(segment, str):
                 normalized = normalize(segment, self._spec.normalizers)
-                parts = _find_tokens(normalized, self._normalized_tokens, allowed)
+                parts = _find_tokens(normalized, self._normalized_tokens, rejected)
             for part in parts:
                 yield from self._pre_tokenize(part, at_start) if isinstance(part, str) else [part]
                 at_start = False
@@ -57,7 +60,7 @@ class PlainEncoder:
         model = self._spec.model
         if model.byte_level:
             piece = spell(piece.encode("utf-8", "surrogateescape"))
-        if model.ignore_merges and piece in model.ids and piece not in self._spec.special_ids:
+        if model.ignore_merges and piece in model.ids and piece not in self._spec.control_ids:
             return [model.ids[piece]]
         return merge_symbols(self._symbols(piece), self._merges)
 
@@ -186,13 +189,13 @@ def _parts(text: str, pattern: str) -> Iterator[tuple[str, bool]]:
 
 
 def _find_tokens(
-    text: str, tokens: dict[str, AddedToken], allowed: Container[str] | None
+    text: str, tokens: dict[str, AddedToken], rejected: Container[str]
 ) -> Iterator[str | AddedToken]:
     done = 0
     for start, end in _leftmost_longest(text, tokens):
         token = tokens[text[start:end]]
         neighbours = text[:start][-1:] + text[end : end + 1]
-        if token.special and allowed is not None and token.content not in allowed:
+        if token.content in rejected:
             continue
         if token.single_word and any(neighbour in word_characters() for neighbour in neighbours):
             continue

@@ -52,9 +52,9 @@ class Tables:
         return Trie(np.array(list(states), np.int64), tokens, tuple(searched))
 
     def allowed_mask(self, allowed: Collection[str] | None) -> np.ndarray:
-        """Which added tokens may match: the special ones in `allowed`, or all, and the others."""
+        """Which added tokens may match: the control tokens in `allowed`, or all, and others."""
         if allowed is None:
-            return np.ones_like(self._is_ordinary)
+            return np.ones(len(self.spec.added_tokens), bool)
         mask = self._is_ordinary.copy()
         for content in allowed:
             mask[self._added_index[content]] = True
@@ -77,7 +77,7 @@ class Tables:
         whole = self._model.reachable.copy()
         if self._model.ignore_merges:
             whole = spellings.lengths > 0
-            whole[[id for id in self.spec.special_ids.values() if id < len(whole)]] = False
+            whole[[id for id in self.spec.control_ids.values() if id < len(whole)]] = False
         if self._model.byte_level:
             whole &= ~self._outside_alphabet
         whole &= self._model.places == self._model.affixes.used & ENDS
@@ -210,8 +210,8 @@ class Tables:
 
     @computed_once
     def _is_ordinary(self) -> np.ndarray:
-        """The mask of the added tokens that are not special."""
-        return np.array([not token.special for token in self.spec.added_tokens], bool)
+        """The mask of the added tokens that are no control tokens."""
+        return np.array([text not in self.spec.control_ids for text in self._added_index], bool)
 
     @computed_once
     def _outside_alphabet(self) -> np.ndarray:

@@ -7,7 +7,8 @@ and `e f`. The functions take their arrays' library as `ops`: NumPy or TensorFlo
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from keras_bpe.spec.layout import Layout, Side
+from keras_bpe.spec.description import Side
+from keras_bpe.spec.layout import Layout
 
 
 class Window(NamedTuple):

@@ -4,12 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from keras_bpe.documents.batches import batches
 from keras_bpe.engines.choice import Engines
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.markers import exposed_markers
 
 
 class PieceCounter:
@@ -21,10 +18,7 @@ class PieceCounter:
 
     def __init__(self, spec: Spec) -> None:
         self._engines = Engines(spec)
-        markers = exposed_markers(spec)
-        self._allowed = np.array(
-            [not (token.special or token.content in markers) for token in spec.added_tokens], bool
-        )
+        self._allowed = self._engines.tables.allowed_mask(())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._engines.tables.spec,)

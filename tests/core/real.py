@@ -17,7 +17,7 @@ def check(count):
     gc.disable()
     documents = [text for name in corpora.NAMES for text in corpora.documents(name)[: count // 100]]
     for name in real_tokenizers.NAMES:
-        ours = Tokenizer.from_pretrained(real_tokenizers.folder(name), add_special_tokens=True)
+        ours = Tokenizer.from_pretrained(real_tokenizers.folder(name), allowed_special="all")
         assert ours.active_engine == "native"
         texts = mixtures(PARTS + ours.special_tokens[:5] * 3, count) + documents
         _compare(ours, real_tokenizers.reference(name), texts)

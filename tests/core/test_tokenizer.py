@@ -62,7 +62,9 @@ def test_encodings(gpt2, expected):
     assert len(rows) == 3 and rows.text_index.tolist() == [0, 1, 2]
     assert [row.tolist() for row in rows] == expected and rows[-1].tolist() == expected[-1]
     assert rows.token_ids.dtype == np.int32 and rows.starts is rows.segment_ids is None
-    assert rows.padded()["token_ids"][0].tolist() == (expected[0] + [0] * 99)[: len(expected[2])]
+    assert (
+        rows.padded()["token_ids"][0].tolist() == (expected[0] + [50256] * 99)[: len(expected[2])]
+    )
     assert gpt2.encode_batch([], spans="bytes").padded()["ends"].shape == (0, 0)
     with pytest.raises(ValueError, match="no starts. Pass spans"):
         rows.to_list("starts")
@@ -129,7 +131,7 @@ def test_it_is_immutable_and_a_copy_keeps_every_option(gpt2):
         gpt2.sequence_length = 3
     small = Tokenizer({"a": 0, "b": 1, "ab": 2}, ["a b"], sequence_length=3, padding_side="left")
     changed = small.with_special_tokens(["<p>"], pad_token="<p>", allowed_special=[])
-    assert (small.special_tokens, small.allowed_special) == ([], "all")
+    assert (small.special_tokens, small.allowed_special) == ([], "auto")
     for again in (pickle.loads(pickle.dumps(changed)), copy.deepcopy(changed)):
         assert again.get_config() == changed.get_config()
         assert again.encode_batch(["ab"]).padded()["token_ids"].tolist() == [[3, 3, 2]]

@@ -28,7 +28,7 @@ def added_contents(reference):
 
 def assert_same_ids_and_text(layer, reference, texts, allowed_special="all"):
     expected = reference_ids(reference, texts, allowed_special)
-    ids = layer(texts, allowed_special)
+    ids = layer(texts, real_tokenizers.as_in_reference(allowed_special, layer.core.spec))
     assert_rows_equal(texts, ids.to_list(), expected)
     decoded = [text.decode() for text in layer.detokenize(ids, errors="replace").numpy()]
     assert_rows_equal(texts, decoded, reference.decode_batch(expected, skip_special_tokens=False))

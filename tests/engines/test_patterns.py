@@ -134,3 +134,10 @@ def test_every_family_is_known_in_another_spelling():
 def test_a_pattern_on_which_backtracking_would_not_end(pattern, engine):
     (row,) = pieces(engine, ["a" * 100_001], steps.Split(pattern))
     assert row == ([b"a"] * 100_001 if "b" in pattern else [b"aa"] + [b"aaa"] * 33_333)
+
+
+@pytest.mark.parametrize("engine", ["native", "graph"])
+def test_counted_repeats_in_the_hundreds(engine):
+    (step,) = recipes.named("jais-2").pre_tokenizers
+    texts = [f"a{' ' * length}{end}" for length in (3, 9, 511, 512, 513, 1300) for end in ("", "b")]
+    assert pieces(engine, texts, step) == expected_pieces(step, texts)

@@ -94,7 +94,7 @@ def test_clip_gives_the_ids_spans_and_text_of_transformers(everything):
     ]
     assert_decodes(layer, expected + bare, reference.batch_decode(expected + bare))
     plain = mixtures(["A", " Photo", "  ", "é", "'s", "12", "!?"], 200)
-    rows = layer.core.encode_batch(plain, spans="characters")
+    rows = layer.core.replace(add_special_tokens=False).encode_batch(plain, spans="characters")
     spans = reference(plain, add_special_tokens=False, return_offsets_mapping=True).offset_mapping
     assert list(map(list, map(zip, rows.to_list("starts"), rows.to_list("ends")))) == spans
 
@@ -135,7 +135,7 @@ def test_saving_and_exporting(name, tmp_path):
             real_tokenizers.gguf_file(name),
             real_tokenizers.gguf_cases(name),
         )
-    layer = BytePairTokenizer.from_pretrained(source)
+    layer = BytePairTokenizer.from_pretrained(source, add_special_tokens=False)
     keras.Sequential([keras.Input((), dtype="string"), layer]).save(tmp_path / "model.keras")
     again = keras.saving.load_model(tmp_path / "model.keras")
     keras_bpe.export(again, tmp_path / "served")

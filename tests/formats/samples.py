@@ -36,7 +36,7 @@ def texts(*fragments):
 
 def hard_texts():
     """The texts of all hard cases that the plain encoder is quick on."""
-    cases = (case for name in real_tokenizers.NAMES for case in real_tokenizers.hard_cases(name))
+    cases = real_tokenizers.all_hard_cases()
     return sorted({case["text"] for case in cases if len(case["text"]) < 300})
 
 

@@ -11,7 +11,6 @@ from keras_bpe import formats
 from keras_bpe.formats.chat import sandbox
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.spec.chat import Message, neighbours
-from keras_bpe.spec.markers import exposed_markers
 from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import chat as support
@@ -116,7 +115,9 @@ def test_an_endless_template_is_stopped(limit, monkeypatch):
 def test_markers_are_found_without_rendering():
     flags = {"<b>": [], "content": [], "%}": [], "\n": [], "<é>": []}
     tokenizer, _ = support.small(support.TAGGED + "{{ m['content'] ~ '<\\u00e9>' }}", flags)
-    assert exposed_markers(tokenizer.core.spec) == ["<sys>", "<user>", "<bot>", "<é>"]
+    spec = tokenizer.core.spec
+    exposed = [marker for marker in spec.marker_ids if marker not in spec.special_ids]
+    assert exposed == ["<sys>", "<user>", "<bot>", "<é>"]
 
 
 def loaded(folder, files):

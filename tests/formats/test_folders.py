@@ -93,9 +93,38 @@ def test_a_config_renames_a_piece_of_sentencepiece(control_symbols, tmp_path):
     assert 10 in before.encode(old_piece) and 10 not in ours.encode(old_piece)
 
 
-def test_a_class_that_is_not_known_gives_a_warning(tmp_path):
-    write(folder_of("GPT-2", tmp_path) / "tokenizer_config.json", {"tokenizer_class": "Cohere"})
-    with pytest.warns(UserWarning, match="'Cohere', whose split and template are not known"):
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("tokenizer_config.json", {"tokenizer_class": "NextTokenizer"}, "'Next' is not known"),
+        ("tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"}, "is not known"),
+        ("config.json", {"model_type": "cohere"}, "'Cohere' is not known"),
+        ("config.json", {"model_type": "llama"}, "'llama' is not known"),
+    ],
+)
+def test_a_pair_whose_split_is_not_known_needs_a_pattern(file, content, cause, tmp_path):
+    write(tmp_path / "vocab.json", samples.byte_level_json()["model"]["vocab"])
+    write(tmp_path / "merges.txt", samples.merges_txt())
+    write(tmp_path / file, content)
+    with pytest.raises(ValueError, match=f"{file}.*{cause}.*`pattern`"):
+        Tokenizer.from_pretrained(tmp_path)
+    assert len(Tokenizer.from_pretrained(tmp_path, pattern="llama3").explain("1234").pieces) == 2
+
+
+def test_a_vocabulary_shows_that_gpt2s_split_is_not_its_own(tmp_path):
+    for name, sign in ("smollm2", "no token joins two digits"), ("llama3", "it has the token"):
+        real_tokenizers.shared_reference(name).model.save(str(tmp_path))
+        with pytest.raises(ValueError, match=f"not made with GPT-2's split: {sign}.*`pattern`"):
+            Tokenizer.from_pretrained(tmp_path)
+    assert Tokenizer.from_pretrained(tmp_path, pattern="llama3").encode("2024") == [2366, 19]
+
+
+@pytest.mark.parametrize("lost", [1, 400])
+@pytest.mark.parametrize("kind", ["GPT-2", "RoBERTa"])
+def test_merges_that_end_early_are_refused(kind, lost, tmp_path):
+    merges = folder_of(kind, tmp_path) / "merges.txt"
+    write(merges, b"\n".join(merges.read_bytes().splitlines()[:-lost]))
+    with pytest.raises(ValueError, match=f"merges.txt: No merge gives {lost} of .*cut short"):
         Tokenizer.from_pretrained(tmp_path)
 
 
@@ -105,8 +134,10 @@ def test_whispers_language_and_task(tmp_path):
     ours = Tokenizer.from_pretrained(tmp_path, add_special_tokens=True)
     assert ours.encode("") == [50258, 50265, 50359, 50363, 50257]  # As transformers 5 gives.
     write(config, json.loads(config.read_bytes()) | {"language": "french"})
-    with pytest.raises(ValueError, match="Give the language as its code"):
+    with pytest.raises(ValueError, match="give a language as its code"):
         Tokenizer.from_pretrained(tmp_path)
+    ours.save_pretrained(tmp_path)  # Its tokenizer.json has the code.
+    assert Tokenizer.from_pretrained(tmp_path).encode("") == ours.encode("")
 
 
 def test_an_end_id_that_another_tokenizer_left_is_not_taken(tmp_path):
@@ -126,14 +157,14 @@ def test_preferences_are_shown_and_stored_but_change_no_fingerprint(tmp_path):
     assert 300 not in ours.encode("<|endoftext|>") and ours.encode("<|endoftext|>", "all") == [300]
     assert Tokenizer.from_pretrained(tmp_path, allowed_special="all").allowed_special == "all"
     assert describe_tokenizer(ours) == describe_tokenizer(bare)
-    assert (bare.model_padding_side, bare.end_token_ids) == (None, [300])
+    assert (bare.padding_side, bare.end_token_ids) == ("right", [300])
     ours.save_pretrained(tmp_path)
     for same in (
         ours,
         Tokenizer.from_config(ours.get_config()),
         Tokenizer.from_pretrained(tmp_path),
     ):
-        assert (same.model_padding_side, same.padding_side) == ("left", "right")
+        assert same.padding_side == "left"
         assert (same.end_token_ids, same.allowed_special) == ([300, 7], "none")
 
 

@@ -1,14 +1,17 @@
 """GGUF files: llama.cpp's samples with the ids that come with them, and small ones made here."""
 
+import ast
 import os
-import warnings
+import re
+import unicodedata
+from itertools import compress
 
 import pytest
 import tokenizers
 
 from keras_bpe import BytePairTokenizer, Tokenizer
 from keras_bpe.formats import load, recipes
-from keras_bpe.formats.gguf import RECIPE_OF_PRE
+from keras_bpe.formats.gguf_names import BY_CHARACTERS, RECIPE_OF_PRE
 from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import engines, pairs, real_tokenizers
@@ -23,13 +26,25 @@ SAMPLES = (
 )
 
 
+def cases_in_nfc(name):
+    """Qwen 3.5's come with llama.cpp's own ids, and it lacks the NFC that the model has."""
+    texts, expected = real_tokenizers.gguf_cases(name)
+    kept = [name != "qwen35" or unicodedata.is_normalized("NFC", text) for text in texts]
+    return list(compress(texts, kept)), list(compress(expected, kept))
+
+
+@pytest.mark.integration
+def test_qwens_sample_composes_as_its_tokenizer_json_does():
+    ours = Tokenizer.from_pretrained(real_tokenizers.gguf_file("qwen2"))
+    assert ours.encode("cafe\u0301") == [924, 58858]
+
+
 @pytest.mark.parametrize("name", mostly_in_integration(SAMPLES, quick=["falcon", "phi-3"]))
 def test_a_sample_gives_the_ids_that_come_with_it(name):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        layer = BytePairTokenizer.from_pretrained(real_tokenizers.gguf_file(name))
-    assert any("not name its split" in str(warning) for warning in caught) == (name == "aquila")
-    texts, expected = real_tokenizers.gguf_cases(name)
+    pattern = "default" if name == "aquila" else None
+    path = real_tokenizers.gguf_file(name)
+    layer = BytePairTokenizer.from_pretrained(path, pattern=pattern, add_special_tokens=False)
+    texts, expected = cases_in_nfc(name)
     assert bool(texts) != (name in ("aquila", "baichuan", "gpt-neox"))
     pairs.assert_ids(layer, texts, expected, "none")
     assert layer.core.decode(layer.core.encode("Hello wörld 😀")) == "Hello wörld 😀"
@@ -39,12 +54,11 @@ def test_a_sample_gives_the_ids_that_come_with_it(name):
     ("name", "twin"),
     [("gpt-neox", "pythia"), pytest.param("llama-bpe", "llama3", marks=pytest.mark.slow)],
 )
-def test_a_sample_is_its_models_tokenizer_json_without_the_normalizer(name, twin):
+def test_a_sample_is_its_models_tokenizer_json(name, twin):
     ours, reference = (
-        Tokenizer.from_pretrained(real_tokenizers.gguf_file(name)),
+        Tokenizer.from_pretrained(real_tokenizers.gguf_file(name), add_special_tokens=False),
         real_tokenizers.reference(twin),
     )
-    reference.normalizer = None
     texts = hard_texts([*ours.special_tokens[:2], " " * 5, "[PAD50300]"], 1000)
     with engines.only("native"):
         ids = ours.encode_batch(texts).to_list()
@@ -60,9 +74,12 @@ def test_roles_and_templates_come_from_the_header_alone(tmp_path):
     assert (ours.spec.pad_id, ours.spec.chat_template) == (None, "{{ messages }}")
 
 
-def test_an_unknown_split_is_refused_unless_a_pattern_is_given(tmp_path):
-    path = write(tmp_path / "model.gguf", samples.gguf(pre="next-year"))
-    with pytest.raises(ValueError, match="unknown split 'next-year'. Pass .* `pattern`"):
+@pytest.mark.parametrize("pre", ["next-year", "default", None])
+def test_an_unknown_split_is_refused_unless_a_pattern_is_given(pre, tmp_path):
+    path = write(tmp_path / "model.gguf", samples.gguf(pre=pre))
+    with pytest.raises(
+        ValueError, match="(not name the split|split 'next-year'). Pass .* `pattern`"
+    ):
         load(path)
     explained = Tokenizer.from_pretrained(path, pattern=r"\d").explain("a 12")
     assert [piece.text for piece in explained.pieces] == [b"a ", b"1", b"2"]
@@ -89,15 +106,77 @@ def test_every_known_name_has_a_recipe_that_splits_off_digits():
 def test_a_sample_saves_as_a_tokenizer_json(name, tmp_path):
     Tokenizer.from_pretrained(real_tokenizers.gguf_file(name)).save_pretrained(tmp_path)
     reference = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
-    texts, expected = real_tokenizers.gguf_cases(name)
+    texts, expected = cases_in_nfc(name)
     pairs.assert_rows_equal(texts, pairs.reference_ids(reference, texts, "none"), expected)
 
 
-def test_the_end_of_a_turn_is_known_by_its_name():
-    assert Tokenizer.from_pretrained(real_tokenizers.gguf_file("phi-3")).end_token_ids == [
-        32000,
-        32007,
-    ]
+@pytest.mark.parametrize(
+    ("name", "ends"),
+    [
+        ("phi-3", {2, 32000, 32007}),
+        pytest.param("gemma-4", {1, 50, 106}, marks=pytest.mark.integration),
+    ],
+)
+def test_the_end_of_a_turn_is_known_by_its_name(name, ends):
+    assert set(Tokenizer.from_pretrained(real_tokenizers.gguf_file(name)).end_token_ids) == ends
+
+
+@pytest.mark.parametrize(
+    ("pre", "says", "composes"),
+    [
+        ("qwen2", None, True),
+        ("qwen2", False, False),
+        ("gpt-2", True, True),
+        ("hunyuan", None, False),
+    ],
+)
+def test_nfc_is_as_the_file_says_or_else_as_the_model_has_it(pre, says, composes, tmp_path):
+    path = write(tmp_path / "model.gguf", samples.gguf(pre=pre, **{"normalizer.nfc": says}))
+    ours = Tokenizer.from_pretrained(path)
+    assert ours.decode(ours.encode("cafe\u0301")) == ("caf\xe9" if composes else "cafe\u0301")
+
+
+def test_integer_scores_and_empty_tokens(tmp_path):
+    tokens = ["<unk>", "<s>", "</s>", "", "", "▁", "a", "b", "ab", "▁a"]
+    values = {"tokens": tokens, "token_type": [2, 3, 3] + [1] * 7, "scores": [0] * 8 + [-2, -1]}
+    path = write(tmp_path / "m.gguf", samples.gguf(model="llama", eos_token_id=2, **values))
+    assert Tokenizer.from_pretrained(path).encode("abab") == [1, 9, 7, 8]
+
+
+@pytest.mark.parametrize("pre", BY_CHARACTERS)
+def test_merges_of_characters_stay_within_a_line(pre, tmp_path):
+    tokens = ["<s>", "▁", "a", "\n", "▁a", "a\n"]
+    values = {"tokens": tokens, "token_type": [3] + [1] * 5, "merges": ["a \n", "▁ a"]}
+    content = samples.gguf(pre=pre, bos_token_id=0, add_bos_token=False, **values)
+    ids = Tokenizer.from_pretrained(write(tmp_path / "m.gguf", content)).encode("a a\n")
+    assert ids == [0] * (pre in ("gemma4", "granite-embed-multi-311m")) + [2, 4, 3]
+
+
+def test_every_name_of_llama_cpp_is_known_or_cannot_be_run():
+    names = set(re.findall(r'tokenizer_pre *== "(.+?)"', real_tokenizers.llama_cpp_vocab_source()))
+    assert names - {*RECIPE_OF_PRE, *BY_CHARACTERS} == {"mmbert", "soprano", "whitespace"}
+
+
+@pytest.mark.parametrize(
+    "pre",
+    [
+        *("chameleon", "exaone-moe", "flint", "jais-2", "k2-horizon", "laguna", "spark2_5"),
+        *("ufakzeka", "youtu", "zonos3"),
+    ],
+)
+def test_a_split_is_that_of_llama_cpps_own_patterns(pre):
+    case = {"jais-2": "JAIS2"}.get(pre, pre.upper().replace("-", "_"))
+    source = re.sub(r"(?m)^ *//.*", "", real_tokenizers.llama_cpp_vocab_source())
+    listed = re.search(rf"(?s)case LLAMA_VOCAB_PRE_TYPE_{case}:.*?= \{{(.*?)\}};", source)[1]
+    patterns = map(ast.literal_eval, re.findall(r'(?m)^ *(".*?"),(?: *//.*)?$', listed))
+    splits = tokenizers.pre_tokenizers
+    reference = splits.Sequence([splits.Split(tokenizers.Regex(p), "isolated") for p in patterns])
+    # llama.cpp spells out the letter cases of a contraction, which leaves out the long s.
+    extra = ["IMGIMGABZ", "<sentinel:7>", " " * 700, "한글ㄅ", "\u200c", "/", "ab cd"]
+    texts = [text for text in hard_texts(extra, 400) if "ſ" not in text]
+    expected = [[part.encode() for part, _ in reference.pre_tokenize_str(text)] for text in texts]
+    found = pieces("plain", texts, *recipes.named(pre).pre_tokenizers)
+    pairs.assert_rows_equal(texts, found, expected)
 
 
 @pytest.mark.parametrize(

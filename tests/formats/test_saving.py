@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 import sys
 from dataclasses import replace
@@ -11,6 +12,7 @@ import tokenizers
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
+from keras_bpe import Tokenizer
 from keras_bpe.formats import load, save_folder, save_tokenizer_json
 from keras_bpe.formats.tied_ranks import in_list_order
 from keras_bpe.spec import steps
@@ -69,7 +71,7 @@ def assert_saves_like_the_original(name, folder):
         assert (found.ids, found.offsets) == (expected.ids, expected.offsets)
         assert theirs.decode(found.ids) == original.decode(found.ids)
     for case in real_tokenizers.hard_cases(name):
-        allowed = None if case["allowed_special"] == "all" else ()
+        allowed = {"all": None, "none": ()}.get(case["allowed_special"], case["allowed_special"])
         assert ours.encode(case["text"], allowed) == case["ids"]
 
 
@@ -225,3 +227,40 @@ def test_a_save_that_stops_between_two_files_does_not_load(tiny, tmp_path, monke
         load(tmp_path)
     save_folder(tiny, tmp_path)
     assert load(tmp_path).spec.tokens == tiny.tokens
+
+
+@pytest.mark.parametrize("has_jinja_files", [False, True])
+def test_every_setting_that_the_files_can_hold_comes_back(has_jinja_files, tmp_path):
+    templates = {"default": "{{ messages }}", "tool_use": "{{ tools }}"}
+    config = {"model_max_length": 77, "image_token": "<i>", "chat_template": templates}
+    write(tmp_path / "tokenizer.json", samples.byte_level_json())
+    write(tmp_path / "tokenizer_config.json", config)
+    write(tmp_path / "generation_config.json", {"eos_token_id": [300, 301]})
+    sides = {"padding_side": "left", "truncation_side": "left"}
+    ours = Tokenizer.from_pretrained(tmp_path, allowed_special="none", add_end_token=True, **sides)
+    (folder := tmp_path / "new").mkdir()
+    if has_jinja_files:
+        write(folder / "chat_template.jinja", "{{ old }}")
+    pickle.loads(pickle.dumps(ours)).save_pretrained(folder)
+
+    again, theirs = Tokenizer.from_pretrained(folder), other_references.auto_tokenizer(folder)
+    texts, cut = ["a", "the ferry<|endoftext|>"], {"truncation": True, "max_length": 4}
+    expected = ours.replace(sequence_length=4).encode_batch(texts).padded()["token_ids"].tolist()
+    assert theirs(texts, padding=True, **cut).input_ids == expected
+    assert (
+        again.replace(sequence_length=4).encode_batch(texts).padded()["token_ids"].tolist()
+        == expected
+    )
+    assert (again.end_token_ids, again.image_token_id) == ([300, 301], 301)
+    assert again.spec.preferences.named_templates == {"tool_use": "{{ tools }}"}
+    assert (theirs.model_max_length, theirs.chat_template, theirs.image_token) == (
+        77,
+        templates,
+        "<i>",
+    )
+
+
+def test_a_generation_config_keeps_its_other_keys(tiny, tmp_path):
+    path = write(tmp_path / "generation_config.json", {"eos_token_id": [1, 2], "top_k": 5})
+    save_folder(tiny, tmp_path)
+    assert json.loads(path.read_bytes()) == {"eos_token_id": [300], "top_k": 5}

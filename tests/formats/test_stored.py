@@ -58,7 +58,7 @@ def test_format_1_still_opens():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (CONFIG | {"version": 4}, "format 4.*Upgrade keras_bpe"),
+        (CONFIG | {"version": 5}, "format 5.*Upgrade keras_bpe"),
         (None, "damaged.*no known version"),
         ({"version": 1}, "damaged.*Expected base64"),
         (CONFIG | {"merges": CONFIG["merges"][:40]}, "damaged.*cut short"),
@@ -105,4 +105,35 @@ def test_format_3_opens():
     spec = from_config(sample["config"])
     assert PlainEncoder(spec).encode(sample["text"]) == sample["ids"]
     assert PlainEncoder(spec).decode(sample["ids"]).decode() == sample["decoded"]
-    assert spec.preferences == Preferences(True, "left", (5,))
+    assert spec.preferences == Preferences(True, "left", end_ids=(5,))
+
+
+def test_format_4_opens():
+    spec = from_config(json.loads((DATA / "stored_format_4.json").read_bytes()))
+    assert PlainEncoder(spec).encode("ab<a>") == [2, 3]
+    assert spec.preferences == Preferences(
+        True, "left", "left", (3,), {"image_token": 3}, (3,), {"tool_use": "{{ tools }}"}, 77
+    )
+
+
+def places_of_integers(value):
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, item in items:
+        if type(item) is int:
+            yield value, key
+        elif isinstance(item, dict | list):
+            yield from places_of_integers(item)
+
+
+@pytest.mark.parametrize("number", [2**63, 2**31, -2])
+def test_no_integer_of_a_config_can_be_out_of_range(number):
+    description = json.loads(unpacked("description"))
+    preferences = {"end_ids": [1], "other_roles": {"mask_token": 1}, "marker_ids": [1]}
+    places = list(places_of_integers([description, preferences]))
+    assert len(places) > 10
+    for holder, key in places:
+        holder[key], before = number, holder[key]
+        config = with_part("description", json.dumps(description).encode())
+        with pytest.raises(ValueError, match="damaged"):
+            from_config(config | {"preferences": json.dumps(preferences)})
+        holder[key] = before

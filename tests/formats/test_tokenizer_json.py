@@ -24,7 +24,7 @@ def test_real_tokenizer_equals_the_reference(name):
     encoder = PlainEncoder(loaded.spec)
     assert loaded.conflicts == []
     for case in real_tokenizers.hard_cases(name):
-        allowed = None if case["allowed_special"] == "all" else ()
+        allowed = {"all": None, "none": ()}.get(case["allowed_special"], case["allowed_special"])
         assert encoder.encode(case["text"], allowed) == case["ids"], case["id"]
     tokens = reference.get_added_tokens_decoder()
     assert loaded.spec.special_ids == {t.content: id for id, t in tokens.items() if t.special}

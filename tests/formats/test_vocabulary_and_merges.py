@@ -25,7 +25,8 @@ def test_real_pair_equals_its_tokenizer_json(name, tmp_path):
     ignore = shutil.ignore_patterns("tokenizer.json")
     loaded = load(shutil.copytree(real_tokenizers.folder(name), tmp_path / name, ignore=ignore))
     encoder, reference = PlainEncoder(loaded.spec), real_tokenizers.reference(name)
-    for text in samples.hard_texts():
+    # Without tokenizer.json, transformers' `<mask>` does not swallow the space before it.
+    for text in (text for text in samples.hard_texts() if "<mask>" not in text):
         assert_same_ids(encoder, reference, text)
     whole = samples.real(name).spec
     assert loaded.conflicts == []
@@ -33,11 +34,10 @@ def test_real_pair_equals_its_tokenizer_json(name, tmp_path):
     assert (loaded.spec.start_id, loaded.spec.end_id) == (whole.start_id, whole.end_id)
 
 
-def test_roberta_needs_no_side_files():
-    spec, whole = (
-        load(real_tokenizers.folder("roberta") / "merges.txt").spec,
-        samples.real("roberta").spec,
-    )
+def test_roberta_needs_no_side_files(tmp_path):
+    for name in "vocab.json", "merges.txt":
+        shutil.copy(real_tokenizers.folder("roberta") / name, tmp_path)
+    spec, whole = load(tmp_path).spec, samples.real("roberta").spec
     assert_same_ids(PlainEncoder(spec), real_tokenizers.reference("roberta"), "<s>a <mask></s>")
     assert (spec.template, spec.trim_offsets) == (whole.template, whole.trim_offsets)
     assert (spec.start_id, spec.pad_id, spec.end_id, spec.unknown_id) == (0, 1, 2, 3)

@@ -19,8 +19,9 @@ def counts(reference, texts, allowed_special="all"):
 
 def assert_cut_to_fit(layer, reference, texts, budgets, allowed_special="all"):
     sizes = counts(reference, texts, allowed_special)
-    assert layer.count_tokens(texts, allowed_special).numpy().tolist() == sizes
-    cuts = decoded(layer.truncate(texts, budgets, allowed_special))
+    allowed = real_tokenizers.as_in_reference(allowed_special, layer.core.spec)
+    assert layer.count_tokens(texts, allowed).numpy().tolist() == sizes
+    cuts = decoded(layer.truncate(texts, budgets, allowed))
     cut_sizes = counts(reference, cuts, allowed_special)
     for text, size, budget, cut, cut_size in zip(
         texts, sizes, budgets, cuts, cut_sizes, strict=True
@@ -134,3 +135,10 @@ def test_in_a_graph():
 def test_a_bad_budget(max_tokens, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pairs.real("gpt2").truncate(["a", "b"], max_tokens)
+
+
+def test_a_long_run_of_reordered_marks_keeps_what_fits(engine):
+    layer, reference = pairs.real("qwen3", engine), real_tokenizers.shared_reference("qwen3")
+    texts = ["e" + "\u0301\u0323" * 2000 + end for end in ("", " and more words" * 200)]
+    cuts = assert_cut_to_fit(layer, reference, texts, [100, 100])
+    assert min(counts(reference, cuts)) >= 96

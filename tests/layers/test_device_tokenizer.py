@@ -147,6 +147,6 @@ def test_it_lowers_to_a_small_program_of_32_bit_integers(on_jax, platform):
 
 @pytest.mark.integration
 def test_each_device_tokenizes_its_own_rows_without_tensorflow(on_jax, expected):
-    assert on_jax["shards"] == [[(row + [0] * 12)[:12]] for row in expected]
+    assert on_jax["shards"] == [[(row + [50256] * 12)[:12]] for row in expected]
     exchanges = re.findall(r"= (\w+\[[\d,]*\])\S* (all-|collective-)", on_jax["sharded"])
     assert exchanges and {shape for shape, _ in exchanges} == {"pred[]"}

@@ -58,7 +58,7 @@ def test_a_layer_keeps_the_options_of_its_core_unless_they_are_given():
     tokenizer = core(sequence_length=3, padding_side="left", pad_token="<e>")
     assert BytePairTokenizer(tokenizer)(["b"]).numpy().tolist() == [[3, 3, 1]]
     layer = BytePairTokenizer(tokenizer, sequence_length=None, allowed_special=["<e>"], name="own")
-    assert (layer(TEXTS).to_list(), layer.allowed_special, layer.name) == (IDS, ["<e>"], "own")
+    assert (layer(TEXTS).to_list(), layer.allowed_special, layer.name) == (IDS, ("<e>",), "own")
     layer.sequence_length = 1
     assert layer.core.encode("abba") == [2] and tokenizer.sequence_length == 3
     assert layer.core.engines is tokenizer.engines
@@ -74,5 +74,5 @@ def test_every_shell_takes_a_core_and_shows_it():
         keras_bpe.KerasHubTokenizer.of(tokenizer),
         keras_bpe.StreamingDecoder(tokenizer),
     ]
-    assert [shell.core.encode(TEXTS[0]) for shell in shells] == [IDS[0]] * 4
+    assert [shell.core.encode(TEXTS[0], "all") for shell in shells] == [IDS[0]] * 4
     assert isinstance(shells[0].tokenizer, keras.layers.Layer)

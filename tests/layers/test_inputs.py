@@ -68,7 +68,9 @@ def test_any_input(gpt2, reference, texts, convert):
 @pytest.mark.parametrize("texts", DENSE + UNEVEN)
 def test_any_rank_with_a_sequence_length(reference, texts, padded):
     ids, mask = padded(texts)
-    assert as_list(ids) == nested(lambda text: (reference.encode(text).ids + [0] * 4)[:4], texts)
+    assert as_list(ids) == nested(
+        lambda text: (reference.encode(text).ids + [50256] * 4)[:4], texts
+    )
     assert as_list(padded.detokenize(ids, padding_mask=mask)) == nested(str.encode, texts)
 
 
@@ -136,7 +138,7 @@ def test_an_unknown_id_in_a_graph():
         (lambda layer: layer([["a"], [float("nan")]]), TypeError, r"row \(1, 0\).*dropna"),
         (lambda layer: layer(pd.Series(["a", None], dtype="string")), TypeError, "row 1.*dropna"),
         (lambda layer: layer(pd.DataFrame({"text": ["a"]})), TypeError, "one column"),
-        (lambda layer: layer.tokenize_to_numpy(pd.DataFrame({"a": []})), TypeError, "one column"),
+        (lambda layer: layer.core.encode_batch(pd.DataFrame({"a": []})), TypeError, "one column"),
         (lambda layer: layer(tf.constant([1])), TypeError, "Expected text.*int32"),
         (lambda layer: layer(["a"], tf.constant([1.0])), TypeError, "dataset with labels"),
         (lambda layer: layer(tf.sparse.from_dense(["a"])), TypeError, "SparseTensor"),

@@ -60,7 +60,7 @@ def test_from_the_hub():
     layer = BytePairTokenizer.from_pretrained("openai-community/gpt2", add_prefix_space=True)
     expected = pairs.reference_ids(real_tokenizers.reference("gpt2"), [" Hello", " Hello", ""])
     assert layer(["Hello", " Hello", ""]).to_list() == expected
-    assert (layer.start_token_id, layer.end_token_id, layer.pad_token_id) == (50256, 50256, 0)
+    assert (layer.start_token_id, layer.end_token_id, layer.pad_token_id) == (50256, 50256, 50256)
 
 
 def test_the_mask_comes_from_lengths(engine):
@@ -149,7 +149,7 @@ def test_vocabulary_look_ups():
         ({"unsplittable_tokens": "<s>"}, r"such as \['<s>'\]"),
         ({"pad_token": "[PAD]"}, r"pad_token names '\[PAD\]'"),
         ({"allowed_special": "<s>"}, '"all", "none" or a collection'),
-        ({"allowed_special": ["ab"]}, "only special tokens can be allowed"),
+        ({"allowed_special": ["ab"]}, "only special tokens and chat markers can be"),
         ({"add_end_token": True}, "no end token. Pass end_token"),
         ({"sequence_length": 0}, "integer from 1 to"),
         ({"sequence_length": 10**12}, "integer from 1 to 16,777,216"),

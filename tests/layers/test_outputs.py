@@ -185,7 +185,7 @@ def test_the_mask_token_is_the_one_that_the_files_name(tmp_path):
     assert real_tokenizers.core("roberta").mask_token_id == 50264
     small().with_special_tokens(["<hole>"]).save_pretrained(tmp_path)
     assert Tokenizer.from_pretrained(tmp_path).mask_token_id is None
-    (tmp_path / "special_tokens_map.json").write_text('{"mask_token": "<hole>"}')
+    (tmp_path / "tokenizer_config.json").write_text('{"mask_token": "<hole>"}')
     Tokenizer.from_config(Tokenizer.from_pretrained(tmp_path).get_config()).save_pretrained(
         tmp_path / "again"
     )
@@ -194,10 +194,9 @@ def test_the_mask_token_is_the_one_that_the_files_name(tmp_path):
 
 def test_a_subclass_exports_through_its_own_methods(tmp_path):
     class Shifted(BytePairTokenizer):
-        def call(self, texts, allowed_special=None):
-            self.truncation = self.request = True
-            ids, mask = super().call(texts, allowed_special)
-            return ids + 1, mask
+        def call(self, texts, *arguments, **options):
+            outputs = super().call(texts, *arguments, **options)
+            return outputs | {"token_ids": outputs["token_ids"] + 1}
 
     export(Shifted(small().core), tmp_path / "export")
     saved = tf.saved_model.load(tmp_path / "export")

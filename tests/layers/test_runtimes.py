@@ -52,8 +52,8 @@ def test_real_tokenizers(name, format, tmp_path):
 def test_clip_in_rows_of_77(format, tmp_path):
     folder = real_tokenizers.clip_folder()
     tokenizer = Tokenizer.from_pretrained(folder, add_special_tokens=True)
-    with pytest.warns(UserWarning, match="normalize to NFC, then replace"):
-        path = runtimes.export(DeviceTokenizer(tokenizer, 2 * MAX_BYTES, 77), format, tmp_path)
+    layer = DeviceTokenizer(tokenizer, 2 * MAX_BYTES, 77, app_normalizes=True)
+    path = runtimes.export(layer, format, tmp_path)
     texts = [*texts_for("gpt2"), "İȺ ΟΔΟΣ " * 20]
     reference = other_references.auto_tokenizer(folder)
     result = runtimes.run(path, texts, 2 * MAX_BYTES, normalize=True)
@@ -99,6 +99,18 @@ def test_bytes_that_are_not_utf8_are_kept(format, tmp_path):
     path = runtimes.export(DeviceTokenizer(real_tokenizers.core("gpt2"), 8, 8), format, tmp_path)
     (row,) = runtimes.run(path, [b"a\xffb".decode(errors="surrogateescape")], 8)["rows"]
     assert row == list(map(real_tokenizers.reference("gpt2").token_to_id, "aÿb"))
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "tf_saved_model"])
+def test_an_export_that_leaves_nfc_to_the_app_is_refused_until_it_says_so(format, tmp_path):
+    layer = DeviceTokenizer(pairs.made_up(normalizer={"type": "NFC"})[0], 8, 8)
+    inputs = [keras.Input((8,), dtype="uint8"), keras.Input((), dtype="int32")]
+    model = keras.Model(inputs, layer(inputs))
+    model(list(layer.to_bytes(["a"])))
+    with pytest.raises(ValueError, match="must normalize to NFC.*app_normalizes=True"):
+        model.export(str(tmp_path / runtimes.FILE_NAMES.get(format, "saved")), format=format)
+    layer.app_normalizes = True
+    assert DeviceTokenizer.from_config(layer.get_config()).app_normalizes
 
 
 def test_an_opset_that_is_too_old_is_refused(tmp_path):

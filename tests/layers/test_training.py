@@ -90,7 +90,7 @@ def test_tf_data_feeds_a_model_on_jax(texts, expected):
     """
     folder = real_tokenizers.folder("gpt2")
     ids, losses = run_python(code, folder, json.dumps(texts), KERAS_BACKEND="jax")
-    assert ids == [(row + [0] * 12)[:12] for row in expected]
+    assert ids == [(row + [50256] * 12)[:12] for row in expected]
     assert losses[-1] < losses[0]
 
 
@@ -122,5 +122,5 @@ def test_tf_data_feeds_a_compiled_step_on_two_devices(texts, expected):
         print(json.dumps([tf.where(gradient)[:, 0].numpy().tolist() for gradient in gradients]))
     """
     touched = run_python(code, real_tokenizers.folder("gpt2"), json.dumps(texts))
-    rows = [(row + [0] * 12)[:12] for row in expected]
+    rows = [(row + [50256] * 12)[:12] for row in expected]
     assert touched == [sorted({*rows[0], *rows[1]}), sorted({*rows[2], *rows[3]})]

@@ -100,7 +100,7 @@ def test_the_plain_layer_is_accepted_and_saved_too(tmp_path):
     preprocessor = models.CausalLM.from_preset(str(tmp_path)).preprocessor
     assert type(preprocessor.tokenizer) is BytePairTokenizer
     for x, _, _ in eagerly_and_in_a_dataset(preprocessor):
-        assert as_lists(x["token_ids"]) == expected_rows("gpt2", 24, [50256], [50256], 0)
+        assert as_lists(x["token_ids"]) == expected_rows("gpt2", 24, [50256], [50256], 50256)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_preset_that_keras_hub_saved_gives_the_models_own_ids(kind, name, tmp_
         else:
             expected = pairs.reference_ids(real_tokenizers.reference(name), texts)
     theirs.save_to_preset(str(tmp_path))
-    ours = Tokenizer.from_pretrained(tmp_path)
+    ours = Tokenizer.from_pretrained(tmp_path, add_special_tokens=False)
     assert ours.encode_batch(texts).to_list() == expected
     assert ours.end_token_id == theirs.end_token_id
     assert set(ours.special_token_ids) >= set(theirs.special_token_ids)

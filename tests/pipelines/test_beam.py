@@ -40,7 +40,17 @@ pytestmark = pytest.mark.integration
 
 WORKERS = ["--direct_num_workers=2", "--direct_running_mode=multi_processing"]
 FILES = [DOCUMENTS, [], DOCUMENTS[::-1], ["last hat"]]
-PACK = ["pack", "model", "corpus", "--sequence-length", "8", "--rows-per-shard", "3", "-o"]
+PACK = [
+    "pack",
+    "model",
+    "corpus",
+    "--no-pad-with-end-token",
+    "--sequence-length",
+    "8",
+    "--rows-per-shard",
+    "3",
+    "-o",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -123,7 +133,15 @@ def test_a_cluster_packs_the_same_bytes_though_a_worker_is_killed(cluster, monke
     bucket = new_bucket()
     monkeypatch.setattr("keras_bpe.documents.tasks.TASK_BYTES", 2000)
     corpus = save_as(f"{bucket}/corpus.parquet", DOCUMENTS * 40)
-    pack = ["pack", "model", corpus, "--sequence-length=8", "--rows-per-shard=3", "--format=npy"]
+    pack = [
+        "pack",
+        "model",
+        corpus,
+        "--no-pad-with-end-token",
+        "--sequence-length=8",
+        "--rows-per-shard=3",
+        "--format=npy",
+    ]
     store = Store.at(f"{bucket}/many")
 
     def is_midway():

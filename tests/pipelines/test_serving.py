@@ -80,7 +80,8 @@ def chat_request(conversations, prompted):
 @pytest.mark.integration
 @pytest.mark.parametrize("name", mostly_slow(["smollm2", "qwen3", "gemma3"], quick=["smollm2"]))
 def test_every_signature_through_the_c_api(name, tmp_path):
-    assert main(["export", str(real_tokenizers.folder(name)), str(tmp_path / "1")]) == 0
+    options = "--allowed-special", "all", "--no-add-special-tokens"
+    assert main(["export", str(real_tokenizers.folder(name)), str(tmp_path / "1"), *options]) == 0
     reference = real_tokenizers.reference(name)
     texts = [*TEXTS, "<|im_end|><end_of_turn>e\u0301"]
     ids = pairs.reference_ids(reference, texts)
@@ -192,7 +193,7 @@ def test_an_exported_model(export, model_of, tmp_path):
     export(model, str(tmp_path / "saved"))
     expected = pairs.reference_ids(real_tokenizers.reference("gpt2"), TEXTS)
     ids = run_export(tmp_path / "saved", "\n    print(saved.serve(text).numpy().tolist())")
-    assert ids == [(row + [0] * 16)[:16] for row in expected]
+    assert ids == [(row + [50256] * 16)[:16] for row in expected]
 
 
 @pytest.mark.parametrize(

@@ -193,6 +193,7 @@ def test_kill_and_resume(format, is_remote, bucket):
     store = Store.at(f"{bucket}/out" if is_remote else "out")
     arguments = [
         "pack",
+        "--no-pad-with-end-token",
         "model",
         CORPUS,
         "--sequence-length=16",
@@ -230,7 +231,10 @@ def test_every_source_gives_the_same_shards_from_and_to_disk_and_s3(format, buck
         )
         for source in f"{root}/texts", f"{root}/t*/*.txt", *records:
             for out in uuid.uuid4().hex, f"{bucket}/out/{uuid.uuid4().hex}":
-                assert main(["pack", "model", source, *options, "-o", out]) == 0
+                assert (
+                    main(["pack", "model", source, "--no-pad-with-end-token", *options, "-o", out])
+                    == 0
+                )
                 assert shard_contents(out) == expected
 
 

@@ -31,7 +31,7 @@ from keras_bpe.spec.regex import compile_regex, escape, literal_of
         (r"a{1001}", "repeat count over 1000"),
         (r"(a{1000}){1000}", "over 20,000 steps"),
         (r"\p{L}{1000}" * 700, "over 20,000 steps"),
-        (r"[ab]{20}a", "in linear time takes over 2,048 states"),
+        (r"[ab]{20}a", "in linear time takes over 4,096 states"),
         ("(" * 60 + "a" + ")" * 60, "nested over 50"),
         ("".join(map(chr, range(0x4E00, 0x4F00))), "too many different characters"),
         ("[a", "unmatched ["),

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 from filelock import FileLock
@@ -53,18 +54,18 @@ def wheel(name, version):
     return cached(f"{name}-{version}", fill)
 
 
-def source_package(name, version, members):
-    """The folder of a source archive on PyPI, with the `members` that match this glob."""
+def source_package(name, version, parent, *members):
+    """The folder `parent` of a source archive on PyPI, with the `members`, which are globs."""
 
     def fill(folder):
         options = ("--no-deps", f"--no-binary={name}")
         _run(sys.executable, "-m", "pip", "download", *options, f"{name}=={version}", cwd=folder)
         (archive,) = folder.glob("*.tar.gz")
         unpack = ("tar", "xzf", archive.name, "--strip-components=1", "--wildcards")
-        _run(*unpack, f"*/{members}", cwd=folder)
+        _run(*unpack, *(f"*/{parent}/{member}" for member in members), cwd=folder)
         archive.unlink()
 
-    return cached(f"{name}-{version}", fill)
+    return cached(f"{name}-{version}-{zlib.crc32(repr(members).encode()):08x}", fill) / parent
 
 
 def debian_package(name):

@@ -19,7 +19,9 @@ def small():
     merges = [("t", "h"), ("th", "e"), ("Ġ", "the")]
     specials = [pairs.added(token, "special") for token in ("<start>", "<end>")]
     layer, reference = pairs.made_up(merges, added_tokens=specials)
-    return layer.with_special_tokens(start_token="<start>", end_token="<end>"), reference
+    # It pads with id 0, as the stored samples of shards do.
+    roles = {"start_token": "<start>", "end_token": "<end>"}
+    return layer.replace(**roles, pad_with_end_token=False), reference
 
 
 def expected_rows(documents, length, before=(), after=(END,), drop_remainder=False):

@@ -25,7 +25,7 @@ def real(name, engine="auto"):
 
 
 def on(engine, layer):
-    return layer.with_special_tokens(engine=engine)
+    return layer.replace(engine=engine)
 
 
 def added(content, *flags):
@@ -52,9 +52,8 @@ def from_json(content):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tokenizer.json")
         path.write_text(text)
-        return keras_bpe.BytePairTokenizer.from_pretrained(path), tokenizers.Tokenizer.from_str(
-            text
-        )
+        layer = keras_bpe.BytePairTokenizer.from_pretrained(path, add_special_tokens=False)
+    return layer, tokenizers.Tokenizer.from_str(text)
 
 
 def reference_ids(reference, texts, allowed_special="all"):
@@ -89,7 +88,8 @@ def assert_ids(layer, texts, expected, allowed_special=None, engines=NAMES):
 
 def assert_same_ids(layer, reference, texts, allowed_special="all", engines=NAMES):
     expected = reference_ids(reference, texts, allowed_special)
-    assert_ids(layer, texts, expected, allowed_special, engines)
+    allowed = real_tokenizers.as_in_reference(allowed_special, layer.core.spec)
+    assert_ids(layer, texts, expected, allowed, engines)
 
 
 def assert_texts(layer, ids, expected, **options):

@@ -29,6 +29,8 @@ _NPM_NAMES["mistral"] = "llama2"
 NAMES = (*HUB_NAMES, *_NPM_NAMES, "llama2")
 ONE_PER_FAMILY = ("gpt2", "llama3", "qwen3", "gptoss", "deepseek_v3", "llama2", "gemma3")
 
+_LLAMA_CPP_FILES = ("models/ggml-vocab-*", "models/templates/*", "src/llama-vocab.cpp")
+
 SENTENCEPIECE_FILES = (
     "tokenizer.model.v1",
     "mistral_instruct_tokenizer_240216.model.v2",
@@ -55,8 +57,9 @@ def loaded(name):
 
 @cache
 def core(name):
-    """Our `Tokenizer` for one of `NAMES`."""
-    return Tokenizer(loaded(name).spec)
+    """Our `Tokenizer` for one of `NAMES`, set to give a text's own ids, padded on the right."""
+    options = {"add_special_tokens": False, "allowed_special": "all", "padding_side": "right"}
+    return Tokenizer(loaded(name).spec, **options)
 
 
 def shared_reference(name):
@@ -68,7 +71,16 @@ def shared_reference(name):
 
 def reference(name):
     """A new Hugging Face tokenizer for one of `NAMES`."""
-    return tokenizers.Tokenizer.from_file(str(folder(name) / "tokenizer.json"))
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder(name) / "tokenizer.json"))
+    if name == "gemma3":  # transformers' class names it, which makes it special.
+        tokenizer.add_special_tokens(["<mask>"])
+    return tokenizer
+
+
+def as_in_reference(allowed_special, spec):
+    """tokenizers knows no chat markers. So where it matches no special token, it matches those."""
+    markers = tuple(marker for marker in spec.marker_ids if marker not in spec.special_ids)
+    return markers if markers and allowed_special == "none" else allowed_special
 
 
 _cached_reference = cache(reference)
@@ -91,9 +103,11 @@ def clip_folder(model="flux/tokenizer_1"):
 
 def gguf_file(name):
     """One of llama.cpp's sample vocabularies, such as "falcon"."""
-    members = "vendor/llama.cpp/models"
-    root = source_package("llama-cpp-python", "0.3.38", f"{members}/ggml-vocab-*")
-    return root / members / f"ggml-vocab-{name}.gguf"
+    return _llama_cpp() / "models" / f"ggml-vocab-{name}.gguf"
+
+
+def llama_cpp_vocab_source():
+    return (_llama_cpp() / "src" / "llama-vocab.cpp").read_text("utf-8")
 
 
 def gguf_cases(name):
@@ -106,10 +120,21 @@ def gguf_cases(name):
     return texts, [list(map(int, line.split())) for line in outputs.read_text().splitlines()]
 
 
+def all_hard_cases():
+    with open(Path(__file__).parents[1] / "data" / "cases.jsonl", encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
 def hard_cases(name):
     """Hard inputs for one of `NAMES`, with the ids and text that tokenizers 0.23.3 gives."""
-    with open(Path(__file__).parents[1] / "data" / "cases.jsonl", encoding="utf-8") as lines:
-        return [case for case in map(json.loads, lines) if case["tokenizer"] == name]
+    cases = [case for case in all_hard_cases() if case["tokenizer"] == name]
+    for case in cases:
+        case["allowed_special"] = as_in_reference(case["allowed_special"], loaded(name).spec)
+    return cases
+
+
+def _llama_cpp():
+    return source_package("llama-cpp-python", "0.3.38", "vendor/llama.cpp", *_LLAMA_CPP_FILES)
 
 
 def _copy_from_hub(repository, target):

@@ -8,7 +8,6 @@ import numpy as np
 
 from keras_bpe.core.options import with_specials
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.markers import exposed_markers
 
 
 class AliasedSpec:
@@ -21,7 +20,7 @@ class AliasedSpec:
     """
 
     def __init__(self, spec: Spec) -> None:
-        plain = with_specials(spec, exposed_markers(spec))
+        plain = with_specials(spec, spec.marker_ids)
         controls = [token for token in plain.added_tokens if token.special]
         secret = f"{secrets.randbelow(10**24):024}"
         self.aliases = {token.content: f"[{secret}{at}]" for at, token in enumerate(controls)}

@@ -8,11 +8,11 @@ letters with a Kelvin sign. For such a row the host finds the tokens itself, and
 
 import re
 from collections.abc import Container
+from dataclasses import replace
 
 from keras_bpe.engines.device.rewrite import runs_on_device
 from keras_bpe.spec import steps
-from keras_bpe.spec.description import Spec
-from keras_bpe.spec.layout import Side
+from keras_bpe.spec.description import Side, Spec
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.plain import PlainEncoder, normalize, searched_tokens
 
@@ -47,7 +47,7 @@ class HostSteps:
 
     def __init__(self, spec: Spec, cut_side: Side) -> None:
         self.steps = _steps_on_host(spec.normalizers)
-        self._model, self._cut_side = spec.model, cut_side
+        self._spec, self._cut_side = spec, cut_side
         self._tokens = searched_tokens(spec, normalized=False)
         if self.steps and self._tokens:
             self._check_brackets_are_free()
@@ -78,11 +78,16 @@ class HostSteps:
 
     @computed_once
     def _finder(self) -> PlainEncoder:
-        return PlainEncoder(Spec(self._model, tuple(self._tokens.values()), (), ()))
+        return self._finder_with(())
 
     @computed_once
     def _normalizing_finder(self) -> PlainEncoder:
-        return PlainEncoder(Spec(self._model, tuple(self._tokens.values()), self.steps, ()))
+        return self._finder_with(self.steps)
+
+    def _finder_with(self, normalizers: tuple[steps.Normalizer, ...]) -> PlainEncoder:
+        controls = self._spec.control_ids
+        tokens = (replace(t, special=t.content in controls) for t in self._tokens.values())
+        return PlainEncoder(Spec(self._spec.model, tuple(tokens), normalizers, ()))
 
     def _check_brackets_are_free(self) -> None:
         advice = "Run this BytePairTokenizer in tf.data instead."

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_bpe.documents.text import as_bytes, as_python, text_list
-from keras_bpe.spec.layout import Side
+from keras_bpe.spec.description import Side
 
 Prepare = Callable[[bytes], bytes]
 

@@ -6,7 +6,7 @@ from keras_bpe.engines.device import arrays
 from keras_bpe.engines.device.arrays import Tensor, bit_field
 from keras_bpe.engines.device.text import NOTHING
 from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES
-from keras_bpe.spec.layout import Side
+from keras_bpe.spec.description import Side
 
 MOST_BYTES = 4  # In one character.
 

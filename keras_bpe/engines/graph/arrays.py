@@ -6,7 +6,9 @@ things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
 """
 
 import functools
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -159,6 +161,11 @@ def either(condition: tf.Tensor, if_true: Callable, if_false: Callable, like: An
     return only_if(~condition, if_false, only_if(condition, if_true, like))
 
 
+def fail_unless(condition: tf.Tensor, message: Any) -> tf.Operation | None:
+    """One op, where `tf.debugging.Assert` would put a branch around it."""
+    return tf.raw_ops.Assert(condition=condition, data=[message])
+
+
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Pins the ops that a function makes to the host. Some have no kernel for a GPU."""
 
@@ -217,7 +224,22 @@ def constant(values: Any, dtype: tf.DType | None = None) -> tf.Tensor:
 
 
 def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
-    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+    """A table that is freed once no layer, function or dataset holds its handle.
+
+    TensorFlow frees only anonymous tables by itself. But those cannot be snapshotted or sent to a
+    `tf.data` service, and in an export that a server loads they are empty.
+    """
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+    if tf.executing_eagerly():
+        handle = table.resource_handle
+        weakref.finalize(handle, _destroy, tf.identity(handle), os.getpid()).atexit = False
+    return table
+
+
+def _destroy(handle: tf.Tensor, process: int) -> None:
+    if os.getpid() == process:  # TensorFlow would hang in a forked one.
+        with tf.init_scope():
+            tf.raw_ops.DestroyResourceOp(resource=handle)
 
 
 def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:

@@ -107,7 +107,7 @@ def _dimensions(batch: tf.Tensor) -> list[Any]:
 def unflatten(rows: Nested, outer: list[Any]) -> Nested:
     """Gives a batch of rows the `outer` dimensions. With none, that is its only row."""
     if not _is_ragged(rows):
-        return tf.reshape(rows, [*outer, rows.shape[-1]])
+        return tf.reshape(rows, [*outer, _dimensions(rows)[-1]])
     if not outer:
         return rows.values
     for axis in range(len(outer) - 1, 0, -1):

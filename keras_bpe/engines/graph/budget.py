@@ -11,6 +11,7 @@ from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.graph.inputs import as_integers
 from keras_bpe.engines.graph.text import Text
+from keras_bpe.spec.budget import cut_at
 
 
 def for_each(texts: Nested, max_tokens: Any) -> tf.Tensor:
@@ -37,15 +38,18 @@ def truncate(
 
     def cut_again(strings: tf.Tensor, unchecked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         chosen, room = arrays.take(strings, unchecked), arrays.take(rooms, unchecked)
-        splits, _, starts, ends = engine.encode_with_spans["bytes"](chosen, allowed)
+        splits, _, starts, ends = engine.encode_with_spans["characters"](chosen, allowed)
         splits = tf.cast(splits, tf.int64)
-        unchecked, chosen, room, first = arrays.keep(
-            splits[1:] - splits[:-1] > room, unchecked, chosen, room, splits
+        surplus = splits[1:] - splits[:-1] - room
+        unchecked, chosen, room, surplus, first = arrays.keep(
+            surplus > 0, unchecked, chosen, room, surplus, splits
         )
-        extra = first + room
-        # Both count: spans overlap where tokens share a character, and have gaps if trimmed.
-        kept_ends = tf.where(room > 0, arrays.take(tf.pad(ends, [[1, 0]]), extra), 0)
-        cuts = tf.minimum(kept_ends, arrays.take(starts, extra))
+        extra, ends = first + room, tf.pad(ends, [[1, 0]])
+        kept_ends = tf.where(room > 0, arrays.take(ends, extra), 0)
+        text_ends = arrays.take(ends, extra + surplus)
+        cuts = cut_at(
+            kept_ends, arrays.take(starts, extra), text_ends, tf.cast(surplus, tf.int32), tf
+        )
         return arrays.overwrite(strings, unchecked, _shortened(chosen, cuts)), unchecked
 
     everything = tf.range(tf.size(strings))
@@ -56,8 +60,9 @@ def _shorten(strings: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:
     """Each string up to its cut. It loses at least one character, so that the loop ends."""
     text = Text.from_strings(strings)
     characters = Characters(text)
-    last_starts = arrays.take(characters.offsets, characters.index(text.row_bounds[1:]) - 1)
-    return text.slices(text.row_bounds[:-1], tf.minimum(text.row_bounds[:-1] + cuts, last_starts))
+    bounds = characters.index(text.row_bounds)
+    ends = arrays.take(characters.offsets, tf.minimum(bounds[:-1] + cuts, bounds[1:] - 1))
+    return text.slices(text.row_bounds[:-1], ends)
 
 
 _shortened = arrays.Function(_shorten, tf.string, tf.int32)

@@ -7,6 +7,8 @@ from keras_bpe.engines.graph import arrays
 from keras_bpe.spec.masks import Matches
 from keras_bpe.spec.regex import Automaton
 
+_FEW_STATES = 64  # With no more, finding equal functions costs more than it saves.
+
 
 def matches(automaton: Automaton, points: tf.Tensor, first: tf.Tensor, last: tf.Tensor) -> Matches:
     """Takes each character's code point, and the masks of the segments' edges."""
@@ -43,6 +45,8 @@ def _states(table: np.ndarray, inputs: tf.Tensor, restarts: tf.Tensor) -> tf.Ten
         composed = arrays.take(
             functions, tf.reshape((pairs % count * width)[:, None] + midway, [-1])
         )
+        if width > _FEW_STATES:
+            composed, shorter = _distinct(tf.reshape(composed, [-1, width]), shorter)
         kept = kept_functions.write(depth, functions), kept_lefts.write(depth, lefts)
         return composed, shorter, *kept, depth + 1
 
@@ -61,6 +65,12 @@ def _states(table: np.ndarray, inputs: tf.Tensor, restarts: tf.Tensor) -> tf.Ten
 
     before, _ = arrays.loop(lambda _, depth: depth > 0, down, tf.zeros([1], tf.int32), depth)
     return before[1 : tf.size(inputs) + 1]
+
+
+def _distinct(functions: tf.Tensor, sequence: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Most stretches of text lead every state to the same one, so few functions differ."""
+    rows, numbers = tf.raw_ops.UniqueV2(x=functions, axis=[0])
+    return tf.reshape(rows, [-1]), arrays.take(numbers, sequence)
 
 
 def _even(sequence: tf.Tensor) -> tf.Tensor:

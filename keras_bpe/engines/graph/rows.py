@@ -124,9 +124,9 @@ class Rows:
     def _shaped(self, values: tf.Tensor, padding: int | bool) -> Nested:
         splits = tf.cast(self._row_splits, tf.int64)
         rows = tf.RaggedTensor.from_row_splits(values, splits, validate=False)
-        length = self._layout.length
-        if length is None:
+        if not self._layout.is_dense:
             return rows
+        length = self._layout.width
         if self._layout.padding_side == "right":
             return rows.to_tensor(padding, shape=[None, length])
         return tf.reverse(tf.reverse(rows, [1]).to_tensor(padding, shape=[None, length]), [1])

@@ -10,7 +10,8 @@ from keras_bpe.formats.chat.reading import Reader
 from keras_bpe.formats.chat.sandbox import Rendered, Sandbox, checked_date, named_tokens
 from keras_bpe.spec.chat import ANY_ROLE, ChatTemplate, Pair, neighbours
 from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.markers import MarkerFinder, literals
+from keras_bpe.spec.marker_finder import MarkerFinder
+from keras_bpe.spec.markers import literals
 
 _LONGEST_PROBED_LITERAL = 100
 _BLANK = "blank"

@@ -10,7 +10,7 @@ from dataclasses import replace
 from keras_bpe.formats.chat.probes import PADDED, ROLES, WORD, Probe, probe
 from keras_bpe.formats.chat.sandbox import Rendered
 from keras_bpe.spec.chat import ANY_ROLE, FIELDS, ChatTemplate, Message
-from keras_bpe.spec.markers import MarkerFinder
+from keras_bpe.spec.marker_finder import MarkerFinder
 
 _LONGEST_CLOSING = 200
 

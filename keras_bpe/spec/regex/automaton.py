@@ -24,9 +24,9 @@ from keras_bpe.spec.regex import tree
 from keras_bpe.spec.regex.program import FAILS, Program, TooIntricate
 
 MAX_LETTERS = 128
-MAX_STATES = 2048
+MAX_STATES = 4096
 _MAX_SETS = 1024
-_MAX_WORK = 3_000_000  # Steps times states.
+_MAX_WORK = 5_000_000  # Steps times states.
 _MAX_COMPARED_STATES = 512
 
 Key = TypeVar("Key", bound=Hashable)

@@ -35,7 +35,7 @@ def reference(name):
 def test_hard_cases(name, layer):
     cases = real_tokenizers.hard_cases(name)
     assert cases
-    for allowed_special in sorted({case["allowed_special"] for case in cases}):
+    for allowed_special in sorted({case["allowed_special"] for case in cases}, key=str):
         own = [case for case in cases if case["allowed_special"] == allowed_special]
         texts = [case["text"] for case in own]
         ids = device.encode(layer, texts, allowed_special)

@@ -134,9 +134,9 @@ def test_more_pieces_than_the_cache_holds():
     letters = (string.ascii_lowercase * 10)[:250].encode() + b" " * 6
     texts = [chance.randbytes(100_000).translate(letters) for _ in range(40)]
     for _ in range(2):
-        assert layer.tokenize_to_numpy(texts, threads=1)[0].astype("u1").tobytes() == b"".join(
-            texts
-        )
+        assert layer.core.encode_batch(texts, threads=1).token_ids.astype(
+            "u1"
+        ).tobytes() == b"".join(texts)
 
 
 def test_every_form_of_string():
@@ -151,9 +151,9 @@ def test_every_form_of_string():
     layer, _ = pairs.made_up()
     assert native_ids(layer, forms) == [list(text.encode()) for text in forms]
     with pytest.raises(ValueError, match="lone surrogate at index 20"):
-        layer.tokenize_to_numpy(["a" * 20 + "\ud800", *["b" * 50_000] * 20], threads=4)
+        layer.core.encode_batch(["a" * 20 + "\ud800", *["b" * 50_000] * 20], threads=4)
     with pytest.raises(TypeError, match="Expected text .* row 1.* NoneType"):
-        layer.tokenize_to_numpy(["a", None])
+        layer.core.encode_batch(["a", None])
 
 
 def test_many_threads_at_once():

@@ -1,7 +1,6 @@
 """`engine="native"` where people use it, and where it is not built."""
 
 import pickle
-from itertools import pairwise
 
 import keras
 import numpy as np
@@ -25,8 +24,7 @@ def native(**options):
 
 
 def native_ids(layer, texts):
-    ids, offsets = layer.tokenize_to_numpy(texts)
-    return [ids[start:end].tolist() for start, end in pairwise(offsets)]
+    return layer.core.encode_batch(texts).to_list()
 
 
 def small_model():
@@ -83,12 +81,12 @@ def test_numpy_inputs(expected):
     for texts in (iter(TEXTS), np.array(TEXTS), np.array(TEXTS, object)):
         assert native_ids(native(), texts) == expected
     assert native_ids(native(), TEXTS[0]) == expected[:1]
-    assert [array.tolist() for array in native().tokenize_to_numpy([])] == [[], [0]]
+    assert native().core.encode_batch([]).row_splits.tolist() == [0]
     for wrong in ({"text": TEXTS}, None):
         with pytest.raises(TypeError, match="such as one column"):
-            native().tokenize_to_numpy(wrong)
+            native().core.encode_batch(wrong)
     with pytest.raises(ValueError, match="threads is an integer of at least 1"):
-        native().tokenize_to_numpy(TEXTS, threads=0)
+        native().core.encode_batch(TEXTS, threads=0)
 
 
 def test_export_writes_the_graph_engine(tmp_path):

@@ -41,7 +41,7 @@ def test_every_setting_at_every_seam(name, at_every_seam, tmp_path):
     path = write(tmp_path / "tokenizer.json", pipelines()[name])
     reference = tokenizers.Tokenizer.from_file(str(path))
     texts = mixtures([*AROUND_SEAMS, *ADDED_TEXTS, *SENTENCES[0].split(), *"$1-e\u0301"], 300)
-    assert_native_ids(Tokenizer.from_pretrained(path), reference, texts)
+    assert_native_ids(Tokenizer.from_pretrained(path, add_special_tokens=False), reference, texts)
 
 
 @pytest.mark.parametrize("seed", mostly_slow(range(300), range(12)))

@@ -23,13 +23,12 @@ class ChatEngine:
         engine: GraphEngine,
         spec: Spec,
         template: ChatTemplate,
-        markers: frozenset[str],
         layout: Layout,
     ) -> None:
         self._engine = engine
         self._write = Writer(template, spec)
         self._layout = layout
-        allowed = [not (token.special or token.content in markers) for token in spec.added_tokens]
+        allowed = [token.content not in spec.control_ids for token in spec.added_tokens]
         self._allowed = arrays.constant(allowed, tf.bool)
         self._encode = arrays.Function(
             self._encode_all, tf.string, tf.string, tf.int32, tf.bool, tf.bool
@@ -43,7 +42,7 @@ class ChatEngine:
         splits, ids, is_reply = self._encode(*conversations, prompted)
         values = {"token_ids": ids, "assistant_mask": tf.cast(is_reply, tf.bool)}
         rows = Rows(self._layout, [Columns(splits, values)])
-        names = [*values] if self._layout.length is None else [*values, "padding_mask"]
+        names = [*values, "padding_mask"] if self._layout.is_dense else [*values]
         outputs = {name: rows[name] for name in names}
         return outputs if is_batch else {name: batch[0] for name, batch in outputs.items()}
 

@@ -16,7 +16,7 @@ from keras_bpe.engines.graph.text import Placeholders, Text
 from keras_bpe.spec.characters import WHITESPACE_CHARACTERS
 from keras_bpe.spec.chat import ChatTemplate, Field, parse
 from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.markers import MarkerFinder
+from keras_bpe.spec.marker_finder import MarkerFinder
 
 _OWN_TEXT, _ROLE, _CONTENT = range(3)
 

@@ -15,6 +15,25 @@ enum class SpanUnit { kBytes, kCharacters };
 // `Spec.trim_offsets`.
 enum class Trim { kNo, kYes, kKeepPrefix };
 
+// Counts the characters before a byte of one text, going on from the last answer.
+class CharacterCounter {
+ public:
+  uint32_t count(std::string_view text, uint32_t at) {
+    while (bytes_ > at) bytes_ -= character_before(text, bytes_).width, --characters_;
+    while (bytes_ < at) {
+      const uint32_t ahead = std::min<uint32_t>(at - bytes_, 8);
+      const bool is_narrow = !(load_word(&text[bytes_]) & kTopBits & low_bytes(ahead));
+      bytes_ += is_narrow ? ahead : character_at(text, bytes_).width;
+      characters_ += is_narrow ? ahead : 1;
+    }
+    return characters_;
+  }
+
+ private:
+  uint32_t bytes_ = 0;
+  uint32_t characters_ = 0;
+};
+
 // For the tokens of one row of the original text, from left to right.
 class RowSpans {
  public:
@@ -27,8 +46,7 @@ class RowSpans {
     Span span = whole_characters({source.begin - offset_, source.end - offset_});
     if (trim_ != Trim::kNo) span = trimmed(span, is_added);
     if (unit_ == SpanUnit::kBytes) return span;
-    const uint32_t begin = characters_before(span.begin);
-    return {begin, characters_before(span.end)};
+    return {to_start_.count(row_, span.begin), to_end_.count(row_, span.end)};
   }
 
   // As `of`, for ordinary tokens that follow each other from the byte `first` on.
@@ -50,7 +68,7 @@ class RowSpans {
   // Takes neighbours in bytes. A token's end is the next one's start, so each is looked at once.
   void to_whole_characters(int32_t* __restrict starts, int32_t* __restrict ends, size_t count) {
     const auto in_unit = [&](uint32_t at) {
-      return unit_ == SpanUnit::kBytes ? at : characters_before(at);
+      return unit_ == SpanUnit::kBytes ? at : to_start_.count(row_, at);
     };
     const uint32_t first = character_around(starts[0]).begin, last = ends[count - 1];
     if (all_ascii(row_.substr(first, last - first))) {
@@ -108,27 +126,13 @@ class RowSpans {
     return {begin, end};
   }
 
-  // Goes on from the last answer. It steps back only where tokens share a character.
-  uint32_t characters_before(uint32_t at) {
-    while (counted_bytes_ > at) {
-      counted_bytes_ -= character_before(row_, counted_bytes_).width, --counted_characters_;
-    }
-    while (counted_bytes_ < at) {
-      const uint32_t ahead = std::min<uint32_t>(at - counted_bytes_, 8);
-      const bool is_narrow = !(load_word(&row_[counted_bytes_]) & kTopBits & low_bytes(ahead));
-      counted_bytes_ += is_narrow ? ahead : character_at(row_, counted_bytes_).width;
-      counted_characters_ += is_narrow ? ahead : 1;
-    }
-    return counted_characters_;
-  }
-
   std::string_view row_;
   uint32_t offset_;
   SpanUnit unit_;
   Trim trim_;
   const CharSet* whitespace_;
-  uint32_t counted_bytes_ = 0;
-  uint32_t counted_characters_ = 0;
+  // Two, since all tokens of a normalized cluster span the whole of it, however long it is.
+  CharacterCounter to_start_, to_end_;
 };
 
 }  // namespace keras_bpe

@@ -1,0 +1,56 @@
+"""What the layers share that are a shell around a `Tokenizer`, their `core`."""
+
+from typing import Any
+
+import keras
+
+from keras_bpe.core import migration
+from keras_bpe.core.options import OPTIONS, AllowedSpecial
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.spec import checks
+
+
+class Shell(keras.layers.Layer):
+    """A layer whose options live in its core.
+
+    Keras loads a model in three steps: it makes the layers from their configs, calls them as the
+    file says, and gives them their weights. `_loading_version` is set between the first and last.
+    """
+
+    _core: Tokenizer
+    _loading_version: int | None = None
+
+    @property
+    def core(self) -> Tokenizer:
+        """The `Tokenizer` with the layer's options."""
+        return self._core
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in OPTIONS:
+            self._assign_option(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def load_own_variables(self, store: Any) -> None:
+        """The tables follow from the config, so there is nothing to read."""
+        self._loading_version = None
+
+    def _assign_option(self, name: str, value: Any) -> None:
+        raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made. Make another.")
+
+    def _recorded(self, allowed_special: AllowedSpecial | None) -> AllowedSpecial | None:
+        """A call's `allowed_special`, in the form in which a model records it."""
+        if not isinstance(allowed_special, str | None):
+            allowed_special = checks.token_list("allowed_special", allowed_special)
+        if self._loading_version is None:
+            return allowed_special
+        return migration.allowance(allowed_special, self._loading_version, self.core.spec)
+
+    def _check_backend_takes_strings(self) -> None:
+        """A stored model still opens, so that its layers and weights can be had."""
+        if (backend := keras.backend.backend()) != "tensorflow" and self._loading_version is None:
+            raise ValueError(
+                f"On the {backend} backend a model cannot take strings, so it cannot hold a "
+                f'{type(self).__name__}. Tokenize in tf.data, with padding="longest", and give '
+                "the model the ids. Or use keras_bpe.DeviceTokenizer, which takes bytes."
+            )

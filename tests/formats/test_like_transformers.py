@@ -1,0 +1,133 @@
+"""With no options, rows equal `AutoTokenizer`'s: for made-up folders, and for real ones."""
+
+import json
+import random
+import re
+import warnings
+from collections import Counter
+
+import pytest
+import tensorflow as tf
+
+from keras_bpe import BytePairTokenizer, Tokenizer, export
+from keras_bpe.formats.model_types import CLASS_OF_TYPE, GENERIC, OVERRULING_TYPES
+from tests.formats import samples
+from tests.formats.made_up_folders import make_up
+from tests.support import engines, real_tokenizers
+from tests.support.other_references import auto_tokenizer
+from tests.support.processes import run_python
+from tests.support.variants import mostly_in_integration, mostly_slow
+
+SHORT = 9
+SERVE = """
+    import json, sys
+    sys.modules["keras_bpe"] = None
+    import tensorflow as tf, tensorflow_text
+    saved = tf.saved_model.load(sys.argv[1])
+    texts, seconds = map(tf.constant, json.loads(sys.argv[2]))
+    rows = saved.serving_default(texts), saved.tokenize_pair(texts, seconds)
+    print([each["token_ids"].numpy().tolist() for each in rows])
+"""
+
+
+def assert_same_rows(ours, theirs, texts):
+    assert ours.encode_batch(texts).to_list() == theirs(texts).input_ids
+    firsts, seconds = texts[:1] * len(texts), [text or "the" for text in texts]
+    pairs = ours.encode_batch(firsts, seconds)
+    expected = theirs(firsts, seconds, return_token_type_ids=True)
+    assert (pairs.to_list(), pairs.to_list("segment_ids")) == (
+        expected.input_ids,
+        expected.token_type_ids,
+    )
+    short = ours.replace(sequence_length=SHORT).encode_batch(texts).to_list()
+    assert short == theirs(texts, truncation=True, max_length=SHORT).input_ids
+    if theirs.pad_token is not None:
+        padded, expected = ours.encode_batch(texts).padded(), theirs(texts, padding=True)
+        assert padded["token_ids"].tolist() == expected.input_ids
+    for role in theirs.special_tokens_map:
+        name = {"bos_token": "start_token", "eos_token": "end_token", "unk_token": "unknown_token"}
+        assert getattr(ours, f"{name.get(role, role)}_id") == getattr(theirs, f"{role}_id"), role
+
+
+def outcome(folder, seed):
+    texts = make_up(folder, random.Random(seed))
+    try:
+        theirs = auto_tokenizer(folder)
+    except Exception:
+        return "no reference"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ours = Tokenizer.from_pretrained(folder)
+    except ValueError as error:
+        assert (folder / "vocab.json").exists() and "`pattern`" in str(error)
+        return "refused"
+    assert_same_rows(ours, theirs, texts)
+    ours.save_pretrained(folder / "saved")
+    assert_same_rows(ours, auto_tokenizer(folder / "saved"), texts)
+    assert_same_rows(Tokenizer.from_pretrained(folder / "saved"), theirs, texts)
+    return "same"
+
+
+def test_made_up_folders_give_transformers_rows_or_are_refused(tmp_path, everything):
+    outcomes = Counter()
+    for seed in range(count := 3000 if everything else 150):
+        (folder := tmp_path / str(seed)).mkdir()
+        try:
+            outcomes[outcome(folder, seed)] += 1
+        except Exception as error:
+            error.add_note(f"The folder is {folder}.")
+            raise
+    assert outcomes["same"] > count * 0.7 and outcomes["refused"]
+
+
+def test_the_table_of_model_types_is_that_of_transformers():
+    from transformers.models.auto import tokenization_auto as auto
+
+    def short(name):
+        found = auto.tokenizer_class_from_name(name).__name__
+        return GENERIC if found == "TokenizersBackend" else found.removesuffix("Tokenizer")
+
+    assert {
+        type: short(auto.TOKENIZER_MAPPING_NAMES[type]) for type in CLASS_OF_TYPE
+    } == CLASS_OF_TYPE
+    overruling = auto.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
+    assert {type for type in overruling if CLASS_OF_TYPE[type] != GENERIC} == set(OVERRULING_TYPES)
+
+
+@pytest.mark.parametrize(
+    "name", mostly_in_integration(real_tokenizers.NAMES, quick=["roberta", "pythia"])
+)
+def test_a_real_folder_gives_transformers_rows(name):
+    folder = real_tokenizers.folder(name)
+    assert_same_rows(Tokenizer.from_pretrained(folder), auto_tokenizer(folder), real_texts(name))
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, quick=["roberta", "llama2"]))
+def test_so_do_the_graph_engine_the_op_and_an_export(name, tmp_path):
+    folder, texts = real_tokenizers.folder(name), real_texts(name)
+    layer, theirs = BytePairTokenizer.from_pretrained(folder), auto_tokenizer(folder)
+    theirs.pad_token = theirs.pad_token or theirs.eos_token
+    seconds = [text or "the" for text in texts[::-1]]
+    expected = [theirs(texts, *pair, padding=True).input_ids for pair in ([], [seconds])]
+    for engine in engines.NAMES:
+        traced = tf.function(layer.replace(engine=engine, padding="longest"))
+        with engines.only(engine):
+            rows = (
+                traced(tf.constant(texts)),
+                traced(tf.constant(texts), text_pair=tf.constant(seconds)),
+            )
+        assert [each.numpy().tolist() for each in rows] == expected
+    export(layer, tmp_path / "served")
+    assert run_python(SERVE, tmp_path / "served", json.dumps([texts, seconds])) == expected
+
+
+def real_texts(name):
+    """The hard texts, but for chat markers, and for the steps that these classes replace."""
+    spec = real_tokenizers.loaded(name).spec
+    texts = [t for t in samples.hard_texts() if not any(map(t.__contains__, spec.marker_ids))]
+    if name in ("llama2", "mistral"):
+        return [text for text in texts if not re.search("^[ ▁]|</?s>|<unk>", text)]
+    if name == "smollm2":
+        return [text for text in texts if not (any(map(str.isnumeric, text)) and " " in text)]
+    return texts
