@@ -6,6 +6,7 @@ markers, of which `<think>` is not special. So every default that has changed wo
 
 import json
 import pickle
+import zipfile
 from pathlib import Path
 
 import keras
@@ -50,9 +51,13 @@ def test_a_model_and_the_calls_that_it_recorded(tmp_path):
 
 def test_a_new_call_of_an_old_layer_has_the_new_meaning():
     layer = keras.saving.load_model(DATA / "model.keras").layers[1]
+    with zipfile.ZipFile(DATA / "model.keras") as archive:
+        rebuilt = keras.models.model_from_json(archive.read("config.json"))
     text = keras.Input((), dtype="string")
-    model = keras.Model(text, layer(text, allowed_special="none"))
-    assert layer.token_to_id("<think>") not in model(tf.constant(["<think>"])).numpy()
+    for same in layer, rebuilt.layers[1]:
+        model = keras.Model(text, same(text, allowed_special="none"))
+        assert layer.token_to_id("<think>") not in model(tf.constant(["<think>"])).numpy()
+    assert as_lists(rebuilt(tf.constant(TEXTS))) == THEN["model"]
 
 
 def test_a_device_model():

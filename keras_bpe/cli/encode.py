@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from keras_bpe.cli import arguments
+from keras_bpe.core.marker_check import SpelledMarker
 from keras_bpe.core.packing import with_boundaries
 from keras_bpe.documents.batches import batches
 
@@ -25,6 +26,18 @@ def run(options: Namespace) -> None:
     tokenizer = arguments.load_tokenizer(options, **settings)
     if codec:
         tokenizer = with_boundaries(tokenizer, tokenizer.end_token_id).replace(add_end_token=True)
+    done = 0
     for batch in batches(arguments.read_texts(options, codec)):
-        for ids in tokenizer.encode_batch(batch).to_list():
+        try:
+            rows = tokenizer.encode_batch(batch)
+        except SpelledMarker as error:
+            marker, number, _ = error.args
+            raise ValueError(
+                f"{'Line' if options.lines else 'Text'} {done + number + 1} of the input spells "
+                f"{marker!r}, a marker of the chat template. For a prompt that you wrote, pass "
+                "--allowed-special all. For text from others, pass --allowed-special none. For a "
+                "conversation, use encode_chat in Python."
+            ) from None
+        for ids in rows.to_list():
             print(json.dumps({"ids": ids}))
+        done += len(batch)

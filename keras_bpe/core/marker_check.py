@@ -10,31 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from keras_bpe.engines.interface import Tokens
-
 WAYS_ON = (
     'For a prompt that you wrote, pass allowed_special="all". For text from others, pass '
-    'allowed_special="none". For a conversation, use encode_chat, or in a graph ChatEncoder. '
-    "On the command line, the option is --allowed-special."
+    'allowed_special="none". For a conversation, use encode_chat, or in a graph ChatEncoder.'
 )
+
+
+class SpelledMarker(ValueError):
+    """Its arguments are the marker, the text's number in its batch, and what to call that text."""
+
+    def __str__(self) -> str:
+        marker, number, subject = self.args
+        where = subject.format(number)
+        return f"{where} spells {marker!r}, a marker of the chat template. {WAYS_ON}"
 
 
 class MarkerCheck:
     """The check for one model's markers.
 
     Attributes:
-        ids: Those of the markers, ascending.
-        problems: For each of `ids`, what an error says of a text that gave it.
+        markers: By id, ascending.
     """
 
     def __init__(self, marker_ids: Mapping[str, int], vocabulary_size: int) -> None:
-        self._problems = {
-            id: f"spells {marker!r}, a marker of the chat template. {WAYS_ON}"
-            for marker, id in sorted(marker_ids.items(), key=lambda entry: entry[1])
-        }
-        self._id_set = frozenset(self._problems)
-        self.ids, self.problems = np.array([*self._problems], np.int32), [*self._problems.values()]
-        gaps = pairwise([-1, *self._problems, vocabulary_size])
+        self.markers = dict(sorted((id, marker) for marker, id in marker_ids.items()))
+        self.ids = np.array([*self.markers], np.int32)
+        gaps = pairwise([-1, *self.markers, vocabulary_size])
         self._widest_gap = max(gaps, key=lambda gap: gap[1] - gap[0])
 
     def suspects(self, ids: Any) -> Any:
@@ -47,11 +48,12 @@ class MarkerCheck:
         return (ids <= below) | (ids >= above)
 
     def check_one(self, ids: list[int]) -> None:
-        if not self._id_set.isdisjoint(ids):
-            raise ValueError(f"The text {next(filter(None, map(self._problems.get, ids)))}")
+        if not self.markers.keys().isdisjoint(ids):
+            raise SpelledMarker(next(filter(None, map(self.markers.get, ids))), 0, "The text")
 
-    def check(self, tokens: Tokens) -> None:
-        places = self.suspects(tokens.ids).nonzero()[0]
-        if len(places) and len(places := places[np.isin(tokens.ids[places], self.ids)]):
-            number = tokens.row_splits.searchsorted(places[0], "right") - 1
-            raise ValueError(f"Text {number} {self._problems[tokens.ids[places[0]]]}")
+    def check(self, ids: np.ndarray, row_splits: np.ndarray, is_second: bool = False) -> None:
+        places = self.suspects(ids).nonzero()[0]
+        if len(places) and len(places := places[np.isin(ids[places], self.ids)]):
+            number = int(row_splits.searchsorted(places[0], "right")) - 1
+            subject = "Text {} of text_pair" if is_second else "Text {}"
+            raise SpelledMarker(self.markers[ids[places[0]]], number, subject)

@@ -71,8 +71,9 @@ OPTIONS = tuple(Options.__annotations__)
 def preferred(spec: Spec) -> Settings:
     """The defaults for one model."""
     preferences = spec.preferences
+    usual = "none" if preferences.split_special_tokens else "auto"
     return Settings(
-        allowed_special="none" if preferences.split_special_tokens else "auto",
+        allowed_special=preferences.allowed_special or usual,
         truncation_side=preferences.truncation_side,
         padding_side=preferences.padding_side,
     )
@@ -163,7 +164,8 @@ def allowed_tokens(spec: Spec, allowed_special: AllowedSpecial) -> frozenset[str
     if unknown := sorted(allowed.difference(spec.control_ids)):
         raise ValueError(
             f"allowed_special names {unknown}, but only special tokens and chat markers can be "
-            "allowed. See tokenizer.special_tokens, or declare more with unsplittable_tokens."
+            "allowed. See tokenizer.special_tokens, or declare more with unsplittable_tokens. For "
+            "second texts, use text_pair."
         )
     return allowed
 

@@ -142,7 +142,8 @@ class Tokenizer(Settings, VocabularyMethods):
         """Writes Hugging Face's files, with every setting that those can hold."""
         preferences = replace(
             self.spec.preferences,
-            split_special_tokens=self.allowed_special == "none",
+            split_special_tokens=self.allowed_special in ("none", ()),
+            allowed_special=() if isinstance(self.allowed_special, str) else self.allowed_special,
             padding_side=self.padding_side,
             truncation_side=self.truncation_side,
         )
@@ -235,15 +236,12 @@ class Tokenizer(Settings, VocabularyMethods):
 
         def encoded(side: list[Any]) -> rows.Columns:
             flat = [word for words in side for word in words] if is_split_into_words else side
-            tokens = self._engine.encode(flat, allowed, spans, threads)
+            columns = rows.Columns.of(self._engine.encode(flat, allowed, spans, threads))
+            if is_split_into_words:
+                columns = columns.as_words(row_splits_of(list(map(len, side))))
             if markers:
-                markers.check(tokens)
-            columns = rows.Columns.of(tokens)
-            return (
-                columns.as_words(row_splits_of(list(map(len, side))))
-                if is_split_into_words
-                else columns
-            )
+                markers.check(columns.values["token_ids"], columns.row_splits, side is not sides[0])
+            return columns
 
         return rows.lay_out(self.layout(text_pair is not None), list(map(encoded, sides)), stride)
 

@@ -3,7 +3,12 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from keras_bpe.formats.model_types import CLASS_OF_TYPE, GENERIC, OVERRULING_TYPES
+from keras_bpe.formats.model_types import (
+    CLASS_OF_TYPE,
+    GENERIC,
+    OVERRULING_TYPES,
+    RENUMBERING_TYPES,
+)
 from keras_bpe.formats.side_files import SideFile
 from keras_bpe.spec.description import Side
 
@@ -65,6 +70,10 @@ CLASSES = {
 _OTHER_NAMES = {"CodeGen": "GPT2", "Phi3": "Llama"} | dict.fromkeys(
     ("Bart", "LED", "Longformer", "Mvp"), "Roberta"
 )
+_KEEPING_IDS = (
+    *("PreTrained", "TokenizersBackend", "SentencePieceBackend", "MistralCommonBackend"),
+    *("MistralCommon", "BertGeneration", "Parakeet", "Reformer"),
+)
 
 
 def class_name(config: SideFile, model_config: SideFile, is_byte_level: bool) -> str | None:
@@ -81,3 +90,15 @@ def class_name(config: SideFile, model_config: SideFile, is_byte_level: bool) ->
     if by_type == GENERIC or model_config.model_type in OVERRULING_TYPES:
         return by_type
     return _OTHER_NAMES.get(name, name)
+
+
+def check_keeps_ids(name: str | None, config: SideFile, model_config: SideFile) -> None:
+    """For a SentencePiece model. Classes such as NLLB's number its pieces anew."""
+    is_declared = config.tokenizer_class or model_config.tokenizer_class
+    is_known = name in CLASSES or name in _KEEPING_IDS or config.has_own_code
+    if not is_known and (is_declared or name in RENUMBERING_TYPES):
+        raise ValueError(
+            f"The class or model type {name!r:.60} may give other ids than its SentencePiece "
+            "model. Load the model's tokenizer.json. Or, for sentencepiece's own ids, copy that "
+            "model to an empty folder."
+        )

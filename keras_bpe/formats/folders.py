@@ -44,6 +44,8 @@ def files_in(folder: Path) -> dict[str, Path]:
 
 def belongs_to_its_folder(path: Path) -> bool:
     """Whether the side files around a file are about it: it has a usual name, or no rival."""
+    if path.suffix.lower() == ".gguf":  # It holds everything, and lies among other models.
+        return False
     if any(path.name.lower() in names for names in _MAIN_FILES):
         return True
     with suppress(ValueError, OSError):

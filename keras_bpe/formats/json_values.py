@@ -88,3 +88,9 @@ def character(entry: Any, key: str) -> str:
     if len(value) != 1:
         raise ValueError(f'"{key}" must be one character. Received: {brief(value)}')
     return value
+
+
+def texts(entry: Any, key: str) -> tuple[str, ...]:
+    """A list of strings, which may be missing."""
+    members = field(entry, key, list, default=[])
+    return tuple(expect(member, f'An entry of "{key}"', str) for member in members)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypedDict, TypeGuard, Unpack
 
+import numpy as np
+
 from keras_bpe.formats import classes, folders, hub
 from keras_bpe.formats.files import PathLike, collector_paused, errors_naming, read_bytes
 from keras_bpe.formats.gguf import read_gguf
@@ -68,7 +70,14 @@ def load(source: PathLike, **options: Unpack[LoadOptions]) -> Loaded:
         options.get("pattern"), options.get("special_tokens"), options.get("encoding")
     )
     with collector_paused():
-        sides = read_side_files(files)
+        try:
+            sides = read_side_files(files)
+        except ValueError as error:
+            if not Path(source).is_file():
+                raise
+            raise ValueError(
+                f"{error} To read {source} alone, copy it to an empty folder."
+            ) from None
         if len(main) == 1:
             return _load_file(main[0], sides, for_ranks, source)
         pair, full = Pair.read(*main), folders.matching(files, "tokenizer.json")
@@ -101,15 +110,22 @@ def _load_file(path: Path, sides: SideFiles, options: RankOptions, source: PathL
     if loaded.sources["format"] in _WITH_A_CLASS:
         name = classes.class_name(sides.config, sides.model_config, loaded.spec.model.byte_level)
         kind = classes.CLASSES.get(name or "", kind)
+        if loaded.sources["format"] == Format.SENTENCEPIECE:
+            with errors_naming(source):
+                classes.check_keeps_ids(name, sides.config, sides.model_config)
     with errors_naming(source):
         return with_side_files(loaded, sides, settings, kind)
 
 
 def _in_place_of(pair: Pair, full: Loaded) -> Loaded:
-    if not pair.spec.ids.items() <= full.spec.ids.items():
+    ours, theirs = (
+        spec.model.without_merges_into(full.spec.added_ids).merges[:2]
+        for spec in (pair.spec, full.spec)
+    )
+    if not (pair.spec.ids.items() <= full.spec.ids.items() and np.array_equal(ours, theirs)):
         raise ValueError(
-            f"{pair.vocabulary} and the tokenizer.json beside it hold different vocabularies. Name "
-            "the folder to load the second, or move the pair to a folder of its own."
+            f"{pair.vocabulary} and its merges differ from the tokenizer.json beside them. Name "
+            "the folder to load that, or move the pair to a folder of its own."
         )
     return full
 

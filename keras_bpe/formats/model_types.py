@@ -55,3 +55,13 @@ OVERRULING_TYPES = (
     *("hyperclovax_vision_v2", "qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text"),
     *("qwen4_exp", "siglip2"),
 )
+
+# The classes of these give a SentencePiece model other ids, or other tokens around a text.
+_RENUMBERING = (
+    "albert barthez bartpho bert-japanese big_bird camembert cpm deberta-v2 fnet gpt-sw3 gte "
+    "jina_embeddings_v3 lasr_ctc lasr_encoder layoutxlm m2m_100 marian mbart mbart50 metaclip_2 "
+    "mluke mt5 musicgen musicgen_melody nllb nllb-moe pegasus plbart rembert seamless_m4t "
+    "seamless_m4t_v2 siglip speech_to_text speecht5 switch_transformers t5 tipsv2 trocr udop "
+    "videoprism xlm-roberta xlnet xmod yoso"
+)
+RENUMBERING_TYPES = _RENUMBERING.split()

@@ -102,6 +102,7 @@ def _preferences(
         end_ids=tuple(id for id in dict.fromkeys(ends) if _has_token(spec, id)),
         other_roles={**own.other_roles, **others},
         marker_ids=tuple(sorted({*own.marker_ids, *markers})),
+        allowed_special=config.allowed_special or own.allowed_special,
         model_max_length=config.model_max_length or own.model_max_length,
     )
 

@@ -10,9 +10,9 @@ import orjson
 from keras_bpe.formats import component_writing, recipes
 from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.atomic import whole_file
+from keras_bpe.formats.earlier_files import EarlierFiles
 from keras_bpe.formats.files import PathLike, collector_paused
 from keras_bpe.formats.folders import CHAT_TEMPLATE, NAMED_TEMPLATES, PRESET_ASSETS, UNFINISHED
-from keras_bpe.formats.foreign_keys import surviving_keys
 from keras_bpe.formats.portable import portable
 from keras_bpe.formats.post_processors import roberta_template
 from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS
@@ -21,6 +21,8 @@ from keras_bpe.formats.tokenizer_json import FLAGS
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
+
+_GENERATION_CONFIG = "generation_config.json"
 
 
 @collector_paused()
@@ -57,13 +59,14 @@ def save_folder(spec: Spec, folder: PathLike) -> None:
 
 def _files(spec: Spec, folder: Path) -> dict[str, bytes | None]:
     """What to write, or with `None`, to remove."""
-    config = _config(spec, surviving_keys(folder / "tokenizer_config.json", spec))
+    earlier = EarlierFiles(folder, spec)
+    config = _config(spec, earlier.surviving_keys("tokenizer_config.json"))
     files: dict[str, bytes | None] = {
         "tokenizer.json": _as_json(_tokenizer_json(spec)),
         "tokenizer_config.json": _as_json(config),
     }
     # Loading would mix in what an earlier tokenizer left in these.
-    token_map = surviving_keys(folder / "special_tokens_map.json", spec) | _role_names(spec)
+    token_map = earlier.surviving_keys("special_tokens_map.json") | _role_names(spec)
     template = spec.chat_template
     older = {
         "special_tokens_map.json": _as_json(token_map),
@@ -72,8 +75,8 @@ def _files(spec: Spec, folder: Path) -> dict[str, bytes | None]:
     }
     files |= {name: content for name, content in older.items() if (folder / name).exists()}
     if (folder / CHAT_TEMPLATE).exists() or (folder / NAMED_TEMPLATES).exists():
-        files |= _jinja_files(spec)
-    return files | _generation_config(spec, folder / "generation_config.json")
+        files |= dict.fromkeys(earlier.stale_templates()) | _jinja_files(spec)
+    return files | _generation_config(spec, earlier.surviving_keys(_GENERATION_CONFIG))
 
 
 def _jinja_files(spec: Spec) -> dict[str, bytes | None]:
@@ -88,15 +91,17 @@ def _jinja_files(spec: Spec) -> dict[str, bytes | None]:
     return files
 
 
-def _generation_config(spec: Spec, path: Path) -> dict[str, bytes]:
-    """The only file that can list several end tokens. One that says so already is left alone."""
+def _generation_config(spec: Spec, earlier: dict[str, Any]) -> dict[str, bytes]:
+    """The only file that can list several end tokens. It is the model's, so its own ends stay."""
     ends = [id for id in dict.fromkeys([spec.end_id, *spec.preferences.end_ids]) if id is not None]
-    earlier = surviving_keys(path, spec)
     listed = earlier.get("eos_token_id", ends[:1])
-    if sorted(map(str, listed if isinstance(listed, list) else [listed])) == sorted(map(str, ends)):
+    listed = listed if isinstance(listed, list) else [listed]
+    if not (missing := [id for id in ends if id not in listed]):
         return {}
+    # A list that shares no end with this tokenizer is left over from another.
+    ends = ends if missing == ends else listed + missing
     usual = {"bos_token_id": spec.start_id, "pad_token_id": spec.pad_id}
-    return {path.name: _as_json((earlier or usual) | {"eos_token_id": ends or None})}
+    return {_GENERATION_CONFIG: _as_json((earlier or usual) | {"eos_token_id": ends})}
 
 
 def _as_json(content: dict[str, Any]) -> bytes:
@@ -157,6 +162,7 @@ def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
         "chat_template": _chat_templates(spec, earlier.get("chat_template")),
         "chat_control_tokens": [spec.tokens[id] for id in preferences.marker_ids],
         "model_max_length": preferences.model_max_length or earlier.get("model_max_length"),
+        "allowed_special": preferences.allowed_special,  # Our own key.
         "split_special_tokens": preferences.split_special_tokens,
         ORDINARY_ROLES: ordinary,
     }

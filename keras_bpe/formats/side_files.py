@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from keras_bpe.formats import folders
 from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
-from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object
+from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object, texts
 from keras_bpe.formats.tokenizer_json import read_added_token
 from keras_bpe.spec.description import AddedToken, Side
 from keras_bpe.spec.model import MAX_ID
@@ -53,6 +53,7 @@ class SideFile:
     lists: dict[str, list[AddedToken]] = dataclasses.field(default_factory=dict)
     role_ids: dict[str, list[int]] = dataclasses.field(default_factory=dict)
     markers: tuple[str, ...] = ()
+    allowed_special: tuple[str, ...] = ()
     chat_templates: dict[str, str] = dataclasses.field(default_factory=dict)
     tokenizer_class: str = ""
     model_type: str = ""
@@ -121,14 +122,14 @@ def settings_in_tokenizer_json(name: str, content: dict[str, Any]) -> SideFile:
 
 def _config(name: str, content: dict[str, Any]) -> SideFile:
     length, code = content.get("model_max_length"), content.get("auto_map")
-    markers = field(content, "chat_control_tokens", list, default=[])
     by_key = [key for key, value in content.items() if isinstance(value, str)]
     return dataclasses.replace(
         _token_map(name, content),
         numbered=_numbered_tokens(content),
         plain_roles=tuple(key for key in by_key if key.endswith("_token")),
         role_ids=_role_ids(field(content, ORDINARY_ROLES, dict, default={})),
-        markers=tuple(expect(marker, "A chat control token", str) for marker in markers),
+        markers=texts(content, "chat_control_tokens"),
+        allowed_special=texts(content, "allowed_special"),
         chat_templates=_chat_templates(content),
         tokenizer_class=field(content, "tokenizer_class", str, default=""),
         has_own_code=bool(code.get("AutoTokenizer") if isinstance(code, dict) else code),

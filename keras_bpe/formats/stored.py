@@ -19,7 +19,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import numpy as np
 
 from keras_bpe.formats.files import MAX_FILE_BYTES, collector_paused
-from keras_bpe.formats.json_values import brief, choice, count, expect, field, parse_object
+from keras_bpe.formats.json_values import brief, choice, count, expect, field, parse_object, texts
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Preferences, Slot, Spec, Template
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Merges, Model
@@ -127,6 +127,7 @@ def _preferences(text: str) -> Preferences:
         ids("marker_ids"),
         by_name("named_templates", str),
         field(entry, "model_max_length", int, default=None),
+        texts(entry, "allowed_special"),
     )
 
 

@@ -32,7 +32,7 @@ def as_version_1(content: Entry) -> Entry:
 
 def _piece_normalizer(entry: Entry) -> Entry:
     match field(entry, "type", str):
-        case "PrefixSpace":
+        case "PrefixSpace":  # It is a Metaspace that replaces a space by itself.
             return entry | {"type": "Metaspace", **vars(components.PREFIX_SPACE)}
         case "Metaspace":
             if choice(entry, "whitespace_match", ("only_space", "any_unicode")) != "only_space":

@@ -13,9 +13,10 @@ from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
 from keras_bpe.core.vocabulary import VocabularyMethods
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
-from keras_bpe.layers import export_target
+from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.outputs import REQUEST_OPTIONS, Request
+from keras_bpe.layers.padding import PaddingRule, with_mask
 from keras_bpe.layers.shell import Shell
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
@@ -78,7 +79,8 @@ class BytePairTokenizer(VocabularyMethods, Shell):
     sequence_length: int | None
     return_padding_mask: bool
     _request: Request
-    _is_traced = False
+    _frozen_since: str | None = None
+    _promised: PaddingRule | None = None
 
     def __init__(
         self,
@@ -133,7 +135,18 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         """A layer like this one, with another core. It is for the package's own use."""
         # The settings go by keyword too, or else a subclass's own defaults would win.
         own = {"dtype": self.dtype, **core.settings(), **self._request.changed()}
+        if type(self).get_config is not BytePairTokenizer.get_config:  # It has further arguments.
+            usual = BytePairTokenizer.get_config(self)
+            own |= {name: value for name, value in self.get_config().items() if name not in usual}
         return type(self)(core, **own | kwargs)
+
+    def freeze(self, reason: str) -> None:
+        """Makes assigning an option an error. It is for the package's own use."""
+        self._frozen_since = reason
+
+    def padding_rule(self) -> PaddingRule:
+        self._promised = super().padding_rule()
+        return self._promised
 
     @without_autograph
     def tokenize(
@@ -146,7 +159,11 @@ class BytePairTokenizer(VocabularyMethods, Shell):
             allowed_special: Replaces the layer's setting for this call.
             text_pair: Second texts, of the same shape. Each row then holds both.
         """
-        outputs = self._tokenize(texts, text_pair, allowed_special, self._output_names())
+        names = self._output_names()
+        if "token_ids" not in names or "padding_mask" in names or not self.core.layout().is_dense:
+            return self._arranged(self._tokenize(texts, text_pair, allowed_special, names))
+        outputs = self._tokenize(texts, text_pair, allowed_special, (*names, "padding_mask"))
+        outputs["token_ids"] = with_mask(outputs["token_ids"], outputs.pop("padding_mask"))
         return self._arranged(outputs)
 
     @without_autograph
@@ -289,7 +306,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         options, others = _split_options(config)
         core = Tokenizer.from_config({"vocabulary": others.pop("vocabulary"), **options})
         layer = cls(**others, vocabulary=core, **core.settings())
-        layer._loading_version = config["vocabulary"]["version"]  # noqa: SLF001
+        layer._stored_version = config["vocabulary"]["version"]  # noqa: SLF001
         return layer
 
     def __init_subclass__(cls) -> None:
@@ -323,9 +340,9 @@ class BytePairTokenizer(VocabularyMethods, Shell):
             super().__setattr__(name, value)
 
     def _assign_option(self, name: str, value: Any) -> None:
-        if self._is_traced and name != "engine":  # All engines give the same ids.
+        if self._frozen_since and name != "engine":  # All engines give the same ids.
             raise AttributeError(
-                f"This layer is already part of a traced graph, which would keep the old {name}. "
+                f"This layer {self._frozen_since}, which would keep the old {name}. "
                 f"Use layer.replace({name}=...), which gives a new layer."
             )
         if name in REQUEST_OPTIONS:
@@ -338,6 +355,11 @@ class BytePairTokenizer(VocabularyMethods, Shell):
     def _hold(self, core: Tokenizer, request: Request) -> None:
         """The one place where the layer's options change. It takes all of them or none."""
         _check_dtype(self.dtype, core.vocabulary_size())
+        if self._promised and self._promised != PaddingRule.of(core):
+            raise AttributeError(
+                "A TokenEmbedding was made from this layer, and counts on its ids and its padding. "
+                "Use layer.replace(...), and make a TokenEmbedding from that."
+            )
         self._request, self._core = request.checked(core.sequence_length), core
         if self.built:
             self.build()
@@ -357,9 +379,9 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         if tf.executing_eagerly():
             module = eager if self.core.active_engine == "native" else in_graph
             return getattr(module, method)(self.core, *arguments)
-        export_target.check_string_layer(self)
+        callers.check_string_layer(self)
         result = getattr(in_graph, method)(self.core, *arguments)
-        self._is_traced = True
+        self.freeze("is already part of a traced graph")
         self._hash_tables = self.core.engines.hash_tables  # `truncate` needs them on any engine.
         return result
 

@@ -11,7 +11,7 @@ import keras
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.formats.chat.sandbox import checked_variables
-from keras_bpe.layers import export_target
+from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.shell import Shell
@@ -83,6 +83,7 @@ class ChatEncoder(Shell):
         self._core = _with_markers_of(self._template, core)
         layer = BytePairTokenizer(core) if isinstance(tokenizer, Tokenizer) else tokenizer
         self.tokenizer = layer.around(self.core)
+        self.tokenizer.freeze("belongs to a ChatEncoder")
 
     @property
     def sequence_length(self) -> int | None:
@@ -111,7 +112,7 @@ class ChatEncoder(Shell):
     @without_autograph
     def call(self, conversations: Any, add_generation_prompt: Any = None) -> dict[str, Any]:
         """`add_generation_prompt` replaces the layer's setting: for all rows, or for each."""
-        export_target.check_string_layer(self)
+        callers.check_string_layer(self)
         self.build()
         if add_generation_prompt is None:
             add_generation_prompt = self.add_generation_prompt
@@ -152,9 +153,7 @@ class ChatEncoder(Shell):
         # The form is always declarative here, so that loading never renders Jinja.
         template = dict(json.loads(config["template"]))
         tokenizer = keras.saving.deserialize_keras_object(config["tokenizer"])
-        layer = cls(**{**config, "tokenizer": tokenizer, "template": template})
-        layer._loading_version = config["tokenizer"]["config"]["vocabulary"]["version"]  # noqa: SLF001
-        return layer
+        return cls(**{**config, "tokenizer": tokenizer, "template": template})
 
 
 def _declarative(

@@ -13,7 +13,7 @@ from keras_bpe.core.options import AllowedSpecial, allowed_tokens
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.engines.device import inputs
 from keras_bpe.engines.device.engine import DeviceEngine
-from keras_bpe.layers import export_target
+from keras_bpe.layers import callers
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.shell import Shell
 from keras_bpe.spec import checks
@@ -77,7 +77,7 @@ class DeviceTokenizer(Shell):
         if self.dtype_policy.name != "int32":
             raise ValueError(f"The ids are int32: cast them. Received: {self.dtype_policy.name}")
         self.max_bytes = checks.integer("max_bytes", max_bytes, 1, MAX_BYTES)
-        self.app_normalizes = checks.flag("app_normalizes", app_normalizes)
+        self.app_normalizes = app_normalizes
         length = checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH)
         options = {name: value for name, value in chosen.items() if value is not None}
         self._core = core_of(tokenizer).replace(sequence_length=length, padding=None, **options)
@@ -91,6 +91,14 @@ class DeviceTokenizer(Shell):
     @property
     def sequence_length(self) -> int | None:
         return self.core.sequence_length
+
+    @property
+    def app_normalizes(self) -> bool:
+        return self._app_normalizes
+
+    @app_normalizes.setter
+    def app_normalizes(self, value: bool) -> None:
+        self._app_normalizes = checks.flag("app_normalizes", value)
 
     def to_bytes(
         self, texts: Any, allowed_special: AllowedSpecial | None = None
@@ -118,7 +126,7 @@ class DeviceTokenizer(Shell):
 
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
         host_steps = self.device_engine.host_steps.steps
-        export_target.check_device_layer(() if self.app_normalizes else host_steps)
+        callers.check_device_layer(() if self.app_normalizes else host_steps)
         data, lengths = rows
         ids, mask, truncated, _ = self.device_engine.encode(
             [ops.cast(vector.value, "int32") for vector in self._vectors],
@@ -160,7 +168,7 @@ class DeviceTokenizer(Shell):
         options = {name: others.pop(name) for name in _OPTIONS if name in others}
         stored = others.pop("tokenizer")
         layer = cls(Tokenizer.from_config(options | {"vocabulary": stored}), **others)
-        layer._loading_version = stored["version"]  # noqa: SLF001
+        layer._stored_version = stored["version"]  # noqa: SLF001
         return layer
 
     def save_own_variables(self, store: Any) -> None:

@@ -1,11 +1,10 @@
 """The tokenizer layer's methods as TensorFlow ops. `eager.py` has the same on the kernel."""
 
-import re
 from typing import Any
 
 import tensorflow as tf
 
-from keras_bpe.core.marker_check import MarkerCheck
+from keras_bpe.core.marker_check import WAYS_ON, MarkerCheck
 from keras_bpe.core.options import AllowedSpecial
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.engines.graph import arrays, batches, budget
@@ -13,7 +12,6 @@ from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.engines.graph.decode import masked_rows
 from keras_bpe.engines.graph.inputs import as_strings
 from keras_bpe.engines.graph.rows import Columns, Rows
-from keras_bpe.engines.interface import Tokens
 from keras_bpe.layers.outputs import Request
 
 
@@ -94,13 +92,14 @@ def detokenize(
 def _checked(markers: MarkerCheck, splits: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:
     """Returns both tensors again, which the graph then cannot use without making the check."""
     if tf.executing_eagerly():
-        markers.check(Tokens(ids.numpy(), splits.numpy()))
+        markers.check(ids.numpy(), splits.numpy())
         return [splits, ids]
     (suspects,) = arrays.keep(markers.suspects(ids), ids)
     nearest = arrays.count_below(markers.ids[:-1], suspects)
     (found,) = arrays.keep(tf.equal(arrays.take(markers.ids, nearest), suspects), nearest)
-    # TensorFlow would print a backslash before each quote.
-    names = arrays.take([re.sub("['\"]", "", text) for text in markers.problems], found[:1])
-    message = tf.strings.reduce_join(tf.concat([["A text"], names], 0), separator=" ")
+    names = arrays.take(list(markers.markers.values()), found[:1])
+    ways_on = WAYS_ON.replace('"', "")  # TensorFlow would print a backslash before each quote.
+    advice = f", a marker of the chat template. {ways_on} An exported tokenizer has tokenize_plain."
+    message = tf.strings.reduce_join(tf.concat([["A text spells "], names, [advice]], 0))
     with tf.control_dependencies([arrays.fail_unless(~arrays.any_in(found), message)]):
         return tf.identity_n([splits, ids])

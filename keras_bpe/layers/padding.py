@@ -1,6 +1,6 @@
 """Tells a tokenizer's padding from its tokens, on any Keras backend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
@@ -9,6 +9,16 @@ from keras import ops
 
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.spec.description import Side, Spec
+
+
+def with_mask(ids: Any, mask: Any) -> Any:
+    """Attaches the mask to dense ids. Unlike a Keras mask, it changes nothing for other layers."""
+    ids.keras_bpe_mask = mask
+    return ids
+
+
+def attached_mask(ids: Any) -> Any:
+    return getattr(ids, "keras_bpe_mask", None)
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,7 @@ class PaddingRule:
     vocabulary_size: int
     pad_id: int
     side: Side
-    is_dense: bool
+    is_dense: bool = field(compare=False)
     pad_is_special: bool
     framing: int
     framing_pads: int
@@ -57,14 +67,14 @@ class PaddingRule:
         return dense(ids, self.pad_id), dense(tf.ones_like(ids, tf.bool), False)
 
     def mask_of(self, ids: Any) -> Any:
-        """For dense ids that come without a mask: the run of pad ids at the padded end is padding.
+        """For dense ids that have lost their mask, as in `tf.data`: the pad ids at the padded end.
 
         If Whisper's end token `E` pads, only the first of the last three in `S a E b E E E` is a
         token, since the template put it there.
         """
         if len(ids.shape) == 1 and not self.is_dense:  # One text, as it is.
             return ops.ones_like(ids, "bool")
-        self.check_shows_padding()
+        self._check_shows_padding()
         places = self._places(ids)
         lengths = ops.where(ops.not_equal(ids, self.pad_id), places + 1, 0)
         length = ops.max(lengths, -1, keepdims=True, initial=0)
@@ -75,7 +85,7 @@ class PaddingRule:
         is_empty = ops.logical_not(ops.any(mask, -1, keepdims=True))
         return ops.logical_or(mask, ops.logical_and(is_empty, ops.equal(self._places(mask), 0)))
 
-    def check_shows_padding(self) -> None:
+    def _check_shows_padding(self) -> None:
         if not self.is_dense and keras.backend.backend() != "tensorflow":
             raise ValueError(
                 "This tokenizer gives ragged ids, which only the TensorFlow backend can take: JAX "

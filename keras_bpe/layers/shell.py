@@ -7,23 +7,25 @@ import keras
 from keras_bpe.core import migration
 from keras_bpe.core.options import OPTIONS, AllowedSpecial
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.layers import callers
+from keras_bpe.layers.padding import PaddingRule
 from keras_bpe.spec import checks
 
 
 class Shell(keras.layers.Layer):
-    """A layer whose options live in its core.
-
-    Keras loads a model in three steps: it makes the layers from their configs, calls them as the
-    file says, and gives them their weights. `_loading_version` is set between the first and last.
-    """
+    """A layer whose options live in its core."""
 
     _core: Tokenizer
-    _loading_version: int | None = None
+    _stored_version: int | None = None  # That of the config which it was made from.
 
     @property
     def core(self) -> Tokenizer:
         """The `Tokenizer` with the layer's options."""
         return self._core
+
+    def padding_rule(self) -> PaddingRule:
+        """For a `TokenEmbedding`. The layer keeps to it from then on."""
+        return PaddingRule.of(self.core)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in OPTIONS:
@@ -33,7 +35,6 @@ class Shell(keras.layers.Layer):
 
     def load_own_variables(self, store: Any) -> None:
         """The tables follow from the config, so there is nothing to read."""
-        self._loading_version = None
 
     def _assign_option(self, name: str, value: Any) -> None:
         raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made. Make another.")
@@ -42,13 +43,13 @@ class Shell(keras.layers.Layer):
         """A call's `allowed_special`, in the form in which a model records it."""
         if not isinstance(allowed_special, str | None):
             allowed_special = checks.token_list("allowed_special", allowed_special)
-        if self._loading_version is None:
+        if allowed_special is None or self._stored_version is None or not callers.is_loading():
             return allowed_special
-        return migration.allowance(allowed_special, self._loading_version, self.core.spec)
+        return migration.allowance(allowed_special, self._stored_version, self.core.spec)
 
     def _check_backend_takes_strings(self) -> None:
         """A stored model still opens, so that its layers and weights can be had."""
-        if (backend := keras.backend.backend()) != "tensorflow" and self._loading_version is None:
+        if (backend := keras.backend.backend()) != "tensorflow" and not callers.is_loading():
             raise ValueError(
                 f"On the {backend} backend a model cannot take strings, so it cannot hold a "
                 f'{type(self).__name__}. Tokenize in tf.data, with padding="longest", and give '

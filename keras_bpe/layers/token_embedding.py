@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
-from keras_bpe.layers.padding import PaddingRule
+from keras_bpe.layers.padding import PaddingRule, attached_mask
 from keras_bpe.layers.shell import Shell
 from keras_bpe.spec import checks
 
@@ -43,10 +43,10 @@ class TokenEmbedding(keras.layers.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not isinstance(tokenizer, PaddingRule):
-            tokenizer = PaddingRule.of(
-                tokenizer.core if isinstance(tokenizer, Shell) else core_of(tokenizer)
-            )
+        if isinstance(tokenizer, Shell):
+            tokenizer = tokenizer.padding_rule()
+        elif not isinstance(tokenizer, PaddingRule):
+            tokenizer = PaddingRule.of(core_of(tokenizer))
         self._rule = tokenizer
         self.output_dim = checks.integer("output_dim", output_dim, 1)
         self._embedding = keras.layers.Embedding(
@@ -81,10 +81,7 @@ class TokenEmbedding(keras.layers.Layer):
 
     def __call__(self, tokens: Any, *, training: bool | None = None, mask: Any = None) -> Any:
         ids, padding_mask = _ids_and_mask(tokens)
-        if keras.backend.is_keras_tensor(ids):
-            if padding_mask is None and not ids.ragged and self._rule.is_dense:
-                self._rule.check_shows_padding()
-        elif _is_ragged(ids):
+        if _is_ragged(ids):
             ids, padding_mask = self._rule.padded(ids)
         # Keras would not convert arrays of another backend, which the tokenizer gives in all.
         parts = [ids] if padding_mask is None else [ids, padding_mask]
@@ -134,7 +131,7 @@ def _ids_and_mask(tokens: Any) -> tuple[Any, Any]:
             "Expected what a tokenizer layer gives: a tensor of ids, (ids, mask), or a dict with "
             f'"token_ids". An Input for ids needs dtype="int32". Received: {tokens!r:.80}'
         )
-    return parts[0], parts[1]
+    return parts[0], attached_mask(parts[0]) if parts[1] is None else parts[1]
 
 
 def _holds_integers(value: Any) -> bool:

@@ -86,6 +86,7 @@ class Preferences:
         marker_ids: Those of the tokens that the files declare to be markers.
         named_templates: The chat templates beside the default one, such as `"tool_use"`.
         model_max_length: The length of the model's context. It is only kept for saving.
+        allowed_special: If there are any, the only control tokens that match by default.
     """
 
     split_special_tokens: bool = False
@@ -96,6 +97,7 @@ class Preferences:
     marker_ids: tuple[int, ...] = ()
     named_templates: Mapping[str, str] = field(default_factory=dict)
     model_max_length: int | None = None
+    allowed_special: tuple[str, ...] = ()
 
     @property
     def ids(self) -> tuple[int, ...]:

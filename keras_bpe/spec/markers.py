@@ -15,11 +15,15 @@ def spelled_in(source: str, tokens: Iterable[str]) -> set[str]:
     """The tokens that a template spells. It is not rendered, so all its branches count."""
     written = "\0".join(literals(source))
     without_roles = written.replace("\0role\0", "\0")
+    formats = [re.split("{}|%s", text) for text in literals(source)]  # As in '<think{}>'.format(x).
+    frames = [parts for parts in formats if len(parts) == 2 and all(map(str.strip, parts))]
 
     def is_written(token: str) -> bool:
         # A bare word is more likely a key, as in message['content'].
         if is_blank(token) or token.replace("_", "").isalnum():
             return False
+        if any(token.startswith(head) and token.endswith(tail) for head, tail in frames):
+            return True
         halves = _ROLE.split(token, maxsplit=1)  # As in '<|' + role + '|>'.
         return token in written or (len(halves) == 2 and "\0".join(halves) in without_roles)
 

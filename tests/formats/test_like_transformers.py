@@ -131,3 +131,47 @@ def real_texts(name):
     if name == "smollm2":
         return [text for text in texts if not (any(map(str.isnumeric, text)) and " " in text)]
     return texts
+
+
+def test_no_class_gives_a_sentencepiece_model_other_ids_unnoticed(tmp_path):
+    from transformers.models.auto import tokenization_auto as auto
+
+    model = samples.sentencepiece_model(byte_fallback=True, remove_extra_whitespaces=False)
+    seen = Counter()
+    for type, name in auto.TOKENIZER_MAPPING_NAMES.items():
+        if type in CLASS_OF_TYPE or name in (None, "RagTokenizer"):
+            continue
+        files = auto.tokenizer_class_from_name(name).vocab_files_names.values()
+        for file in (file for file in files if file.endswith(".model")):
+            for config in {"model_type": type}, {"model_type": type, "tokenizer_class": name}:
+                (folder := tmp_path / f"{type}-{len(config)}").mkdir()
+                (folder / file).write_bytes(model)
+                samples.write(folder / "config.json", config)
+                try:
+                    ids = Tokenizer.from_pretrained(folder).encode("The ferry")
+                except ValueError as error:
+                    assert "may give other ids" in str(error)
+                    seen["refused"] += 1
+                else:
+                    assert ids == auto_tokenizer(folder)("The ferry").input_ids, type
+                    seen["same"] += 1
+    assert seen["refused"] and seen["same"]
+
+
+def test_a_pair_is_not_taken_for_another_tokenizer_json(tmp_path):
+    content = samples.byte_level_json()
+    samples.write(tmp_path / "tokenizer.json", content)
+    samples.write(tmp_path / "vocab.json", content["model"]["vocab"])
+    merges = [" ".join(pair) for pair in content["model"]["merges"]]
+    samples.write(tmp_path / "merges.txt", "\n".join(merges))
+    assert Tokenizer.from_pretrained(tmp_path / "merges.txt").vocabulary_size() == 301
+    samples.write(tmp_path / "merges.txt", "\n".join(merges[:-1]))
+    with pytest.raises(ValueError, match="differ from the tokenizer.json beside them"):
+        Tokenizer.from_pretrained(tmp_path / "merges.txt")
+
+
+def test_a_named_file_beside_a_config_that_is_not_its_own(tmp_path):
+    path = samples.write(tmp_path / "tokenizer.json", samples.byte_level_json())
+    samples.write(tmp_path / "config.json", "// An app's settings.")
+    with pytest.raises(ValueError, match="config.json.*alone, copy it to an empty folder"):
+        Tokenizer.from_pretrained(path)

@@ -44,7 +44,7 @@ def test_any_other_file_is_read_alone(folder):
 
 def test_a_pair_beside_another_tokenizer_json_is_refused(folder):
     write(folder / "tokenizer.json", samples.character_json())
-    with pytest.raises(ValueError, match="hold different vocabularies"):
+    with pytest.raises(ValueError, match="differ from the tokenizer.json"):
         load(folder / "vocab.json")
 
 

@@ -264,3 +264,25 @@ def test_a_generation_config_keeps_its_other_keys(tiny, tmp_path):
     path = write(tmp_path / "generation_config.json", {"eos_token_id": [1, 2], "top_k": 5})
     save_folder(tiny, tmp_path)
     assert json.loads(path.read_bytes()) == {"eos_token_id": [300], "top_k": 5}
+
+
+def test_a_models_own_stop_ids_stay(tiny, tmp_path):
+    path = write(tmp_path / "generation_config.json", {"eos_token_id": [1, 300]})
+    save_folder(tiny, tmp_path)
+    assert json.loads(path.read_bytes()) == {"eos_token_id": [1, 300]}
+
+
+@pytest.mark.parametrize(("allowed", "expected"), [(["<a>"], [301]), ([], [])])
+def test_a_choice_of_special_tokens_comes_back(allowed, expected, tiny, tmp_path):
+    Tokenizer(tiny).with_special_tokens(["<a>"], allowed_special=allowed).save_pretrained(tmp_path)
+    again = pickle.loads(pickle.dumps(Tokenizer.from_pretrained(tmp_path)))
+    assert [id for id in again.encode("<a><|endoftext|>") if id >= 300] == expected
+    assert other_references.auto_tokenizer(tmp_path)("").input_ids == []
+
+
+def test_the_named_templates_of_another_vocabulary_go(tiny, tmp_path):
+    Tokenizer({"x": 0}, []).save_pretrained(tmp_path)
+    (tmp_path / "additional_chat_templates").mkdir()
+    write(tmp_path / "additional_chat_templates" / "tools.jinja", "<|endoftext|>{{ tools }}")
+    save_folder(tiny, tmp_path)
+    assert Tokenizer.from_pretrained(tmp_path).encode("<|endoftext|>") == [300]

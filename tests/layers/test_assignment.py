@@ -139,3 +139,21 @@ def test_tables_live_as_long_as_a_dataset_uses_them_and_no_longer():
     for handle in handles:
         with pytest.raises(tf.errors.OpError, match="not initialized|does not exist"):
             tf.raw_ops.LookupTableSizeV2(table_handle=handle)
+
+
+def test_a_subclass_keeps_its_own_arguments_in_a_copy():
+    class Lowering(BytePairTokenizer):
+        def __init__(self, *args, lower=False, **kwargs):
+            super().__init__(*args, **kwargs)
+            self.lower = lower
+
+        def get_config(self):
+            return super().get_config() | {"lower": self.lower}
+
+    assert Lowering({"a": 0}, [], lower=True).replace(sequence_length=2).lower
+
+
+def test_the_tokenizer_of_a_chat_encoder_is_fixed():
+    chat = ChatEncoder(BytePairTokenizer({"a": 0}, []), {"turns": {"*": "{content}"}})
+    with pytest.raises(AttributeError, match="belongs to a ChatEncoder"):
+        chat.tokenizer.padding_side = "left"

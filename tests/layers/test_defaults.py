@@ -1,5 +1,7 @@
 """With no options, the layer gives a model's own rows, and no text gives a chat marker's id."""
 
+import pickle
+
 import keras
 import pytest
 import tensorflow as tf
@@ -159,7 +161,7 @@ def test_the_device_layer_asks_for_the_choice(core):
 
 def test_the_command(folder, capsys):
     assert main(["encode", str(folder), "<turn>"]) == 1
-    assert "--allowed-special" in capsys.readouterr().err
+    assert "Text 1 of the input spells '<turn>'" in capsys.readouterr().err
     assert main(["encode", str(folder), "<turn>", "--allowed-special", "all"]) == 0
     roberta = ["encode", str(real_tokenizers.folder("roberta")), "Hi"]
     assert main(roberta) == main([*roberta, "--no-add-special-tokens"]) == 0
@@ -191,3 +193,18 @@ def test_the_stand_ins_for_keras_hub_keep_its_ways(folder, core):
     ):
         assert adapter.replace(sequence_length=2)("<turn>").numpy().tolist() == [TURN, 0]
     assert KerasHubTokenizer(usual("llama2"))("Hi").numpy().tolist() == [6324]
+
+
+def test_the_error_names_the_text(core):
+    with pytest.raises(ValueError, match="Text 1 spells"):
+        core.encode_batch([["a"], ["b", "c", "<turn>"]], is_split_into_words=True)
+    with pytest.raises(ValueError, match="Text 0 of text_pair spells") as raised:
+        core.encode_batch(["a"], ["<turn>"])
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
+def test_a_marker_that_the_template_puts_together(core):
+    core = core.with_special_tokens(["<call:a>"], chat_template="{{ '<call{}>'.format(':a') }}")
+    with pytest.raises(ValueError, match="'<call:a>', a marker"):
+        core.encode("<call:a>")
+    assert core.encode("<|endoftext|>") == [300]

@@ -45,8 +45,30 @@ def test_only_the_tokens_are_averaged(form, side, framing):
     """GPT-2's start, end and pad id are one and the same."""
     tokenizer = gpt2(padding_side=side, **{framing: True} if framing else {})
     embedding = TokenEmbedding(tokenizer, 3)
-    found = averaged(embedding, tokenizer.replace(**FORMS[form])(TEXTS))
-    np.testing.assert_allclose(found, expected_averages(embedding, tokenizer), atol=1e-7)
+    tokens = tokenizer.replace(**FORMS[form])(TEXTS)
+    for same in tokens, tf.nest.map_structure(tf.identity, tokens):  # As after `tf.data`.
+        found = averaged(embedding, same)
+        np.testing.assert_allclose(found, expected_averages(embedding, tokenizer), atol=1e-7)
+
+
+@pytest.mark.parametrize("form", ["longest", "short", "dict without a mask"])
+def test_a_text_may_end_in_the_token_that_pads(form):
+    texts = tf.constant(["Hi<|endoftext|>", "<|endoftext|>", "a b c"])
+    ragged, dense = (
+        classifier(gpt2(engine="native").replace(**FORMS[f])) for f in ("ragged", form)
+    )
+    dense.set_weights(ragged.get_weights())
+    np.testing.assert_allclose(dense.predict(texts, verbose=0), ragged(texts), atol=1e-7)
+
+
+def test_its_tokenizer_keeps_its_padding():
+    tokenizer = gpt2()
+    TokenEmbedding(tokenizer, 2)
+    for name, value in ("padding_side", "left"), ("pad_token", "!"), ("add_end_token", True):
+        with pytest.raises(AttributeError, match="A TokenEmbedding was made from this layer"):
+            setattr(tokenizer, name, value)
+    tokenizer.sequence_length = 2
+    assert tokenizer(["Hi"]).numpy().tolist() == [[17250, 50256]]
 
 
 @pytest.mark.parametrize("form", ["ragged", "longest"])
@@ -105,10 +127,8 @@ def test_a_classifier_exports(form, tmp_path):
 def test_padding_that_text_can_give_needs_its_mask():
     tokenizer = BytePairTokenizer({"!": 0, "a": 1, "<pad>": 2}, [], sequence_length=4)
     with pytest.raises(ValueError, match="pads with id 0.*return_padding_mask=True"):
-        classifier(tokenizer)
-    with pytest.raises(ValueError, match="pads with id 0"):
-        TokenEmbedding(tokenizer, 2)(tokenizer(["a!"]))
-    for mended in tokenizer.replace(pad_token="<pad>"), tokenizer.replace(return_padding_mask=True):
+        TokenEmbedding(tokenizer, 2)(tokenizer(["a!"]).numpy())
+    for mended in tokenizer, tokenizer.replace(return_padding_mask=True):
         embedding = TokenEmbedding(mended, 2)
         expected = embedding.embeddings.numpy()[:2].mean(0)
         np.testing.assert_allclose(averaged(embedding, mended(["a!"])), [expected], atol=1e-7)

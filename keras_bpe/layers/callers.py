@@ -1,12 +1,14 @@
-"""Checks the format that `model.export` is writing, while it traces a layer.
+"""Finds out on whose behalf a layer is called. Keras does not tell it, so this reads the stack.
 
 Keras's converters go on after an op that they lack, and write a file that cannot run or is wrong.
-Nothing tells a layer which format is wanted, so it is read from the arguments of that call.
+So a layer must know which format is being written.
 """
 
+import inspect
+import sys
 import traceback
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 
@@ -20,6 +22,12 @@ _CONVERTED_FORMATS = ("litert", "onnx", "openvino")
 class _Target(NamedTuple):
     format: str
     opset: int | None
+
+
+def is_loading() -> bool:
+    """Whether Keras is rebuilding a stored model, and so repeats the calls that it recorded."""
+    loaders = keras.Model.from_config, keras.Sequential.from_config
+    return _locals_of(keras.saving.deserialize_keras_object, *loaders) is not None
 
 
 def check_string_layer(layer: keras.layers.Layer) -> None:
@@ -59,11 +67,19 @@ def check_device_layer(host_steps: Sequence[steps.Normalizer]) -> None:
 
 
 def _current_target() -> _Target | None:
-    for frame, _ in traceback.walk_stack(None):
-        if frame.f_code is keras.Model.export.__code__:
-            arguments = frame.f_locals
-            return _Target(arguments["format"], arguments["kwargs"].get("opset_version"))
+    if arguments := _locals_of(keras.Model.export):
+        return _Target(arguments["format"], arguments["kwargs"].get("opset_version"))
+    tf = sys.modules.get("tensorflow")
+    if tf and _locals_of(tf.saved_model.save, keras.export.ExportArchive.write_out):
+        return _Target("tf_saved_model", None)
     return None
+
+
+def _locals_of(*functions: Callable[..., Any]) -> dict[str, Any] | None:
+    """The variables of the innermost running call of one of these."""
+    codes = [inspect.unwrap(function).__code__ for function in functions]
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return next((frame.f_locals for frame in frames if frame.f_code in codes), None)
 
 
 def _as_task(step: steps.Normalizer) -> str:
