@@ -94,9 +94,11 @@ def make_up(folder, random):
     if sometimes(0.5):
         leftovers = [samples.added("<left>", size + len(added))] * is_newer
         write(folder / "added_tokens.json", {t["content"]: t["id"] for t in added + leftovers})
+    # Of a token that is named twice, Cohere's class keeps other flags than the rest do.
+    strips = not has_pieces and family != "cohere"
     for file, is_config in (config, True), (token_map, False):
         for role in random.sample(ROLES, random.randrange(4)):
-            file[f"{role}_token"] = _named(random, is_config, strips=not has_pieces)
+            file[f"{role}_token"] = _named(random, is_config, strips)
         if sometimes(0.15):
             file[random.choice(("unk_token", "pad_token"))] = None
         if sometimes(0.3):

@@ -59,7 +59,9 @@ def outcome(folder, seed):
         with warnings.catch_warnings(action="ignore"):
             ours = Tokenizer.from_pretrained(folder)
     except ValueError as error:
-        assert (folder / "vocab.json").exists() and "`pattern`" in str(error)
+        assert "'Own' may give other ids" in str(error) or (
+            (folder / "vocab.json").exists() and "`pattern`" in str(error)
+        )
         return "refused"
     assert_same_rows(ours, theirs, texts)
     ours.save_pretrained(folder / "saved")

@@ -141,6 +141,19 @@ def test_tables_live_as_long_as_a_dataset_uses_them_and_no_longer():
             tf.raw_ops.LookupTableSizeV2(table_handle=handle)
 
 
+def test_tables_that_are_dropped_during_an_export_are_freed_after_it():
+    layer = small(engine="graph")
+    layer(["a"])
+    handles = [tf.identity(table.resource_handle) for table in layer.core.engines.hash_tables]
+    with tf.Graph().as_default():
+        del layer
+        gc.collect()
+    small(engine="graph")(["a"])
+    gc.collect()
+    with pytest.raises(tf.errors.OpError, match="not initialized|does not exist"):
+        tf.raw_ops.LookupTableSizeV2(table_handle=handles[0])
+
+
 def test_a_subclass_keeps_its_own_arguments_in_a_copy():
     class Lowering(BytePairTokenizer):
         def __init__(self, *args, lower=False, **kwargs):

@@ -10,6 +10,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -20,6 +21,8 @@ from keras_bpe.formats.files import collector_paused
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_dropped: list[tf.Tensor] = []
 
 
 def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
@@ -237,9 +240,12 @@ def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTabl
 
 
 def _destroy(handle: tf.Tensor, process: int) -> None:
+    """While a SavedModel is written, no op can run. Then the table waits for the next one."""
     if os.getpid() == process:  # TensorFlow would hang in a forked one.
-        with tf.init_scope():
-            tf.raw_ops.DestroyResourceOp(resource=handle)
+        _dropped.append(handle)
+        with tf.init_scope(), suppress(IndexError):
+            while tf.executing_eagerly():
+                tf.raw_ops.DestroyResourceOp(resource=_dropped.pop())
 
 
 def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:
