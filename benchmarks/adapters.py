@@ -66,7 +66,9 @@ class KerasBpe(TensorFlowLayer):
         self.keras = keras
         # The peers are asked for a text's own ids too.
         self.from_pretrained = partial(
-            keras_bpe.BytePairTokenizer.from_pretrained, add_special_tokens=False
+            keras_bpe.BytePairTokenizer.from_pretrained,
+            add_special_tokens=False,
+            allowed_special="all",
         )
 
     def load(self, path):
