@@ -60,7 +60,6 @@ setup(
             "nbclient",
             "onnxruntime",
             "pandas",
-            "psutil",
             "pyarrow",
             "pytest>=8",
             "pytest-xdist",

@@ -84,10 +84,11 @@ def time_on_device(tokenizer, texts, max_bytes, calls):
     import jax
 
     from keras_bpe import DeviceTokenizer
+    from keras_bpe.core.vocabulary import setup_of
 
     layer = DeviceTokenizer(tokenizer, max_bytes, sequence_length=max_bytes + 1)
-    engine = layer.device_engine
-    allowed = engine.allowed_vector(layer.core.allowed_mask())
+    engine = layer._engine  # noqa: SLF001
+    allowed = engine.allowed_vector(setup_of(layer.core).allowed_mask())
     arguments = jax.device_put((engine.vectors, allowed, *layer.to_bytes(texts)))
     start = perf_counter()
     program = engine.encode.lower(*arguments).compile()

@@ -10,37 +10,20 @@ from typing import TYPE_CHECKING
 from keras_bpe.after_import import after_import
 
 if TYPE_CHECKING:
-    from keras_bpe.core.encodings import Encodings
-    from keras_bpe.core.tokenizer import Tokenizer
-    from keras_bpe.documents import DocumentCodec
-    from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-    from keras_bpe.layers.chat_encoder import ChatEncoder
-    from keras_bpe.layers.device_tokenizer import DeviceTokenizer
-    from keras_bpe.layers.keras_hub_tokenizer import KerasHubTokenizer
-    from keras_bpe.layers.streaming_decoder import StreamingDecoder
-    from keras_bpe.layers.token_embedding import TokenEmbedding
-    from keras_bpe.pipelines.pack import pack
-    from keras_bpe.pipelines.serving import export
-    from keras_bpe.pipelines.shards.dataset import read_shards
-    from keras_bpe.pipelines.shards.sequence import Shards
-    from keras_bpe.pipelines.train import train
-
-__all__ = [
-    "BytePairTokenizer",
-    "ChatEncoder",
-    "DeviceTokenizer",
-    "DocumentCodec",
-    "Encodings",
-    "KerasHubTokenizer",
-    "Shards",
-    "StreamingDecoder",
-    "TokenEmbedding",
-    "Tokenizer",
-    "export",
-    "pack",
-    "read_shards",
-    "train",
-]
+    from keras_bpe.core.encodings import Encodings as Encodings
+    from keras_bpe.core.tokenizer import Tokenizer as Tokenizer
+    from keras_bpe.documents import DocumentCodec as DocumentCodec
+    from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer as BytePairTokenizer
+    from keras_bpe.layers.chat_encoder import ChatEncoder as ChatEncoder
+    from keras_bpe.layers.device_tokenizer import DeviceTokenizer as DeviceTokenizer
+    from keras_bpe.layers.keras_hub_tokenizer import KerasHubTokenizer as KerasHubTokenizer
+    from keras_bpe.layers.streaming_decoder import StreamingDecoder as StreamingDecoder
+    from keras_bpe.layers.token_embedding import TokenEmbedding as TokenEmbedding
+    from keras_bpe.pipelines.pack import pack as pack
+    from keras_bpe.pipelines.serving import export as export
+    from keras_bpe.pipelines.shards.dataset import read_shards as read_shards
+    from keras_bpe.pipelines.shards.sequence import Shards as Shards
+    from keras_bpe.pipelines.train import train as train
 
 _MODULES = {
     "BytePairTokenizer": "layers.byte_pair_tokenizer",
@@ -60,6 +43,7 @@ _MODULES = {
 }
 
 if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name.
+    __all__ = [*_MODULES]
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
@@ -71,7 +55,7 @@ if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*_MODULES]
 
 
 def _register_layers() -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import engines, memory
+from tests.support import engines, real_tokenizers
 from tests.support.downloads import Unavailable
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -15,7 +15,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 gc.set_threshold(100_000, 50, 100)
 
 _left_out = Counter()
-_memory_limit = memory.Limit()
+
+# TensorFlow never frees what XLA compiled, so test_device_backends.py runs these in subprocesses.
+collect_ignore = ["engines/device"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -45,20 +47,33 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "optimized: always runs with TensorFlow's graph optimizer")
     config.addinivalue_line("markers", "slow: runs only with --everything")
     config.addinivalue_line("markers", "integration: runs with --integration or --everything")
-    config.addinivalue_line("markers", "first: starts a large process, so runs while ours is small")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def kind_of(item):
         marks = {mark.name for mark in item.iter_markers()}
         return next((kind for kind in ("slow", "integration") if kind in marks), "quick")
 
-    items.sort(key=lambda item: not item.get_closest_marker("first"))
+    for item in items:
+        if kind_of(item) != "integration":
+            item.add_marker(pytest.mark.xdist_group(_shared_by(item)))
     if not config.getoption("--everything"):
         wanted = "integration" if config.getoption("--integration") else "quick"
         _left_out.update(kind for kind in map(kind_of, items) if kind != wanted)
         items[:] = (item for item in items if kind_of(item) == wanted)
         getattr(config, "workeroutput", {})["left_out"] = dict(_left_out)
+
+
+def _shared_by(item):
+    """Tests that share a real tokenizer, or else a file's fixtures, run in one process."""
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    names = (value for value in values if isinstance(value, str) and value in real_tokenizers.NAMES)
+    return next(names, item.path.stem)
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # Or else pytest goes through all that the tests share, five times.
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -77,11 +92,6 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.fixture(scope="session")
 def everything(request):
     return request.config.getoption("--everything")
-
-
-@pytest.fixture(autouse=True)
-def bounded_memory():
-    _memory_limit.enforce()
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,12 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import keras
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import keras_bpe
 from tests.support import real_tokenizers
 from tests.support.bucket import new_bucket
 from tests.support.cluster import dask_cluster
@@ -124,3 +126,21 @@ def test_notebook(path, clone):
     notebook = NotebookClient(nbformat.read(path, as_version=4), timeout=300).execute()
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert cells and all(cell.execution_count for cell in cells)
+
+
+@pytest.mark.parametrize("name", [name for name in keras_bpe.__all__ if name[0].isupper()])
+def test_a_public_class_shows_only_what_the_manual_has(name):
+    public = getattr(keras_bpe, name)
+    instance = {
+        "Tokenizer": lambda core: core,
+        "Encodings": lambda core: core.encode_batch(["a"]),
+        "DocumentCodec": lambda core: public("eof"),
+        "Shards": lambda core: public(ROOT / "tests" / "data" / "shards_v2"),
+        "ChatEncoder": lambda core: public(core, {"turns": {"*": "{content}"}}),
+        "DeviceTokenizer": lambda core: public(core, 4, 4),
+        "TokenEmbedding": lambda core: public(core, 4),
+    }.get(name, public)(keras_bpe.Tokenizer({"a": 0}, []))
+    inherited = dir(keras.layers.Layer()) if isinstance(instance, keras.layers.Layer) else []
+    manual = " ".join(page.read_text("utf-8") for page in PAGES if page.name != "architecture.md")
+    members = [member for member in dir(instance) if member[0] != "_" and member not in inherited]
+    assert [member for member in members if not re.search(rf"[`.]{member}\b", manual)] == []

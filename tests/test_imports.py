@@ -19,7 +19,7 @@ ORDERS = [
     "from keras_bpe import DeviceTokenizer; import keras",
     "import keras_bpe.layers.chat_encoder, keras",
     "import keras_bpe.engines.device.text, keras",
-    "import keras_bpe.engines.graph.arrays, keras",
+    "import keras_bpe.tensors.arrays, keras",
     "import keras_bpe, wrapt; wrapt.register_post_import_hook(id, 'keras'); import keras",
     "import keras_bpe, threading, time; "
     "threading.Thread(target=lambda: time.sleep(0.3) or keras_bpe.ChatEncoder).start(); "
@@ -92,3 +92,18 @@ def test_every_public_name_is_there():
         assert getattr(keras_bpe, name).__name__ == name
     with pytest.raises(AttributeError, match="Tokeniser"):
         _ = keras_bpe.Tokeniser
+
+
+@pytest.mark.integration
+def test_a_native_layer_never_imports_the_graph_engine():
+    engines.require_kernel()
+    code = """
+        import json, sys, keras_bpe, tensorflow as tf
+        options = {"engine": "native", "dtype": "string", "sequence_length": 2}
+        layer = keras_bpe.BytePairTokenizer({"a": 0, "b": 1, "ab": 2}, ["a b"], **options)
+        work = lambda text: (layer.tokenize_with_offsets(text), layer.detokenize([2]))
+        for call in work, tf.function(work):
+            assert call(tf.constant("ab"))[0][0][0] == "ab"
+        print(json.dumps([name for name in sys.modules if "engines.graph" in name]))
+    """
+    assert run_python(code) == []

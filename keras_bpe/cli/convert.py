@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from keras_bpe import formats
 from keras_bpe.cli import arguments
+from keras_bpe.core.vocabulary import setup_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,6 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     tokenizer = arguments.load_tokenizer(options)
     if options.output.lower().endswith(".json"):
-        formats.save_tokenizer_json(tokenizer.spec, options.output)
+        formats.save_tokenizer_json(setup_of(tokenizer).spec, options.output)
     else:
         tokenizer.save_pretrained(options.output)

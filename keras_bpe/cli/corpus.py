@@ -33,7 +33,7 @@ def add_corpus(parser: ArgumentParser, optional: bool = False) -> None:
         "--input-format", choices=get_args(InputFormat), help="of every file, whatever its name"
     )
     group.add_argument("--input-encoding", help="of text, JSON and CSV files, if it is not UTF-8")
-    arguments.add_document_codec(parser, "read each file as a stream of documents")
+    arguments.add_document_codec(parser, "read each file as a bundle of documents")
 
 
 def add_beam(parser: ArgumentParser) -> None:
@@ -74,7 +74,7 @@ def read(options: Namespace) -> Iterator[bytes]:
     """The documents. A mistyped path fails at once, not when its turn comes."""
     reader = Reader(reading(options))
     parts = [
-        reader.stream(sys.stdin.buffer) if name == "-" else reader.files(find_files(name))
+        reader.nameless(sys.stdin.buffer) if name == "-" else reader.files(find_files(name))
         for name in options.corpus
     ]
     return reader.corpus(parts)

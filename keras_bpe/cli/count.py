@@ -56,7 +56,7 @@ def _files(
     for name in names:
         try:
             if name == "-":
-                yield name, reader.stream(sys.stdin.buffer)
+                yield name, reader.nameless(sys.stdin.buffer)
             else:
                 yield from ((str(file), reader.file(file)) for file in find_files(name))
         except (ValueError, OSError, ImportError) as error:

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     arguments.add_files(parser)
     parser.add_argument("--skip-special-tokens", action="store_true", help="leave them out")
-    arguments.add_document_codec(parser, "write a stream in which each end token ends a document")
+    arguments.add_document_codec(parser, "write a bundle in which each end token ends a document")
     parser.add_argument("--raw", action="store_true", help="write the exact bytes, not JSON")
 
 

@@ -14,14 +14,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_texts(parser)
     arguments.add_template(parser)
     arguments.add_document_codec(
-        parser, "read files as streams: each document is plain text, followed by the end token"
+        parser, "read files as bundles: each document is plain text, followed by the end token"
     )
 
 
 def run(options: Namespace) -> None:
     codec = options.document_codec
     settings = arguments.allowed_special(options) | arguments.template_options(options)
-    if codec:  # `decode` must be able to write the same stream back.
+    if codec:  # `decode` must be able to write the same bundle back.
         settings = {"allowed_special": "none", "add_special_tokens": False} | settings
     tokenizer = arguments.load_tokenizer(options, **settings)
     if codec:

@@ -43,8 +43,8 @@ class Encodings:
     word_ids: np.ndarray | None = None
     assistant_mask: np.ndarray | None = None
     skipped: dict[int, str] = field(default_factory=dict)
-    layout: Layout = field(default=Layout(), repr=False)  # For `padded`.
-    input_index: np.ndarray | None = field(default=None, repr=False)  # For `text_index`.
+    _layout: Layout = field(default=Layout(), repr=False)
+    _text_index: np.ndarray | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1
@@ -63,7 +63,7 @@ class Encodings:
     @property
     def text_index(self) -> np.ndarray:
         """For each row, the index of the text that it came from."""
-        return np.arange(len(self)) if self.input_index is None else self.input_index
+        return np.arange(len(self)) if self._text_index is None else self._text_index
 
     def to_list(self, field: str = "token_ids") -> list[list[int]]:
         """The rows of one of the arrays, as lists."""
@@ -78,7 +78,7 @@ class Encodings:
         They are as wide as the tokenizer's `sequence_length`. Without one, or with
         `padding="longest"`, they are as wide as the longest row.
         """
-        layout, lengths = self.layout, np.diff(self.row_splits)
+        layout, lengths = self._layout, np.diff(self.row_splits)
         columns = np.arange(layout.width or lengths.max(initial=0))
         mask = (columns if layout.padding_side == "right" else columns[::-1]) < lengths[:, None]
         matrices = {}

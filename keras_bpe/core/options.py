@@ -68,6 +68,15 @@ SETTINGS = tuple(field.name for field in fields(Settings))
 OPTIONS = tuple(Options.__annotations__)
 
 
+# The defaults of keras-hub's class, for the layers that stand in for it.
+KERAS_HUB_DEFAULTS: dict[str, Any] = {
+    "add_special_tokens": False,
+    "truncation_side": "right",
+    "padding_side": "right",
+    "pad_with_end_token": False,
+}
+
+
 def preferred(spec: Spec) -> Settings:
     """The defaults for one model."""
     preferences = spec.preferences

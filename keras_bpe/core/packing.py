@@ -1,4 +1,4 @@
-"""Turns documents into one stream of tokens, and cuts the stream into rows for training."""
+"""Joins the tokens of documents end to end, and cuts them into rows for training."""
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.batches import batches
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
@@ -43,7 +44,7 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TokenStream:
+class JoinedDocuments:
     """A stretch of the corpus's tokens, and the offsets in it at which documents start.
 
     For conversations, `kinds` says of each token whether it is padding, context or a reply.
@@ -54,20 +55,20 @@ class TokenStream:
     kinds: np.ndarray | None = None
 
     @classmethod
-    def joined(cls, streams: Sequence["TokenStream"]) -> "TokenStream":
-        offsets = np.cumsum([0, *map(len, streams[:-1])])
-        starts = [stream.starts + offset for stream, offset in zip(streams, offsets, strict=True)]
-        kinds = [stream.kinds for stream in streams if stream.kinds is not None]
-        ids = np.concatenate([stream.ids for stream in streams])
+    def of(cls, parts: Sequence["JoinedDocuments"]) -> "JoinedDocuments":
+        offsets = np.cumsum([0, *map(len, parts[:-1])])
+        starts = [part.starts + offset for part, offset in zip(parts, offsets, strict=True)]
+        kinds = [part.kinds for part in parts if part.kinds is not None]
+        ids = np.concatenate([part.ids for part in parts])
         return cls(ids, np.concatenate(starts), np.concatenate(kinds) if kinds else None)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def part(self, start: int, stop: int) -> "TokenStream":
+    def part(self, start: int, stop: int) -> "JoinedDocuments":
         first, last = self.starts.searchsorted(np.array([start, stop], self.starts.dtype))
         starts = self.starts[first:last].astype(np.int64) - start
-        return TokenStream(
+        return JoinedDocuments(
             self.ids[start:stop], starts, None if self.kinds is None else self.kinds[start:stop]
         )
 
@@ -113,10 +114,10 @@ class Packing:
         full, rest = divmod(tokens, self.sequence_length)
         return full + bool(rest and not self.drop_remainder)
 
-    def rows(self, stream: TokenStream, first: int, stop: int) -> Fields:
+    def rows(self, joined: JoinedDocuments, first: int, stop: int) -> Fields:
         """The rows from `first` up to `stop`, as a matrix for each field.
 
-        A row's last label is the token after it. What lies past the stream's end is padding. With
+        A row's last label is the token after it. What lies past the last token is padding. With
         rows of 3, the documents `ab` and `cde` give:
 
             token_ids      a b c    d e _
@@ -127,17 +128,17 @@ class Packing:
         """
         length = self.sequence_length
         shape, size = (stop - first, length), (stop - first) * length
-        window = stream.part(first * length, stop * length + 1)
-        tokens = min(len(window), size)
+        part = joined.part(first * length, stop * length + 1)
+        tokens = min(len(part), size)
         ids = np.full(size + 1, self.pad_token_id, np.int32)
-        ids[: len(window)] = window.ids
+        ids[: len(part)] = part.ids
         continues = np.zeros(size + 1, np.float32)
-        continues[: len(window)] = 1
-        continues[window.starts] = 0
+        continues[: len(part)] = 1
+        continues[part.starts] = 0
 
         # A segment starts with each document and with each row.
         row_starts = np.arange(0, tokens, length)
-        starts = np.union1d(window.starts[window.starts < tokens], row_starts)
+        starts = np.union1d(part.starts[part.starts < tokens], row_starts)
         lengths = np.diff(starts, append=tokens)
         numbers = 1 + np.arange(len(starts)) - starts.searchsorted(row_starts)[starts // length]
         segment_ids, positions = np.zeros(size, np.int32), np.zeros(size, np.int32)
@@ -146,11 +147,11 @@ class Packing:
             lengths
         )
         labels = ids[1:].copy()
-        if window.kinds is not None:
-            is_padding = np.flatnonzero(window.kinds[:size] == PADDING)
+        if part.kinds is not None:
+            is_padding = np.flatnonzero(part.kinds[:size] == PADDING)
             segment_ids[is_padding] = positions[is_padding] = 0
             labels[continues[1:] == 0] = self.pad_token_id  # No example leads into the next.
-            continues[: len(window)] *= window.kinds == REPLY
+            continues[: len(part)] *= part.kinds == REPLY
         fields = ids[:-1], segment_ids > 0, segment_ids, positions, labels, continues[1:]
         return {
             name: values.reshape(shape) for name, values in zip(FIELD_TYPES, fields, strict=True)
@@ -182,11 +183,11 @@ class Packer:
     def batches(self, documents: Iterable[bytes]) -> Iterator[list[bytes]]:
         return batches(documents, _BATCH_SCALE)
 
-    def tokenize(self, documents: list[bytes], first_row: int) -> tuple[TokenStream, Tally]:
-        stream = self.stream(documents)
-        return stream, Tally(len(documents), len(stream))
+    def tokenize(self, documents: list[bytes], first_row: int) -> tuple[JoinedDocuments, Tally]:
+        joined = self.join(documents)
+        return joined, Tally(len(documents), len(joined))
 
-    def stream(self, documents: Sequence[bytes]) -> TokenStream:
+    def join(self, documents: Sequence[bytes]) -> JoinedDocuments:
         encoded = self.tokenizer.encode_batch(documents)
         ids, row_splits = encoded.token_ids.astype(self.id_type), encoded.row_splits
         one_more_in_each = np.arange(len(row_splits))
@@ -196,12 +197,12 @@ class Packer:
         if self.packing.end_token_id is not None:
             ids = np.insert(ids, row_splits[1:], self.packing.end_token_id)
             row_splits = row_splits + one_more_in_each
-        return TokenStream(ids, row_splits[:-1][np.diff(row_splits) > 0])
+        return JoinedDocuments(ids, row_splits[:-1][np.diff(row_splits) > 0])
 
 
 def with_boundaries(tokenizer: Tokenizer, *ids: int | None) -> Tokenizer:
     """Makes the markers special, and the added tokens that will stand between documents."""
-    spec = tokenizer.spec
+    spec = setup_of(tokenizer).spec
     boundaries = {spec.tokens[id] for id in ids if id is not None} & spec.literal_tokens
     return tokenizer.with_special_tokens({*spec.marker_ids, *boundaries})
 

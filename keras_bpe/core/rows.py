@@ -46,7 +46,8 @@ def lay_out_one(layout: Layout, ids: list[int]) -> list[int]:
 def lay_out(layout: Layout, texts: Sequence[Columns], stride: int | None = None) -> Encodings:
     """`texts` is the tokens of the first texts, and for pairs also those of the second."""
     if layout.is_text_alone:
-        return Encodings(row_splits=texts[0].row_splits, layout=layout, **texts[0].values)
+        splits, values = texts[0]
+        return Encodings(row_splits=splits, _layout=layout, **values)
     text_index, shown = _windows(layout, [np.diff(text.row_splits) for text in texts], stride)
 
     # For `<s> A </s>` and texts of 2 and 0 tokens, the sizes are [[1, 2, 1], [1, 0, 1]].
@@ -76,12 +77,12 @@ def lay_out(layout: Layout, texts: Sequence[Columns], stride: int | None = None)
     if len(texts) > 1:
         arrays |= {"segment_ids": by_token(type_ids), "sequence_ids": sequence_ids}
     row_splits = row_splits_of(sizes.sum(axis=1))
-    return Encodings(row_splits=row_splits, layout=layout, input_index=text_index, **arrays)
+    return Encodings(row_splits=row_splits, _layout=layout, _text_index=text_index, **arrays)
 
 
-def with_segments(rows: Encodings) -> Encodings:
+def with_segments(rows: Encodings, layout: Layout) -> Encodings:
     """Gives rows of single texts the `segment_ids` and `sequence_ids` that pairs have."""
-    slots, at = rows.layout.slots, rows.layout.opening_length
+    slots, at = layout.slots, layout.opening_length
     sizes = np.ones((len(rows), len(slots)), np.int64)
     sizes[:, at] = np.diff(rows.row_splits) - (len(slots) - 1)
     slot_numbers = np.tile(np.arange(len(slots)), len(rows)).repeat(sizes.ravel())

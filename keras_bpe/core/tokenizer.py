@@ -13,7 +13,6 @@ from keras_bpe.core import budget, migration, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
 from keras_bpe.core.ids import NotARow, id_row, id_rows
-from keras_bpe.core.marker_check import MarkerCheck
 from keras_bpe.core.options import (
     OPTIONS,
     SETTINGS,
@@ -21,25 +20,23 @@ from keras_bpe.core.options import (
     Options,
     PretrainedOptions,
     Settings,
-    allowed_tokens,
     changed_spec,
     checked_setting,
     checked_stride,
     has_prefix_space,
     preferred,
-    required_id,
     with_specials,
 )
-from keras_bpe.core.vocabulary import VocabularyMethods
+from keras_bpe.core.setup import Setup
+from keras_bpe.core.vocabulary import VocabularyMethods, setup_of
 from keras_bpe.documents.text import text_list, word_lists
 from keras_bpe.engines.choice import Engines
-from keras_bpe.engines.interface import Engine, SpanUnit
+from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.engines.native import library
 from keras_bpe.formats.files import PathLike
 from keras_bpe.spec import checks
-from keras_bpe.spec.description import Slot, Spec, Template
-from keras_bpe.spec.layout import Layout, framed
-from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.description import Spec, Template
+from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.ragged import row_splits_of
 from keras_bpe.spec.streaming import Stream, StreamRules
 
@@ -92,10 +89,6 @@ class Tokenizer(Settings, VocabularyMethods):
     'abba<end>'
     """
 
-    # These, `settings`, `layout`, `allowed_mask` and `marker_check` are for the package's own use.
-    spec: Spec
-    engines: Engines
-
     def __init__(
         self,
         vocabulary: "Vocabulary | Spec | Tokenizer",
@@ -104,20 +97,16 @@ class Tokenizer(Settings, VocabularyMethods):
     ) -> None:
         if unknown := [name for name in options if name not in OPTIONS]:
             raise TypeError(f"There is no option {unknown[0]!r}. There are: {', '.join(OPTIONS)}.")
-        base = vocabulary if isinstance(vocabulary, Tokenizer) else None
+        base = setup_of(vocabulary) if isinstance(vocabulary, Tokenizer) else None
         spec = changed_spec(_spec_of(vocabulary, merges), options)
-        given = {name: value for name, value in options.items() if name in SETTINGS}
-        defaults = base or preferred(spec)
-        vars(self).update(
-            {name: getattr(defaults, name) for name in SETTINGS},
-            **{name: checked_setting(name, value) for name, value in given.items()},
-            **{f"{role}_id": id for role, id in spec.preferences.other_roles.items()},
-            spec=spec,
-            engines=base.engines if base and spec is base.spec else Engines(spec),
-        )
+        given = {name: checked_setting(name, options[name]) for name in options if name in SETTINGS}  # type: ignore[literal-required]
+        settings = replace(base.settings if base else preferred(spec), **given)
+        setup = Setup(spec, base.engines if base and spec is base.spec else Engines(spec), settings)
+        roles = {f"{role}_id": id for role, id in spec.preferences.other_roles.items()}
+        vars(self).update(vars(settings), **roles, _setup=setup)
         # What is wrong should fail here, and not in the first call.
-        _ = self._allowed, self._layout
-        self.engines.check(self.engine)
+        _ = setup.allowed_mask(), setup.layout
+        Engines.check(self.engine)
 
     @classmethod
     def from_pretrained(cls, source: PathLike, **options: Unpack[PretrainedOptions]) -> Self:
@@ -141,14 +130,16 @@ class Tokenizer(Settings, VocabularyMethods):
     def save_pretrained(self, folder: PathLike) -> None:
         """Writes Hugging Face's files, with every setting that those can hold."""
         preferences = replace(
-            self.spec.preferences,
+            self._spec.preferences,
             split_special_tokens=self.allowed_special in ("none", ()),
             allowed_special=() if isinstance(self.allowed_special, str) else self.allowed_special,
             padding_side=self.padding_side,
             truncation_side=self.truncation_side,
         )
-        template = Template(self._slots(pair=False), self._slots(pair=True))
-        spec = replace(self.spec, template=template, pad_id=self._pad_id, preferences=preferences)
+        template = Template(self._setup.slots(pair=False), self._setup.slots(pair=True))
+        spec = replace(
+            self._spec, template=template, pad_id=self._setup.pad_id, preferences=preferences
+        )
         formats.save_folder(spec, folder)
 
     def replace(self, **options: Unpack[Options]) -> Self:
@@ -160,10 +151,10 @@ class Tokenizer(Settings, VocabularyMethods):
 
         To give one a role: `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
-        spec = with_specials(self.spec, checks.token_list("tokens", tokens))
-        if spec is self.spec:
+        spec = with_specials(self._spec, checks.token_list("tokens", tokens))
+        if spec is self._spec:
             return self.replace(**options)
-        settings: Any = self.settings() | options
+        settings: Any = vars(self._setup.settings) | options
         return type(self)(spec, **settings)
 
     def encode(
@@ -185,11 +176,11 @@ class Tokenizer(Settings, VocabularyMethods):
         if text_pair is not None:
             pair = self.encode_batch([text], [text_pair], allowed_special=allowed_special)
             return pair.token_ids.tolist()
-        allowed = self._allowed if allowed_special is None else self.allowed_mask(allowed_special)
-        ids = self._engine.encode_one(text, allowed)
-        if markers := self.marker_check(allowed_special):
+        setup = self._setup
+        ids = setup.direct.encode_one(text, setup.allowed_mask(allowed_special))
+        if markers := setup.marker_check(allowed_special):
             markers.check_one(ids)
-        return ids if self._layout.is_text_alone else rows.lay_out_one(self._layout, ids)
+        return ids if setup.layout.is_text_alone else rows.lay_out_one(setup.layout, ids)
 
     def encode_batch(
         self,
@@ -232,18 +223,20 @@ class Tokenizer(Settings, VocabularyMethods):
                 f"text_pair must have one text for each of the {len(sides[0]):,} texts. "
                 f"It has {len(sides[1]):,}."
             )
-        allowed, markers = self.allowed_mask(allowed_special), self.marker_check(allowed_special)
+        setup = self._setup
+        allowed, markers = setup.allowed_mask(allowed_special), setup.marker_check(allowed_special)
 
         def encoded(side: list[Any]) -> rows.Columns:
             flat = [word for words in side for word in words] if is_split_into_words else side
-            columns = rows.Columns.of(self._engine.encode(flat, allowed, spans, threads))
+            columns = rows.Columns.of(self._setup.direct.encode(flat, allowed, spans, threads))
             if is_split_into_words:
                 columns = columns.as_words(row_splits_of(list(map(len, side))))
             if markers:
                 markers.check(columns.values["token_ids"], columns.row_splits, side is not sides[0])
             return columns
 
-        return rows.lay_out(self.layout(text_pair is not None), list(map(encoded, sides)), stride)
+        layout = setup.layout if text_pair is None else setup.pair_layout
+        return rows.lay_out(layout, list(map(encoded, sides)), stride)
 
     def encode_chat(
         self,
@@ -275,8 +268,8 @@ class Tokenizer(Settings, VocabularyMethods):
         options = ChatOptions.of(
             tools, add_generation_prompt, trusted_roles, template_variables, date, on_error
         )
-        layout = replace(self._layout, slots=Layout().slots, truncation="longest_first")
-        return encode_chats(conversations, options, self.spec, self.engine, layout)
+        layout = replace(self._setup.layout, slots=Layout().slots, truncation="longest_first")
+        return encode_chats(conversations, options, self._spec, self.engine, layout)
 
     def decode(self, ids: Iterable[int] | int, skip_special_tokens: bool = False) -> str:
         """Returns the text of one row. Invalid bytes become U+FFFD, and unknown ids are dropped.
@@ -316,7 +309,7 @@ class Tokenizer(Settings, VocabularyMethods):
                 `decode_bytes`.
             continues_text: The ids follow a prompt, so the first one keeps its leading space.
         """
-        return Stream(StreamRules.of(self.spec, skip_special_tokens, errors, continues_text))
+        return Stream(StreamRules.of(self._spec, skip_special_tokens, errors, continues_text))
 
     @overload
     def count(self, texts: Text, allowed_special: AllowedSpecial | None = None) -> int: ...  # type: ignore[overload-overlap]
@@ -331,8 +324,10 @@ class Tokenizer(Settings, VocabularyMethods):
 
         The template's tokens count, and `sequence_length` does not cut.
         """
-        tokens = self._engine.encode(text_list(texts), self.allowed_mask(allowed_special))
-        counts = np.diff(tokens.row_splits) + len(self._layout.fixed_ids)
+        tokens = self._setup.direct.encode(
+            text_list(texts), self._setup.allowed_mask(allowed_special)
+        )
+        counts = np.diff(tokens.row_splits) + len(self._setup.layout.fixed_ids)
         return int(counts[0]) if isinstance(texts, Text) else counts
 
     def truncate(
@@ -347,32 +342,36 @@ class Tokenizer(Settings, VocabularyMethods):
         integer, or one for each text.
         """
         listed = text_list(texts)
-        rooms = budget.rooms(max_tokens, len(listed), added=len(self._layout.fixed_ids))
-        cut = budget.truncate(self._engine, listed, rooms, self.allowed_mask(allowed_special))
+        rooms = budget.rooms(max_tokens, len(listed), added=len(self._setup.layout.fixed_ids))
+        cut = budget.truncate(
+            self._setup.direct, listed, rooms, self._setup.allowed_mask(allowed_special)
+        )
         return cut[0] if isinstance(texts, Text) else cut
 
     def explain(self, text: Text, allowed_special: AllowedSpecial | None = None) -> Explanation:
         """Returns a printable table of one text's pieces, placeholders, tokens and ids."""
         if not isinstance(text, Text):
             raise _not_one_text("explain", text)
-        (pieces,) = self._engine.pieces([text], self.allowed_mask(allowed_special))
-        return Explanation.of(pieces, self.engines.tables)
+        (pieces,) = self._setup.direct.pieces([text], self._setup.allowed_mask(allowed_special))
+        return Explanation.of(pieces, self._setup.engines.tables)
 
     @property
     def add_prefix_space(self) -> bool:
-        return has_prefix_space(self.spec)
+        return has_prefix_space(self._spec)
 
     @property
     def active_engine(self) -> str:
         """The engine that runs this tokenizer's methods: `"native"`, `"graph"` or `"plain"`."""
-        return self._engine.name
+        return self._setup.direct.name
 
     def get_config(self) -> dict[str, Any]:
         """The whole tokenizer as JSON values."""
-        return self.settings() | {
+        allowed = self.allowed_special
+        return vars(self._setup.settings) | {
+            "allowed_special": allowed if isinstance(allowed, str) else list(allowed),
             "add_prefix_space": self.add_prefix_space,
             "document_codec": self.document_codec and self.document_codec.mode,
-            "vocabulary": formats.to_config(self.spec),
+            "vocabulary": formats.to_config(self._spec),
         }
 
     @classmethod
@@ -381,31 +380,12 @@ class Tokenizer(Settings, VocabularyMethods):
         if options.get("engine") == "native" and not library.is_built():
             warnings.warn(
                 "This tokenizer was saved with the native engine, which is not built here. It "
-                "runs on the graph engine, or else in plain Python, with the same ids.",
+                "runs on the graph engine, or else on the plain one, with the same ids.",
                 stacklevel=2,
             )
             options["engine"] = "auto"
         spec = formats.from_config(stored := options.pop("vocabulary"))
         return cls(spec, **migration.options(options, stored["version"], spec))
-
-    def settings(self) -> dict[str, Any]:
-        """The options that `spec` does not hold, as a constructor takes them."""
-        values = [(name, getattr(self, name)) for name in SETTINGS]
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
-
-    def layout(self, pair: bool = False) -> Layout:
-        return self._framed(pair=True) if pair else self._layout
-
-    def allowed_mask(self, allowed_special: AllowedSpecial | None = None) -> np.ndarray:
-        """For each added token, whether it may match."""
-        if allowed_special is None:
-            return self._allowed
-        return self.engines.tables.allowed_mask(allowed_tokens(self.spec, allowed_special))
-
-    def marker_check(self, allowed_special: AllowedSpecial | None = None) -> MarkerCheck | None:
-        """The check that a text's ids must pass before a model gets them, if there is one."""
-        setting = self.allowed_special if allowed_special is None else allowed_special
-        return self._marker_check if isinstance(setting, str) and setting == "auto" else None
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
         return type(self).from_config, (self.get_config(),)
@@ -417,50 +397,17 @@ class Tokenizer(Settings, VocabularyMethods):
         raise AttributeError("A Tokenizer is immutable.")
 
     def __repr__(self) -> str:
-        usual = preferred(self.spec)
+        usual = preferred(self._spec)
         changed = [name for name in SETTINGS if getattr(self, name) != getattr(usual, name)]
         options = "".join(f", {name}={getattr(self, name)!r}" for name in changed)
         return f"<Tokenizer of {self.vocabulary_size():,} ids{options}>"
-
-    @property
-    def _spec(self) -> Spec:
-        return self.spec
-
-    @computed_once
-    def _engine(self) -> Engine:
-        return self.engines.direct(self.engine)
-
-    @computed_once
-    def _allowed(self) -> np.ndarray:
-        mask = self.allowed_mask(self.allowed_special)
-        mask.flags.writeable = False
-        return mask
-
-    @computed_once
-    def _marker_check(self) -> MarkerCheck | None:
-        markers = self.spec.marker_ids
-        return MarkerCheck(markers, self.vocabulary_size()) if markers else None
-
-    @computed_once
-    def _layout(self) -> Layout:
-        return self._framed(pair=False)
-
-    def _slots(self, pair: bool) -> tuple[Slot, ...]:
-        template = self.spec.template if self.add_special_tokens else self.spec.template.bare()
-        start_id = required_id("start", self.add_start_token, self.start_token_id)
-        end_id = required_id("end", self.add_end_token, self.end_token_id)
-        return framed(template.pair if pair else template.single, start_id, end_id)
-
-    def _framed(self, pair: bool) -> Layout:
-        manner = self.truncation_side, self.padding_side, self.truncation, self.padding
-        return Layout(self._slots(pair), self.sequence_length, self.pad_token_id, *manner)
 
     def _decode(self, ids: Any, skips_special: bool, replaces: bool) -> Any:
         row = id_row(ids)
         if type(skips_special) is not bool:
             skips_special = checks.flag("skip_special_tokens", skips_special)
         try:
-            return self._engine.decode(row, skips_special, replaces)
+            return self._setup.direct.decode(row, skips_special, replaces)
         except TypeError:
             raise NotARow(ids) from None
 
@@ -490,7 +437,7 @@ def _spec_of(vocabulary: "Vocabulary | Spec | Tokenizer", merges: Merges | None)
     if isinstance(vocabulary, Spec | Tokenizer):
         if merges is not None:
             raise ValueError("A Tokenizer has its merges already. Pass options by keyword.")
-        return vocabulary if isinstance(vocabulary, Spec) else vocabulary.spec
+        return vocabulary if isinstance(vocabulary, Spec) else setup_of(vocabulary).spec
     if merges is None:
         raise ValueError(
             "The constructor needs a vocabulary and its merges. For a model's name, folder or "

@@ -1,5 +1,6 @@
 """What a tokenizer tells about its tokens."""
 
+from keras_bpe.core.setup import Setup
 from keras_bpe.spec.description import Spec
 
 _USUAL_MASK_TOKENS = ("<mask>", "[MASK]")
@@ -8,11 +9,11 @@ _USUAL_MASK_TOKENS = ("<mask>", "[MASK]")
 class VocabularyMethods:
     """Shared by `Tokenizer` and its layer."""
 
-    pad_with_end_token: bool
+    _setup: Setup
 
     @property
     def _spec(self) -> Spec:
-        raise NotImplementedError
+        return self._setup.spec
 
     def vocabulary_size(self) -> int:
         """One more than the largest id: the size that an `Embedding` needs."""
@@ -57,7 +58,7 @@ class VocabularyMethods:
     @property
     def pad_token_id(self) -> int:
         """The id that padding uses: the pad token's, or else the end token's, or else 0."""
-        return self._pad_id or 0
+        return self._setup.pad_id or 0
 
     @property
     def start_token(self) -> str | None:
@@ -69,7 +70,7 @@ class VocabularyMethods:
 
     @property
     def pad_token(self) -> str | None:
-        return self._token_of(self._pad_id)
+        return self._token_of(self._setup.pad_id)
 
     @property
     def chat_template(self) -> str | None:
@@ -86,10 +87,10 @@ class VocabularyMethods:
     def unknown_token_id(self) -> int | None:
         return self._spec.unknown_id
 
-    @property
-    def _pad_id(self) -> int | None:
-        spec = self._spec
-        return spec.end_id if spec.pad_id is None and self.pad_with_end_token else spec.pad_id
-
     def _token_of(self, id: int | None) -> str | None:
         return None if id is None else self._spec.tokens[id]
+
+
+def setup_of(tokenizer: VocabularyMethods) -> Setup:
+    """How the rest of the package looks inside a `Tokenizer` or its layer."""
+    return tokenizer._setup  # noqa: SLF001

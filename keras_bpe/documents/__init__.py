@@ -2,6 +2,6 @@
 
 from keras_bpe.documents.codec import DocumentCodec
 from keras_bpe.documents.files import find_files
-from keras_bpe.documents.sources import Source, read_documents, read_file
+from keras_bpe.documents.sources import Source, read_documents
 
-__all__ = ["DocumentCodec", "Source", "find_files", "read_documents", "read_file"]
+__all__ = ["DocumentCodec", "Source", "find_files", "read_documents"]

@@ -1,4 +1,4 @@
-"""Joins documents into one stream, and takes it apart again."""
+"""Joins documents into one bundle, and takes it apart again."""
 
 import io
 import os
@@ -11,7 +11,7 @@ from typing import Any
 from keras_bpe.documents import limit
 from keras_bpe.documents.text import as_bytes
 
-Stream = bytes | str | io.IOBase | Iterable[bytes]
+Bundle = bytes | str | io.IOBase | Iterable[bytes]
 
 _CRLF = b"\r\n"
 _EOF, _BOT, _EOT = (b"\r\n.%s\r\n" % name for name in (b"EOF", b"BOT", b"EOT"))
@@ -23,7 +23,7 @@ _SINGLE_PERIOD = re.compile(rb"\r\n\.(?!\.)")
 
 @dataclass(frozen=True)
 class DocumentCodec:
-    r"""Writes any documents as one stream from which they come back byte for byte.
+    r"""Writes any documents as one bundle from which they come back byte for byte.
 
     Within a document a period after CRLF is doubled, so no document can hold a delimiter.
 
@@ -47,16 +47,16 @@ class DocumentCodec:
         return codec if codec is None or isinstance(codec, DocumentCodec) else cls(codec)
 
     def encode(self, documents: Iterable[str | bytes]) -> bytes:
-        """Returns the stream. Streams can be concatenated, so a long one is written in parts."""
+        """Returns the bundle. Bundles can be concatenated, so a long one is written in parts."""
         if isinstance(documents, str | bytes):
             raise TypeError("encode takes a collection of documents, such as [document].")
         start, end = _FRAMES[self.mode]
         escaped = (as_bytes(document).replace(b"\r\n.", b"\r\n..") for document in documents)
         return b"".join(start + body + end for body in escaped)
 
-    def decode(self, stream: Stream) -> Iterator[bytes]:
+    def decode(self, bundle: Bundle) -> Iterator[bytes]:
         """Yields the documents of bytes, a binary file or chunks, holding one at a time."""
-        reader = _Reader(_chunks(stream))
+        reader = _Reader(_chunks(bundle))
         return _framed(reader) if self.mode == "framed" else _terminated(reader)
 
 
@@ -66,7 +66,7 @@ class _Reader:
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self.buffer = bytearray()
-        self.offset = 0  # Where the buffer starts in the stream.
+        self.offset = 0  # Where the buffer starts in the bundle.
 
     def until(self, marker: bytes) -> bytes | None:
         """Takes the bytes before the next marker, and the marker. `None` if there is no more."""
@@ -105,7 +105,7 @@ def _framed(reader: _Reader) -> Iterator[bytes]:
         if (stray := (reader.buffer if gap is None else gap + _CRLF).find(_EOT)) >= 0:
             raise ValueError(
                 f"The .EOT at offset {gap_start + stray + len(_CRLF)} has no .BOT before it. "
-                "The start of that document is lost: write the stream again."
+                "The start of that document is lost: write the bundle again."
             )
         if gap is None:
             return _check_ending(reader)
@@ -121,31 +121,31 @@ def _check_ending(reader: _Reader) -> None:
             start = reader.offset + len(reader.buffer) - length + len(_CRLF)
             raise _cut_off(reader, start, _EOT)
     if reader.offset < 0 and reader.buffer.strip():
-        warnings.warn("The stream holds no frame: it has no line .BOT in CRLFs.", stacklevel=3)
+        warnings.warn("The bundle holds no frame: it has no line .BOT in CRLFs.", stacklevel=3)
 
 
 def _unescaped(body: bytes, offset: int) -> bytes:
     if single := _SINGLE_PERIOD.search(body):
         raise ValueError(
             f"The period at offset {offset + single.end() - 1} follows CRLF but is not doubled. "
-            "The stream is damaged, or was written in the other mode."
+            "The bundle is damaged, or was written in the other mode."
         )
     return body.replace(b"\r\n..", b"\r\n.")
 
 
 def _cut_off(reader: _Reader, start: int, marker: bytes) -> ValueError:
     return ValueError(
-        f"The stream is cut off at offset {reader.offset + len(reader.buffer)}: the document at "
-        f"offset {start} does not end in {marker!r}. Is it a whole stream of this mode, with its "
+        f"The bundle is cut off at offset {reader.offset + len(reader.buffer)}: the document at "
+        f"offset {start} does not end in {marker!r}. Is it a whole bundle of this mode, with its "
         "line endings unchanged?"
     )
 
 
-def _chunks(stream: Any) -> Iterator[bytes]:
-    if isinstance(stream, io.TextIOBase | os.PathLike):
-        raise TypeError('Open the stream with "rb". Text mode changes its line endings.')
-    if isinstance(stream, str | bytes | bytearray | memoryview):
-        stream = io.BytesIO(as_bytes(stream))
-    if hasattr(stream, "read"):
-        return limit.chunks(stream)
-    return map(as_bytes, stream)
+def _chunks(bundle: Any) -> Iterator[bytes]:
+    if isinstance(bundle, io.TextIOBase | os.PathLike):
+        raise TypeError('Open the bundle with "rb". Text mode changes its line endings.')
+    if isinstance(bundle, str | bytes | bytearray | memoryview):
+        bundle = io.BytesIO(as_bytes(bundle))
+    if hasattr(bundle, "read"):
+        return limit.chunks(bundle)
+    return map(as_bytes, bundle)

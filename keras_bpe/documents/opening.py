@@ -45,29 +45,29 @@ def opened(file: CorpusFile) -> Iterator[io.BufferedReader]:
         yield content
 
 
-def borrowed(stream: Any) -> io.BufferedReader:
-    """Makes a proper file of anything that has `read`. Closing that leaves `stream` open."""
-    return _buffered(_View(stream))
+def borrowed(source: Any) -> io.BufferedReader:
+    """Makes a proper file of anything that has `read`. Closing that leaves `source` open."""
+    return _buffered(_View(source))
 
 
 class _View(io.RawIOBase):
-    """Reads from a stream within `explained`, which may turn its errors into clearer ones."""
+    """Reads from a source within `explained`, which may turn its errors into clearer ones."""
 
     def __init__(
         self,
-        stream: Any,
+        source: Any,
         explained: Callable[[], AbstractContextManager[None]] = nullcontext,
         may_seek: bool = True,
     ) -> None:
-        self._stream, self._explained = stream, explained
-        self._may_seek = may_seek and hasattr(stream, "seekable")
+        self._source, self._explained = source, explained
+        self._may_seek = may_seek and hasattr(source, "seekable")
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         with self._explained():
-            data = self._stream.read(len(buffer))
+            data = self._source.read(len(buffer))
         if isinstance(data, str):
             raise TypeError(
                 'Pass the path, or open the file with "rb". Text mode changes newlines.'
@@ -76,11 +76,11 @@ class _View(io.RawIOBase):
         return len(data)
 
     def seekable(self) -> bool:
-        return self._may_seek and self._stream.seekable()
+        return self._may_seek and self._source.seekable()
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._stream.seek(offset, whence)
-        return self._stream.tell()
+        self._source.seek(offset, whence)
+        return self._source.tell()
 
 
 def _buffered(view: _View) -> io.BufferedReader:

@@ -74,7 +74,7 @@ class Reading:
         return {name: value for name, value in vars(self).items() if name != "chat"}
 
     def format_of(self, name: str | None) -> InputFormat:
-        """`name` is that of a file, or `None` for a stream such as standard input."""
+        """`name` is that of a file, or `None` for one without a name, such as standard input."""
         if self.input_format:
             return self.input_format
         if name is None:

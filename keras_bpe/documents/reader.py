@@ -55,10 +55,10 @@ class Reader:
                 raise
             file.check_unchanged()
 
-    def stream(self, stream: Any) -> Iterator[bytes]:
+    def nameless(self, source: Any) -> Iterator[bytes]:
         """The documents of anything that has `read`. It stays open."""
         format = self._reading.format_of(None)
-        return self._documents(borrowed(stream), format, "the input", None)
+        return self._documents(borrowed(source), format, "the input", None)
 
     def finish(self) -> None:
         if self._not_utf8:

@@ -41,9 +41,6 @@ def read_documents(
     return reader.corpus([_documents(source, reader, reading.field)])
 
 
-read_file = read_documents  # An older name, which programs may use.
-
-
 def _documents(source: Any, reader: Reader, field: Field) -> Iterator[bytes]:
     if isinstance(source, str | os.PathLike):
         return reader.files(find_files(source))
@@ -52,7 +49,7 @@ def _documents(source: Any, reader: Reader, field: Field) -> Iterator[bytes]:
     if isinstance(source, bytes | bytearray | memoryview):
         source = io.BytesIO(source)
     if hasattr(source, "read"):  # Not every file is an `IOBase`, and iterating would give lines.
-        return reader.stream(source)
+        return reader.nameless(source)
     if field.is_chat:
         return _conversations(source, reader, field)
     text_key = field.key

@@ -5,6 +5,8 @@
 | `"auto"`   | The kernel, else the graph engine, else the plain encoder | The graph engine     |
 | `"native"` | The kernel                                               | The kernel           |
 | `"graph"`  | The graph engine                                         | The graph engine     |
+
+In a graph, only the graph engine gives pieces, truncates, streams and encodes chat.
 """
 
 import warnings
@@ -14,7 +16,7 @@ from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
-from keras_bpe.engines.interface import Engine
+from keras_bpe.engines.interface import Engine, TracedEngine
 from keras_bpe.engines.native import library
 from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.engines.plain import PlainEngine
@@ -24,7 +26,6 @@ from keras_bpe.spec.tables import Tables
 
 if TYPE_CHECKING:
     from keras_bpe.engines.graph.engine import GraphEngine
-    from keras_bpe.engines.native.op import NativeOps
 
 EngineName = Literal["auto", "graph", "native"]
 
@@ -74,14 +75,17 @@ class Engines:
             return self._graph_on_host
         return self._plain
 
-    def traced(self, wanted: EngineName) -> "GraphEngine | NativeOps":
+    def traced(self, wanted: EngineName) -> TracedEngine:
         """What gives ids, spans and text within a TensorFlow graph."""
         return self._native_ops if (_overriding.get() or wanted) == "native" else self.graph
 
-    @property
-    def hash_tables(self) -> list[Any]:
-        """The resources that an export must track: the graph engine's, if that has been made."""
-        return list(self.graph.hash_tables) if "graph" in vars(self) else []
+    def is_quicker_directly(self, wanted: EngineName) -> bool:
+        """Whether an eager call should leave its tensors for the direct engine."""
+        return isinstance(self.direct(wanted), NativeEngine)
+
+    def resources(self, wanted: EngineName) -> list[Any]:
+        """What an export must track: the graph engine's tables, if it is wanted or has run."""
+        return list(self.graph.hash_tables) if wanted != "native" or "graph" in vars(self) else []
 
     @computed_once
     def graph(self) -> "GraphEngine":
@@ -98,7 +102,7 @@ class Engines:
         return NativeEngine(self.tables)
 
     @computed_once
-    def _native_ops(self) -> "NativeOps":
+    def _native_ops(self) -> TracedEngine:
         from keras_bpe.engines.native.op import NativeOps
 
         return NativeOps(self._native)
@@ -112,7 +116,7 @@ class Engines:
     @computed_once
     def _plain(self) -> Engine:
         warnings.warn(
-            "Neither the native engine nor TensorFlow is here, so keras_bpe runs in plain Python, "
+            "Neither the native engine nor TensorFlow is here, so keras_bpe runs its plain engine, "
             f"which is far slower. {library.HOW_TO_BUILD}",
             stacklevel=1,
         )

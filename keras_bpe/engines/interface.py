@@ -1,17 +1,20 @@
-"""What the core asks of an engine.
+"""The two ways to call an engine: directly from Python, and traced by TensorFlow.
 
-Texts are `str` or `bytes`. `allowed` has one boolean for each added token: whether it may match.
+`allowed` has one boolean for each added token: whether it may match.
 """
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from keras_bpe.spec.streaming import Stream, StreamRules
 from keras_bpe.spec.tables import Tables
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 Texts = Sequence[str | bytes]
 SpanUnit = Literal["bytes", "characters"]
@@ -35,7 +38,7 @@ class Piece(NamedTuple):
 
 
 class Engine(ABC):
-    """An engine needs only `encode` and `pieces`. It may have quicker ways for the rest."""
+    """A direct engine. It needs only `encode` and `pieces`. It may be quicker at the rest."""
 
     name: ClassVar[str]
 
@@ -67,3 +70,19 @@ class Engine(ABC):
         errors = "replace" if replaces else "keep"
         stream = Stream(StreamRules.of(self._tables.spec, skips_special, errors))
         return stream.push(ids) + stream.finish()
+
+
+class TracedEngine(ABC):
+    """Adds ops to the graph that is being traced."""
+
+    @abstractmethod
+    def encode(
+        self, strings: "tf.Tensor", allowed: np.ndarray, spans: SpanUnit | None = None
+    ) -> "Sequence[tf.Tensor]":
+        """From a vector of strings to row splits and ids, and with `spans`, starts and ends."""
+
+    @abstractmethod
+    def decode(
+        self, ids: "tf.RaggedTensor", wanted: "tf.Tensor", skips_special: bool, errors: str
+    ) -> "tf.Tensor":
+        """A string for each row, of those of its ids that are `wanted`."""

@@ -11,12 +11,16 @@ from pathlib import Path
 from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.files import PathLike
 
+DRAFT_PREFIX = ".partial-"
 _NOT_LOCKED = OSError, NotImplementedError  # Another holds it, or the file system has no locks.
 
 
 @contextmanager
-def whole_file(path: PathLike) -> Iterator[Path]:
-    """Yields a path to write to, which becomes `path` if the block succeeds."""
+def whole_file(path: PathLike, sweeps: bool = True) -> Iterator[Path]:
+    """Yields a path to write to, which becomes `path` if the block succeeds.
+
+    If it `sweeps`, it then lists the folder, and removes what killed writes of this file left.
+    """
     target = local_output(path)
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
@@ -24,9 +28,11 @@ def whole_file(path: PathLike) -> Iterator[Path]:
         yield target  # A pipe or a device, such as /dev/stdout, must not be replaced.
         return
     target = target.resolve()
-    with _scratch_beside(target) as scratch:
+    with _scratch_beside(target, sweeps) as scratch:
         draft = scratch / f"new{target.suffix}"
         yield draft
+        with open(draft, "rb+") as file:
+            os.fsync(file.fileno())  # Or a power cut could keep the name and lose the content.
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
@@ -53,7 +59,7 @@ def whole_folder(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def _scratch_beside(target: Path) -> Iterator[Path]:
+def _scratch_beside(target: Path, sweeps: bool = True) -> Iterator[Path]:
     """A private folder on the target's file system. What is made in it has normal permissions.
 
     It is locked while in use. So one that is not locked is what a killed run left, and goes once
@@ -62,13 +68,13 @@ def _scratch_beside(target: Path) -> Iterator[Path]:
     from filelock import FileLock  # Here, since only writing should wait for it.
 
     target.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".partial-{zlib.crc32(os.fsencode(target.name)):08x}-"
+    prefix = f"{DRAFT_PREFIX}{zlib.crc32(os.fsencode(target.name)):08x}-"
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=prefix, dir=target.parent))
         with suppress(*_NOT_LOCKED):
             stack.enter_context(FileLock(Path(scratch, "lock"), timeout=0))
         yield Path(scratch)
-    for other in target.parent.glob(f"{prefix}*"):
+    for other in target.parent.glob(f"{prefix}*") if sweeps else ():
         with suppress(*_NOT_LOCKED):
             with FileLock(other / "lock", timeout=0):
                 pass

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from keras_bpe.formats.encodings import ENCODINGS
 from keras_bpe.formats.files import decode_text
 from keras_bpe.formats.json_values import brief, expect
+from keras_bpe.formats.known_ranks import KNOWN_RANKS
 from keras_bpe.formats.recipes import regex_of
 from keras_bpe.formats.rust_regex import respelled
 from keras_bpe.spec import steps
@@ -41,11 +41,11 @@ def read_rank_file(data: bytes, options: RankOptions) -> Spec:
     ranks = _parse(decode_text(data))
     pattern, special_tokens, name = options
     if name is not None:
-        if not isinstance(name, str) or name not in ENCODINGS:
+        if not isinstance(name, str) or name not in KNOWN_RANKS:
             raise ValueError(
-                f"`encoding` must be one of {', '.join(ENCODINGS)}. Received: {name!r}"
+                f"`encoding` must be one of {', '.join(KNOWN_RANKS)}. Received: {name!r}"
             )
-        known = ENCODINGS[name]
+        known = KNOWN_RANKS[name]
         if len(ranks) != known.rank_count:
             raise ValueError(
                 f"{name} has {known.rank_count} ranks, but this file has {len(ranks)}. "
@@ -56,7 +56,7 @@ def read_rank_file(data: bytes, options: RankOptions) -> Spec:
     if pattern is None:
         raise ValueError(
             "A tiktoken rank file does not say how to split text. Pass `encoding` (one of "
-            f"{', '.join(ENCODINGS)}), or `pattern` (a regex, or one of {', '.join(PATTERNS)})."
+            f"{', '.join(KNOWN_RANKS)}), or `pattern` (a regex, or one of {', '.join(PATTERNS)})."
         )
     return ranked_spec(ranks, pattern, _special_tokens(special_tokens or {}))
 

@@ -39,7 +39,7 @@ def _runs_in_one_go(group: Merges, merges: Merges) -> bool:
 
 
 def _agrees(group: Merges) -> bool:
-    """An encoding is fixed by which neighbours stay apart, so it is enough to try every two."""
+    """Tokens are fixed by which neighbours stay apart, so it is enough to try every two."""
     rows = list(zip(group.left.tolist(), group.right.tolist(), group.result.tolist(), strict=True))
     tied = {(left, right): (0, result) for left, right, result in rows}
     listed = {(left, right): (rank, result) for rank, (left, right, result) in enumerate(rows)}

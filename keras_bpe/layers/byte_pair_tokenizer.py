@@ -2,36 +2,36 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 import keras
 import numpy as np
 
 from keras_bpe.core.explanation import Explanation
-from keras_bpe.core.options import OPTIONS, SETTINGS, AllowedSpecial, KeywordOptions
+from keras_bpe.core.options import (
+    KERAS_HUB_DEFAULTS,
+    OPTIONS,
+    SETTINGS,
+    AllowedSpecial,
+    KeywordOptions,
+)
 from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
-from keras_bpe.core.vocabulary import VocabularyMethods
+from keras_bpe.core.vocabulary import VocabularyMethods, setup_of
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.outputs import REQUEST_OPTIONS, Request
-from keras_bpe.layers.padding import PaddingRule, with_mask
-from keras_bpe.layers.shell import Shell
+from keras_bpe.layers.padding import with_mask
+from keras_bpe.layers.shell import Shell, freeze
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.streaming import ERRORS
 
+Layer = TypeVar("Layer", bound="BytePairTokenizer")
+
 _NOT_GIVEN: Any = object()
 _ROLE_IDS = ("start_token_id", "end_token_id", "pad_token_id")
-
-# The defaults of keras-hub's class, for the layers that stand in for it.
-KERAS_HUB_DEFAULTS: dict[str, Any] = {
-    "add_special_tokens": False,
-    "truncation_side": "right",
-    "padding_side": "right",
-    "pad_with_end_token": False,
-}
 
 
 class LayerOptions(KeywordOptions, total=False):
@@ -79,8 +79,6 @@ class BytePairTokenizer(VocabularyMethods, Shell):
     sequence_length: int | None
     return_padding_mask: bool
     _request: Request
-    _frozen_since: str | None = None
-    _promised: PaddingRule | None = None
 
     def __init__(
         self,
@@ -129,24 +127,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         options, as in `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
         options, others = _split_options(kwargs)
-        return self.around(self.core.with_special_tokens(tokens, **options), **others)
-
-    def around(self, core: Tokenizer, **kwargs: Any) -> Self:
-        """A layer like this one, with another core. It is for the package's own use."""
-        # The settings go by keyword too, or else a subclass's own defaults would win.
-        own = {"dtype": self.dtype, **core.settings(), **self._request.changed()}
-        if type(self).get_config is not BytePairTokenizer.get_config:  # It has further arguments.
-            usual = BytePairTokenizer.get_config(self)
-            own |= {name: value for name, value in self.get_config().items() if name not in usual}
-        return type(self)(core, **own | kwargs)
-
-    def freeze(self, reason: str) -> None:
-        """Makes assigning an option an error. It is for the package's own use."""
-        self._frozen_since = reason
-
-    def padding_rule(self) -> PaddingRule:
-        self._promised = super().padding_rule()
-        return self._promised
+        return with_core(self, self.core.with_special_tokens(tokens, **options), **others)
 
     @without_autograph
     def tokenize(
@@ -160,7 +141,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
             text_pair: Second texts, of the same shape. Each row then holds both.
         """
         names = self._output_names()
-        if "token_ids" not in names or "padding_mask" in names or not self.core.layout().is_dense:
+        if "token_ids" not in names or "padding_mask" in names or not self._setup.layout.is_dense:
             return self._arranged(self._tokenize(texts, text_pair, allowed_special, names))
         outputs = self._tokenize(texts, text_pair, allowed_special, (*names, "padding_mask"))
         outputs["token_ids"] = with_mask(outputs["token_ids"], outputs.pop("padding_mask"))
@@ -269,8 +250,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
 
     def build(self, input_shape: Any = None) -> None:
         """The layer has no weights, but an export must find the tables of the graph engine."""
-        engines = self.core.engines
-        self._hash_tables = [] if self.core.engine == "native" else list(engines.graph.hash_tables)
+        self._resources = self._setup.engines.resources(self.core.engine)
 
     def compute_output_shape(self, input_shape: Sequence[int | None]) -> Any:
         return self._arranged(self._output_shapes(tuple(input_shape)))
@@ -282,11 +262,11 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         if named.get("decoding") is not None:
             is_ragged = texts.ragged and len(texts.shape) > 2
             return keras.KerasTensor(texts.shape[:-1], "string", ragged=is_ragged)
-        self.core.allowed_mask(allowed_special)
+        self._setup.allowed_mask(allowed_special)
         if texts.dtype != "string":
             raise TypeError(f'Expected text: Input(shape, dtype="string"). Received {texts.dtype}.')
         keeps_axes = self._request.stride is None and not self._request.is_split_into_words
-        ragged = (texts.ragged and keeps_axes) or not self.core.layout().is_dense
+        ragged = (texts.ragged and keeps_axes) or not self._setup.layout.is_dense
         dtypes = {"token_ids": self.dtype, "padding_mask": "bool"}
         return self._arranged(
             {
@@ -305,7 +285,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
     def from_config(cls, config: dict[str, Any]) -> Self:
         options, others = _split_options(config)
         core = Tokenizer.from_config({"vocabulary": others.pop("vocabulary"), **options})
-        layer = cls(**others, vocabulary=core, **core.settings())
+        layer = cls(**others, vocabulary=core, **vars(setup_of(core).settings))
         layer._stored_version = config["vocabulary"]["version"]  # noqa: SLF001
         return layer
 
@@ -355,18 +335,11 @@ class BytePairTokenizer(VocabularyMethods, Shell):
     def _hold(self, core: Tokenizer, request: Request) -> None:
         """The one place where the layer's options change. It takes all of them or none."""
         _check_dtype(self.dtype, core.vocabulary_size())
-        if self._promised and self._promised != PaddingRule.of(core):
-            raise AttributeError(
-                "A TokenEmbedding was made from this layer, and counts on its ids and its padding. "
-                "Use layer.replace(...), and make a TokenEmbedding from that."
-            )
-        self._request, self._core = request.checked(core.sequence_length), core
+        request = request.checked(core.sequence_length)
+        self._take(core)
+        self._request = request
         if self.built:
             self.build()
-
-    @property
-    def _spec(self) -> Spec:
-        return self.core.spec
 
     def _run(self, method: str, *arguments: Any) -> Any:
         """Calls a function of the module that does the work here and now: `eager` or `in_graph`."""
@@ -377,12 +350,13 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         if not self.built:
             self.build()
         if tf.executing_eagerly():
-            module = eager if self.core.active_engine == "native" else in_graph
-            return getattr(module, method)(self.core, *arguments)
+            if self._setup.engines.is_quicker_directly(self.core.engine):
+                return getattr(eager, method)(self.core, *arguments)
+            return getattr(in_graph, method)(self._setup, *arguments)
         callers.check_string_layer(self)
-        result = getattr(in_graph, method)(self.core, *arguments)
-        self.freeze("is already part of a traced graph")
-        self._hash_tables = self.core.engines.hash_tables  # `truncate` needs them on any engine.
+        result = getattr(in_graph, method)(self._setup, *arguments)
+        freeze(self, "is already part of a traced graph")
+        self.build()  # Some calls need the graph engine's tables on any engine.
         return result
 
     def _check_backend_takes(self, outputs: Any) -> None:
@@ -405,18 +379,12 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         allowed_special: AllowedSpecial | None,
         names: tuple[str, ...],
     ) -> dict[str, Any]:
-        import tensorflow as tf
+        from keras_bpe.layers import in_graph
 
         request = replace(self._request, outputs=names)
         outputs = self._run("tokenize", texts, text_pair, allowed_special, request)
         if "token_ids" in outputs and (dtype := self.dtype) != "int32":
-            ids, spelled = outputs["token_ids"], dtype == "string"
-            with tf.device("/CPU:0"):
-                outputs["token_ids"] = (
-                    tf.gather(self.core.engines.graph.spellings, ids)
-                    if spelled
-                    else tf.cast(ids, dtype)
-                )
+            outputs["token_ids"] = in_graph.as_type(self._setup, outputs["token_ids"], dtype)
         return outputs
 
     def _with_mask(self, *names: str) -> tuple[str, ...]:
@@ -433,8 +401,18 @@ class BytePairTokenizer(VocabularyMethods, Shell):
 
     def _output_shapes(self, input_shape: tuple[int | None, ...]) -> dict[str, Any]:
         outer = input_shape[:-1] if self._request.is_split_into_words else input_shape
-        shape = (*(outer if self._request.stride is None else [None]), self.core.layout().width)
+        shape = (*(outer if self._request.stride is None else [None]), self._setup.layout.width)
         return {name: (None,) if name == "text_index" else shape for name in self._output_names()}
+
+
+def with_core(layer: Layer, core: Tokenizer, **kwargs: Any) -> Layer:
+    """A layer like this one, with another core."""
+    # The settings go by keyword too, or else a subclass's own defaults would win.
+    own = vars(setup_of(core).settings) | {name: getattr(layer, name) for name in REQUEST_OPTIONS}
+    if type(layer).get_config is not BytePairTokenizer.get_config:  # It has further arguments.
+        usual = BytePairTokenizer.get_config(layer)
+        own |= {name: value for name, value in layer.get_config().items() if name not in usual}
+    return type(layer)(core, **{"dtype": layer.dtype, **own, **kwargs})
 
 
 def _split_options(kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -9,12 +9,13 @@ from typing import Any, Self
 import keras
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.formats.chat.sandbox import checked_variables
 from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.layers.shell import Shell
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, with_core
+from keras_bpe.layers.shell import Shell, freeze
 from keras_bpe.spec import checks
 from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
@@ -79,11 +80,11 @@ class ChatEncoder(Shell):
             padding_side=core.padding_side,
             padding=core.padding,
         )
-        self._template = _declarative(core.spec, template, template_variables, date)
-        self._core = _with_markers_of(self._template, core)
+        self._template = _declarative(setup_of(core).spec, template, template_variables, date)
+        self._take(_with_markers_of(self._template, core))
         layer = BytePairTokenizer(core) if isinstance(tokenizer, Tokenizer) else tokenizer
-        self.tokenizer = layer.around(self.core)
-        self.tokenizer.freeze("belongs to a ChatEncoder")
+        self.tokenizer = with_core(layer, self.core)
+        freeze(self.tokenizer, "belongs to a ChatEncoder")
 
     @property
     def sequence_length(self) -> int | None:
@@ -97,7 +98,7 @@ class ChatEncoder(Shell):
     @property
     def control_token_ids(self) -> list[int]:
         """The ids that no role or content can give: the special tokens' and the markers'."""
-        return sorted(self.core.spec.control_ids.values())
+        return sorted(self._setup.spec.control_ids.values())
 
     @without_autograph
     def __call__(
@@ -123,9 +124,9 @@ class ChatEncoder(Shell):
 
         if hasattr(self, "_engine"):
             return
-        graph = self.core.engines.graph
-        self._hash_tables = list(graph.hash_tables)  # For exports to find.
-        self._engine = ChatEngine(graph, self.core.spec, self._template, self._layout)
+        graph = self._setup.engines.graph
+        self._resources = list(graph.hash_tables)  # For exports to find.
+        self._engine = ChatEngine(graph, self._setup.spec, self._template, self._layout)
 
     def compute_output_spec(self, conversations: Any, add_generation_prompt: Any = None) -> Any:
         self._check_backend_takes_strings()
@@ -188,7 +189,8 @@ def _as_json(name: str, entries: Mapping[str, Any]) -> str:
 
 def _with_markers_of(template: ChatTemplate, core: Tokenizer) -> Tokenizer:
     """Gives the tokenizer the markers that `template` writes, beside those of the model's own."""
-    spec, finder = core.spec, MarkerFinder(core.spec)
+    spec = setup_of(core).spec
+    finder = MarkerFinder(spec)
     written: set[int] = set()
     for text in template.texts():
         finder.check(text)
@@ -199,4 +201,4 @@ def _with_markers_of(template: ChatTemplate, core: Tokenizer) -> Tokenizer:
         return core
     declared = tuple(sorted(written.union(spec.preferences.marker_ids)))
     spec = replace(spec, preferences=replace(spec.preferences, marker_ids=declared))
-    return Tokenizer(spec, **core.settings())
+    return Tokenizer(spec, **vars(setup_of(core).settings))

@@ -80,12 +80,10 @@ class DeviceTokenizer(Shell):
         self.app_normalizes = app_normalizes
         length = checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH)
         options = {name: value for name, value in chosen.items() if value is not None}
-        self._core = core_of(tokenizer).replace(sequence_length=length, padding=None, **options)
+        self._take(core_of(tokenizer).replace(sequence_length=length, padding=None, **options))
         self._check_choice(None)
-        self.device_engine = DeviceEngine(self.core.engines.tables, self.core.layout())
-        self._vectors = [
-            self._add_vector(*entry) for entry in enumerate(self.device_engine.vectors)
-        ]
+        self._engine = DeviceEngine(self._setup.engines.tables, self._setup.layout)
+        self._vectors = [self._add_vector(*entry) for entry in enumerate(self._engine.vectors)]
         self.built = True
 
     @property
@@ -113,7 +111,7 @@ class DeviceTokenizer(Shell):
             allowed_special: What the layer will be called with, if not its own setting.
         """
         setting = self.core.allowed_special if allowed_special is None else allowed_special
-        host, allowed = self.device_engine.host_steps, allowed_tokens(self.core.spec, setting)
+        host, allowed = self._engine.host_steps, allowed_tokens(self._setup.spec, setting)
         prepare = partial(host, allowed=allowed) if host.steps else None
         return inputs.to_bytes(texts, self.max_bytes, self.core.truncation_side, prepare)
 
@@ -125,13 +123,13 @@ class DeviceTokenizer(Shell):
         return super().__call__(rows, allowed_special=self._recorded(allowed_special), **kwargs)
 
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
-        host_steps = self.device_engine.host_steps.steps
+        host_steps = self._engine.host_steps.steps
         callers.check_device_layer(() if self.app_normalizes else host_steps)
         data, lengths = rows
-        ids, mask, truncated, _ = self.device_engine.encode(
+        ids, mask, truncated, _ = self._engine.encode(
             [ops.cast(vector.value, "int32") for vector in self._vectors],
             ops.convert_to_tensor(
-                self.device_engine.allowed_vector(self.core.allowed_mask(allowed_special))
+                self._engine.allowed_vector(self._setup.allowed_mask(allowed_special))
             ),
             ops.cast(data, "uint8"),
             ops.cast(lengths, "int32"),
@@ -145,7 +143,7 @@ class DeviceTokenizer(Shell):
     def compute_output_spec(
         self, rows: Any, *, allowed_special: AllowedSpecial | None = None
     ) -> dict[str, Any]:
-        self.core.allowed_mask(allowed_special)
+        self._setup.allowed_mask(allowed_special)
         return {
             name: keras.KerasTensor(shape, "int32" if name == "token_ids" else "bool")
             for name, shape in self.compute_output_shape([part.shape for part in rows]).items()
@@ -175,9 +173,9 @@ class DeviceTokenizer(Shell):
         """Saves nothing: the tables follow from the config, so their layout is free to change."""
 
     def _check_choice(self, allowed_special: AllowedSpecial | None) -> None:
-        if self.core.marker_check(allowed_special):
+        if self._setup.marker_check(allowed_special):
             raise ValueError(
-                f"This model has chat markers, such as {min(self.core.spec.marker_ids)!r}, and a "
+                f"This model has chat markers, such as {min(self._setup.spec.marker_ids)!r}, and a "
                 f"compiled step cannot refuse a text that spells one. So choose now. {WAYS_ON}"
             )
 

@@ -12,12 +12,13 @@ import tensorflow as tf
 from keras_bpe.core.options import AllowedSpecial
 from keras_bpe.core.rows import with_segments
 from keras_bpe.core.tokenizer import Tokenizer
-from keras_bpe.engines.graph import batches, budget
-from keras_bpe.engines.graph.batches import Nested, Restore
-from keras_bpe.engines.graph.inputs import as_integers, as_strings
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.interface import Texts
 from keras_bpe.layers.outputs import Request
 from keras_bpe.spec.ragged import Ragged, row_splits_of
+from keras_bpe.tensors import batches
+from keras_bpe.tensors.batches import Nested, Restore
+from keras_bpe.tensors.inputs import as_budgets, as_integers, as_strings
 
 
 def tokenize(
@@ -35,9 +36,10 @@ def tokenize(
     texts, restore = flatten(texts)
     options = request.span_unit, request.stride, request.is_split_into_words
     rows = core.encode_batch(texts, text_pair, *options, allowed_special=allowed_special)
+    layout = setup_of(core).layout
     if text_pair is None and {"segment_ids", "sequence_ids"} & set(request.names):
-        rows = with_segments(rows)
-    padded = rows.padded() if rows.layout.is_dense else None
+        rows = with_segments(rows, layout)
+    padded = rows.padded() if layout.is_dense else None
 
     def output(name: str) -> Nested:
         if name == "text_index":
@@ -58,8 +60,9 @@ def tokenize(
 
 def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
     texts, restore = _flatten(texts)
-    rows = core.engines.direct(core.engine).pieces(texts, core.allowed_mask(allowed_special))
-    placeholders = core.engines.tables.placeholders
+    setup = setup_of(core)
+    rows = setup.direct.pieces(texts, setup.allowed_mask(allowed_special))
+    placeholders = setup.engines.tables.placeholders
     shown = [placeholders[p.ids[0]] if p.is_added else p.text for row in rows for p in row]
     return restore(_ragged(tf.constant(shown, tf.string), row_splits_of(list(map(len, rows)))))
 
@@ -74,7 +77,7 @@ def truncate(
     core: Tokenizer, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
 ) -> Nested:
     texts = as_strings(texts)
-    budgets = budget.for_each(texts, max_tokens).numpy()
+    budgets = as_budgets(texts, max_tokens).numpy()
     cut = core.truncate(_flatten(texts)[0], budgets, allowed_special)
     return batches.shaped_like(texts, tf.constant(cut, tf.string))
 

@@ -1,35 +1,39 @@
 """The tokenizer layer's methods as TensorFlow ops. `eager.py` has the same on the kernel."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import tensorflow as tf
 
 from keras_bpe.core.marker_check import WAYS_ON, MarkerCheck
 from keras_bpe.core.options import AllowedSpecial
-from keras_bpe.core.tokenizer import Tokenizer
-from keras_bpe.engines.graph import arrays, batches, budget
-from keras_bpe.engines.graph.batches import Nested
-from keras_bpe.engines.graph.decode import masked_rows
-from keras_bpe.engines.graph.inputs import as_strings
-from keras_bpe.engines.graph.rows import Columns, Rows
+from keras_bpe.core.setup import Setup
 from keras_bpe.layers.outputs import Request
+from keras_bpe.spec.description import Spec
+from keras_bpe.tensors import arrays, batches
+from keras_bpe.tensors.batches import Nested
+from keras_bpe.tensors.inputs import as_budgets, as_strings, masked_rows
+from keras_bpe.tensors.rows import Columns, Rows
+
+_spellings: WeakKeyDictionary[Spec, tf.Tensor] = WeakKeyDictionary()
 
 
 @arrays.on_cpu
 def tokenize(
-    core: Tokenizer,
+    setup: Setup,
     texts: Any,
     text_pair: Any,
     allowed_special: AllowedSpecial | None,
     request: Request,
 ) -> dict[str, Nested]:
-    engine, allowed = core.engines.traced(core.engine), core.allowed_mask(allowed_special)
-    encode = engine.encode_with_spans[request.spans] if request.span_unit else engine.encode
+    allowed = setup.allowed_mask(allowed_special)
     flatten = batches.flatten_words if request.is_split_into_words else batches.flatten
 
     def encoded(flat: Nested) -> Columns:
-        splits, *values = encode(getattr(flat, "values", flat), allowed)
-        if markers := core.marker_check(allowed_special):
+        splits, *values = setup.traced.encode(
+            getattr(flat, "values", flat), allowed, request.span_unit
+        )
+        if markers := setup.marker_check(allowed_special):
             splits, values[0] = _checked(markers, splits, values[0])
         columns = Columns(splits, dict(zip(("token_ids", "starts", "ends"), values, strict=False)))
         return columns.as_words(flat.row_splits) if request.is_split_into_words else columns
@@ -43,7 +47,7 @@ def tokenize(
             [batches.check_pair(texts, pair, request.is_split_into_words)]
         ):
             sides.append(encoded(flatten(pair)[0]))
-    rows = Rows(core.layout(pair=text_pair is not None), sides, request.stride)
+    rows = Rows(setup.layout if text_pair is None else setup.pair_layout, sides, request.stride)
     if request.stride is not None:  # The rows no longer follow the input's shape.
         return {name: rows[name] for name in request.names}
     return {
@@ -52,41 +56,49 @@ def tokenize(
 
 
 @arrays.on_cpu
-def pretokenize(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
-    graph = core.engines.graph
+def pretokenize(setup: Setup, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
+    graph = setup.engines.graph
     strings, restore = batches.flatten(as_strings(texts))
-    splits, pieces, added = graph.pieces(strings, core.allowed_mask(allowed_special))
+    splits, pieces, added = graph.pieces(strings, setup.allowed_mask(allowed_special))
     shown = tf.where(added < 0, pieces, arrays.take(graph.placeholders, added + 1))
     rows = tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64), validate=False)
     return restore(rows)
 
 
 @arrays.on_cpu
-def count_tokens(core: Tokenizer, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
+def count_tokens(setup: Setup, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
     texts = as_strings(texts)
     strings, _ = batches.flatten(texts)
-    splits, _ = core.engines.traced(core.engine).encode(strings, core.allowed_mask(allowed_special))
-    return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(core.layout().fixed_ids))
+    splits, _ = setup.traced.encode(strings, setup.allowed_mask(allowed_special))
+    return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(setup.layout.fixed_ids))
 
 
 @arrays.on_cpu
 def truncate(
-    core: Tokenizer, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
+    setup: Setup, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
 ) -> Nested:
     texts = as_strings(texts)
     strings, _ = batches.flatten(texts)
-    rooms = budget.rooms(budget.for_each(texts, max_tokens), added=len(core.layout().fixed_ids))
-    cut = budget.truncate(core.engines.graph, strings, rooms, core.allowed_mask(allowed_special))
+    budgets, added = as_budgets(texts, max_tokens), len(setup.layout.fixed_ids)
+    cut = setup.engines.graph.truncate(strings, budgets, added, setup.allowed_mask(allowed_special))
     return batches.shaped_like(texts, cut)
 
 
 @arrays.on_cpu
 def detokenize(
-    core: Tokenizer, ids: Any, skip_special_tokens: bool, padding_mask: Any, errors: str
+    setup: Setup, ids: Any, skip_special_tokens: bool, padding_mask: Any, errors: str
 ) -> Nested:
     rows, wanted, restore = masked_rows(ids, padding_mask)
-    decoder = core.engines.traced(core.engine).decoder
-    return restore(decoder(rows, wanted, skip_special_tokens, errors))
+    return restore(setup.traced.decode(rows, wanted, skip_special_tokens, errors))
+
+
+@arrays.on_cpu
+def as_type(setup: Setup, ids: Nested, dtype: str) -> Nested:
+    if dtype != "string":
+        return tf.cast(ids, dtype)
+    if setup.spec not in _spellings:
+        _spellings[setup.spec] = arrays.constant(setup.spec.tokens, tf.string)
+    return tf.gather(_spellings[setup.spec], ids)
 
 
 def _checked(markers: MarkerCheck, splits: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:

@@ -1,4 +1,4 @@
-"""The layer with the habits that keras-hub's preprocessors and presets count on."""
+"""The layer with what keras-hub's preprocessors and presets count on."""
 
 import json
 from functools import cached_property
@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import keras
 
+from keras_bpe.core.options import KERAS_HUB_DEFAULTS
 from keras_bpe.core.tokenizer import Tokenizer, core_of
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike
-from keras_bpe.layers.byte_pair_tokenizer import KERAS_HUB_DEFAULTS, BytePairTokenizer
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 
 _LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
 
@@ -32,7 +34,7 @@ class KerasHubTokenizer(BytePairTokenizer):
         if self.core.allowed_special == "auto" and "allowed_special" not in kwargs:
             self.allowed_special = "all"
         # keras-hub asks whether these attributes exist, so `None` would not do.
-        specials = self.core.spec.special_ids
+        specials = self._spec.special_ids
         for token in filter(specials.__contains__, _LLAMA3_END_TOKENS):
             if specials[token] != self.end_token_id:
                 self.end_token2_id = specials[token]
@@ -47,11 +49,13 @@ class KerasHubTokenizer(BytePairTokenizer):
     def of(cls, tokenizer: Tokenizer | BytePairTokenizer) -> Self:
         """Leaves out the tokenizer's length, mask and template: a preprocessor does those."""
         core = core_of(tokenizer)
-        return cls(Tokenizer(core.spec, allowed_special=core.allowed_special, engine=core.engine))
+        return cls(
+            Tokenizer(setup_of(core).spec, allowed_special=core.allowed_special, engine=core.engine)
+        )
 
     def save_pretrained(self, folder: PathLike) -> None:
         """Writes the model's own template and sides, for which a preprocessor stands in here."""
-        Tokenizer(self.core.spec, allowed_special=self.core.allowed_special).save_pretrained(folder)
+        Tokenizer(self._spec, allowed_special=self.core.allowed_special).save_pretrained(folder)
 
     def detokenize(
         self,

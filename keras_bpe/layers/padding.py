@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.core.setup import Setup
 from keras_bpe.spec.description import Side, Spec
 
 
@@ -41,15 +41,15 @@ class PaddingRule:
     framing_pads: int
 
     @classmethod
-    def of(cls, core: Tokenizer) -> "PaddingRule":
-        layout = core.layout()
+    def of(cls, setup: Setup) -> "PaddingRule":
+        layout = setup.layout
         inward = layout.slots if layout.padding_side == "left" else layout.slots[::-1]
         return cls(
-            core.vocabulary_size(),
+            len(setup.spec.tokens),
             layout.pad_id,
             layout.padding_side,
             layout.is_dense,
-            not _is_ordinary(layout.pad_id, core.spec),
+            not _is_ordinary(layout.pad_id, setup.spec),
             len(layout.fixed_ids),
             len(list(takewhile(lambda slot: slot.content == layout.pad_id, inward))),
         )

@@ -6,7 +6,9 @@ import keras
 
 from keras_bpe.core import migration
 from keras_bpe.core.options import OPTIONS, AllowedSpecial
+from keras_bpe.core.setup import Setup
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers import callers
 from keras_bpe.layers.padding import PaddingRule
 from keras_bpe.spec import checks
@@ -16,16 +18,15 @@ class Shell(keras.layers.Layer):
     """A layer whose options live in its core."""
 
     _core: Tokenizer
+    _setup: Setup
+    _frozen_since: str | None = None
+    _promised: PaddingRule | None = None
     _stored_version: int | None = None  # That of the config which it was made from.
 
     @property
     def core(self) -> Tokenizer:
         """The `Tokenizer` with the layer's options."""
         return self._core
-
-    def padding_rule(self) -> PaddingRule:
-        """For a `TokenEmbedding`. The layer keeps to it from then on."""
-        return PaddingRule.of(self.core)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in OPTIONS:
@@ -36,6 +37,14 @@ class Shell(keras.layers.Layer):
     def load_own_variables(self, store: Any) -> None:
         """The tables follow from the config, so there is nothing to read."""
 
+    def _take(self, core: Tokenizer) -> None:
+        if self._promised and self._promised != PaddingRule.of(setup_of(core)):
+            raise AttributeError(
+                "A TokenEmbedding was made from this layer, and counts on its ids and its padding. "
+                "Use layer.replace(...), and make a TokenEmbedding from that."
+            )
+        self._core, self._setup = core, setup_of(core)
+
     def _assign_option(self, name: str, value: Any) -> None:
         raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made. Make another.")
 
@@ -45,7 +54,7 @@ class Shell(keras.layers.Layer):
             allowed_special = checks.token_list("allowed_special", allowed_special)
         if allowed_special is None or self._stored_version is None or not callers.is_loading():
             return allowed_special
-        return migration.allowance(allowed_special, self._stored_version, self.core.spec)
+        return migration.allowance(allowed_special, self._stored_version, self._setup.spec)
 
     def _check_backend_takes_strings(self) -> None:
         """A stored model still opens, so that its layers and weights can be had."""
@@ -55,3 +64,14 @@ class Shell(keras.layers.Layer):
                 f'{type(self).__name__}. Tokenize in tf.data, with padding="longest", and give '
                 "the model the ids. Or use keras_bpe.DeviceTokenizer, which takes bytes."
             )
+
+
+def freeze(layer: Shell, reason: str) -> None:
+    """Makes assigning an option an error."""
+    layer._frozen_since = reason  # noqa: SLF001
+
+
+def promised_padding(layer: Shell) -> PaddingRule:
+    """The layer keeps to it from then on."""
+    layer._promised = rule = PaddingRule.of(setup_of(layer.core))  # noqa: SLF001
+    return rule

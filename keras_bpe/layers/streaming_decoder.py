@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec.lazy import computed_once
@@ -42,10 +43,11 @@ class StreamingDecoder:
         continues_text: bool = False,
     ) -> None:
         self.core = core_of(tokenizer)
-        self._rules = StreamRules.of(self.core.spec, skip_special_tokens, errors, continues_text)
+        self._setup = setup_of(self.core)
+        self._rules = StreamRules.of(self._setup.spec, skip_special_tokens, errors, continues_text)
 
     def stream(self) -> Stream:
-        """Returns a new stream in plain Python, as `Tokenizer.stream` does."""
+        """Returns a new stream that needs no TensorFlow, as `Tokenizer.stream` does."""
         return Stream(self._rules)
 
     @without_autograph
@@ -69,4 +71,4 @@ class StreamingDecoder:
     def _stepper(self) -> "Stepper":
         from keras_bpe.engines.graph.streaming import Stepper
 
-        return Stepper(self._rules, self.core.engines.graph.decoder)
+        return Stepper(self._rules, self._setup.engines.graph.decoder)

@@ -7,8 +7,9 @@ import keras
 from keras import ops
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers.padding import PaddingRule, attached_mask
-from keras_bpe.layers.shell import Shell
+from keras_bpe.layers.shell import Shell, promised_padding
 from keras_bpe.spec import checks
 
 
@@ -44,9 +45,9 @@ class TokenEmbedding(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         if isinstance(tokenizer, Shell):
-            tokenizer = tokenizer.padding_rule()
+            tokenizer = promised_padding(tokenizer)
         elif not isinstance(tokenizer, PaddingRule):
-            tokenizer = PaddingRule.of(core_of(tokenizer))
+            tokenizer = PaddingRule.of(setup_of(core_of(tokenizer)))
         self._rule = tokenizer
         self.output_dim = checks.integer("output_dim", output_dim, 1)
         self._embedding = keras.layers.Embedding(

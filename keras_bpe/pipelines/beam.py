@@ -14,7 +14,7 @@ from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
-from keras_bpe.core.packing import Packer, Packing, Tally, TokenStream
+from keras_bpe.core.packing import JoinedDocuments, Packer, Packing, Tally
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, find_files
 from keras_bpe.documents.batches import batches
@@ -111,7 +111,7 @@ class CountPieces(beam.PTransform):
 class WriteShards(beam.PTransform):
     """Writes `(key, documents)` into an opened folder, and then its manifest.
 
-    The sizes of all streams give each stream's offset in the corpus, and so its shards.
+    The sizes of all batches give each one's offset in the corpus, and so its shards.
     """
 
     def __init__(self, tokenizer: Any, folder: ShardFolder) -> None:
@@ -125,7 +125,7 @@ class WriteShards(beam.PTransform):
         written = (
             (tokenized, sizes | beam.FlatMap(_offsets))
             | "Add offsets" >> beam.Flatten()
-            | "By stream" >> beam.GroupByKey()
+            | "By batch" >> beam.GroupByKey()
             | beam.FlatMap(_share_out, folder)
             | "By shard" >> beam.GroupByKey()
             | beam.Map(_write, folder)
@@ -178,12 +178,12 @@ def _packer(config: str, packing: Packing) -> Packer:
 
 def _tokenize(batch: Any, config: str, packing: Packing) -> tuple[Key, Any]:
     key, documents = batch
-    return key, {"documents": len(documents), "stream": _packer(config, packing).stream(documents)}
+    return key, {"documents": len(documents), "tokens": _packer(config, packing).join(documents)}
 
 
 def _size(tokenized: Any) -> tuple[Key, int, int]:
     key, batch = tokenized
-    return key, batch["documents"], len(batch["stream"])
+    return key, batch["documents"], len(batch["tokens"])
 
 
 def _offsets(sizes: Any) -> Iterator[tuple[Key, Any]]:
@@ -197,10 +197,12 @@ def _end(sizes: Any) -> Any:
     return "end", Tally(sum(size[1] for size in sizes), sum(size[2] for size in sizes))
 
 
-def _share_out(grouped: Any, folder: ShardFolder) -> Iterator[tuple[int, tuple[Key, TokenStream]]]:
+def _share_out(
+    grouped: Any, folder: ShardFolder
+) -> Iterator[tuple[int, tuple[Key, JoinedDocuments]]]:
     key, halves = grouped
     batch = {name: value for half in halves for name, value in half.items()}
-    for index, part in folder.share_out(batch["stream"], batch["offset"]):
+    for index, part in folder.share_out(batch["tokens"], batch["offset"]):
         yield index, (key, part)
 
 

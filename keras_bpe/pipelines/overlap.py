@@ -39,7 +39,7 @@ def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
 
 def tokenized(packer: Any, documents: Iterable[bytes], first_row: int = 0) -> Iterator[Any]:
-    """The stream and the tally of each batch, from a `Packer` or a `ChatPacker`."""
+    """The tokens and the tally of each batch, from a `Packer` or a `ChatPacker`."""
 
     def numbered(row: int) -> Iterator[tuple[list[bytes], int]]:
         for batch in packer.batches(documents):

@@ -59,7 +59,7 @@ def pack(
         end_token_id: Replaces the tokenizer's.
         drop_remainder: Drops a last row that would need padding.
         text_key: As in `train`, like `input_format` and `encoding`.
-        document_codec: Reads files as streams of documents. The default is the tokenizer's.
+        document_codec: Reads files as bundles of documents. The default is the tokenizer's.
         chat: The records are conversations, under `"messages"` unless `text_key` says otherwise.
             Each lies whole within one row, and only the assistant's tokens have weight.
         too_long: What becomes of a conversation that is longer than a row: `"cut"` or `"drop"`.

@@ -24,7 +24,7 @@ _CALLS_AT_ONCE = 2
 _unconverted = tf.autograph.experimental.do_not_convert
 
 
-class _Stream(NamedTuple):
+class _Tokens(NamedTuple):
     """Tokens, and how far into its document each is. That is -1 on padding."""
 
     ids: tf.Tensor
@@ -34,13 +34,13 @@ class _Stream(NamedTuple):
 def pack_documents(read: Callable[[], Iterable[bytes]], packer: Packer) -> tf.data.Dataset:
     """Tokenizes on the core. `read` gives the documents anew for each epoch."""
 
-    def streams() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for stream in overlapped(packer.stream, batches(read())):
-            yield stream.ids, np.diff(stream.starts, append=len(stream))
+    def encoded() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for joined in overlapped(packer.join, batches(read())):
+            yield joined.ids, np.diff(joined.starts, append=len(joined))
 
     signature = tf.TensorSpec([None], np.dtype(packer.id_type)), tf.TensorSpec([None], tf.int64)
-    ids = tf.data.Dataset.from_generator(streams, output_signature=signature)
-    return _rows(ids.map(_unconverted(lambda *batch: _stream(*batch))), packer.packing)
+    ids = tf.data.Dataset.from_generator(encoded, output_signature=signature)
+    return _rows(ids.map(_unconverted(lambda *batch: _tokens(*batch))), packer.packing)
 
 
 def pack_conversations(read: Callable[[], Iterable[bytes]], packer: ChatPacker) -> tf.data.Dataset:
@@ -49,10 +49,10 @@ def pack_conversations(read: Callable[[], Iterable[bytes]], packer: ChatPacker) 
 
     def matrices() -> Iterator[Any]:
         total = Tally()
-        for stream, tally in tokenized(packer, read()):
+        for joined, tally in tokenized(packer, read()):
             total = total.plus(tally)
-            if len(stream):
-                yield for_fit(packing.rows(stream, 0, packing.row_count(len(stream))))
+            if len(joined):
+                yield for_fit(packing.rows(joined, 0, packing.row_count(len(joined))))
         if total.cut or total.dropped or total.skipped:
             warnings.warn(
                 f"Of {total.documents:,} conversations, {total.cut:,} were cut, {total.dropped:,} "
@@ -73,33 +73,37 @@ def pack_dataset(dataset: tf.data.Dataset, packer: Packer, text_key: str) -> tf.
     layer.build()
 
     @_unconverted
-    def tokenize(batch: Any) -> _Stream:
+    def tokenize(batch: Any) -> _Tokens:
         ids = layer.tokenize(batch)
         start, end = (
             [] if id is None else [tf.fill([ids.nrows(), 1], id)]
             for id in (packing.start_token_id, packing.end_token_id)
         )
         ids = tf.concat([*start, ids, *end], axis=1)
-        return _stream(ids.values, ids.row_lengths())
+        return _tokens(ids.values, ids.row_lengths())
 
     batched = documents.batch(_DOCUMENTS_AT_ONCE)
     return _rows(batched.map(tokenize, _CALLS_AT_ONCE, deterministic=True).prefetch(4), packing)
 
 
-def _rows(streams: tf.data.Dataset, packing: Packing) -> tf.data.Dataset:
+def _rows(tokens: tf.data.Dataset, packing: Packing) -> tf.data.Dataset:
     length = packing.sequence_length
 
     @_unconverted
-    def whole_rows(rest: _Stream, stream: _Stream) -> tuple[_Stream, _Stream]:
-        """What is left over, and the tokens of the rows whose last label is known, with that."""
-        joined = [tf.concat(pair, axis=0) for pair in zip(rest, stream, strict=True)]
-        used = tf.maximum(tf.size(joined[0]) - 1, 0) // length * length
-        return _Stream(*(v[used:] for v in joined)), _Stream(*(v[: used + 1] for v in joined))
+    def carry_over(rest: _Tokens, batch: _Tokens) -> tuple[_Tokens, _Tokens]:
+        """Returns what must wait for the next batch, and what makes whole rows.
 
-    ended = streams.concatenate(tf.data.Dataset.from_tensors(_ending(packing)))
-    stretches = ended.scan(_Stream(*tf.zeros([2, 0], tf.int32)), whole_rows)
-    cut = _unconverted(lambda stretch: for_fit(_fields(stretch, length)))
-    return stretches.map(cut, _CALLS_AT_ONCE, deterministic=True).unbatch()
+        A row needs the token after it, as its last label. With rows of 3, the rest `ab` and the
+        batch `cdef` give `abcd` for one row, and `def` waits.
+        """
+        joined = [tf.concat(pair, axis=0) for pair in zip(rest, batch, strict=True)]
+        used = tf.maximum(tf.size(joined[0]) - 1, 0) // length * length
+        return _Tokens(*(v[used:] for v in joined)), _Tokens(*(v[: used + 1] for v in joined))
+
+    ended = tokens.concatenate(tf.data.Dataset.from_tensors(_ending(packing)))
+    parts = ended.scan(_Tokens(*tf.zeros([2, 0], tf.int32)), carry_over)
+    cut = _unconverted(lambda part: for_fit(_fields(part, length)))
+    return parts.map(cut, _CALLS_AT_ONCE, deterministic=True).unbatch()
 
 
 def _unbatched(dataset: Any, text_key: str) -> Any:
@@ -117,19 +121,19 @@ def _unbatched(dataset: Any, text_key: str) -> Any:
     return dataset.map(flattened).unbatch()
 
 
-def _stream(ids: tf.Tensor, lengths: tf.Tensor) -> _Stream:
-    return _Stream(tf.cast(ids, tf.int32), tf.ragged.range(tf.cast(lengths, tf.int32)).values)
+def _tokens(ids: tf.Tensor, lengths: tf.Tensor) -> _Tokens:
+    return _Tokens(tf.cast(ids, tf.int32), tf.ragged.range(tf.cast(lengths, tf.int32)).values)
 
 
-def _ending(packing: Packing) -> _Stream:
+def _ending(packing: Packing) -> _Tokens:
     """The padding after the last document. One token of it completes only a row that is full."""
     length = 1 if packing.drop_remainder else packing.sequence_length
-    return _Stream(tf.fill([length], packing.pad_token_id), tf.fill([length], -1))
+    return _Tokens(tf.fill([length], packing.pad_token_id), tf.fill([length], -1))
 
 
-def _fields(stream: _Stream, length: int) -> dict[str, tf.Tensor]:
-    ids, offsets = (tf.reshape(values[:-1], [-1, length]) for values in stream)
-    labels, next_offsets = (tf.reshape(values[1:], [-1, length]) for values in stream)
+def _fields(joined: _Tokens, length: int) -> dict[str, tf.Tensor]:
+    ids, offsets = (tf.reshape(values[:-1], [-1, length]) for values in joined)
+    labels, next_offsets = (tf.reshape(values[1:], [-1, length]) for values in joined)
     positions = tf.minimum(offsets, tf.range(length))
     mask = offsets >= 0
     segment_ids = tf.cumsum(tf.cast(positions == 0, tf.int32), axis=1)

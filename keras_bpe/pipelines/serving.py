@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.choice import Engines, traced_on
 from keras_bpe.formats import whole_folder
 from keras_bpe.formats.addresses import local_output
@@ -103,13 +104,15 @@ def _save_model(model: keras.Model, folder: Path) -> None:
 def _special_tokens_in(layer: keras.layers.Layer) -> list[str]:
     """But for chat markers, which a request may be refused for."""
     if isinstance(layer, BytePairTokenizer):
-        return [token for token in layer.special_tokens if token not in layer.core.spec.marker_ids]
+        return [
+            token for token in layer.special_tokens if token not in setup_of(layer).spec.marker_ids
+        ]
     inner = layer.layers if isinstance(layer, keras.Model) else []
     return [token for each in inner for token in _special_tokens_in(each)]
 
 
 def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
-    if tokenizer.core.spec.chat_template is None:
+    if setup_of(tokenizer).spec.chat_template is None:
         return None
     try:
         return ChatEncoder(tokenizer)
@@ -165,7 +168,7 @@ def _dense_variant(layer: BytePairTokenizer, more_outputs: Iterable[str]) -> Byt
 
 def _has_room_for_pairs(layer: BytePairTokenizer) -> bool:
     try:
-        layer.core.layout(pair=True)
+        _ = setup_of(layer).pair_layout
     except ValueError:
         return False
     return True

@@ -53,7 +53,7 @@ def train(
         continue_from: A tokenizer, or its name, folder or file. It keeps its ids and its split.
         text_key: Where the text is in records, dicts and tables. The default is `"text"`. Giving
             it also reads `.csv`, `.tsv` and `.json` files as records.
-        document_codec: Reads each file as a stream of documents. The layer keeps the choice.
+        document_codec: Reads each file as a bundle of documents. The layer keeps the choice.
         input_format: The format of every file, whatever its name: `"text"`, `"jsonl"`, `"json"`,
             `"csv"`, `"tsv"`, `"parquet"` or `"arrow"`.
         encoding: That of text, JSON and CSV files, if it is not UTF-8.

@@ -1,1 +1,1 @@
-"""What a tokenizer is, in plain Python and NumPy: its description, meaning and tables."""
+"""What a tokenizer is, without a framework: its description, meaning and tables."""

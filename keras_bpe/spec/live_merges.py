@@ -1,6 +1,6 @@
 """Finds the merges that can ever happen.
 
-If a token forms anywhere, it forms by the last merge of its own encoding. So encoding the
+If a token forms anywhere, it forms by the last merge of its own text. So encoding the
 vocabulary once finds all merges that matter, and the tokens that a whole-piece table may hold.
 """
 

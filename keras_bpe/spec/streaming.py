@@ -1,4 +1,4 @@
-"""Decodes ids as they come, in plain Python."""
+"""Decodes ids as they come, without a framework."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS
 from keras_bpe.spec.description import AddedToken, Spec
@@ -30,7 +31,7 @@ def starting_point(pattern: str | None, special_tokens: Iterable[str], base: Any
     if pattern is not None:
         raise ValueError("A tokenizer that is continued keeps its own split. Leave out pattern.")
     core = Tokenizer.from_pretrained(base) if isinstance(base, str | os.PathLike) else core_of(base)
-    return from_tokenizer(core.spec, specials)
+    return from_tokenizer(setup_of(core).spec, specials)
 
 
 def from_bytes(pattern: str, special_tokens: Sequence[str]) -> Spec:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keras_bpe.core.vocabulary import setup_of
 from tests.support.chat_templates import (
     applied,
     call,
@@ -122,7 +123,7 @@ def test_no_field_gives_a_control_token(part):
 
 
 def check_hostile_text(name, tokenizer):
-    markers = {token.content: token.id for token in tokenizer.spec.added_tokens}
+    markers = {token.content: token.id for token in setup_of(tokenizer).spec.added_tokens}
 
     def controls(text):
         rows = tokenizer.encode_chat(filled_with(text), on_error="skip").to_list()

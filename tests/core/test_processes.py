@@ -18,8 +18,9 @@ def with_the_kernel():
 
 def test_fork_pickle_and_exit_while_threads_encode():
     code = """
-import json, multiprocessing, pickle, threading, time
+import json, multiprocessing, pickle, threading
 from keras_bpe import Tokenizer
+from keras_bpe.engines.native import engine
 tokenizer = Tokenizer.from_pretrained(sys.argv[1])
 texts = json.loads(sys.argv[2]) * 20_000
 
@@ -30,9 +31,17 @@ def encode_until_exit():
     while True:
         first_rows()
 
+def held_up(*arguments, build=engine.encoder_of):
+    if not building.is_set():
+        building.set()
+        has_forked.wait()
+    return build(*arguments)
+
+building, has_forked, engine.encoder_of = threading.Event(), threading.Event(), held_up
 threading.Thread(target=encode_until_exit, daemon=True).start()
-time.sleep(0.01)  # The fork comes while that thread builds the tables.
+assert building.wait(60)  # The fork comes while that thread builds the tables.
 with multiprocessing.get_context("fork").Pool(1) as pool:
+    has_forked.set()
     forked = pool.apply_async(first_rows).get(60)
 print(json.dumps([forked, first_rows(), first_rows(pickle.loads(pickle.dumps(tokenizer)))]))
 """

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from keras_bpe import Tokenizer
 from keras_bpe.core import tokenizer as module
+from keras_bpe.core.vocabulary import setup_of
 from tests.support import engines, real_tokenizers
 from tests.support.pairs import reference_ids
 from tests.support.random_text import TRICKY, mixtures
@@ -136,7 +137,7 @@ def test_it_is_immutable_and_a_copy_keeps_every_option(gpt2):
         assert again.get_config() == changed.get_config()
         assert again.encode_batch(["ab"]).padded()["token_ids"].tolist() == [[3, 3, 2]]
     assert repr(small) == "<Tokenizer of 3 ids, sequence_length=3, padding_side='left'>"
-    assert gpt2.replace(sequence_length=3).engines is gpt2.engines
+    assert setup_of(gpt2.replace(sequence_length=3)).engines is setup_of(gpt2).engines
 
 
 def test_a_stored_pickle_opens():
@@ -156,7 +157,7 @@ def test_the_engine_falls_back(monkeypatch):
             graph.encode("a")
         monkeypatch.setitem(sys.modules, "tensorflow", None)
         plain = made()
-        with pytest.warns(UserWarning, match="plain Python") as caught, engines.only("plain"):
+        with pytest.warns(UserWarning, match="plain engine") as caught, engines.only("plain"):
             assert plain.encode("abb<e>") == [2, 1, 3] and plain.decode([2, 3]) == "ab<e>"
             assert plain.replace(allowed_special="none").count(["<e>a", ""]).tolist() == [1, 0]
             assert "eĴ0" in str(plain.explain("<e>"))

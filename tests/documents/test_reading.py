@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from keras_bpe import DocumentCodec
-from keras_bpe.documents import find_files, read_documents, read_file
+from keras_bpe.documents import find_files, read_documents
 from tests.support.processes import run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:Documents that are not UTF-8")
@@ -129,7 +129,7 @@ def test_addresses(tmp_path):
     (file,) = find_files(f"{root}/b.txt")
     fsspec.filesystem("memory").pipe(file.location, b"5")
     with pytest.raises(ValueError, match="The file changed"):
-        list(read_file(file))
+        list(read_documents(file))
     with pytest.raises(FileNotFoundError, match="No file or folder matches 'memory://"):
         read(f"{root}/c")
     with pytest.raises(ValueError, match="no file system s4://"):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from keras_bpe.core.vocabulary import setup_of
 from tests.support import corpora, pairs, real_tokenizers
 from tests.support.pairs import assert_rows_equal, assert_same_ids, reference_ids
 from tests.support.random_text import hard_texts, mixtures
@@ -28,7 +29,7 @@ def added_contents(reference):
 
 def assert_same_ids_and_text(layer, reference, texts, allowed_special="all"):
     expected = reference_ids(reference, texts, allowed_special)
-    ids = layer(texts, real_tokenizers.as_in_reference(allowed_special, layer.core.spec))
+    ids = layer(texts, real_tokenizers.as_in_reference(allowed_special, setup_of(layer).spec))
     assert_rows_equal(texts, ids.to_list(), expected)
     decoded = [text.decode() for text in layer.detokenize(ids, errors="replace").numpy()]
     assert_rows_equal(texts, decoded, reference.decode_batch(expected, skip_special_tokens=False))

@@ -1,7 +1,8 @@
-"""Runs the tests of `device/` on each other backend. Keras has one backend for each process.
+"""Runs the tests of `device/` on each backend, in processes that end with what XLA compiled.
 
 With `--integration`, JAX takes the hard cases of each family, NumPy the made-up tokenizers, and
-PyTorch a few real ones, all without TensorFlow. With `--everything`, each takes every kind of test.
+PyTorch a few real ones, all without TensorFlow. That one takes the models, and CLIP. With
+`--everything`, each takes every kind of test.
 """
 
 import importlib.util
@@ -17,15 +18,16 @@ WITHOUT_TENSORFLOW = "import sys; sys.modules['tensorflow'] = None; "
 PYTEST = "import pytest; raise SystemExit(pytest.main())"
 
 
-@pytest.mark.first
 @pytest.mark.integration
-@pytest.mark.parametrize("backend", ["jax", "numpy", "torch"])
+@pytest.mark.parametrize("backend", ["jax", "numpy", "torch", "tensorflow"])
 def test_backend(backend, request, everything):
     if not importlib.util.find_spec(backend):
         pytest.skip(f"{backend} is not installed")
-    flags = filter(request.config.getoption, ["--everything", "--require-downloads"])
+    flags = list(filter(request.config.getoption, ["--everything", "--require-downloads"]))
     environment = {**os.environ, "KERAS_BACKEND": backend, "OMP_NUM_THREADS": "1"}
-    code = PYTEST if everything else WITHOUT_TENSORFLOW + PYTEST
-    command = [sys.executable, "-c", code, "-q", "tests/engines/device", *flags]
-    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, (result.stdout + result.stderr)[-6000:]
+    code = PYTEST if everything or backend == "tensorflow" else WITHOUT_TENSORFLOW + PYTEST
+    folder = ROOT / "tests" / "engines" / "device"
+    for tests in sorted(folder.glob("test_*.py")) if everything else [folder]:
+        command = [sys.executable, "-c", code, "-q", tests, *flags]
+        result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, (result.stdout + result.stderr)[-6000:]

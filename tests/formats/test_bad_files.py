@@ -106,6 +106,7 @@ def test_mutations(name, tmp_path, everything):
     generator = random.Random(name)
     originals = list(pipelines().values()) if name == "tokenizer.json" else [GOOD_FILES[name]]
     rounds = (20 if everything else 1) * (400 if name == "tokenizer.json" else 80)
+    outcomes = set()
     for _ in range(rounds):
         content = generator.choice(originals)
         if isinstance(content, dict) and generator.random() < 0.8:
@@ -116,6 +117,9 @@ def test_mutations(name, tmp_path, everything):
             spec = load_with(tmp_path, name, content).spec
         except ValueError as error:
             assert name in str(error)
+            outcomes.add("refused")
         else:
             ids = PlainEncoder(from_config(to_config(spec))).encode(samples.SENTENCES[3])
             assert all(spec.tokens[id] for id in ids)
+            outcomes.add("loaded")
+    assert outcomes == {"refused", "loaded"}

@@ -8,6 +8,7 @@ from itertools import product
 import pytest
 
 from keras_bpe import formats
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats.chat import sandbox
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.spec.chat import Message, neighbours
@@ -63,7 +64,7 @@ DERIVABLE = {
 @cache
 def small():
     ours, reference = support.small()
-    return ours.core.spec, reference
+    return setup_of(ours).spec, reference
 
 
 @pytest.mark.parametrize("name", DERIVABLE)
@@ -115,7 +116,7 @@ def test_an_endless_template_is_stopped(limit, monkeypatch):
 def test_markers_are_found_without_rendering():
     flags = {"<b>": [], "content": [], "%}": [], "\n": [], "<é>": []}
     tokenizer, _ = support.small(support.TAGGED + "{{ m['content'] ~ '<\\u00e9>' }}", flags)
-    spec = tokenizer.core.spec
+    spec = setup_of(tokenizer).spec
     exposed = [marker for marker in spec.marker_ids if marker not in spec.special_ids]
     assert exposed == ["<sys>", "<user>", "<bot>", "<é>"]
 
@@ -178,4 +179,4 @@ def test_a_template_is_kept_as_inert_text(tmp_path, monkeypatch):
     assert theirs == source.replace("\r\n", "\n")  # Jinja reads both line ends alike.
     monkeypatch.delattr(subprocess, "run")
     again = tokenizer.from_config(tokenizer.from_pretrained(tmp_path).get_config())
-    assert again.core.spec.chat_template == source
+    assert setup_of(again).spec.chat_template == source

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from keras_bpe import KerasHubTokenizer, Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.pipelines.shards.manifest import describe_tokenizer
 from tests.formats import samples
 from tests.formats.samples import write
@@ -187,8 +188,8 @@ def test_a_preset_has_its_classs_split_and_tokens(tmp_path):
     assert [piece.text for piece in pieces] == [b"1", b"2", b"<|endoftext|>"]
     assert ours.end_token_id == 300
     assert (
-        Tokenizer.from_pretrained(tmp_path, pattern="gpt2").spec.normalizers
-        == ours.spec.normalizers
+        setup_of(Tokenizer.from_pretrained(tmp_path, pattern="gpt2")).spec.normalizers
+        == setup_of(ours).spec.normalizers
     )
     with pytest.raises(FileExistsError, match="is a keras-hub preset"):
         ours.save_pretrained(tmp_path)

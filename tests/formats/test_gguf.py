@@ -71,7 +71,7 @@ def test_roles_and_templates_come_from_the_header_alone(tmp_path):
     os.truncate(path, 2**33)  # Weights, which take no room on the disk.
     ours = Tokenizer.from_pretrained(path, add_special_tokens=True)
     assert ours.encode("<|endoftext|>") == [300, 300] and ours.end_token_ids == [300, 7]
-    assert (ours.spec.pad_id, ours.spec.chat_template) == (None, "{{ messages }}")
+    assert (load(path).spec.pad_id, ours.chat_template) == (None, "{{ messages }}")
 
 
 @pytest.mark.parametrize("pre", ["next-year", "default", None])

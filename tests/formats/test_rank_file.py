@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from tiktoken_ext import openai_public
 
 from keras_bpe.formats import load
-from keras_bpe.formats.encodings import ENCODINGS
+from keras_bpe.formats.known_ranks import KNOWN_RANKS
 from keras_bpe.spec import steps
 from keras_bpe.spec.patterns import PATTERNS
 from keras_bpe.spec.plain import PlainEncoder
@@ -71,16 +71,16 @@ def test_known_encoding_is_as_tiktoken_defines_it(name, monkeypatch, path):
         monkeypatch.setattr(openai_public, loader, lambda *_, **__: {})
     definition = openai_public.ENCODING_CONSTRUCTORS[name]()
     definition["special_tokens"].pop("<|reserved_200018|>", None)  # A second name for one id.
-    assert ENCODINGS[name].special_tokens == definition["special_tokens"]
+    assert KNOWN_RANKS[name].special_tokens == definition["special_tokens"]
     spec = load(path, pattern=definition["pat_str"]).spec
-    assert spec.pre_tokenizers == (steps.Split(PATTERNS[ENCODINGS[name].pattern]),)
+    assert spec.pre_tokenizers == (steps.Split(PATTERNS[KNOWN_RANKS[name].pattern]),)
 
 
 @pytest.mark.parametrize("name", ["llama3", "llama4"])
 def test_llamas_special_tokens_are_metas(name):
     source = (real_tokenizers.rank_file(name).parent / "tokenizer.py").read_text()
     listed = re.findall(r'^ +"(<\|\w+\|>)",', source, re.MULTILINE)
-    assert len(listed) >= 12 and set(listed) <= set(ENCODINGS[name].special_tokens)
+    assert len(listed) >= 12 and set(listed) <= set(KNOWN_RANKS[name].special_tokens)
 
 
 def test_listed_special_tokens_follow_the_ranks(path):

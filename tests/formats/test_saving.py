@@ -13,6 +13,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from keras_bpe import Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats import load, save_folder, save_tokenizer_json
 from keras_bpe.formats.tied_ranks import in_list_order
 from keras_bpe.spec import steps
@@ -252,7 +253,7 @@ def test_every_setting_that_the_files_can_hold_comes_back(has_jinja_files, tmp_p
         == expected
     )
     assert (again.end_token_ids, again.image_token_id) == ([300, 301], 301)
-    assert again.spec.preferences.named_templates == {"tool_use": "{{ tools }}"}
+    assert setup_of(again).spec.preferences.named_templates == {"tool_use": "{{ tools }}"}
     assert (theirs.model_max_length, theirs.chat_template, theirs.image_token) == (
         77,
         templates,

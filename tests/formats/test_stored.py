@@ -80,6 +80,7 @@ def test_decompression_is_bounded(monkeypatch):
 def test_mutations(everything):
     generator = random.Random(0)
     description = json.loads(unpacked("description"))
+    outcomes = set()
     for _ in range(5000 if everything else 200):
         for config in (
             mutate_json(CONFIG, generator),
@@ -90,8 +91,11 @@ def test_mutations(everything):
                 spec = from_config(config)
             except ValueError as error:
                 assert "damaged" in str(error) or "Upgrade" in str(error)
+                outcomes.add("refused")
             else:
                 assert all(spec.tokens[id] for id in PlainEncoder(spec).encode(SAMPLE["text"]))
+                outcomes.add("loaded")
+    assert outcomes == {"refused", "loaded"}
 
 
 def test_a_small_config_cannot_unpack_to_millions_of_objects():

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_bpe import BytePairTokenizer, ChatEncoder, DeviceTokenizer, Tokenizer
 from keras_bpe.core.options import OPTIONS
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers.outputs import REQUEST_OPTIONS
 
 VOCABULARY = {"a": 0, "b": 1, "ab": 2, "Ġ": 3, "<s>": 4, "</s>": 5}
@@ -129,7 +130,9 @@ def test_padding_to_the_longest(side, engine):
 def test_tables_live_as_long_as_a_dataset_uses_them_and_no_longer():
     layer = small(engine="graph")
     rows = iter(tf.data.Dataset.from_tensor_slices(["abab", "bab"]).map(layer))
-    handles = [tf.identity(table.resource_handle) for table in layer.core.engines.hash_tables]
+    handles = [
+        tf.identity(table.resource_handle) for table in setup_of(layer).engines.resources("graph")
+    ]
     del layer
     gc.collect()
     assert [row.numpy().tolist() for row in rows] == [[2, 2, 5, 5], [1, 2, 5, 5]]
@@ -144,7 +147,9 @@ def test_tables_live_as_long_as_a_dataset_uses_them_and_no_longer():
 def test_tables_that_are_dropped_during_an_export_are_freed_after_it():
     layer = small(engine="graph")
     layer(["a"])
-    handles = [tf.identity(table.resource_handle) for table in layer.core.engines.hash_tables]
+    handles = [
+        tf.identity(table.resource_handle) for table in setup_of(layer).engines.resources("graph")
+    ]
     with tf.Graph().as_default():
         del layer
         gc.collect()

@@ -4,6 +4,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keras_bpe.core.vocabulary import setup_of
 from tests.support import engines, pairs, real_tokenizers
 from tests.support.random_text import TRICKY, hard_texts
 from tests.support.variants import mostly_slow
@@ -19,7 +20,7 @@ def counts(reference, texts, allowed_special="all"):
 
 def assert_cut_to_fit(layer, reference, texts, budgets, allowed_special="all"):
     sizes = counts(reference, texts, allowed_special)
-    allowed = real_tokenizers.as_in_reference(allowed_special, layer.core.spec)
+    allowed = real_tokenizers.as_in_reference(allowed_special, setup_of(layer).spec)
     assert layer.count_tokens(texts, allowed).numpy().tolist() == sizes
     cuts = decoded(layer.truncate(texts, budgets, allowed))
     cut_sizes = counts(reference, cuts, allowed_special)

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import keras_bpe
 from keras_bpe import ChatEncoder
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.graph.chat.conversations import read
 from keras_bpe.engines.graph.chat.turns import Turns
 from keras_bpe.formats.chat import derivation
@@ -77,7 +78,7 @@ def columns(conversations):
 @pytest.mark.parametrize("name", mostly_slow(PIPELINES, quick=["stripping markers, first prefix"]))
 def test_pipelines(name):
     tokenizer, reference = support.small(**PIPELINES[name])
-    reference = support.with_template(reference, tokenizer.core.spec.chat_template)
+    reference = support.with_template(reference, setup_of(tokenizer).spec.chat_template)
     chat, conversations = ChatEncoder(tokenizer), ordinary_conversations(TEXTS, 200)
     for prompted in (False, True):
         ids = chat(conversations, prompted)["token_ids"].to_list()
@@ -171,7 +172,7 @@ def test_loading_renders_nothing(monkeypatch):
         pickle.loads(pickle.dumps(chat)),
     ):
         assert (again.template, again.sequence_length) == (chat.template, LENGTH)
-        assert again.tokenizer.core.spec.chat_template == support.TAGGED
+        assert setup_of(again.tokenizer).spec.chat_template == support.TAGGED
     with pytest.raises(ValueError, match="dictionary"):
         ChatEncoder.from_config(chat.get_config() | {"template": json.dumps(support.TAGGED)})
 

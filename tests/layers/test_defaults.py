@@ -9,6 +9,8 @@ import tensorflow as tf
 import keras_bpe
 from keras_bpe import BytePairTokenizer, ChatEncoder, DeviceTokenizer, KerasHubTokenizer, Tokenizer
 from keras_bpe.cli.main import main
+from keras_bpe.core.options import preferred
+from keras_bpe.core.vocabulary import setup_of
 from tests.formats import samples
 from tests.support import engines, pairs, real_tokenizers
 
@@ -41,7 +43,7 @@ def core(folder):
 def usual(name):
     """As `from_pretrained` gives it, on tables that the tests share."""
     shared = real_tokenizers.core(name)
-    return shared.replace(**Tokenizer(shared.spec).settings())
+    return shared.replace(**vars(preferred(setup_of(shared).spec)))
 
 
 @pytest.mark.parametrize(

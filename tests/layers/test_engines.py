@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import keras_bpe
 from keras_bpe import BytePairTokenizer, Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.graph.text import Text
 from tests.support import engines
 
@@ -61,7 +62,7 @@ def test_a_layer_keeps_the_options_of_its_core_unless_they_are_given():
     assert (layer(TEXTS).to_list(), layer.allowed_special, layer.name) == (IDS, ("<e>",), "own")
     layer.sequence_length = 1
     assert layer.core.encode("abba") == [2] and tokenizer.sequence_length == 3
-    assert layer.core.engines is tokenizer.engines
+    assert setup_of(layer).engines is setup_of(tokenizer).engines
     with pytest.raises(ValueError, match="has its merges already"):
         BytePairTokenizer(tokenizer, 8)
 

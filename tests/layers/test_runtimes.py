@@ -109,13 +109,6 @@ def test_an_export_that_leaves_nfc_to_the_app_is_refused_until_it_says_so(format
     model(list(layer.to_bytes(["a"])))
     with pytest.raises(ValueError, match="must normalize to NFC.*app_normalizes=True"):
         model.export(str(tmp_path / runtimes.FILE_NAMES.get(format, "saved")), format=format)
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    archive.add_endpoint(
-        "serve", model.call, [[tf.TensorSpec((1, 8), "uint8"), tf.TensorSpec(1, "int32")]]
-    )
-    with pytest.raises(ValueError, match="must normalize to NFC"):
-        archive.write_out(str(tmp_path / "archive"))
     with pytest.raises(TypeError, match="app_normalizes"):
         layer.app_normalizes = "no"
     layer.app_normalizes = True

@@ -13,10 +13,11 @@ import pytest
 
 from keras_bpe import Shards, read_shards
 from keras_bpe.cli.main import main
+from keras_bpe.core.packing import Packing
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents import find_files
 from keras_bpe.documents.options import Reading
 from keras_bpe.documents.tasks import tasks
-from keras_bpe.pipelines.packing import Packing
 from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.store import Store
 from tests.support.bucket import new_bucket
@@ -76,7 +77,7 @@ def test_counts_from_several_processes():
     split = small()[1].pre_tokenizer.pre_tokenize_str
     pieces = (text[slice(*span)].encode() for text in sum(FILES, []) for _, span in split(text))
     files = sorted(Path("corpus").iterdir())
-    assert beam.count_pieces(files, small()[0].core.spec, WORKERS) == Counter(pieces)
+    assert beam.count_pieces(files, setup_of(small()[0]).spec, WORKERS) == Counter(pieces)
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """Writing shards, on one machine."""
 
 import itertools
-import json
 import os
 import shutil
 import subprocess
@@ -18,7 +17,7 @@ from hypothesis import strategies as st
 
 from keras_bpe import Shards, read_shards
 from keras_bpe.cli.main import main
-from keras_bpe.core.packing import Packer, Packing, TokenStream
+from keras_bpe.core.packing import JoinedDocuments, Packer, Packing
 from keras_bpe.pipelines.shards import npy, tfrecord
 from keras_bpe.pipelines.shards.store import RemoteStore, Store
 from tests.support import pairs
@@ -96,7 +95,7 @@ def test_the_arrays_end_to_end_are_the_corpus():
 @settings(max_examples=30)
 def test_any_ids_are_stored_as_tensorflow_would(ids):
     stream, packing = (
-        TokenStream(np.int32(ids), np.int64([0])),
+        JoinedDocuments(np.int32(ids), np.int64([0])),
         Packing(len(ids), None, None, 0, False),
     )
     example = tf.train.Example()
@@ -112,20 +111,13 @@ def test_any_ids_are_stored_as_tensorflow_would(ids):
         )
 
 
-@pytest.mark.parametrize("sample", ["shards_v1", "shards_v1_unfinished"])
-def test_format_1_resumes_to_the_same_records_and_gains_checksums(sample):
+def test_format_1_has_the_same_records_and_is_not_written_over():
     save_corpus(DOCUMENTS)
-    survivor = Path(copy_of(sample), "shard-000000.tfrecord")
-    before = survivor.stat()
-    if sample == "shards_v1":  # Its corpus had another time.
-        manifest = json.loads(Path("out/manifest.json").read_text())
-        manifest["corpus"]["fingerprint"] = folder_for("out").job["corpus"]["fingerprint"]
-        Path("out/manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(FileExistsError, match="differs in: format"):
-        write("out", "npy", 16, 2)
-    assert contents(write("out", "tfrecord", 16, 2)) == contents(write("whole", "tfrecord", 16, 2))
-    assert shard_contents("out") == shard_contents(DATA / "shards_v1")
-    assert survivor.stat().st_mtime_ns == before.st_mtime_ns
+    before = contents(copy_of("shards_v1"))
+    with pytest.raises(FileExistsError, match="differs in: version.*Name a new folder"):
+        write("out", "tfrecord", 16, 2)
+    assert contents("out") == before
+    assert shard_contents(write("new", "tfrecord", 16, 2)) == shard_contents(DATA / "shards_v1")
 
 
 @in_each_format
@@ -166,11 +158,11 @@ def test_a_rerun_does_not_tokenize_what_is_finished(monkeypatch):
         raise KeyboardInterrupt
 
     save_corpus(DOCUMENTS * 10)
-    whole, tokenized, stream = contents(write("whole")), [], Packer.stream
+    whole, tokenized, join = contents(write("whole")), [], Packer.join
     with pytest.raises(KeyboardInterrupt):
         write("out", documents=interrupted())
     monkeypatch.setattr(
-        Packer, "stream", lambda self, batch: tokenized.extend(batch) or stream(self, batch)
+        Packer, "join", lambda self, batch: tokenized.extend(batch) or join(self, batch)
     )
     assert contents(write("out")) == whole
     assert len(tokenized) <= 4 * len(

@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 
 from keras_bpe import BytePairTokenizer
+from keras_bpe.core.vocabulary import setup_of
 from tests.support import pairs, real_tokenizers
 
 MARKERS = ("<s>", "<sys>", "<user>", "<bot>", "<end>")
@@ -42,7 +43,7 @@ def small(template=TAGGED, flags=None, merges=(("h", "i"), ("Ġ", "hi"), ("Ċ", 
     flags = dict.fromkeys(MARKERS, ()) | {"<s>": ["special"], "<end>": ["special"]} | (flags or {})
     added = [pairs.added(content, *names) for content, names in flags.items()]
     ours, reference = pairs.made_up(merges, added_tokens=added, **parts)
-    spec = replace(ours.core.spec, chat_template=template)
+    spec = replace(setup_of(ours).spec, chat_template=template)
     return BytePairTokenizer(spec, start_token="<s>", end_token="<end>"), reference
 
 

@@ -30,7 +30,7 @@ def compiled(tokenizer, max_bytes, sequence_length=None, **options):
         import tensorflow as tf
 
         # Here `allowed_special` is a tensor, so one program serves all its values, as on JAX.
-        layer.device_engine.encode = tf.function(layer.device_engine.encode, jit_compile=True)
+        engine_of(layer).encode = tf.function(engine_of(layer).encode, jit_compile=True)
     return layer
 
 
@@ -59,3 +59,7 @@ def encode(layer, texts, allowed_special=None):
 def assert_same_ids(layer, reference, texts, allowed_special="all"):
     expected = reference_ids(reference, texts, allowed_special)
     assert_rows_equal(texts, encode(layer, texts, allowed_special), expected)
+
+
+def engine_of(layer):
+    return layer._engine  # noqa: SLF001

@@ -60,9 +60,10 @@ def _entry_points():
     yield "plain", PlainEngine, ("pieces",)
     yield "plain", Engine, ("decode",)
     if sys.modules.get("tensorflow"):
-        from keras_bpe.engines.graph import arrays, decode
+        from keras_bpe.engines.graph.engine import GraphEngine
+        from keras_bpe.engines.graph.resources import Function
         from keras_bpe.engines.native.op import NativeOps
 
-        yield "native", NativeOps, ("_add_op",)
-        yield "graph", arrays.Function, ("__call__",)
-        yield "graph", decode.Decoder, ("__call__",)
+        yield "native", NativeOps, ("encode", "decode")
+        yield "graph", Function, ("__call__",)
+        yield "graph", GraphEngine, ("decode",)

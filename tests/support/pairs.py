@@ -8,6 +8,7 @@ from pathlib import Path
 import tokenizers
 
 import keras_bpe
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec.alphabet import BYTE_LETTERS
 from tests.support import real_tokenizers
 from tests.support.engines import NAMES, only
@@ -88,7 +89,7 @@ def assert_ids(layer, texts, expected, allowed_special=None, engines=NAMES):
 
 def assert_same_ids(layer, reference, texts, allowed_special="all", engines=NAMES):
     expected = reference_ids(reference, texts, allowed_special)
-    allowed = real_tokenizers.as_in_reference(allowed_special, layer.core.spec)
+    allowed = real_tokenizers.as_in_reference(allowed_special, setup_of(layer).spec)
     assert_ids(layer, texts, expected, allowed, engines)
 
 

@@ -13,6 +13,7 @@ import tokenizers
 
 import keras_bpe
 from keras_bpe.cli.main import main
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec.description import AddedToken
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
@@ -51,7 +52,7 @@ def test_hugging_face_reads_each_pattern_alike(pattern, tmp_path):
     spec = start.from_bytes(pattern, [])
     pieces = Counter(piece.encode() for text in TEXTS for piece in PlainEncoder(spec).pieces(text))
     tokenizer = keras_bpe.train(pieces, 280, pattern=pattern)
-    encoder, reference = PlainEncoder(tokenizer.core.spec), reloaded(tokenizer, tmp_path)
+    encoder, reference = PlainEncoder(setup_of(tokenizer).spec), reloaded(tokenizer, tmp_path)
     for text in TEXTS:
         assert encoder.encode(text) == reference.encode(text).ids
         assert encoder.decode(encoder.encode(text)) == text.encode()
@@ -94,7 +95,7 @@ def test_continuing_moves_no_id(name, tmp_path, capsys):
     )
     assert tokenizer.get_vocabulary()[: size + 1] == [*base.get_vocabulary(), "<new>"]
     assert tokenizer.vocabulary_size() == size + 20
-    encoder, reference = PlainEncoder(tokenizer.core.spec), reloaded(tokenizer, tmp_path)
+    encoder, reference = PlainEncoder(setup_of(tokenizer).spec), reloaded(tokenizer, tmp_path)
     ids = reference.encode(text + "<new>", add_special_tokens=False).ids
     assert encoder.encode(text + "<new>") == ids and max(ids) > size
     assert f"{len(text.encode())} bytes, {len(ids) - 1} tokens" in capsys.readouterr().out

@@ -12,7 +12,7 @@ _PART_TYPES = ("text", "input_", "output_text", "image", "audio", "video", "file
 _EXAMPLE = '{"role": "user", "content": "Hi"}'
 
 
-class Habits(NamedTuple):
+class Capabilities(NamedTuple):
     """What a template can write.
 
     Attributes:
@@ -39,7 +39,9 @@ def checked_tools(tools: Any) -> list[Any] | None:
     return tools
 
 
-def read(conversation: Any, habits: Habits) -> tuple[list[dict[str, Any]], list[Any] | None]:
+def read(
+    conversation: Any, capabilities: Capabilities
+) -> tuple[list[dict[str, Any]], list[Any] | None]:
     """The messages, and the record's own tools if it has any. Raises a ValueError."""
     record, tools = _plain(conversation, "It"), None
     if isinstance(record, dict):
@@ -51,7 +53,7 @@ def read(conversation: Any, habits: Habits) -> tuple[list[dict[str, Any]], list[
             f"Expected a list of messages such as {_EXAMPLE}. Received: {record!r:.80}"
         )
     is_missing = isinstance(tools, float) or (isinstance(tools, str) and not tools)  # In a table.
-    messages = [_message(message, index, habits) for index, message in enumerate(record)]
+    messages = [_message(message, index, capabilities) for index, message in enumerate(record)]
     return messages, None if is_missing else checked_tools(tools)
 
 
@@ -72,7 +74,7 @@ def _plain(value: Any, name: str) -> Any:
     return value if type(value) in (list, dict) else text.as_container(value)
 
 
-def _message(given: Any, index: int, habits: Habits) -> dict[str, Any]:
+def _message(given: Any, index: int, capabilities: Capabilities) -> dict[str, Any]:
     try:
         given = given if isinstance(given, str) else _plain(given, "It")
         if not isinstance(given, dict) or not isinstance(given.get("role"), str):
@@ -85,30 +87,33 @@ def _message(given: Any, index: int, habits: Habits) -> dict[str, Any]:
             reasoning = next(filter(None, reasonings), reasonings[0])
             message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
         # Many templates take an empty list for a call.
-        if calls := _tool_calls(message.pop("tool_calls", []), habits):
+        if calls := _tool_calls(message.pop("tool_calls", []), capabilities):
             message["tool_calls"] = calls
-        if type(message.get("content")) is not str or message["role"] not in habits.roles_with_text:
-            message |= _content(message, habits)
+        if (
+            type(message.get("content")) is not str
+            or message["role"] not in capabilities.roles_with_text
+        ):
+            message |= _content(message, capabilities)
         return message
     except ValueError as error:
         raise ValueError(f"Message {index}: {error}") from None
 
 
-def _content(message: dict[str, Any], habits: Habits) -> dict[str, Any]:
+def _content(message: dict[str, Any], capabilities: Capabilities) -> dict[str, Any]:
     if "content" not in message:
         if message["role"] != "assistant" or not {"tool_calls", "thinking"} & message.keys():
             raise ValueError(f'It has no "content", only {list(message)!r:.120}.')
-        return {"content": ""} if habits.needs_content else {}
+        return {"content": ""} if capabilities.needs_content else {}
     role, content = message["role"], as_python(message["content"])
     if role == "tool" and not (isinstance(content, str) or _are_parts(content)):
-        if habits.writes_json_results and isinstance(content, Mapping | list):
+        if capabilities.writes_json_results and isinstance(content, Mapping | list):
             return {"content": content}
         content = text.as_json(content)  # Or else the template could take it for parts.
     if not isinstance(content, str | list | tuple):
         raise ValueError(f'"content" is text, or a list of parts. Received: {content!r:.80}')
     parts = [content] if isinstance(content, str) else content
-    is_text_enough = isinstance(content, str) and role in habits.roles_with_text
-    if is_text_enough or role not in habits.roles_with_parts:
+    is_text_enough = isinstance(content, str) and role in capabilities.roles_with_text
+    if is_text_enough or role not in capabilities.roles_with_parts:
         return {"content": joined_parts(parts)}
     return {"content": [{"type": "text", "text": joined_parts([part])} for part in parts]}
 
@@ -119,22 +124,22 @@ def _are_parts(content: Any) -> bool:
     return all(isinstance(kind, str) and kind.startswith(_PART_TYPES) for kind in types)
 
 
-def _tool_calls(calls: Any, habits: Habits) -> list[Any]:
+def _tool_calls(calls: Any, capabilities: Capabilities) -> list[Any]:
     calls = _plain(calls, '"tool_calls"')
     if not isinstance(calls, list) or not all(isinstance(call, Mapping) for call in calls):
         raise ValueError(f'"tool_calls" is a list of dicts. Received: {calls!r:.80}')
     return [
-        {**call, "function": _with_arguments(call["function"], habits)}
+        {**call, "function": _with_arguments(call["function"], capabilities)}
         if isinstance(call.get("function"), Mapping)
-        else _with_arguments(call, habits)
+        else _with_arguments(call, capabilities)
         for call in calls
     ]
 
 
-def _with_arguments(function: Mapping[str, Any], habits: Habits) -> Mapping[str, Any]:
+def _with_arguments(function: Mapping[str, Any], capabilities: Capabilities) -> Mapping[str, Any]:
     arguments = function.get("arguments")
-    if isinstance(arguments, str) and str not in habits.arguments:
+    if isinstance(arguments, str) and str not in capabilities.arguments:
         return {**function, "arguments": _plain(arguments or "{}", '"arguments"')}
-    if isinstance(arguments, Mapping) and dict not in habits.arguments:
+    if isinstance(arguments, Mapping) and dict not in capabilities.arguments:
         return {**function, "arguments": as_json(arguments).decode()}
     return function

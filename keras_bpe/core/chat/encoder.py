@@ -13,7 +13,7 @@ import numpy as np
 from keras_bpe.core import rows
 from keras_bpe.core.chat import conversations
 from keras_bpe.core.chat.aliases import AliasedSpec
-from keras_bpe.core.chat.conversations import REASONING_KEYS, Habits
+from keras_bpe.core.chat.conversations import REASONING_KEYS, Capabilities
 from keras_bpe.core.chat.probing import probe
 from keras_bpe.core.chat.replies import ReplyFinder, Span
 from keras_bpe.core.encodings import Encodings
@@ -77,7 +77,7 @@ def encode_chats(
         _encoders[spec] = _JinjaEncoder(spec)
     columns, skipped = _encoders[spec].encode(listed, options, engine)
     kept = np.delete(np.arange(len(listed)), list(skipped))
-    return replace(rows.lay_out(layout, [columns]), skipped=skipped, input_index=kept)
+    return replace(rows.lay_out(layout, [columns]), skipped=skipped, _text_index=kept)
 
 
 class _Prepared(NamedTuple):
@@ -105,7 +105,7 @@ class _JinjaEncoder:
             spec.tokens[id] for id in (spec.end_id, *spec.preferences.end_ids) if id is not None
         )
         self._stops = {aliased.aliases.get(token, "") for token in ends}
-        self._last_probed: tuple[str, Habits, ReplyFinder] | None = None
+        self._last_probed: tuple[str, Capabilities, ReplyFinder] | None = None
 
     def encode(
         self, given: Sequence[Any], options: ChatOptions, engine: EngineName
@@ -120,7 +120,7 @@ class _JinjaEncoder:
         key, probed = json.dumps(variables, ensure_ascii=False), self._last_probed
         if probed is None or probed[0] != key:
             probed = self._last_probed = (key, *self._probe(key))
-        _, habits, find_replies = probed
+        _, capabilities, find_replies = probed
         variables |= {"add_generation_prompt": options.add_generation_prompt}
         variables |= {} if options.tools is None else {"tools": options.tools}
         skipped: dict[int, str] = {}
@@ -131,7 +131,7 @@ class _JinjaEncoder:
             skipped[row] = str(problem)
 
         texts, replies = [], []
-        for batch in _requests(self._prepared(given, habits, options, reject)):
+        for batch in _requests(self._prepared(given, capabilities, options, reject)):
             results = self._render([one.request for one in batch], variables, options.date)
             for one, rendered in zip(batch, results, strict=True):
                 try:
@@ -151,11 +151,11 @@ class _JinjaEncoder:
         return rows.Columns(tokens.row_splits, values), dict(sorted(skipped.items()))
 
     def _prepared(
-        self, given: Sequence[Any], habits: Habits, options: ChatOptions, reject: Any
+        self, given: Sequence[Any], capabilities: Capabilities, options: ChatOptions, reject: Any
     ) -> Iterator[_Prepared]:
         for row, conversation in enumerate(given):
             try:
-                messages, tools = conversations.read(conversation, habits)
+                messages, tools = conversations.read(conversation, capabilities)
                 shown = [self._shown(message, options.trusted_roles) for message in messages]
                 own_tools = {} if tools is None else {"tools": tools}
                 request = conversations.as_json({"messages": shown} | own_tools)
@@ -189,16 +189,16 @@ class _JinjaEncoder:
             return {key: self._trusted(value) for key, value in content.items()}
         return self._aliased.put_in(content) if isinstance(content, str) else content
 
-    def _probe(self, variables: str) -> tuple[Habits, ReplyFinder]:
+    def _probe(self, variables: str) -> tuple[Capabilities, ReplyFinder]:
         def render(inputs: Sequence[Any]) -> list[Rendered]:
             requests = list(map(conversations.as_json, inputs))
             return self._sandbox.render(requests, json.loads(variables), datetime.datetime.now())
 
         try:
-            habits, framing = probe(render, self._aliased, variables)
+            capabilities, framing = probe(render, self._aliased, variables)
         except ValueError as error:
             raise ValueError(f"This chat template cannot be used: {error}.") from None
-        return habits, ReplyFinder(framing, self._aliased.alias_pattern, self._stops)
+        return capabilities, ReplyFinder(framing, self._aliased.alias_pattern, self._stops)
 
     def _render(
         self, requests: list[bytes], variables: Mapping[str, Any], date: datetime.datetime

@@ -9,8 +9,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from keras_bpe.core.chat.encoder import BadConversation, ChatOptions, encode_chats
-from keras_bpe.core.packing import CONTEXT, PADDING, REPLY, Packing, Tally, TokenStream, id_type
+from keras_bpe.core.packing import CONTEXT, PADDING, REPLY, JoinedDocuments, Packing, Tally, id_type
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.batches import batches
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import Layout
@@ -39,7 +40,7 @@ class ChatSettings:
 
 
 class ChatPacker:
-    """As `Packer`. Its streams are whole rows, with their padding in them."""
+    """As `Packer`. It gives whole rows, with their padding in them."""
 
     def __init__(self, tokenizer: Tokenizer, packing: Packing, settings: ChatSettings) -> None:
         self.packing, self._tokenizer = packing, tokenizer
@@ -57,7 +58,7 @@ class ChatPacker:
     def describe(self) -> dict[str, Any]:
         """All that decides the rows, beside the tokenizer and the packing, as JSON values."""
         options = self._options
-        writes_date = "strftime_now" in (self._tokenizer.spec.chat_template or "")
+        writes_date = "strftime_now" in (setup_of(self._tokenizer).spec.chat_template or "")
         return {
             "too_long": self._too_long,
             "on_error": "skip" if options.skips_errors else "raise",
@@ -73,7 +74,7 @@ class ChatPacker:
             records, 1 + self.packing.sequence_length * _BYTES_PER_TOKEN * _ROWS_AT_ONCE // 2**20
         )
 
-    def tokenize(self, records: list[bytes], first_row: int) -> tuple[TokenStream, Tally]:
+    def tokenize(self, records: list[bytes], first_row: int) -> tuple[JoinedDocuments, Tally]:
         length = self.packing.sequence_length
         try:
             examples = self._encode(records)
@@ -116,11 +117,11 @@ class ChatPacker:
         left_out = (is_long & ~is_cut).sum(), is_useless.sum() + len(examples.skipped)
         padding = len(ids) - sum(lengths)
         tally = Tally(len(records), len(ids), padding, *map(int, (is_cut.sum(), *left_out)))
-        return TokenStream(ids, np.array(starts, np.int64), kinds), tally
+        return JoinedDocuments(ids, np.array(starts, np.int64), kinds), tally
 
     def _encode(self, records: list[bytes]) -> Any:
         core = self._tokenizer
-        return encode_chats(records, self._options, core.spec, core.engine, Layout())
+        return encode_chats(records, self._options, setup_of(core).spec, core.engine, Layout())
 
 
 def _first_replies(mask: Ragged) -> np.ndarray:

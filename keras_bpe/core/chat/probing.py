@@ -1,4 +1,4 @@
-"""Learns a template's habits by rendering a few made-up conversations."""
+"""Learns what a template can write by rendering a few made-up conversations."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from keras_bpe.core.chat.aliases import AliasedSpec
-from keras_bpe.core.chat.conversations import Habits
+from keras_bpe.core.chat.conversations import Capabilities
 from keras_bpe.formats.chat.sandbox import Rendered
 
 Render = Callable[[Sequence[dict[str, Any]]], list[Rendered]]
@@ -41,7 +41,7 @@ class Framing(NamedTuple):
     shows_turns: bool
 
 
-def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Habits, Framing]:
+def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Capabilities, Framing]:
     """Raises a ValueError if the template spells a control token in a way that has no alias.
 
     `given` is the caller's variables as text. A token that they spell is rightly left as text.
@@ -93,7 +93,7 @@ def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Habits, Fra
         text = with_content(role, [{"type": "text", "text": "PartWord"}])
         return "PartWord" in text and not re.search(r"text\W+PartWord\W*[}\]]", text)
 
-    habits = Habits(
+    capabilities = Capabilities(
         frozenset(filter(takes_parts, before)),
         frozenset(role for role in before if "PartWord" in with_content(role, "PartWord")),
         all(json.dumps(value) in with_content("tool", value) for value in _RESULTS),
@@ -112,7 +112,7 @@ def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Habits, Fra
         has_tags=bool(three.generated or attempt(user, reply).generated),
         shows_turns=bool(replies) or three.text is None,
     )
-    return habits, framing
+    return capabilities, framing
 
 
 def _message(role: str) -> dict[str, Any]:

@@ -100,15 +100,15 @@ def _text(record: Any, text_key: str, place: str) -> bytes:
 
 
 class _Scanner:
-    """Takes values and punctuation from a window that moves through a file."""
+    """Takes values and punctuation from a buffer that moves through a file."""
 
     def __init__(self, file: TextIO) -> None:
-        self._file, self._window, self._at = file, "", 0
+        self._file, self._buffer, self._at = file, "", 0
 
     def peek(self) -> str:
         """The next character after white space, or none at the end."""
-        while not (found := _NOT_SPACE.search(self._window, self._at)):
-            self._at = len(self._window)
+        while not (found := _NOT_SPACE.search(self._buffer, self._at)):
+            self._at = len(self._buffer)
             if not self._read_more():
                 return ""
         self._at = found.start()
@@ -127,12 +127,12 @@ class _Scanner:
         self.peek()
         while True:
             try:
-                value, self._at = _DECODER.raw_decode(self._window, self._at)
+                value, self._at = _DECODER.raw_decode(self._buffer, self._at)
                 return value
             except RecursionError:
                 raise ValueError(f"Record {number} is nested too deeply.") from None
             except json.JSONDecodeError as error:
-                is_at_the_edge = error.pos + _LONGEST_WORD >= len(self._window)
+                is_at_the_edge = error.pos + _LONGEST_WORD >= len(self._buffer)
                 may_go_on = is_at_the_edge or error.msg.startswith("Unterminated string")
                 problem = error.msg
             if not (may_go_on and self._read_more()):
@@ -140,9 +140,9 @@ class _Scanner:
 
     def _read_more(self) -> bool:
         """Doubles what is pending, so that a long record is parsed only a few times."""
-        pending, self._window, self._at = self._window[self._at :], "", 0
+        pending, self._buffer, self._at = self._buffer[self._at :], "", 0
         limit.check_size(len(pending), "a record of this file")
         room = limit.MAX_DOCUMENT_BYTES + 1 - len(pending)
         more = self._file.read(min(room, max(limit.CHUNK_BYTES, len(pending))))
-        self._window = pending + more
+        self._buffer = pending + more
         return bool(more)

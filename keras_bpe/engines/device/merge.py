@@ -106,7 +106,7 @@ class Merger(NamedTuple):
 def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tensor) -> Tensor:
     """The mask of such pairs. Each has `before` and `after` more symbols in its piece.
 
-    The windows double, so a reach counts as the next power of two.
+    The distances double, so a reach counts as the next power of two.
     """
     reach_behind = ops.minimum(arrays.bit_field(rules, _REACH_BITS, _REACH_BITS), before)
     reach_ahead = ops.minimum(arrays.bit_field(rules, 0, _REACH_BITS), after)

@@ -1,25 +1,17 @@
 """Cuts text to a number of tokens, within a graph. `core/budget.py` does the same in Python."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays, batches
-from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.engines.graph.characters import Characters
-from keras_bpe.engines.graph.engine import GraphEngine
-from keras_bpe.engines.graph.inputs import as_integers
+from keras_bpe.engines.graph.resources import Function
 from keras_bpe.engines.graph.text import Text
+from keras_bpe.engines.interface import TracedEngine
 from keras_bpe.spec.budget import cut_at
+from keras_bpe.tensors import arrays
 
 
-def for_each(texts: Nested, max_tokens: Any) -> tf.Tensor:
-    problem = "max_tokens is one integer, or has the shape of the texts."
-    return batches.for_each(texts, tf.cast(as_integers(max_tokens), tf.int64), problem)
-
-
-def rooms(budgets: tf.Tensor, added: int) -> tf.Tensor:
+def _rooms(budgets: tf.Tensor, added: int) -> tf.Tensor:
     """The tokens that each text may have, beside the `added` ones around it."""
     reason = " That is for the tokens that go around each text." if added else ""
     message = f"max_tokens is an integer of at least {added}.{reason}"
@@ -32,13 +24,14 @@ def rooms(budgets: tf.Tensor, added: int) -> tf.Tensor:
 
 @arrays.on_cpu
 def truncate(
-    engine: GraphEngine, strings: tf.Tensor, rooms: tf.Tensor, allowed: np.ndarray
+    engine: TracedEngine, strings: tf.Tensor, budgets: tf.Tensor, added: int, allowed: np.ndarray
 ) -> tf.Tensor:
     """Cuts each string before its first token too many, and again until it fits."""
+    rooms = _rooms(budgets, added)
 
     def cut_again(strings: tf.Tensor, unchecked: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         chosen, room = arrays.take(strings, unchecked), arrays.take(rooms, unchecked)
-        splits, _, starts, ends = engine.encode_with_spans["characters"](chosen, allowed)
+        splits, _, starts, ends = engine.encode(chosen, allowed, "characters")
         splits = tf.cast(splits, tf.int64)
         surplus = splits[1:] - splits[:-1] - room
         unchecked, chosen, room, surplus, first = arrays.keep(
@@ -65,4 +58,4 @@ def _shorten(strings: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:
     return text.slices(text.row_bounds[:-1], ends)
 
 
-_shortened = arrays.Function(_shorten, tf.string, tf.int32)
+_shortened = Function(_shorten, tf.string, tf.int32)

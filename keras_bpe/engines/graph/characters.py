@@ -7,12 +7,14 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
-from keras_bpe.engines.graph import arrays, matching, scans
+from keras_bpe.engines.graph import matching, scans
+from keras_bpe.engines.graph.resources import Function
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.alphabet import BYTE_POINTS
 from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES, CharSet
 from keras_bpe.spec.masks import Matches
 from keras_bpe.spec.regex import Automaton
+from keras_bpe.tensors import arrays
 
 LONGEST_COUNTED_RUN = 8
 
@@ -161,4 +163,4 @@ def _code_points(words: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return points, tf.where(valid, by_length(1, 2, 3), 0)
 
 
-_decode_once = arrays.Function(_decode, tf.uint8, tf.bool, tf.int32)
+_decode_once = Function(_decode, tf.uint8, tf.bool, tf.int32)

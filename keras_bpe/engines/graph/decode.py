@@ -1,20 +1,19 @@
 """Turns ids back into text."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays, batches, scans
-from keras_bpe.engines.graph.inputs import as_integers
+from keras_bpe.engines.graph import scans
 from keras_bpe.spec.decoding import text_strip
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
+from keras_bpe.tensors import arrays
 
 
 class Decoder:
-    """Decodes rows of ids.
+    """The steps of decoding, for whole rows and for streams.
 
     Attributes:
         is_byte: The mask of the ids of `<0xNN>` tokens, or `None` without byte fallback.
@@ -35,15 +34,6 @@ class Decoder:
         self._is_known = arrays.constant(np.append(tables.is_known, False))
         self._is_special = self._mask(skipped_ids(spec))
         self.is_byte = self._mask(byte_ids) if (byte_ids := fallback_bytes(spec)) else None
-
-    def __call__(
-        self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
-    ) -> tf.Tensor:
-        """Decodes each row of `ids`, leaving out the values that are not `wanted`."""
-        tokens, rows = self.select(ids, wanted, skip_special_tokens, errors)
-        texts, _ = self.spell(tokens, rows, tf.zeros([ids.nrows()], tf.bool), errors)
-        texts = self.without_trailing(texts)
-        return valid(texts) if errors == "replace" else texts
 
     def select(
         self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
@@ -87,17 +77,6 @@ class Decoder:
         return arrays.constant(np.isin(np.arange(self._size + 1), list(ids)))
 
 
-def masked_rows(ids: Any, mask: Any) -> tuple[tf.RaggedTensor, tf.Tensor, batches.Restore]:
-    """As `batches.flatten_rows` for what users pass, with the mask of the wanted values."""
-    ids = tf.cast(as_integers(ids), tf.int64)
-    rows, restore = batches.flatten_rows(ids)
-    if mask is None:
-        return rows, tf.ones_like(rows.values, tf.bool), restore
-    mask = as_integers(mask)
-    with tf.control_dependencies([batches.check_mask(ids, mask)]):
-        return rows, tf.cast(batches.flatten_rows(mask)[0].values, tf.bool), restore
-
-
 def _reject(unknown: tf.Tensor) -> tf.Operation:
     message = 'These ids are not in the vocabulary. Pass errors="replace" to drop them:'
     return tf.debugging.Assert(~arrays.any_in(unknown), [message, unknown], summarize=5)
@@ -107,7 +86,7 @@ def _replace_bad_runs(strings: tf.Tensor, is_byte: tf.Tensor, first: tf.Tensor) 
     """As in the reference, every byte of a run of `<0xNN>` tokens is lost if one is not valid."""
     runs = arrays.group_numbers(first | arrays.changes(is_byte))
     joined = join(strings, runs, tf.size(runs))
-    is_bad = arrays.take(tf.not_equal(joined, valid(joined)), runs)
+    is_bad = arrays.take(tf.not_equal(joined, arrays.valid_utf8(joined)), runs)
     return tf.where(is_bad & is_byte, "\ufffd", strings)
 
 
@@ -117,7 +96,3 @@ def join(strings: tf.Tensor, groups: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     numbers = tf.range(tf.cast(count, groups.dtype) + 1)
     edges = arrays.take(offsets, arrays.count_below(groups, numbers))
     return tf.strings.substr(tf.strings.reduce_join(strings), edges[:-1], edges[1:] - edges[:-1])
-
-
-def valid(texts: tf.Tensor) -> tf.Tensor:
-    return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")

@@ -4,8 +4,9 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
-from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.resources import Function
 from keras_bpe.engines.graph.text import Text
+from keras_bpe.tensors import arrays
 
 _FEW_PIECES = 200  # Encoding so few twice takes less time than finding the equal ones.
 _KEY_BYTES = 7
@@ -59,4 +60,4 @@ def _short_keys(data: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Te
     return top + bitwise.bitwise_and(arrays.eight_bytes(data, starts), top - 1)
 
 
-_traced_once = arrays.Function(_find, tf.string, tf.uint8, tf.int32, tf.int32)
+_traced_once = Function(_find, tf.string, tf.uint8, tf.int32, tf.int32)

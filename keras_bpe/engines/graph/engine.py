@@ -7,32 +7,30 @@ from typing import get_args
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph import budget
 from keras_bpe.engines.graph.decode import Decoder
 from keras_bpe.engines.graph.pieces import PieceEncoder
 from keras_bpe.engines.graph.placeholders import TokenFinder
+from keras_bpe.engines.graph.resources import Function
 from keras_bpe.engines.graph.rewrite import rewrite
 from keras_bpe.engines.graph.spans import token_spans
 from keras_bpe.engines.graph.split import split
 from keras_bpe.engines.graph.text import Text
-from keras_bpe.engines.interface import SpanUnit
+from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.spec import steps
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.stages import FindTokens, stages_of
 from keras_bpe.spec.tables import Tables
+from keras_bpe.tensors import arrays
 
 Encode = Callable[[tf.Tensor, np.ndarray], Sequence[tf.Tensor]]
 
 
-class GraphEngine:
-    """Each function takes a vector of strings and a mask of the added tokens that may match.
-
-    It returns the row splits, then vectors with one value for each token or piece.
+class GraphEngine(TracedEngine):
+    """Runs on stock ops.
 
     Attributes:
-        encode: Gives the ids.
-        encode_with_spans: For each unit, gives the ids, the starts and the ends.
-        pieces: Gives the pieces, and for each the index of its added token or -1.
+        pieces: As `encode`, but gives the pieces, and for each its added token's index or -1.
         encode_by_piece: Gives the ids with one row for each piece of `pieces`.
         hash_tables: The resources that an export must track.
     """
@@ -51,20 +49,30 @@ class GraphEngine:
             *self._encode_pieces.hash_tables,
             *(finder.hash_table for finder in self._finders.values()),
         ]
-        self.encode = _traced(self._encode)
-        self.encode_with_spans = {
+        self._encode_by_unit = {None: _traced(self._encode)} | {
             unit: _traced(partial(self._encode_with_spans, unit)) for unit in get_args(SpanUnit)
         }
         self.encode_by_piece = _traced(self._encode_by_piece)
         self.pieces = _traced(self._pieces)
 
+    def encode(
+        self, strings: tf.Tensor, allowed: np.ndarray, spans: SpanUnit | None = None
+    ) -> Sequence[tf.Tensor]:
+        return self._encode_by_unit[spans](strings, allowed)
+
+    def decode(
+        self, ids: tf.RaggedTensor, wanted: tf.Tensor, skips_special: bool, errors: str
+    ) -> tf.Tensor:
+        tokens, rows = self.decoder.select(ids, wanted, skips_special, errors)
+        texts, _ = self.decoder.spell(tokens, rows, tf.zeros([ids.nrows()], tf.bool), errors)
+        texts = self.decoder.without_trailing(texts)
+        return arrays.valid_utf8(texts) if errors == "replace" else texts
+
+    truncate = budget.truncate
+
     @computed_once
     def decoder(self) -> Decoder:
         return Decoder(self._tables)
-
-    @computed_once
-    def spellings(self) -> tf.Tensor:
-        return arrays.constant(self._spec.tokens, tf.string)
 
     @computed_once
     def placeholders(self) -> tf.Tensor:
@@ -79,7 +87,7 @@ class GraphEngine:
         trim: str = "no",
         unit: SpanUnit = "bytes",
     ) -> tuple[tf.Tensor, ...]:
-        """As `encode_with_spans`, for a `text` that the caller has prepared from `original`."""
+        """As `encode` with spans, for a `text` that the caller has prepared from `original`."""
         text = self._run_stages(text, allowed)
         splits, (ids, within) = self._encode_pieces(text, with_spans=True)
         spans = token_spans(original, text, splits, within, trim, unit)
@@ -117,7 +125,7 @@ class GraphEngine:
 
 
 def _traced(body: Callable[[tf.Tensor, tf.Tensor], Sequence[tf.Tensor]]) -> Encode:
-    function = arrays.Function(body, tf.string, tf.bool)
+    function = Function(body, tf.string, tf.bool)
     return lambda strings, allowed: function(strings, _shared_mask(allowed.tobytes()))
 
 

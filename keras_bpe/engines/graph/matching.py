@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.spec.masks import Matches
 from keras_bpe.spec.regex import Automaton
+from keras_bpe.tensors import arrays
 
 _FEW_STATES = 64  # With no more, finding equal functions costs more than it saves.
 

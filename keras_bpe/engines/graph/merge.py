@@ -6,8 +6,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
-from keras_bpe.engines.graph import arrays, scans
+from keras_bpe.engines.graph import scans
+from keras_bpe.engines.graph.resources import Function, hash_table
 from keras_bpe.spec.tables import Tables
+from keras_bpe.tensors import arrays
 
 # A merge is one integer: its rank, then a bit for "one at a time", then the token that it gives.
 _HIGH = 32
@@ -23,8 +25,8 @@ class Merger:
         self._all_repeatable = tables.repeatable.all()
         merges = rank << _HIGH | ~tables.repeatable * _ONE_AT_A_TIME | result
         keys = np.append(left * self._size + right, -1)  # A table cannot be empty.
-        self.hash_table = arrays.hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
-        self._traced_once = arrays.Function(self._merge, tf.int32, tf.bool)
+        self.hash_table = hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
+        self._traced_once = Function(self._merge, tf.int32, tf.bool)
 
     def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
         """Merges the pieces that start at each `first`.

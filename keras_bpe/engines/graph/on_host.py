@@ -39,9 +39,8 @@ class GraphOnHost(Engine):
         spans: SpanUnit | None = None,
         threads: int | None = None,
     ) -> Tokens:
-        encode = self._graph.encode_with_spans[spans] if spans else self._graph.encode
         with tf.init_scope():
-            results = [encode(strings, allowed) for strings in _tensors(texts)]
+            results = [self._graph.encode(strings, allowed, spans) for strings in _tensors(texts)]
         all_splits, *columns = zip(*results, strict=True)
         ids, *starts_and_ends = map(np.concatenate, columns)
         lengths = np.concatenate([np.diff(splits) for splits in all_splits])

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
+from keras_bpe.engines.graph.blocks import BlockMerger
 from keras_bpe.engines.graph.distinct import distinct_pieces
 from keras_bpe.engines.graph.merge import Merger
+from keras_bpe.engines.graph.resources import hash_table
 from keras_bpe.engines.graph.symbols import Symbols
 from keras_bpe.engines.graph.text import Text
-from keras_bpe.engines.graph.windows import WindowedMerger
 from keras_bpe.spec.tables import Tables
+from keras_bpe.tensors import arrays
 
 # Up to these sizes, what is not one token is merged straight away.
 _FEW_BYTES, _SHORT_PART = 512, 32
@@ -39,12 +40,12 @@ class PieceEncoder:
     def __init__(self, tables: Tables) -> None:
         self._symbols = Symbols(tables)
         self._merger = Merger(tables)
-        self._merge_in_windows = WindowedMerger(tables, self._merger)
+        self._merge_in_blocks = BlockMerger(tables, self._merger)
         self._added_ids = np.array([-1, *tables.spec.added_ids], np.int32)
         data, row_splits = tables.token_bytes
         ids = tables.whole_piece_ids
         keys = tf.strings.substr(data.tobytes(), row_splits[ids], tables.token_bytes.lengths[ids])
-        self._whole_pieces = arrays.hash_table(keys, ids, -1)
+        self._whole_pieces = hash_table(keys, ids, -1)
         self._reachable = None
         if tables.spec.model.ignore_merges:
             self._reachable = arrays.constant(np.append(False, tables.spec.model.reachable))
@@ -85,7 +86,7 @@ class PieceEncoder:
         return Encoded(arrays.take(splits, parts.row_splits), columns)
 
     def _merge_parts(self, parts: Text, with_spans: bool) -> Encoded:
-        return self._merged(parts, parts, self._merge_in_windows, with_spans)
+        return self._merged(parts, parts, self._merge_in_blocks, with_spans)
 
     def _merged(self, pieces: Text, parts: Text, merge: Callable, with_spans: bool) -> Encoded:
         symbols, offsets, first = self._symbols(parts)

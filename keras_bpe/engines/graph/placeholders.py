@@ -6,12 +6,13 @@ from itertools import pairwise
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
+from keras_bpe.engines.graph.resources import hash_table
 from keras_bpe.engines.graph.text import Placeholders, Text
 from keras_bpe.spec.characters import WHITESPACE, word_characters
 from keras_bpe.spec.description import AddedToken
 from keras_bpe.spec.tables import Trie
+from keras_bpe.tensors import arrays
 
 _FILTER_RANGES = 6
 
@@ -21,7 +22,7 @@ class TokenFinder:
 
     def __init__(self, trie: Trie, added_tokens: tuple[AddedToken, ...]) -> None:
         states = np.arange(1, len(trie.tokens), dtype=np.int64)
-        self.hash_table = arrays.hash_table(trie.edges, states, -1)
+        self.hash_table = hash_table(trie.edges, states, -1)
         self._token_at_state = arrays.constant(trie.tokens)
         # Candidates are picked by their first two bytes.
         depth = min(2, *map(len, trie.texts))

@@ -5,7 +5,6 @@ from typing import assert_never
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import LONGEST_COUNTED_RUN, Characters
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.engines.graph.unicode_form import unicode_form
@@ -13,6 +12,7 @@ from keras_bpe.spec import masks, steps
 from keras_bpe.spec.characters import CharSet, lowercase_map
 from keras_bpe.spec.regex import literal_of
 from keras_bpe.spec.stages import Prefix, Rewrite
+from keras_bpe.tensors import arrays
 
 
 def rewrite(text: Text, stage: Rewrite | Prefix) -> Text:

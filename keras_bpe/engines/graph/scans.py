@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph.arrays import Function, loop, shift
+from keras_bpe.engines.graph.resources import Function
+from keras_bpe.tensors.arrays import loop, shift
 
 
 def spread(seeds: tf.Tensor, linked: tf.Tensor, step: int) -> tf.Tensor:

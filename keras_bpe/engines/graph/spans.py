@@ -2,11 +2,11 @@
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.text import Edits, Text
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.spec.characters import WHITESPACE, CharSet
+from keras_bpe.tensors import arrays
 
 
 def token_spans(

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import LONGEST_COUNTED_RUN, Characters
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec import steps
 from keras_bpe.spec.split_rules import rule_for
+from keras_bpe.tensors import arrays
 
 
 def split(text: Text, step: steps.Split) -> Text:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays, batches, decode
-from keras_bpe.engines.graph.batches import Nested
-from keras_bpe.engines.graph.inputs import as_integers, as_strings
+from keras_bpe.engines.graph import decode
+from keras_bpe.engines.graph.resources import Function
 from keras_bpe.spec.streaming import StreamRules
+from keras_bpe.tensors import arrays, batches
+from keras_bpe.tensors.batches import Nested
+from keras_bpe.tensors.inputs import as_integers, as_strings, masked_rows
 
 _STATE = r"([01]([\w-]{4})*([\w-]{2,3})?)?"
 
@@ -28,11 +30,11 @@ class Stepper:
             self._byte_of_id = arrays.constant(
                 [bytes([rules.run_bytes.get(id, 0)]) for id in range(max(rules.run_bytes) + 1)]
             )
-        self._advance = arrays.Function(self._step, tf.int64, tf.int64, tf.bool, tf.string, tf.bool)
+        self._advance = Function(self._step, tf.int64, tf.int64, tf.bool, tf.string, tf.bool)
 
     @arrays.on_cpu
     def __call__(self, ids: Any, state: Any, mask: Any, final: Any) -> tuple[Nested, Nested]:
-        rows, wanted, restore = decode.masked_rows(ids, mask)
+        rows, wanted, restore = masked_rows(ids, mask)
         texts = restore(tf.zeros([rows.nrows()], tf.string))
         problem = "is one value, or has the shape of the ids without their last axis."
         state = batches.for_each(texts, as_strings(state), f"state {problem}")
@@ -65,7 +67,7 @@ class Stepper:
             texts = held + texts
             texts, held = _hold_unfinished(texts, self._decoder.without_trailing(texts), final)
         state = tf.where(final, "", tf.where(started, "1", "0") + tf.io.encode_base64(held))
-        return decode.valid(texts) if rules.errors == "replace" else texts, state
+        return arrays.valid_utf8(texts) if rules.errors == "replace" else texts, state
 
     def _hold_last_run(
         self, tokens: tf.Tensor, rows: tf.Tensor, held: tf.Tensor, final: tf.Tensor

@@ -3,11 +3,11 @@
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.affixes import CONTINUES, ENDS
 from keras_bpe.spec.tables import Tables
+from keras_bpe.tensors import arrays
 
 
 class Symbols:

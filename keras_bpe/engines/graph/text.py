@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
+from keras_bpe.tensors import arrays
 
 MAX_BATCH_BYTES = 2**30
 

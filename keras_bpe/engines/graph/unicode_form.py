@@ -7,11 +7,11 @@ from unicodedata import ucd_3_2_0
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec import masks, unicode_forms
 from keras_bpe.spec.characters import category
+from keras_bpe.tensors import arrays
 
 _LONG_CLUSTER = 256  # In bytes.
 _TODHRI_EI, _ITS_PARTS = "\U000105c9", "\U000105d2\u0307"  # A letter that Unicode 16 added.

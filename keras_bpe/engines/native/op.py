@@ -1,40 +1,34 @@
 """The native engine within TensorFlow graphs, as the two ops of `kernel/ops.h`."""
 
 import json
-from functools import partial
-from typing import get_args
 
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph.decode import valid
-from keras_bpe.engines.interface import SpanUnit
+from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.engines.native import registry
 from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.formats import to_config
+from keras_bpe.tensors.arrays import valid_utf8
 
 
-class NativeOps:
-    """Adds ops to the graph that is being traced. It is called as `GraphEngine` is."""
-
+class NativeOps(TracedEngine):
     def __init__(self, engine: NativeEngine) -> None:
         registry.register_ops()
         self._engine = engine
         self._description = json.dumps(to_config(engine.spec)).encode()
-        self.encode = partial(self._encode, None)
-        self.encode_with_spans = {unit: partial(self._encode, unit) for unit in get_args(SpanUnit)}
 
-    def decoder(
-        self, ids: tf.RaggedTensor, wanted: tf.Tensor, skip_special_tokens: bool, errors: str
+    def decode(
+        self, ids: tf.RaggedTensor, wanted: tf.Tensor, skips_special: bool, errors: str
     ) -> tf.Tensor:
         inputs = [ids.values, tf.cast(ids.row_splits, tf.int64), wanted]
-        flags = {"skips_special": bool(skip_special_tokens), "replaces": errors == "replace"}
+        flags = {"skips_special": bool(skips_special), "replaces": errors == "replace"}
         (texts,) = self._add_op("KerasBpeDecode", inputs, flags)
         texts.set_shape(ids.shape[:1])
-        return valid(texts) if errors == "replace" else texts
+        return valid_utf8(texts) if errors == "replace" else texts
 
-    def _encode(
-        self, spans: SpanUnit | None, strings: tf.Tensor, allowed: np.ndarray
+    def encode(
+        self, strings: tf.Tensor, allowed: np.ndarray, spans: SpanUnit | None = None
     ) -> list[tf.Tensor]:
         flags = {"spans": spans is not None, "in_characters": spans == "characters"}
         outputs = self._add_op("KerasBpeEncode", [strings, tf.constant(allowed)], flags)

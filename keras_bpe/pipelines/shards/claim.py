@@ -8,12 +8,12 @@ import hashlib
 from fnmatch import filter as matching
 from typing import Any
 
+from keras_bpe.formats.atomic import DRAFT_PREFIX
 from keras_bpe.formats.json_values import parse_object
 from keras_bpe.pipelines.shards import manifest
-from keras_bpe.pipelines.shards.store import DRAFT_PREFIX, Store
+from keras_bpe.pipelines.shards.store import Store
 
 _CLAIMS = "job-????????????????.json"
-_CLAIM_OF_FORMAT_1 = "progress.json"
 
 
 class Claim:
@@ -29,16 +29,15 @@ class Claim:
             raise self._refusal(self._saved(other))
         if manifest.NAME in names:
             try:
-                return self._same_job(manifest.read(self._store))
+                finished = manifest.read(self._store)
             except ValueError as error:
                 if self._name not in names:  # Or else this job was killed while writing it.
                     raise ValueError(f"{error} Or else pack into a new folder.") from None
-        elif _CLAIM_OF_FORMAT_1 in names and (saved := self._saved(_CLAIM_OF_FORMAT_1)).get(
-            "packing"
-        ):
-            if matching(names, "shard-*"):  # Or else that job left nothing to keep.
-                self._same_job(saved)
-        elif self._name not in names and not all(name.startswith(DRAFT_PREFIX) for name in names):
+                return None
+            if not self._job.items() <= finished.items():
+                raise self._refusal(finished)
+            return finished
+        if self._name not in names and not all(name.startswith(DRAFT_PREFIX) for name in names):
             raise FileExistsError(f"{self._store} holds other files. Name a new or empty folder.")
         return None
 
@@ -51,7 +50,7 @@ class Claim:
             raise
 
     def give_up(self) -> None:
-        self._store.remove({_CLAIM_OF_FORMAT_1, self._name} & self._store.sizes().keys())
+        self._store.remove([self._name])
 
     def _saved(self, name: str) -> dict[str, Any]:
         try:
@@ -59,17 +58,8 @@ class Claim:
         except (ValueError, FileNotFoundError):  # Its job is writing or removing it right now.
             return {}
 
-    def _same_job(self, saved: dict[str, Any]) -> dict[str, Any]:
-        if self._differences(saved):
-            raise self._refusal(saved)
-        return saved
-
-    def _differences(self, saved: dict[str, Any]) -> list[str]:
-        saved = {"format": "tfrecord"} | saved  # The only one in format 1.
-        return [key for key in self._job if key != "version" and saved.get(key) != self._job[key]]
-
     def _refusal(self, saved: dict[str, Any]) -> FileExistsError:
-        changed = ", ".join(self._differences(saved)) if saved else ""
+        changed = ", ".join(key for key in self._job if saved and saved.get(key) != self._job[key])
         return FileExistsError(
             f"{self._store} belongs to another job{changed and ', which differs in: '}{changed}. "
             "Shards are kept only for the same files, unchanged and read the same way. Name a new "

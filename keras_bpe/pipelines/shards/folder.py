@@ -12,18 +12,19 @@ from fnmatch import filter as matching
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_bpe.core.packing import Packing, Tally, TokenStream
+from keras_bpe.core.packing import JoinedDocuments, Packing, Tally
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, find_files
 from keras_bpe.documents.files import CorpusFile
 from keras_bpe.documents.options import InputFormat, Reading, may_hold_records
 from keras_bpe.formats.addresses import address_of
+from keras_bpe.formats.atomic import DRAFT_PREFIX
 from keras_bpe.formats.files import PathLike
 from keras_bpe.formats.json_values import field, parse_object
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.claim import Claim
 from keras_bpe.pipelines.shards.manifest import Entry
-from keras_bpe.pipelines.shards.store import DRAFT_PREFIX, Store
+from keras_bpe.pipelines.shards.store import Store
 from keras_bpe.spec import checks
 
 _RECEIPT = "receipt-{:06}.json"
@@ -32,13 +33,16 @@ _MAX_SHARD_TOKENS = 2**27
 
 
 class Progress(NamedTuple):
-    """The shards that are intact, by number, and a place before the first that is not.
+    """How far an interrupted job got.
 
-    A place between two documents is given by the tally of all that lies before it.
+    Attributes:
+        intact: The shards that need no writing, by number.
+        done: The documents and tokens that need no tokenizing. If shards hold 100 tokens, two are
+            intact, and the second ended within a batch that starts at token 180, that is 180.
     """
 
     intact: dict[int, Entry]
-    place: Tally
+    done: Tally
 
 
 @dataclass(frozen=True)
@@ -95,19 +99,18 @@ class ShardFolder:
     def open(self) -> Progress | None:
         """Claims the folder, and says where to go on. `None` if nothing is left to do."""
         finished = self._claim.check()
-        has_checksums = finished is not None and finished["version"] > 1
-        listed = dict(enumerate(finished["shards"])) if finished and has_checksums else {}
+        listed = dict(enumerate(finished["shards"])) if finished else {}
         intact = {index: entry for index, entry in listed.items() if self._is_intact(entry)}
-        if has_checksums and intact == listed:
+        if finished and intact == listed:
             self._tidy()
             return None
         self._claim.take()
-        place = Tally()
+        done = Tally()
         for index, (entry, after) in enumerate(self._receipts()):
             if not self._is_intact(entry):
                 break
-            intact[index], place = entry, after
-        return Progress(intact, place)
+            intact[index], done = entry, after
+        return Progress(intact, done)
 
     @contextmanager
     def claimed(self) -> Iterator[Progress | None]:
@@ -121,23 +124,25 @@ class ShardFolder:
                     self._claim.give_up()
             raise
 
-    def share_out(self, stream: TokenStream, offset: int) -> Iterator[tuple[int, TokenStream]]:
-        """Each shard's part of a stream that starts at token `offset` of the corpus.
+    def share_out(
+        self, joined: JoinedDocuments, offset: int
+    ) -> Iterator[tuple[int, JoinedDocuments]]:
+        """Each shard's part of tokens that start at token `offset` of the corpus.
 
         A shard also gets the first token of the next, as its last label.
         """
         size = self.shard_tokens
-        for index in range(max(0, offset - 1) // size, (offset + len(stream) - 1) // size + 1):
+        for index in range(max(0, offset - 1) // size, (offset + len(joined) - 1) // size + 1):
             start = index * size - offset
-            yield index, stream.part(max(0, start), start + size + 1)
+            yield index, joined.part(max(0, start), start + size + 1)
 
-    def write(self, index: int, parts: Sequence[TokenStream]) -> Entry | None:
+    def write(self, index: int, parts: Sequence[JoinedDocuments]) -> Entry | None:
         """Writes a shard from all its parts, in order, unless they make no row."""
-        stream, format = TokenStream.joined(parts), self.job["format"]
-        if not (rows := self.packing.row_count(min(len(stream), self.shard_tokens))):
+        joined, format = JoinedDocuments.of(parts), self.job["format"]
+        if not (rows := self.packing.row_count(min(len(joined), self.shard_tokens))):
             return None
         size = self.job["tokenizer"]["vocabulary_size"]
-        contents, more = manifest.FORMATS[format].encode(stream, rows, self.packing, size)
+        contents, more = manifest.FORMATS[format].encode(joined, rows, self.packing, size)
         entry = (
             manifest.entry_for(
                 manifest.file_names(format, index, bool(self.job["chat"])), contents, rows
@@ -149,9 +154,9 @@ class ShardFolder:
                 self.store.write(file["name"], content)
         return entry
 
-    def write_receipt(self, index: int, entry: Entry, place: Tally) -> None:
-        """`place` lies before the next shard."""
-        receipt = {"shard": entry, **place._asdict()}
+    def write_receipt(self, index: int, entry: Entry, done: Tally) -> None:
+        """`done` is where a job may resume if the next shard is missing."""
+        receipt = {"shard": entry, **done._asdict()}
         self.store.write(_RECEIPT.format(index), manifest.as_json(receipt))
 
     def finish(self, end: Tally, entries: Mapping[int, Entry | None]) -> None:
@@ -212,8 +217,7 @@ def _is_within(file: CorpusFile, store: Store) -> bool:
 
 def _describe_corpus(files: Sequence[CorpusFile], reading: Reading) -> dict[str, Any]:
     by_text_key = reading.text_key is not None and any(may_hold_records(f.name) for f in files)
-    # Only where they are set, so that a job of format 1 is still the same job.
-    newer = {
+    optional = {
         "input_format": reading.input_format,
         "encoding": reading.encoding,
         "records_by_text_key": by_text_key,
@@ -223,4 +227,4 @@ def _describe_corpus(files: Sequence[CorpusFile], reading: Reading) -> dict[str,
         "fingerprint": manifest.files_digest(files),
         "text_key": reading.key,
         "document_codec": reading.codec and reading.codec.mode,
-    } | {key: value for key, value in newer.items() if value}
+    } | {key: value for key, value in optional.items() if value}

@@ -1,4 +1,4 @@
-"""A shard as flat NumPy arrays: the fields of a `TokenStream`."""
+"""A shard as flat NumPy arrays: the fields of a `JoinedDocuments`."""
 
 import io
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_bpe.core.packing import Fields, Packing, TokenStream, id_type
+from keras_bpe.core.packing import Fields, JoinedDocuments, Packing, id_type
 from keras_bpe.pipelines.shards.store import Content
 
 _LONGEST_HEADER = 2**12
@@ -18,14 +18,14 @@ def suffixes(is_chat: bool) -> tuple[str, ...]:
 
 
 def encode(
-    stream: TokenStream, rows: int, packing: Packing, vocabulary_size: int
+    joined: JoinedDocuments, rows: int, packing: Packing, vocabulary_size: int
 ) -> tuple[list[bytes], dict[str, Any]]:
     """The files' content, and what the manifest must add: the last label, if there is a token.
 
     So the token arrays of all shards, end to end, are exactly the corpus.
     """
     size = rows * packing.sequence_length
-    own, after = stream.part(0, size), stream.part(size, size + 1)
+    own, after = joined.part(0, size), joined.part(size, size + 1)
     following = None
     if len(after) and own.kinds is None:  # A conversation ends within its row.
         following = {"id": int(after.ids[0]), "starts_document": bool(len(after.starts))}
@@ -44,17 +44,17 @@ class Decoder:
     packing: Packing
 
     def __post_init__(self) -> None:
-        self._stream = TokenStream(*map(_viewed, self.contents))
-        if self.entry["rows"] != -(-len(self._stream) // self.packing.sequence_length):
+        self._joined = JoinedDocuments(*map(_viewed, self.contents))
+        if self.entry["rows"] != -(-len(self._joined) // self.packing.sequence_length):
             raise ValueError("It has another number of rows than the manifest says.")
 
     def row(self, index: int) -> Fields:
         length, following = self.packing.sequence_length, self.entry["next_token"]
-        window = self._stream.part(index * length, (index + 1) * length + 1)
+        part = self._joined.part(index * length, (index + 1) * length + 1)
         if following and index + 1 == self.entry["rows"]:
             starts = np.zeros(int(following["starts_document"]), np.int64)
-            window = TokenStream.joined([window, TokenStream(np.array([following["id"]]), starts)])
-        return {name: matrix[0] for name, matrix in self.packing.rows(window, 0, 1).items()}
+            part = JoinedDocuments.of([part, JoinedDocuments(np.array([following["id"]]), starts)])
+        return {name: matrix[0] for name, matrix in self.packing.rows(part, 0, 1).items()}
 
 
 def _saved(values: np.ndarray, dtype: str) -> bytes:

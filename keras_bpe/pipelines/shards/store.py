@@ -4,7 +4,6 @@ import mmap
 import os
 import re
 import shutil
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,9 +13,9 @@ from typing import Any
 
 from keras_bpe.documents.remote import StoreError, failures_naming, filesystem_of
 from keras_bpe.formats.addresses import address_of
+from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike
 
-DRAFT_PREFIX = ".partial-"
 Content = bytes | mmap.mmap
 
 
@@ -73,25 +72,18 @@ class LocalStore(Store):
             return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def write(self, name: str, content: bytes) -> None:
-        os.makedirs(self.location, exist_ok=True)
-        draft = Path(self.path(DRAFT_PREFIX + uuid.uuid4().hex))
         try:
-            with open(draft, "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())  # Or a power cut could keep the name and lose the content.
-                # Shards should not push the corpus out of the page cache.
-                if hasattr(os, "posix_fadvise"):
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            draft.replace(self.path(name))
+            with whole_file(self.path(name), sweeps=False) as draft:
+                draft.write_bytes(content)
         except OSError as error:
             raise OSError(f"{self.path(name)} cannot be written: {error.strerror}") from None
-        finally:
-            draft.unlink(missing_ok=True)
+        if hasattr(os, "posix_fadvise"):  # Shards should not push the corpus out of the page cache.
+            with open(self.path(name), "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def remove(self, names: Iterable[str]) -> None:
         for path in (Path(self.path(name)) for name in names):
-            if path.is_dir():  # The drafts of format 1.
+            if path.is_dir():  # What a killed write left.
                 shutil.rmtree(path, ignore_errors=True)
             else:
                 path.unlink(missing_ok=True)

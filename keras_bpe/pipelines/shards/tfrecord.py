@@ -14,7 +14,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from keras_bpe.core.packing import FIELD_TYPES, Fields, Packing, TokenStream
+from keras_bpe.core.packing import FIELD_TYPES, Fields, JoinedDocuments, Packing
 from keras_bpe.formats import protobuf
 from keras_bpe.pipelines.shards.store import Content
 from keras_bpe.spec.ragged import Ragged
@@ -29,11 +29,11 @@ def suffixes(is_chat: bool) -> tuple[str, ...]:
 
 
 def encode(
-    stream: TokenStream, rows: int, packing: Packing, vocabulary_size: int
+    joined: JoinedDocuments, rows: int, packing: Packing, vocabulary_size: int
 ) -> tuple[list[bytes], dict[str, Any]]:
     """The file's content. The manifest needs to add nothing."""
     step = max(1, _TOKENS_AT_ONCE // packing.sequence_length)
-    parts = (packing.rows(stream, first, min(rows, first + step)) for first in range(0, rows, step))
+    parts = (packing.rows(joined, first, min(rows, first + step)) for first in range(0, rows, step))
     return [b"".join(_framed(example) for fields in parts for example in _examples(fields))], {}
 
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bpe import DeviceTokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec.patterns import DEEPSEEK_WORDS, PATTERNS
 from keras_bpe.spec.plain import PlainEncoder
 from tests.support import device, pairs
@@ -61,7 +62,7 @@ def test_tokens_of_whitespace_beside_tokens_that_swallow_it(seed):
     contents = ["<", ">", "\n", "  ", "\t>", "<\t"]
     tokenizer, _ = pairs.made_up(added_tokens=with_random_flags(contents, seed))
     texts = mixtures(contents + [*"a \t"], 400)
-    expected = list(map(PlainEncoder(tokenizer.core.spec).encode, texts))
+    expected = list(map(PlainEncoder(setup_of(tokenizer).spec).encode, texts))
     pairs.assert_rows_equal(texts, device.encode(device.compiled(tokenizer, 24), texts), expected)
 
 
@@ -93,7 +94,7 @@ def test_lowercasing_needs_no_host_and_has_room_for_letters_that_grow():
         added_tokens=[added("<s>", "special")], normalizer={"type": "Lowercase"}
     )
     layer = device.compiled(tokenizer, 24)
-    assert not layer.device_engine.host_steps.steps
+    assert not device.engine_of(layer).host_steps.steps
     texts = ["İ" * 12, "Ⱥ" * 12, *mixtures(["<s>", "<S>", *"İȺΣΑaA \u212a\U00010d50"], 200, 6)]
     device.assert_same_ids(layer, reference, texts)
 
@@ -163,7 +164,7 @@ def test_any_bytes():
     ]
     parts = [edge.decode("latin-1") for edge in edges]
     tokenizer, _ = showing_cuts(parts, split(PATTERNS["gpt2"]))
-    layer, plain = device.compiled(tokenizer, 16), PlainEncoder(tokenizer.core.spec)
+    layer, plain = device.compiled(tokenizer, 16), PlainEncoder(setup_of(tokenizer).spec)
     chunks = st.sampled_from(edges) | st.characters(codec="utf-8").map(str.encode)
     rows = st.lists(chunks).map(lambda row: b"".join(row)[:16])
 

@@ -13,6 +13,7 @@ import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
@@ -49,7 +50,7 @@ def test_hard_cases(name):
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, ["roberta", "qwen3", "llama2"]))
 def test_any_bytes(name):
     layer = real_tokenizers.core(name)
-    plain = PlainEncoder(layer.spec)  # No reference takes invalid UTF-8.
+    plain = PlainEncoder(setup_of(layer).spec)  # No reference takes invalid UTF-8.
     known = [text.encode() for text in (*TRICKY, *layer.special_tokens[:5])]
     chunks = st.sampled_from(BROKEN) | st.sampled_from(known) | st.binary(max_size=3)
 

@@ -7,6 +7,7 @@ import pytest
 import tokenizers
 
 from keras_bpe import Tokenizer
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.native import parts
 from keras_bpe.engines.native.seams import Seams, seams_of
 from keras_bpe.spec.characters import CharSet
@@ -30,7 +31,7 @@ def at_every_seam(monkeypatch):
 @pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, ["modernbert", "llama2"]))
 def test_real_tokenizers_at_every_seam(name, at_every_seam):
     ours = Tokenizer.from_config(real_tokenizers.core(name).get_config())
-    assert " " in seams_of(ours.spec).separators
+    assert " " in seams_of(setup_of(ours).spec).separators
     texts = hard_texts([*ours.special_tokens[:3], *AROUND_SEAMS], 2000)
     assert_native_ids(ours, real_tokenizers.shared_reference(name), texts)
     assert native_ids(ours, list(map(str.encode, texts))) == native_ids(ours, texts)

@@ -140,7 +140,7 @@ def test_a_data_service_whose_worker_has_imported_the_package(expected):
     [
         "keras_bpe, tensorflow as tf",
         "tensorflow as tf, keras_bpe",
-        "keras_bpe.engines.graph.arrays, tensorflow as tf",
+        "keras_bpe.tensors.arrays, tensorflow as tf",
     ],
 )
 def test_an_export_loads_in_a_new_process(imports, expected, tmp_path):

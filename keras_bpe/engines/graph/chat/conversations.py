@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_bpe.documents.text import joined_parts
-from keras_bpe.engines.graph import arrays, batches
-from keras_bpe.engines.graph.inputs import as_strings
+from keras_bpe.tensors import arrays, batches
+from keras_bpe.tensors.inputs import as_strings
 
 _KEYS = ("role", "content")
 _UNWRITTEN_KEYS = ("tool_calls", "function_call", "reasoning_content", "reasoning", "thinking")

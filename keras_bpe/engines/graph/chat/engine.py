@@ -4,15 +4,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays, batches
 from keras_bpe.engines.graph.chat.conversations import Conversations, read
 from keras_bpe.engines.graph.chat.script import Script, Writer
 from keras_bpe.engines.graph.chat.shortening import Tokens, shortened
 from keras_bpe.engines.graph.engine import GraphEngine
-from keras_bpe.engines.graph.rows import Columns, Rows
+from keras_bpe.engines.graph.resources import Function
 from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
+from keras_bpe.tensors import arrays, batches
+from keras_bpe.tensors.rows import Columns, Rows
 
 
 class ChatEngine:
@@ -30,9 +31,7 @@ class ChatEngine:
         self._layout = layout
         allowed = [token.content not in spec.control_ids for token in spec.added_tokens]
         self._allowed = arrays.constant(allowed, tf.bool)
-        self._encode = arrays.Function(
-            self._encode_all, tf.string, tf.string, tf.int32, tf.bool, tf.bool
-        )
+        self._encode = Function(self._encode_all, tf.string, tf.string, tf.int32, tf.bool, tf.bool)
 
     @arrays.on_cpu
     def __call__(self, inputs: Any, prompted: Any) -> dict[str, Any]:

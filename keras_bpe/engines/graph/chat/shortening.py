@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.chat.conversations import Conversations
 from keras_bpe.engines.graph.chat.script import Script
 from keras_bpe.engines.graph.chat.turns import reject
+from keras_bpe.tensors import arrays
 
 
 class Tokens(NamedTuple):

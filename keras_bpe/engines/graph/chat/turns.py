@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.chat.conversations import Conversations
 from keras_bpe.spec.chat import ANY_ROLE, SPACES, ChatTemplate
+from keras_bpe.tensors import arrays
 
 # The forms that belong to no role. The turns follow them.
 NOTHING, START, DEFAULT_SYSTEM, PROMPT, END, USER_AFTER_SYSTEM, LAST_ASSISTANT, TURNS = range(8)

@@ -18,7 +18,7 @@ class ByRule : public Stage {
 
   void apply(const Text& in, Allowed, Splitter::Scratch& scratch, Text& out) const override {
     splitter_.cut(in, scratch);
-    out.clear(in.traced);
+    out.clear(in.keeps_origins);
     Rewriter rewriter(in, out);
     const uint32_t* bound = scratch.bounds.data();
     const uint32_t* removed = scratch.removed.data();
@@ -30,10 +30,10 @@ class ByRule : public Stage {
           ++removed, rewriter.replace(piece, content_);
         } else {
           rewriter.keep(piece);
-          if (cuts_ && bound[1] < segment.end) out.close({Follower::kCut});
+          if (cuts_ && bound[1] < segment.end) out.close({Boundary::kCut});
         }
       }
-      out.close(segment.follower);
+      out.close(segment.boundary);
     }
   }
 

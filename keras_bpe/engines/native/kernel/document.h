@@ -65,7 +65,7 @@ class Document {
         transcode(static_cast<const uint32_t*>(data_), text.bytes);
         break;
     }
-    text.close({Follower::kEndOfRow});
+    text.close({Boundary::kEndOfRow});
   }
 
  private:

@@ -65,32 +65,32 @@ class Encoder {
     std::atomic<size_t> next_chunk = 0;
     in_parallel(std::min(workers.size(), chunks.size()), request.interruption, [&](size_t number) {
       Worker& worker = prepared(workers[number]);
-      Watch watch(request.interruption);
+      StopToken stop(request.interruption);
       for (size_t index; (index = next_chunk++) < chunks.size();) {
         Place* const place = &places[chunks[index].begin - parts.data()];
-        encode_chunk(chunks[index], request, worker, watch, place);
+        encode_chunk(chunks[index], request, worker, stop, place);
       }
     });
     return Rows(std::move(places));
   }
 
-  // Calls `on_piece(text, ids, count)` and `on_follower(follower)` in the order of the text. The
+  // Calls `on_piece(text, ids, count)` and `on_boundary(boundary)` in the order of the text. The
   // `pretokenizer` is one that takes no shortcuts, so that its pieces are the model's own.
-  template <class OnPiece, class OnFollower>
+  template <class OnPiece, class OnBoundary>
   void encode_by_piece(const Pretokenizer& pretokenizer, const Request& request, Workers& workers,
-                       OnPiece on_piece, OnFollower on_follower) const {
+                       OnPiece on_piece, OnBoundary on_boundary) const {
     Worker& worker = prepared(workers[0]);
-    Watch watch(request.interruption);
+    StopToken stop(request.interruption);
     Buffer<int32_t>& ids = worker.tokens.ids;
     for (const Chunk chunk : chunks_of(request.documents)) {
       pretokenizer.cut(chunk, request.allowed, /*trace=*/true, worker.scratch);
-      worker.scratch.for_each_segment([&](Pieces pieces, const Follower& follower) {
+      worker.scratch.for_each_segment([&](Pieces pieces, const Boundary& boundary) {
         for (size_t index = 0; index < pieces.count; ++index) {
           ids.clear();
-          encode_pieces(pieces.slice(index, 1), worker, watch, nullptr);
+          encode_pieces(pieces.slice(index, 1), worker, stop, nullptr);
           on_piece(pieces[index], ids.data(), ids.size());
         }
-        on_follower(follower);
+        on_boundary(boundary);
       });
     }
   }
@@ -109,44 +109,44 @@ class Encoder {
     return *worker;
   }
 
-  void encode_chunk(Chunk chunk, const Request& request, Worker& worker, Watch& watch,
+  void encode_chunk(Chunk chunk, const Request& request, Worker& worker, StopToken& stop,
                     Place* place) const {
     Tokens& tokens = worker.tokens;
     pretokenizer_->cut(chunk, request.allowed, request.spans.has_value(), worker.scratch);
     std::optional<RowSpans> spans;
     size_t row = 0, row_begin = tokens.ids.size();
-    worker.scratch.for_each_segment([&](Pieces pieces, const Follower& follower) {
+    worker.scratch.for_each_segment([&](Pieces pieces, const Boundary& boundary) {
       if (request.spans && !spans) spans = spans_of(worker.scratch.original(), row, *request.spans);
       for (size_t at = 0; at < pieces.count; at += kPiecesAtOnce) {
         const Pieces some = pieces.slice(at, kPiecesAtOnce);
-        spans ? encode_with_spans(some, worker, watch, *spans)
-              : encode_pieces(some, worker, watch, nullptr);
+        spans ? encode_with_spans(some, worker, stop, *spans)
+              : encode_pieces(some, worker, stop, nullptr);
       }
-      if (follower.is_token()) {
-        tokens.ids.push_back(follower.id);
-        if (spans) tokens.add_span(spans->of(follower.source, /*is_added=*/true));
-      } else if (follower.ends_row()) {
+      if (boundary.is_token()) {
+        tokens.ids.push_back(boundary.id);
+        if (spans) tokens.add_span(spans->of(boundary.source, /*is_added=*/true));
+      } else if (boundary.ends_row()) {
         place[row] = {&tokens, row_begin, tokens.ids.size() - row_begin, chunk.begin[row].row()};
         ++row;
         row_begin = tokens.ids.size();
         spans.reset();
       }
     });
-    if (watch.stops_after(worker.scratch.text().bytes.size())) throw Interrupted();
+    if (stop.stops_after(worker.scratch.text().bytes.size())) throw Interrupted();
   }
 
-  void encode_pieces(Pieces pieces, Worker& worker, Watch& watch, size_t* piece_ends) const {
-    piece_encoder_.encode(pieces, worker.memory, watch, worker.tokens.ids, piece_ends);
-    if (watch.stops_after(pieces.count)) throw Interrupted();
+  void encode_pieces(Pieces pieces, Worker& worker, StopToken& stop, size_t* piece_ends) const {
+    piece_encoder_.encode(pieces, worker.memory, stop, worker.tokens.ids, piece_ends);
+    if (stop.stops_after(pieces.count)) throw Interrupted();
   }
 
-  void encode_with_spans(Pieces pieces, Worker& worker, Watch& watch, RowSpans& spans) const {
+  void encode_with_spans(Pieces pieces, Worker& worker, StopToken& stop, RowSpans& spans) const {
     Tokens& tokens = worker.tokens;
     const Origins& origins = worker.scratch.text().origins;
     size_t begin = tokens.ids.size();
     const Span all = {pieces.bounds[0], pieces.bounds[pieces.count]};
     if (const uint16_t* sizes = piece_encoder_.token_sizes(); sizes && origins.is_copied(all)) {
-      encode_pieces(pieces, worker, watch, nullptr);
+      encode_pieces(pieces, worker, stop, nullptr);
       const size_t count = tokens.ids.size() - begin;
       spans.of_neighbours(origins.source_of(all).begin, tokens.ids.data() + begin, count, sizes,
                           tokens.starts.room(count), tokens.ends.room(count));
@@ -155,7 +155,7 @@ class Encoder {
       return;
     }
     size_t piece_ends[kPiecesAtOnce];
-    encode_pieces(pieces, worker, watch, piece_ends);
+    encode_pieces(pieces, worker, stop, piece_ends);
     for (size_t index = 0; index < pieces.count; begin = piece_ends[index++]) {
       const uint32_t offset = pieces.bounds[index];
       const auto add = [&](Span within) {

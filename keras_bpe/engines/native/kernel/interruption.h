@@ -37,9 +37,9 @@ class Interruption {
 
 // One for each thread. It polls seldom enough for inner loops, which then give up and return
 // garbage: some compilers lose an exception that leaves a VECTORIZED function.
-class Watch {
+class StopToken {
  public:
-  explicit Watch(Interruption& interruption) : interruption_(interruption) {}
+  explicit StopToken(Interruption& interruption) : interruption_(interruption) {}
 
   bool stopped() const { return stopped_; }
 

@@ -17,7 +17,8 @@ class MergeQueue {
   void clear() { forget_waiting(), tokens_.reuse(0), ends_.clear(); }
 
   // It may overwrite the symbols.
-  void add(const Merges& merges, int32_t* symbols, size_t count, bool closes_piece, Watch& watch) {
+  void add(const Merges& merges, int32_t* symbols, size_t count, bool closes_piece,
+           StopToken& stop) {
     if (count <= Lockstep::kLongest) {
       waiting_.add(merges, symbols, count);
       closes_piece_.push_back(closes_piece);
@@ -26,7 +27,7 @@ class MergeQueue {
       return;
     }
     finish(merges);
-    windows_.merge(merges, symbols, count, watch, tokens_);
+    blocks_.merge(merges, symbols, count, stop, tokens_);
     if (closes_piece) ends_.push_back(tokens_.size());
   }
 
@@ -55,7 +56,7 @@ class MergeQueue {
   Lockstep waiting_;
   size_t waiting_symbols_ = 0;
   Buffer<bool> closes_piece_;
-  Windows windows_;
+  Blocks blocks_;
   Buffer<int32_t> tokens_;
   Buffer<size_t> ends_;
 };

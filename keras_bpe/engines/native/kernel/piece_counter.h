@@ -25,7 +25,7 @@ class PieceCounter {
       Tally& tally = tallies_[number];
       for (size_t index; (index = next_chunk++) < chunks.size();) {
         pretokenizer_.cut(chunks[index], allowed, /*trace=*/false, tally.scratch);
-        tally.scratch.for_each_segment([&](Pieces pieces, const Follower&) {
+        tally.scratch.for_each_segment([&](Pieces pieces, const Boundary&) {
           for (size_t at = 0; at < pieces.count; ++at) ++tally.counts[pieces[at]];
         });
       }

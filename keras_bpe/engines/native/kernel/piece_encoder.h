@@ -23,13 +23,16 @@
 namespace keras_bpe {
 
 class PieceEncoder {
-  // A piece that the fast path has put off, and the place among the ids where its own belong.
-  struct Hole {
+  // A piece whose ids the cache does not give at once. The ids of all other pieces, the hits, are
+  // collected first, and those of the misses are put between them at the end.
+  //
+  //     pieces   The | zymurgy | of      hits   464 286      miss   piece 1, after 1 hit
+  struct Miss {
     enum Source : uint32_t { kRecalled, kMerged, kRepeated };
 
     PieceKey key;
     uint32_t piece;
-    uint32_t place;
+    uint32_t hits_before;
     Source source = kRecalled;
     uint32_t index = 0;  // Among the recalled ids, or else the number of a piece in the queue.
     uint32_t count = 0;  // Of recalled ids.
@@ -43,11 +46,11 @@ class PieceEncoder {
       Buffer<int32_t> symbols;
       Buffer<uint32_t> offsets;
       Buffer<int32_t> hits;
-      Buffer<Hole> holes;
+      Buffer<Miss> misses;
       Buffer<int32_t> recalled;
       MergeQueue queue;
     } scratch;
-    std::array<uint32_t, 256> recent_misses = {};  // By hash, the indexes of holes.
+    std::array<uint32_t, 256> recent_misses = {};  // By hash, the indexes of misses.
   };
 
   // `seeds` are tokens that every cache starts with. `whole_pieces` are those that only
@@ -76,12 +79,12 @@ class PieceEncoder {
   //
   // Nearly all the time goes to waiting for memory. So each step is done for all pieces before the
   // next is, and fetches what that will need.
-  void encode(Pieces pieces, Memory& memory, Watch& watch, Buffer<int32_t>& ids,
+  void encode(Pieces pieces, Memory& memory, StopToken& stop, Buffer<int32_t>& ids,
               size_t* piece_ends) const {
     piece_ends ? serve_common_pieces<true>(pieces, memory, piece_ends)
                : serve_common_pieces<false>(pieces, memory, nullptr);
-    recall_or_merge(pieces, memory, watch);
-    if (!watch.stopped()) fill_holes(pieces, memory, ids, piece_ends);
+    recall_or_merge(pieces, memory, stop);
+    if (!stop.stopped()) interleave(pieces, memory, ids, piece_ends);
   }
 
   // The bytes of text that each id stands for, or null if that depends on the text.
@@ -129,7 +132,7 @@ class PieceEncoder {
     const PieceCache::Bucket* const buckets = memory.cache.buckets();
     int32_t* const hits = memory.scratch.hits.reuse(pieces.count * PieceCache::kIdsInSlot);
     int32_t* out = hits;
-    Hole* hole = memory.scratch.holes.reuse(pieces.count);
+    Miss* miss = memory.scratch.misses.reuse(pieces.count);
     for (uint32_t first = 0; first < pieces.count; first += kBlock) {
       const Pieces block = pieces.slice(first, kBlock);
 #pragma GCC unroll 4
@@ -146,39 +149,39 @@ class PieceEncoder {
           out += slot.count;
         } else {
           const PieceKey key = PieceKey::of(block[at].substr(0, PieceCache::kLongestPiece));
-          *hole++ = {key, static_cast<uint32_t>(first + at), static_cast<uint32_t>(out - hits)};
+          *miss++ = {key, static_cast<uint32_t>(first + at), static_cast<uint32_t>(out - hits)};
           __builtin_prefetch(&buckets[PieceCache::index_of(key)]);
         }
         if constexpr (kNotesEnds) piece_ends[first + at] = out - hits;
       }
     }
     memory.scratch.hits.end_at(out);
-    memory.scratch.holes.end_at(hole);
+    memory.scratch.misses.end_at(miss);
   }
 
-  void recall_or_merge(Pieces pieces, Memory& memory, Watch& watch) const {
+  void recall_or_merge(Pieces pieces, Memory& memory, StopToken& stop) const {
     auto& scratch = memory.scratch;
-    Hole* const holes = scratch.holes.data();
-    const uint32_t count = scratch.holes.size();
-    for (uint32_t at = 0; at < count; ++at) memory.cache.prefetch_ids(holes[at].key);
+    Miss* const misses = scratch.misses.data();
+    const uint32_t count = scratch.misses.size();
+    for (uint32_t at = 0; at < count; ++at) memory.cache.prefetch_ids(misses[at].key);
     scratch.recalled.reuse(0), scratch.queue.clear();
     for (uint32_t at = 0, queued = 0; at < count; ++at) {
-      Hole& hole = holes[at];
-      const std::string_view piece = pieces[hole.piece];
-      hole.index = scratch.recalled.size();
-      if (recall(piece, hole.key, memory)) {
-        hole.count = scratch.recalled.size() - hole.index;
+      Miss& miss = misses[at];
+      const std::string_view piece = pieces[miss.piece];
+      miss.index = scratch.recalled.size();
+      if (recall(piece, miss.key, memory)) {
+        miss.count = scratch.recalled.size() - miss.index;
         continue;
       }
       // A rare word tends to come again soon, before the cache has it.
-      const uint32_t earlier = std::exchange(memory.recent_misses[hole.key.hash() >> 56], at);
-      if (earlier < at && holes[earlier].source != Hole::kRecalled &&
-          holes[earlier].key == hole.key && pieces[holes[earlier].piece] == piece) {
-        hole.source = Hole::kRepeated, hole.index = holes[earlier].index;
+      const uint32_t earlier = std::exchange(memory.recent_misses[miss.key.hash() >> 56], at);
+      if (earlier < at && misses[earlier].source != Miss::kRecalled &&
+          misses[earlier].key == miss.key && pieces[misses[earlier].piece] == piece) {
+        miss.source = Miss::kRepeated, miss.index = misses[earlier].index;
       } else {
-        hole.source = Hole::kMerged, hole.index = queued++;
-        enqueue(respell(piece, memory), memory, watch);
-        if (watch.stopped()) return;
+        miss.source = Miss::kMerged, miss.index = queued++;
+        enqueue(respell(piece, memory), memory, stop);
+        if (stop.stopped()) return;
       }
     }
     scratch.queue.finish(merges_);
@@ -197,20 +200,20 @@ class PieceEncoder {
   }
 
   // No token spans two bytes that are not joinable, so a long piece is cut there.
-  void enqueue(std::string_view piece, Memory& memory, Watch& watch) const {
+  void enqueue(std::string_view piece, Memory& memory, StopToken& stop) const {
     const auto byte = [&](size_t at) { return static_cast<uint8_t>(piece[at]); };
     for (size_t begin = 0, end; begin < piece.size(); begin = end) {
       end = std::min(piece.size(), begin + kShortWord);
       while (end < piece.size() && joinable_[byte(end - 1) << 8 | byte(end)]) ++end;
-      if (watch.stops_after(end - begin)) return;
+      if (stop.stops_after(end - begin)) return;
       int32_t* const symbols = memory.scratch.symbols.reuse(end - begin);
       int32_t* const last =
           alphabet_.spell(piece.substr(begin, end - begin), symbols, [](size_t) {});
-      memory.scratch.queue.add(merges_, symbols, last - symbols, end == piece.size(), watch);
+      memory.scratch.queue.add(merges_, symbols, last - symbols, end == piece.size(), stop);
     }
   }
 
-  VECTORIZED static void fill_holes(Pieces pieces, Memory& memory, Buffer<int32_t>& ids,
+  VECTORIZED static void interleave(Pieces pieces, Memory& memory, Buffer<int32_t>& ids,
                                     size_t* piece_ends) {
     auto& scratch = memory.scratch;
     size_t hits_done = 0, pieces_done = 0;
@@ -224,15 +227,15 @@ class PieceEncoder {
       append({scratch.hits.data() + hits_done, hits_end - hits_done});
       hits_done = hits_end;
     };
-    for (size_t at = 0; at < scratch.holes.size(); ++at) {
-      const Hole& hole = scratch.holes.data()[at];
-      copy_hits(hole.place, hole.piece);
-      const Ids own = hole.source == Hole::kRecalled
-                          ? Ids{scratch.recalled.data() + hole.index, hole.count}
-                          : scratch.queue.ids_of(hole.index);
+    for (size_t at = 0; at < scratch.misses.size(); ++at) {
+      const Miss& miss = scratch.misses.data()[at];
+      copy_hits(miss.hits_before, miss.piece);
+      const Ids own = miss.source == Miss::kRecalled
+                          ? Ids{scratch.recalled.data() + miss.index, miss.count}
+                          : scratch.queue.ids_of(miss.index);
       append(own);
-      if (hole.source == Hole::kMerged && PieceCache::takes(pieces[hole.piece])) {
-        memory.cache.remember(pieces[hole.piece], hole.key, own.data, own.size);
+      if (miss.source == Miss::kMerged && PieceCache::takes(pieces[miss.piece])) {
+        memory.cache.remember(pieces[miss.piece], miss.key, own.data, own.size);
       }
     }
     copy_hits(scratch.hits.size(), pieces.count);

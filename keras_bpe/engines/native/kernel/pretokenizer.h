@@ -64,16 +64,16 @@ class Pretokenizer {
       return capacity;
     }
 
-    // Calls `visit(pieces, follower)` for the pieces up to each token or end of a row.
+    // Calls `visit(pieces, boundary)` for the pieces up to each token or end of a row.
     template <class Visit>
     void for_each_segment(Visit visit) const {
       const uint32_t* first = split_.bounds.data();
       const uint32_t* const end = first + split_.bounds.size();
       for (const Segment& segment : text().segments) {
-        if (segment.follower.id == Follower::kCut) continue;
+        if (segment.boundary.id == Boundary::kCut) continue;
         const uint32_t* last = std::lower_bound(first, end, segment.end);
         visit(Pieces{text().bytes.data(), first, static_cast<size_t>(last - first)},
-              segment.follower);
+              segment.boundary);
         first = last;
       }
     }

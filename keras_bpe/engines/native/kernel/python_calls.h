@@ -70,14 +70,14 @@ inline py::list encode_by_piece(SharedEncoder& encoder, const Pretokenizer& pret
   const auto on_piece = [&](std::string_view piece, const int32_t* ids, size_t count) {
     add(piece, false, ids, count);
   };
-  const auto on_follower = [&](const Follower& follower) {
-    if (follower.is_token()) add(follower.match, true, &follower.id, 1);
-    if (follower.ends_row()) rows.append(std::exchange(row, py::list()));
+  const auto on_boundary = [&](const Boundary& boundary) {
+    if (boundary.is_token()) add(boundary.match, true, &boundary.id, 1);
+    if (boundary.ends_row()) rows.append(std::exchange(row, py::list()));
   };
   const std::vector<Document> documents = to_documents(texts);
   until_a_signal_raises([&](Interruption& interruption) {
     const Request request = {documents, allowed.data(), std::nullopt, interruption};
-    encoder.encode_by_piece(pretokenizer, request, on_piece, on_follower);
+    encoder.encode_by_piece(pretokenizer, request, on_piece, on_boundary);
   });
   return rows;
 }

@@ -18,14 +18,14 @@ class Seams {
 
   std::vector<Document> parts_of(const std::vector<Document>& documents,
                                  Interruption& interruption) const {
-    Watch watch(interruption);
+    StopToken stop(interruption);
     std::vector<Document> parts;
     parts.reserve(documents.size());
     for (const Document& document : documents) {
       size_t begin = 0;
       do {
         const size_t end = next(document, begin + part_length_);
-        if (watch.stops_after((end - begin) / 64)) throw Interrupted();
+        if (stop.stops_after((end - begin) / 64)) throw Interrupted();
         parts.push_back(document.part(std::exchange(begin, end), end));
       } while (begin < document.length());
     }

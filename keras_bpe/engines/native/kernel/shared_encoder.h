@@ -34,11 +34,11 @@ class SharedEncoder {
     use(encoder_.encode(request, loan.workers));
   }
 
-  template <class OnPiece, class OnFollower>
+  template <class OnPiece, class OnBoundary>
   void encode_by_piece(const Pretokenizer& pretokenizer, const Request& request, OnPiece on_piece,
-                       OnFollower on_follower) {
+                       OnBoundary on_boundary) {
     Loan loan(*this, 1);
-    encoder_.encode_by_piece(pretokenizer, request, loan.workers, on_piece, on_follower);
+    encoder_.encode_by_piece(pretokenizer, request, loan.workers, on_piece, on_boundary);
   }
 
  private:

@@ -24,7 +24,7 @@ class Rewriter {
   Rewriter(const Text& in, Text& out) : in_(in), out_(out) {}
 
   void keep(std::string_view part) {
-    if (out_.traced && !part.empty()) {
+    if (out_.keeps_origins && !part.empty()) {
       out_.origins.add_copy(out_.bytes.size(), in_.origins, in_.span_of(part));
     }
     out_.append(part);
@@ -32,12 +32,12 @@ class Rewriter {
 
   // With an empty part, this inserts.
   void replace(std::string_view part, std::string_view content) {
-    if (out_.traced) out_.origins.add_replacement(out_.bytes.size(), source_of(part));
+    if (out_.keeps_origins) out_.origins.add_replacement(out_.bytes.size(), source_of(part));
     out_.append(content);
   }
 
   void replace_by_token(std::string_view part, int32_t id) {
-    out_.close({id, part, out_.traced ? source_of(part) : Span{}});
+    out_.close({id, part, out_.keeps_origins ? source_of(part) : Span{}});
   }
 
  private:
@@ -58,7 +58,7 @@ class Stage {
 class SegmentStage : public Stage {
  public:
   void apply(const Text& in, Allowed allowed, Splitter::Scratch&, Text& out) const final {
-    out.clear(in.traced);
+    out.clear(in.keeps_origins);
     Rewriter rewriter(in, out);
     uint32_t begin = 0;
     bool starts_row = true, continues = in.continues;
@@ -66,8 +66,8 @@ class SegmentStage : public Stage {
       if (begin < segment.end) {
         rewrite({in.slice(begin, segment.end), starts_row, continues, allowed}, rewriter);
       }
-      out.close(segment.follower);
-      begin = segment.end, starts_row = segment.follower.ends_row(), continues = false;
+      out.close(segment.boundary);
+      begin = segment.end, starts_row = segment.boundary.ends_row(), continues = false;
     }
   }
 

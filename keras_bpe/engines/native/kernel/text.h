@@ -13,12 +13,12 @@ namespace keras_bpe {
 
 // What follows a segment: an added token, the end of its row, or a cut. A token is known by its
 // place here, so nothing that a user types can pass for one.
-struct Follower {
+struct Boundary {
   static constexpr int32_t kEndOfRow = -1;
   static constexpr int32_t kCut = -2;
 
   int32_t id = kEndOfRow;
-  // These are for a traced text: what the token matched, and where that was in the original.
+  // These are for a text with origins: what the token matched, and where that was in the original.
   std::string_view match = {};
   Span source = {};
 
@@ -29,31 +29,31 @@ struct Follower {
 // Plain text, which may be empty.
 struct Segment {
   uint32_t end;
-  Follower follower;
+  Boundary boundary;
 };
 
 struct Text {
   Buffer<char> bytes;
   std::vector<Segment> segments;
-  bool continues = false;  // Whether the first segment is the rest of one that was divided.
-  bool traced = false;     // Whether `origins` is kept up.
+  bool continues = false;      // Whether the first segment is the rest of one that was divided.
+  bool keeps_origins = false;  // Whether `origins` is kept up.
   Origins origins;
 
   void clear(bool trace) {
     bytes.reuse(0);
     segments.clear();
     origins.clear();
-    traced = trace;
+    keeps_origins = trace;
   }
 
   void append(std::string_view plain) { bytes.append(plain.data(), plain.size()); }
 
   // Ends the segment that is being written.
-  void close(Follower follower) {
+  void close(Boundary boundary) {
     if (bytes.size() > INT32_MAX) {
       throw std::length_error("A text takes over 2 GiB as normalized UTF-8. Cut it into several.");
     }
-    segments.push_back({static_cast<uint32_t>(bytes.size()), follower});
+    segments.push_back({static_cast<uint32_t>(bytes.size()), boundary});
   }
 
   std::string_view slice(uint32_t begin, uint32_t end) const {

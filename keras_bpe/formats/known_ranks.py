@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 
-class Encoding(NamedTuple):
+class KnownRanks(NamedTuple):
     pattern: str
     rank_count: int
     special_tokens: dict[str, int]
@@ -43,18 +43,18 @@ _LLAMA4 = (
     *(*_reserved(0, 8, "reasoning_"), "reasoning_thinking_start", "reasoning_thinking_end"),
     *_reserved(0, 904),
 )
-_GPT2 = Encoding("gpt2", 50256, {"<|endoftext|>": 50256})
+_GPT2 = KnownRanks("gpt2", 50256, {"<|endoftext|>": 50256})
 
-ENCODINGS = {
+KNOWN_RANKS = {
     "gpt2": _GPT2,
     "r50k_base": _GPT2,
-    "p50k_base": Encoding("gpt2", 50280, _GPT2.special_tokens),
-    "p50k_edit": Encoding("gpt2", 50280, _GPT2.special_tokens | _from_id(50281, _FILL_IN)),
-    "cl100k_base": Encoding(
+    "p50k_base": KnownRanks("gpt2", 50280, _GPT2.special_tokens),
+    "p50k_edit": KnownRanks("gpt2", 50280, _GPT2.special_tokens | _from_id(50281, _FILL_IN)),
+    "cl100k_base": KnownRanks(
         "cl100k", 100256, _from_id(100257, ("endoftext", *_FILL_IN)) | {"<|endofprompt|>": 100276}
     ),
-    "o200k_base": Encoding("o200k", 199998, {"<|endoftext|>": 199999, "<|endofprompt|>": 200018}),
-    "o200k_harmony": Encoding("o200k", 199998, _harmony()),
-    "llama3": Encoding("llama3", 128000, _from_id(128000, _LLAMA3)),
-    "llama4": Encoding("o200k", 200000, _from_id(200000, _LLAMA4)),
+    "o200k_base": KnownRanks("o200k", 199998, {"<|endoftext|>": 199999, "<|endofprompt|>": 200018}),
+    "o200k_harmony": KnownRanks("o200k", 199998, _harmony()),
+    "llama3": KnownRanks("llama3", 128000, _from_id(128000, _LLAMA3)),
+    "llama4": KnownRanks("o200k", 200000, _from_id(200000, _LLAMA4)),
 }

@@ -1,61 +1,63 @@
-"""Merges long pieces in windows, so that their cost grows with their length and no faster.
+"""Merges long pieces in blocks, so that their cost grows with their length and no faster.
 
 A sequence of tokens is the right one exactly when each adjacent pair encodes to itself. Within a
-window that holds already. So only the *seams* are checked, and the text around a bad one is merged
-again. Where the windows lie affects speed, never ids.
+block that holds already. So only the *joints* are checked, and the text around a bad one is merged
+again. Where the blocks lie affects speed, never ids.
 
 A *tile* is the token that a long run of one symbol repeats. A hundred spaces in Gemma are three
-tiles of 31, and a rest. Windows of 64 would cut through a tile and make every seam bad, so there
+tiles of 31, and a rest. Blocks of 64 would cut through a tile and make every joint bad, so there
 they are 62 wide.
 """
 
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
 from keras_bpe.engines.graph.merge import Merger
 from keras_bpe.spec.tables import Tables
+from keras_bpe.tensors import arrays
 
-_WINDOW = 64
-_LONGEST_WHOLE_PIECE = 2 * _WINDOW
+_BLOCK = 64
+_LONGEST_WHOLE_PIECE = 2 * _BLOCK
 
 
-class WindowedMerger:
+class BlockMerger:
     def __init__(self, tables: Tables, merger: Merger) -> None:
         self._merge = merger
-        tiled_windows = np.zeros(len(tables.spec.model.tokens), np.int32)
+        tiled_blocks = np.zeros(len(tables.spec.model.tokens), np.int32)
         for symbol, tile in tables.run_tiles.items():
-            tiled_windows[symbol] = max(1, _WINDOW // tile) * tile
-        self._tiled_windows = arrays.constant(tiled_windows)
+            tiled_blocks[symbol] = max(1, _BLOCK // tile) * tile
+        self._tiled_blocks = arrays.constant(tiled_blocks)
 
     def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
         """As `Merger.__call__`."""
         starts = arrays.positions(first)
         ends = arrays.ends_of(starts, tf.size(symbols))
         long = arrays.keep(ends - starts > _LONGEST_WHOLE_PIECE, starts, ends)
-        seams = arrays.if_any(long[0], lambda: self._seams(symbols, first, *long), long[0])
-        tokens = self._merge(symbols, first | arrays.mark(seams, first))
+        joints = arrays.if_any(long[0], lambda: self._joints(symbols, first, *long), long[0])
+        tokens = self._merge(symbols, first | arrays.mark(joints, first))
 
-        def mend(tokens: tf.Tensor, seams: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            return *self._mend(symbols, first, tokens, seams, reach), reach * 2
+        def mend(tokens: tf.Tensor, joints: tf.Tensor, reach: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            return *self._mend(symbols, first, tokens, joints, reach), reach * 2
 
         def mend_all() -> tf.Tensor:
-            return arrays.loop(lambda _, seams, __: arrays.any_in(seams), mend, tokens, seams, 1)[0]
+            return arrays.loop(
+                lambda _, joints, __: arrays.any_in(joints), mend, tokens, joints, 1
+            )[0]
 
-        return arrays.if_any(seams, mend_all, tokens)
+        return arrays.if_any(joints, mend_all, tokens)
 
-    def _seams(
+    def _joints(
         self, symbols: tf.Tensor, first: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor
     ) -> tf.Tensor:
-        """Lays windows over the long pieces, starting afresh at each long run of one symbol."""
+        """Lays blocks over the long pieces, starting afresh at each long run of one symbol."""
         at = arrays.ranges(starts, ends).values
         symbols, first = arrays.take(symbols, at), arrays.take(first, at)
         runs = arrays.positions(arrays.changes(symbols) | first)
-        (long_runs,) = arrays.keep(arrays.ends_of(runs, tf.size(at)) - runs > _WINDOW, runs)
+        (long_runs,) = arrays.keep(arrays.ends_of(runs, tf.size(at)) - runs > _BLOCK, runs)
         starts = arrays.positions(first | arrays.mark(long_runs, at))
-        window = arrays.take(self._tiled_windows, arrays.take(symbols, starts))
-        window = tf.where(window > 0, window, _WINDOW)
-        cuts = arrays.ranges(starts, arrays.ends_of(starts, tf.size(at)), window).values
+        block = arrays.take(self._tiled_blocks, arrays.take(symbols, starts))
+        block = tf.where(block > 0, block, _BLOCK)
+        cuts = arrays.ranges(starts, arrays.ends_of(starts, tf.size(at)), block).values
         return arrays.keep(arrays.mark(cuts, at) & ~first, at)[0]
 
     def _mend(
@@ -63,29 +65,29 @@ class WindowedMerger:
         symbols: tf.Tensor,
         first: tf.Tensor,
         tokens: tf.Tensor,
-        seams: tf.Tensor,
+        joints: tf.Tensor,
         reach: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Merges again the `reach` tokens on each side of a bad seam. Returns the new seams too."""
+        """Merges the `reach` tokens on each side of a bad joint again. Also gives new joints."""
         edges = arrays.positions(arrays.append(tokens >= 0, True))
         count = tf.size(edges) - 1
-        after = arrays.count_below(edges, seams)
+        after = arrays.count_below(edges, joints)
         left, right = arrays.take(edges, after - 1), arrays.take(edges, after + 1)
         pairs, again = self._merge_spans(symbols, first, left, right)
-        (bad,) = arrays.keep(arrays.take(again, pairs.row_starts() + seams - left) < 0, after)
+        (bad,) = arrays.keep(arrays.take(again, pairs.row_starts() + joints - left) < 0, after)
 
         # A change at the start of a repeated token moves all its repeats, so they go together.
         ids, leading = (arrays.take(vector, edges[:-1]) for vector in (tokens, symbols))
-        tiled = arrays.take(self._tiled_windows, leading) > 0
+        tiled = arrays.take(self._tiled_blocks, leading) > 0
         stops = arrays.append(arrays.positions(arrays.changes(ids) | tiled), count)
         stop = arrays.count_below(stops, tf.minimum(bad + reach, count))
         starts = arrays.take(edges, tf.maximum(bad - reach, 0))
         starts, ends = _unite(starts, arrays.take(edges, arrays.take(stops, stop)))
 
         spans, again = self._merge_spans(symbols, first, starts, ends)
-        seams = tf.reshape(tf.stack([starts, ends], 1), [-1])
-        (seams,) = arrays.keep(~arrays.take(arrays.append(first, True), seams), seams)
-        return arrays.overwrite(tokens, spans.values, again), seams
+        joints = tf.reshape(tf.stack([starts, ends], 1), [-1])
+        (joints,) = arrays.keep(~arrays.take(arrays.append(first, True), joints), joints)
+        return arrays.overwrite(tokens, spans.values, again), joints
 
     def _merge_spans(
         self, symbols: tf.Tensor, first: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor

@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bpe.documents.text import as_bytes, as_python, is_table, text_list
-from keras_bpe.engines.graph.batches import Nested
+from keras_bpe.tensors import batches
+from keras_bpe.tensors.batches import Nested
 
 Check = Callable[[Any, Any], object]  # Takes a value and its row, and raises if the value is wrong.
 
@@ -30,6 +31,22 @@ def as_integers(values: Any) -> Nested:
     if not (tensor.dtype.is_integer or tensor.dtype.is_bool):
         raise TypeError(f"Expected integers. Received a tensor of {tensor.dtype.name}.")
     return tensor
+
+
+def masked_rows(ids: Any, mask: Any) -> tuple[tf.RaggedTensor, tf.Tensor, batches.Restore]:
+    """As `batches.flatten_rows` for what users pass, with the mask of the wanted values."""
+    ids = tf.cast(as_integers(ids), tf.int64)
+    rows, restore = batches.flatten_rows(ids)
+    if mask is None:
+        return rows, tf.ones_like(rows.values, tf.bool), restore
+    mask = as_integers(mask)
+    with tf.control_dependencies([batches.check_mask(ids, mask)]):
+        return rows, tf.cast(batches.flatten_rows(mask)[0].values, tf.bool), restore
+
+
+def as_budgets(texts: Nested, max_tokens: Any) -> tf.Tensor:
+    problem = "max_tokens is one integer, or has the shape of the texts."
+    return batches.for_each(texts, tf.cast(as_integers(max_tokens), tf.int64), problem)
 
 
 def _convert(value: Any, dtype: tf.DType, kinds: set[type], check: Check) -> Nested:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph import arrays
-from keras_bpe.engines.graph.batches import Nested
 from keras_bpe.spec import windows
 from keras_bpe.spec.layout import FILLERS, Layout
 from keras_bpe.spec.lazy import computed_once
+from keras_bpe.tensors import arrays
+from keras_bpe.tensors.batches import Nested
 
 
 class Columns(NamedTuple):

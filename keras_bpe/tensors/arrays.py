@@ -6,23 +6,15 @@ things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
 """
 
 import functools
-import os
-import threading
-import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
 
-from keras_bpe.formats.files import collector_paused
-
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-_dropped: list[tf.Tensor] = []
 
 
 def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
@@ -119,7 +111,7 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[Any]:
     """A `while_loop` that stays one op, and whose vectors may change their length.
 
     TensorFlow lowers other loops to `Switch` and `Merge` ops. Its optimizer can break a lowered
-    loop that calls a `Function`, and the graph then fails with "has inputs from different frames".
+    loop that calls a function, and the graph then fails with "has inputs from different frames".
     """
     start, shapes = zip(*map(_with_free_length, state), strict=True)
     # What is traced for the single-threaded executor is not lowered. Nothing must run on that one,
@@ -180,30 +172,6 @@ def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return pinned
 
 
-class Function:
-    """Traces `body` once, for vectors of any length, to run on the host."""
-
-    def __init__(self, body: Callable, *dtypes: tf.DType) -> None:
-        @on_cpu
-        def on_host(*vectors: tf.Tensor) -> Any:
-            return body(*vectors)
-
-        on_host.__name__ = getattr(body, "func", body).__name__
-        signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]
-        self._traced = tf.function(on_host, input_signature=signature, autograph=False)
-        self._has_run, self._lock = False, threading.RLock()
-
-    def __call__(self, *vectors: tf.Tensor) -> Any:
-        if self._has_run:
-            return self._traced(*vectors)
-        # Without the lock, threads that come together would each trace and optimize it.
-        with self._lock, collector_paused():
-            self._traced.get_concrete_function()  # A call that traces counts toward a warning.
-            result = self._traced(*vectors)
-            self._has_run |= tf.executing_eagerly()
-            return result
-
-
 def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
     """The bytes from each start as a little-endian `int64`, from two aligned words."""
     padded = tf.pad(data, [[0, 16 - tf.size(data) % 8]])
@@ -216,6 +184,10 @@ def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(bitwise.bitwise_or(low, high), tf.int64)
 
 
+def valid_utf8(texts: tf.Tensor) -> tf.Tensor:
+    return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
+
+
 def any_in(vector: tf.Tensor) -> tf.Tensor:
     return tf.size(vector) > 0
 
@@ -224,28 +196,6 @@ def constant(values: Any, dtype: tf.DType | None = None) -> tf.Tensor:
     """A table that graphs share, in place of a copy in each."""
     with tf.init_scope(), tf.device("/CPU:0"):
         return tf.constant(values, dtype)
-
-
-def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
-    """A table that is freed once no layer, function or dataset holds its handle.
-
-    TensorFlow frees only anonymous tables by itself. But those cannot be snapshotted or sent to a
-    `tf.data` service, and in an export that a server loads they are empty.
-    """
-    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
-    if tf.executing_eagerly():
-        handle = table.resource_handle
-        weakref.finalize(handle, _destroy, tf.identity(handle), os.getpid()).atexit = False
-    return table
-
-
-def _destroy(handle: tf.Tensor, process: int) -> None:
-    """While a SavedModel is written, no op can run. Then the table waits for the next one."""
-    if os.getpid() == process:  # TensorFlow would hang in a forked one.
-        _dropped.append(handle)
-        with tf.init_scope(), suppress(IndexError):
-            while tf.executing_eagerly():
-                tf.raw_ops.DestroyResourceOp(resource=_dropped.pop())
 
 
 def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:

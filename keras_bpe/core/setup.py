@@ -1,0 +1,75 @@
+"""What a `Tokenizer` is made of, for the rest of the package. Users see none of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from keras_bpe.core.marker_check import MarkerCheck
+from keras_bpe.core.options import AllowedSpecial, Settings, allowed_tokens, required_id
+from keras_bpe.engines.choice import Engines
+from keras_bpe.engines.interface import Engine, TracedEngine
+from keras_bpe.spec.description import Slot, Spec
+from keras_bpe.spec.layout import Layout, framed
+from keras_bpe.spec.lazy import computed_once
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """A Spec, its engines and the settings. `allowed_special=None` means that of the settings."""
+
+    spec: Spec
+    engines: Engines
+    settings: Settings
+
+    @computed_once
+    def direct(self) -> Engine:
+        return self.engines.direct(self.settings.engine)
+
+    @property
+    def traced(self) -> TracedEngine:
+        return self.engines.traced(self.settings.engine)
+
+    @computed_once
+    def layout(self) -> Layout:
+        return self._layout(pair=False)
+
+    @computed_once
+    def pair_layout(self) -> Layout:
+        return self._layout(pair=True)
+
+    @property
+    def pad_id(self) -> int | None:
+        takes_end = self.spec.pad_id is None and self.settings.pad_with_end_token
+        return self.spec.end_id if takes_end else self.spec.pad_id
+
+    def slots(self, pair: bool) -> tuple[Slot, ...]:
+        spec, settings = self.spec, self.settings
+        template = spec.template if settings.add_special_tokens else spec.template.bare()
+        start_id = required_id("start", settings.add_start_token, spec.start_id)
+        end_id = required_id("end", settings.add_end_token, spec.end_id)
+        return framed(template.pair if pair else template.single, start_id, end_id)
+
+    def allowed_mask(self, allowed_special: AllowedSpecial | None = None) -> np.ndarray:
+        """For each added token, whether it may match."""
+        if allowed_special is None:
+            return self._allowed
+        return self.engines.tables.allowed_mask(allowed_tokens(self.spec, allowed_special))
+
+    def marker_check(self, allowed_special: AllowedSpecial | None = None) -> MarkerCheck | None:
+        """The check that a text's ids must pass before a model gets them, if there is one."""
+        setting = self.settings.allowed_special if allowed_special is None else allowed_special
+        return self._marker_check if isinstance(setting, str) and setting == "auto" else None
+
+    @computed_once
+    def _allowed(self) -> np.ndarray:
+        return self.allowed_mask(self.settings.allowed_special)
+
+    @computed_once
+    def _marker_check(self) -> MarkerCheck | None:
+        markers = self.spec.marker_ids
+        return MarkerCheck(markers, len(self.spec.tokens)) if markers else None
+
+    def _layout(self, pair: bool) -> Layout:
+        it = self.settings
+        manner = it.truncation_side, it.padding_side, it.truncation, it.padding
+        return Layout(self.slots(pair), it.sequence_length, self.pad_id or 0, *manner)

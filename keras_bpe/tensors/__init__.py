@@ -1,0 +1,1 @@
+"""The TensorFlow code that no engine owns: users' inputs, batches of any rank, and rows."""

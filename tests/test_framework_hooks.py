@@ -1,0 +1,67 @@
+"""Three things count on how Keras and TensorFlow behave. If that changes, these tests say which."""
+
+import keras
+import pytest
+import tensorflow as tf
+
+from keras_bpe.layers import callers
+from keras_bpe.spec import steps
+from keras_bpe.tensors import arrays
+from tests.support import engines
+from tests.support.processes import run_python
+
+
+def test_the_import_hook_registers_the_layers_and_the_ops():
+    engines.require_kernel()
+    code = """
+        import json, keras_bpe, tensorflow as tf, keras
+        op = tf.Graph().op_def_for_type("KerasBpeEncode").name
+        print(json.dumps([op, "keras_bpe>BytePairTokenizer" in keras.saving.get_custom_objects()]))
+    """
+    assert run_python(code) == ["KerasBpeEncode", True]
+
+
+class Checking(keras.layers.Layer):
+    def __init__(self, check):
+        super().__init__()
+        self.check = check
+
+    def call(self, numbers):
+        self.check(self)
+        return numbers + 1
+
+
+def checking_model(check):
+    model = keras.Sequential([keras.Input(()), Checking(check)])
+    model(tf.zeros(1))  # Outside an export, no check fails.
+    return model
+
+
+def test_the_export_format_check_sees_the_format_and_the_opset(tmp_path):
+    model = checking_model(callers.check_string_layer)
+    with pytest.raises(ValueError, match="format='onnx'"):
+        model.export(str(tmp_path / "model.onnx"), format="onnx")
+    model = checking_model(lambda _: callers.check_device_layer(()))
+    with pytest.raises(ValueError, match="opset_version of 12 or more. Received: 9"):
+        model.export(str(tmp_path / "model.onnx"), format="onnx", opset_version=9)
+
+
+def test_the_export_format_check_sees_other_ways_to_a_saved_model(tmp_path):
+    model = checking_model(lambda _: callers.check_device_layer([steps.Lowercase()]))
+    archive, module = keras.export.ExportArchive(), tf.Module()
+    archive.add_endpoint("serve", model.call, [tf.TensorSpec([1])])
+    module.serve = tf.function(model.call, input_signature=[tf.TensorSpec([1])])
+    for save in archive.write_out, lambda folder: tf.saved_model.save(module, folder):
+        with pytest.raises(ValueError, match="must lowercase"):
+            save(str(tmp_path))
+
+
+def test_the_executor_trick_keeps_a_loop_from_being_lowered():
+    def attributes(loop):
+        traced = tf.function(lambda: loop(lambda n: n < 3, lambda n: [n + 1]), autograph=False)
+        assert traced() == [3]
+        nodes = traced.get_concrete_function().graph.as_graph_def().node
+        return next(node.attr for node in nodes if node.op.endswith("While"))
+
+    assert attributes(lambda *parts: tf.while_loop(*parts, [0]))["_lower_using_switch_merge"].b
+    assert not attributes(lambda *parts: arrays.loop(*parts, 0))["_lower_using_switch_merge"].b
