@@ -2,6 +2,7 @@ import gc
 import os
 import sys
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -44,7 +45,7 @@ def pytest_configure(config):
         os.environ.setdefault(
             "XLA_FLAGS", "--xla_backend_optimization_level=0"
         )  # It compiles sooner.
-    config.addinivalue_line("markers", "optimized: always runs with TensorFlow's graph optimizer")
+    config.addinivalue_line("markers", "optimized: always traces, and runs TensorFlow's optimizer")
     config.addinivalue_line("markers", "slow: runs only with --everything")
     config.addinivalue_line("markers", "integration: runs with --integration or --everything")
 
@@ -95,14 +96,17 @@ def everything(request):
 
 
 @pytest.fixture(autouse=True)
-def graph_optimizer(request, everything):
-    """TensorFlow's optimizer takes a third of a new graph's time, so most quick tests skip it."""
-    if tf := sys.modules.get("tensorflow"):
-        is_on = everything or any(
-            map(request.node.get_closest_marker, ("optimized", "integration"))
-        )
-        if tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"] == is_on:
-            tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not is_on})
+def shortcuts(request, everything):
+    """Tracing and optimizing take most of the time. Tests marked `optimized` run as users do."""
+    marks = map(request.node.get_closest_marker, ("optimized", "integration"))
+    takes_them, tf = not (everything or any(marks)), sys.modules.get("tensorflow")
+    if (
+        tf
+        and tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"] != takes_them
+    ):
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": takes_them})
+    with engines.op_by_op() if tf and takes_them else nullcontext():
+        yield
 
 
 @pytest.fixture(params=engines.NAMES)

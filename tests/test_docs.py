@@ -57,7 +57,9 @@ def examples():
     for page in PAGES:
         blocks = blocks_of(page)
         if usual := [block for block in blocks if not block.installs]:
-            is_quick = all(block.language == "pycon" for block in usual)
+            is_quick = all(
+                block.language == "pycon" and "fit(" not in block.code for block in usual
+            )
             marks = () if is_quick else pytest.mark.integration
             yield pytest.param(page, usual, marks=marks, id=page.name)
         if installs := [block for block in blocks if block.installs]:
@@ -140,7 +142,7 @@ def test_a_public_class_shows_only_what_the_manual_has(name):
         "DeviceTokenizer": lambda core: public(core, 4, 4),
         "TokenEmbedding": lambda core: public(core, 4),
     }.get(name, public)(keras_bpe.Tokenizer({"a": 0}, []))
-    inherited = dir(keras.layers.Layer()) if isinstance(instance, keras.layers.Layer) else []
+    inherited = dir(keras.layers.Layer() if isinstance(instance, keras.layers.Layer) else ())
     manual = " ".join(page.read_text("utf-8") for page in PAGES if page.name != "architecture.md")
     members = [member for member in dir(instance) if member[0] != "_" and member not in inherited]
     assert [member for member in members if not re.search(rf"[`.]{member}\b", manual)] == []

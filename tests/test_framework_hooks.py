@@ -11,6 +11,7 @@ from tests.support import engines
 from tests.support.processes import run_python
 
 
+@pytest.mark.integration
 def test_the_import_hook_registers_the_layers_and_the_ops():
     engines.require_kernel()
     code = """

@@ -29,7 +29,7 @@ ORDERS = [
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("imports", mostly_slow(ORDERS, quick=[*ORDERS[:2], *ORDERS[-2:]]))
+@pytest.mark.parametrize("imports", mostly_slow(ORDERS, quick=[ORDERS[1], *ORDERS[-2:]]))
 def test_keras_files_open_in_any_order(imports):
     code = f"""
         import json, sys

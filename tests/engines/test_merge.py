@@ -26,7 +26,7 @@ def random_merges(seed):
     return merges
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(60), quick=range(4)))
+@pytest.mark.parametrize("seed", mostly_slow(range(60), quick=range(2)))
 def test_random_vocabulary(seed):
     layer, reference = pairs.made_up(random_merges(seed), model={"ignore_merges": seed % 3 == 0})
     runs = [
@@ -36,7 +36,9 @@ def test_random_vocabulary(seed):
     assert_same_ids(layer, reference, texts)
 
 
-@pytest.mark.parametrize("name", real_tokenizers.ONE_PER_FAMILY)
+@pytest.mark.parametrize(
+    "name", mostly_slow(real_tokenizers.ONE_PER_FAMILY, quick=["gpt2", "llama2", "gemma3"])
+)
 def test_long_pieces(name):
     chance = random.Random(0)
     units = [*"a -=.\n\t7中─", "ha", "abc", ".:", "> ", "\r\n"]

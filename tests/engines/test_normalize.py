@@ -6,6 +6,7 @@ from keras_bpe.spec import plain, steps, unicode16
 from tests.support import engines, pairs, unicode_tables
 from tests.support.random_text import TRICKY, mixtures
 from tests.support.stages import normalized
+from tests.support.variants import every
 
 CHARACTERS = [chr(point) for point in range(0x30000) if not 0xD800 <= point < 0xE000]
 COMPOSING = [*"e\u0323\u0327\u0344Å\u212bﬁ½한\u1112\u1161\u11ab\u09c7\u09be\u0f73ｶﾞΣİ"]
@@ -13,21 +14,24 @@ COMPOSING = [*"e\u0323\u0327\u0344Å\u212bﬁ½한\u1112\u1161\u11ab\u09c7\u09be
 
 @pytest.mark.parametrize(
     "normalizers",
-    [
-        [{"type": "NFC"}],
-        [{"type": "NFKC"}, {"type": "Lowercase"}],
-        [{"type": "Strip", "strip_left": True, "strip_right": False}, {"type": "NFD"}],
+    every(
+        2,
         [
-            {"type": "Strip", "strip_left": True, "strip_right": True},
-            {"type": "Prepend", "prepend": "▁"},
-            {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+            [{"type": "NFC"}],
+            [{"type": "NFKC"}, {"type": "Lowercase"}],
+            [{"type": "Strip", "strip_left": True, "strip_right": False}, {"type": "NFD"}],
+            [
+                {"type": "Strip", "strip_left": True, "strip_right": True},
+                {"type": "Prepend", "prepend": "▁"},
+                {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+            ],
+            [
+                {"type": "Replace", "pattern": {"Regex": " {2,}|\\d+"}, "content": "\\0$1"},
+                {"type": "Replace", "pattern": {"String": "."}, "content": ""},
+                {"type": "Replace", "pattern": {"String": "'s"}, "content": "é"},
+            ],
         ],
-        [
-            {"type": "Replace", "pattern": {"Regex": " {2,}|\\d+"}, "content": "\\0$1"},
-            {"type": "Replace", "pattern": {"String": "."}, "content": ""},
-            {"type": "Replace", "pattern": {"String": "'s"}, "content": "é"},
-        ],
-    ],
+    ),
 )
 def test_normalizers_between_added_tokens(normalizers):
     layer, reference = pairs.made_up(

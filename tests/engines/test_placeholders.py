@@ -60,7 +60,7 @@ def test_plain_text_is_never_looked_up_as_a_special_token():
     assert_ids(layer, ["stop"], [list(b"stop")], "none")
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(40), quick=range(3)))
+@pytest.mark.parametrize("seed", mostly_slow(range(40), quick=range(2)))
 def test_overlapping_tokens_with_random_flags(seed):
     chance = random.Random(seed)
     contents = ["<a>", "<a>b", "aa", "aaa", "a<", "b b", " <", "a>"]

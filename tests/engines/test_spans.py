@@ -2,6 +2,7 @@ import pytest
 
 from tests.support import corpora, pairs, real_tokenizers
 from tests.support.random_text import TRICKY, mixtures
+from tests.support.variants import mostly_slow
 
 
 def spans(layer, texts):
@@ -11,7 +12,12 @@ def spans(layer, texts):
     ]
 
 
-@pytest.mark.parametrize("name", ["gpt2", "roberta", "pythia", "llama3", "llama2"])
+@pytest.mark.parametrize(
+    "name",
+    mostly_slow(
+        ["gpt2", "roberta", "pythia", "llama3", "llama2"], quick=["roberta", "pythia", "llama2"]
+    ),
+)
 def test_spans_are_the_references(name, engine):
     layer, reference = pairs.real(name, engine), real_tokenizers.shared_reference(name)
     parts = [part for part in TRICKY if "\u0301" not in part] + layer.special_tokens[:5] * 3

@@ -13,7 +13,7 @@ from tests.support import engines, pairs
 from tests.support.pairs import assert_rows_equal
 from tests.support.random_text import TRICKY, mixtures
 from tests.support.stages import pieces
-from tests.support.variants import mostly_slow
+from tests.support.variants import every, mostly_slow
 
 FAMILIES = {**PATTERNS, "deepseek": DEEPSEEK_WORDS}
 BEHAVIORS = {
@@ -112,21 +112,24 @@ def test_other_pattern(pattern):
 
 @pytest.mark.parametrize(
     "pre_tokenizers",
-    [
-        [{**pairs.BYTE_LEVEL, "add_prefix_space": True}],
+    every(
+        2,
         [
-            {"type": "Digits", "individual_digits": False},
-            {**pairs.NO_SPLIT, "add_prefix_space": True},
-        ],
-        [{"type": "WhitespaceSplit"}, pairs.NO_SPLIT],
-    ]
-    + [
-        [
-            {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": split},
-            pairs.NO_SPLIT,
+            [{**pairs.BYTE_LEVEL, "add_prefix_space": True}],
+            [
+                {"type": "Digits", "individual_digits": False},
+                {**pairs.NO_SPLIT, "add_prefix_space": True},
+            ],
+            [{"type": "WhitespaceSplit"}, pairs.NO_SPLIT],
         ]
-        for scheme, split in [("always", True), ("first", False), ("never", True)]
-    ],
+        + [
+            [
+                {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": split},
+                pairs.NO_SPLIT,
+            ]
+            for scheme, split in [("always", True), ("first", False), ("never", True)]
+        ],
+    ),
 )
 def test_pre_tokenizers_around_added_tokens(pre_tokenizers):
     layer, reference = pairs.made_up(

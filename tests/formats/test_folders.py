@@ -112,6 +112,7 @@ def test_a_pair_whose_split_is_not_known_needs_a_pattern(file, content, cause, t
     assert len(Tokenizer.from_pretrained(tmp_path, pattern="llama3").explain("1234").pieces) == 2
 
 
+@pytest.mark.integration
 def test_a_vocabulary_shows_that_gpt2s_split_is_not_its_own(tmp_path):
     for name, sign in ("smollm2", "no token joins two digits"), ("llama3", "it has the token"):
         real_tokenizers.shared_reference(name).model.save(str(tmp_path))

@@ -159,10 +159,13 @@ def test_every_name_of_llama_cpp_is_known_or_cannot_be_run():
 
 @pytest.mark.parametrize(
     "pre",
-    [
-        *("chameleon", "exaone-moe", "flint", "jais-2", "k2-horizon", "laguna", "spark2_5"),
-        *("ufakzeka", "youtu", "zonos3"),
-    ],
+    mostly_in_integration(
+        [
+            *("chameleon", "exaone-moe", "flint", "jais-2", "k2-horizon", "laguna", "spark2_5"),
+            *("ufakzeka", "youtu", "zonos3"),
+        ],
+        quick=["jais-2", "laguna"],
+    ),
 )
 def test_a_split_is_that_of_llama_cpps_own_patterns(pre):
     case = {"jais-2": "JAIS2"}.get(pre, pre.upper().replace("-", "_"))

@@ -14,6 +14,7 @@ from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import other_references, real_tokenizers
 from tests.support.random_text import TRICKY, mixtures
+from tests.support.variants import mostly_slow
 
 # How tiktoken spells, or once spelled, the patterns of these families.
 PATTERN_SPELLINGS = {
@@ -44,7 +45,9 @@ def assert_equals_tiktoken(spec, reference, texts=()):
     assert encoder.encode(specials) == reference.encode(specials, allowed_special="all")
 
 
-@pytest.mark.parametrize("name", other_references.TIKTOKEN_NAMES)
+@pytest.mark.parametrize(
+    "name", mostly_slow(other_references.TIKTOKEN_NAMES, quick=["llama3", "tekken"])
+)
 def test_real_file_equals_tiktoken(name):
     spec, reference = samples.real_ranks(name).spec, other_references.tiktoken_encoding(name)
     assert_equals_tiktoken(spec, reference, samples.hard_texts())

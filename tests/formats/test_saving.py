@@ -25,6 +25,7 @@ from tests.formats import samples
 from tests.formats.pipelines import ADDED_TEXTS, pipelines
 from tests.formats.samples import write
 from tests.support import other_references, real_tokenizers
+from tests.support.variants import every
 
 PIPELINES = pipelines()
 
@@ -90,13 +91,14 @@ def test_every_setting(name, tmp_path):
     assert theirs.decode(ids) == original.decode(ids)
 
 
+@pytest.mark.integration
 def test_real_rank_file(tmp_path, everything):
     for name in other_references.TIKTOKEN_NAMES if everything else ["llama3"]:
         spec, reference = samples.real_ranks(name).spec, other_references.tiktoken_encoding(name)
         assert_gives_plain_ids(spec, tmp_path, reference.encode_ordinary, samples.hard_texts())
 
 
-@pytest.mark.parametrize("name", real_tokenizers.SENTENCEPIECE_FILES[::2])
+@pytest.mark.parametrize("name", every(3, real_tokenizers.SENTENCEPIECE_FILES[::2]))
 def test_real_sentencepiece_model(name, tmp_path):
     spec = samples.real_sentencepiece(name).spec
     runs = ["a" + " " * length + end for length in range(70) for end in ("", "b")]

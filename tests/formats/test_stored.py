@@ -38,6 +38,7 @@ def with_part(part, data):
     return CONFIG | {part: base64.b64encode(zlib.compress(data)).decode()}
 
 
+@pytest.mark.integration
 def test_real_tokenizers_survive():
     assert_survives(samples.real("gemma3").spec)
     assert_survives(samples.real("whisper").spec)

@@ -127,7 +127,14 @@ def test_padding_to_the_longest(side, engine):
     assert layer(keras.Input((), dtype="string"))[0].shape == (None, None)
 
 
-def test_tables_live_as_long_as_a_dataset_uses_them_and_no_longer():
+@pytest.fixture
+def quick_collections():
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+def test_tables_live_as_long_as_a_dataset_uses_them_and_no_longer(quick_collections):
     layer = small(engine="graph")
     rows = iter(tf.data.Dataset.from_tensor_slices(["abab", "bab"]).map(layer))
     handles = [
@@ -144,7 +151,7 @@ def test_tables_live_as_long_as_a_dataset_uses_them_and_no_longer():
             tf.raw_ops.LookupTableSizeV2(table_handle=handle)
 
 
-def test_tables_that_are_dropped_during_an_export_are_freed_after_it():
+def test_tables_that_are_dropped_during_an_export_are_freed_after_it(quick_collections):
     layer = small(engine="graph")
     layer(["a"])
     handles = [

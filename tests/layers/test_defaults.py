@@ -171,6 +171,7 @@ def test_the_command(folder, capsys):
     assert lines == ['{"ids": [301]}', '{"ids": [0, 30086, 2]}', '{"ids": [30086]}']
 
 
+@pytest.mark.integration
 def test_an_export_refuses_markers_also_of_an_encoders_own_template(core, tmp_path):
     engines.require_kernel()
     chat = ChatEncoder(core, {"turns": {"*": "{content}<|endoftext|>"}})

@@ -39,6 +39,7 @@ def test_by_default_eager_calls_run_on_the_kernel_and_an_export_on_stock_ops(tmp
     assert b"PyFunc" not in (tmp_path / "saved_model.pb").read_bytes()
 
 
+@pytest.mark.optimized
 def test_threads_that_come_together_share_one_trace(monkeypatch):
     traces, from_strings = [], Text.from_strings
 

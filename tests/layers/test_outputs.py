@@ -144,6 +144,7 @@ def test_ragged_outputs_and_one_list_of_words(engine):
     assert layer([["ab", ""], ["x", "y"]])["token_ids"].to_list() == [[256], list(b"xy")]
 
 
+@pytest.mark.integration
 def test_a_model_of_named_outputs_and_detokenize_saves_and_exports(tmp_path):
     layer = small(
         sequence_length=4,
@@ -192,6 +193,7 @@ def test_the_mask_token_is_the_one_that_the_files_name(tmp_path):
     assert BytePairTokenizer.from_pretrained(tmp_path / "again").mask_token_id == 257
 
 
+@pytest.mark.integration
 def test_a_subclass_exports_through_its_own_methods(tmp_path):
     class Shifted(BytePairTokenizer):
         def call(self, texts, *arguments, **options):

@@ -10,6 +10,7 @@ import keras_bpe
 from keras_bpe import BytePairTokenizer, DeviceTokenizer, TokenEmbedding, Tokenizer
 from tests.support import real_tokenizers
 from tests.support.processes import run_python
+from tests.support.variants import mostly_slow
 
 TEXTS = ["Wow!", "", "A<|endoftext|>b", "Wow", "a rather dull film"]
 LABELS = tf.constant([1.0, 0.0, 0.0, 1.0, 0.0])
@@ -156,7 +157,7 @@ def test_a_stored_embedding_opens():
     assert model(np.array([[3, 3, 1, 2], [3, 3, 3, 3]])).numpy().tolist() == [[1.5], [0]]
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", mostly_slow(FORMS, quick=["ragged", "longest", "dict"]))
 @pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
 def test_a_model_that_starts_with_it_takes_a_dataset(form, policy):
     tokenizer = gpt2(engine="native").replace(**FORMS[form])

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from keras_bpe import ChatEncoder, StreamingDecoder
 from tests.support import engines, pairs
+from tests.support.variants import mostly_slow
 
 CALLS = {
     "rows": lambda layer, text, ids: layer(text, text_pair=text),
@@ -63,7 +64,7 @@ def is_stock_assertion(branch):
     return "AssertGuard" in branch.name and is_lowered(branch)
 
 
-@pytest.mark.parametrize("model", ["made up", "gpt2"])
+@pytest.mark.parametrize("model", mostly_slow(["made up", "gpt2"], quick=["made up"]))
 def test_all_control_flow_is_loops_that_stay_one_op(layer, model):
     """`arrays.loop` and `arrays.only_if` say why. Some of those faults show only now and then."""
     with engines.only("graph"):
@@ -88,6 +89,7 @@ def in_a_loop(layer, texts):
     return rows.values
 
 
+@pytest.mark.integration
 @pytest.mark.optimized
 @pytest.mark.parametrize("call", [in_a_cond, in_a_loop])
 def test_a_server_runs_the_layer_within_a_users_control_flow(call, tmp_path):

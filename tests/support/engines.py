@@ -67,3 +67,24 @@ def _entry_points():
         yield "native", NativeOps, ("encode", "decode")
         yield "graph", Function, ("__call__",)
         yield "graph", GraphEngine, ("decode",)
+
+
+@contextmanager
+def op_by_op():
+    """Runs the first eager calls of each function of the graph engine without tracing it.
+
+    Tracing takes as long as some ten such calls, and many made-up tokenizers get fewer.
+    """
+    import tensorflow as tf
+
+    from keras_bpe.engines.graph.resources import Function
+
+    def call(function, *vectors, traced=Function.__call__):
+        function.calls = getattr(function, "calls", 0) + 1
+        if tf.executing_eagerly() and function.calls <= 4:
+            return function.body(*map(tf.convert_to_tensor, vectors))
+        return traced(function, *vectors)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Function, "__call__", call)
+        yield

@@ -16,3 +16,8 @@ def mostly_in_integration(values, quick):
         pytest.param(value, marks=() if value in quick else pytest.mark.integration)
         for value in values
     ]
+
+
+def every(step, values):
+    """Test parameters of which only every second or third runs without `--everything`."""
+    return mostly_slow(values, quick=values[::step])

@@ -25,6 +25,7 @@ class Function:
 
         on_host.__name__ = getattr(body, "func", body).__name__
         signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]
+        self.body = on_host
         self._traced = tf.function(on_host, input_signature=signature, autograph=False)
         self._has_run, self._lock = False, threading.RLock()
 

@@ -89,6 +89,7 @@ def test_numpy_inputs(expected):
         native().core.encode_batch(TEXTS, threads=0)
 
 
+@pytest.mark.integration
 def test_export_writes_the_graph_engine(tmp_path):
     model = small_model()
     assert model.predict(tf.constant(["abc"]), verbose=0).tolist() == [[256, 99, 0]]
