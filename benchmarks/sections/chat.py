@@ -6,8 +6,8 @@ from time import perf_counter
 
 from benchmarks.race import WrongIds
 from benchmarks.report import figure, table, times
-from keras_bpe.core.chat.packing import ChatPacker, ChatSettings
-from keras_bpe.core.packing import Packing, Tally
+from keras_bpe.core.chat.packing import ChatSettings, packer_for
+from keras_bpe.core.packing import Tally
 from keras_bpe.documents import read_documents
 from keras_bpe.pipelines.overlap import tokenized
 from tests.support import corpora, real_tokenizers
@@ -81,7 +81,7 @@ def _encoding(ours, reference, chance, size, rounds):
 
 
 def _filled(tokenizer, conversations, length):
-    packer = ChatPacker(tokenizer, Packing.of_chat(tokenizer, length), ChatSettings(too_long="cut"))
+    packer = packer_for(tokenizer, length, True, ChatSettings(too_long="cut"))
     total = Tally()
     for _, tally in tokenized(packer, read_documents(conversations, chat=True)):
         total = total.plus(tally)

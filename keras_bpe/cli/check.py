@@ -4,9 +4,9 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
-from keras_bpe import formats
 from keras_bpe.cli import arguments
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.formats.loading import load
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.losses import losses
 
@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    loaded = formats.load(options.model, **arguments.loading_options(options))
+    loaded = load(options.model, **arguments.loading_options(options))
     spec = loaded.spec
     _section("Loaded", (f"{part}: {file}" for part, file in loaded.sources.items()))
     _section("Tokens", _summary(spec))

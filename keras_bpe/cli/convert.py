@@ -2,9 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
-from keras_bpe import formats
 from keras_bpe.cli import arguments
 from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.formats.saving import save_tokenizer_json
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,6 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     tokenizer = arguments.load_tokenizer(options)
     if options.output.lower().endswith(".json"):
-        formats.save_tokenizer_json(setup_of(tokenizer).spec, options.output)
+        save_tokenizer_json(setup_of(tokenizer).spec, options.output)
     else:
         tokenizer.save_pretrained(options.output)

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, get_args
 
 from keras_bpe.cli import arguments, corpus
-from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong
-from keras_bpe.core.packing import Packer, Packing
+from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong, packer_for
+from keras_bpe.core.packing import Packer
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.reader import Reader
-from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
+from keras_bpe.formats.files import read_text
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.writing import write_shards
@@ -56,7 +56,7 @@ def run(options: Namespace) -> None:
     files, reading = corpus.files(options), corpus.reading(options)
     tokenizer = arguments.load_tokenizer(
         options,
-        chat_template=_text_of(options.chat_template),
+        chat_template=options.chat_template and read_text(options.chat_template),
         pad_with_end_token=options.pad_with_end_token,
     )
     packer = _packer(tokenizer, options)
@@ -111,13 +111,9 @@ def _packer(tokenizer: Tokenizer, options: Namespace) -> Packer | ChatPacker:
         template_variables=options.template_variables,
         date=options.date,
     )
-    if not options.chat:
-        settings.check_unused()
-        return Packer(tokenizer, Packing.of(tokenizer, options.sequence_length, **framing))
-    if options.beam is not None:
+    if options.chat and options.beam is not None:
         raise ValueError("Conversations are packed on one machine. Leave out --beam.")
-    packing = Packing.of_chat(tokenizer, options.sequence_length, **framing)
-    return ChatPacker(tokenizer, packing, settings)
+    return packer_for(tokenizer, options.sequence_length, options.chat, settings, **framing)
 
 
 def _json_object(text: str) -> dict[str, Any]:
@@ -125,11 +121,6 @@ def _json_object(text: str) -> dict[str, Any]:
         if isinstance(value := json.loads(text), dict):
             return value
     raise ArgumentTypeError('expected a JSON object, such as {"enable_thinking": false}')
-
-
-def _text_of(path: Path | None) -> str | None:
-    with errors_naming(path):
-        return None if path is None else decode_text(read_bytes(path))
 
 
 def _summary(written: dict[str, Any]) -> str:

@@ -6,9 +6,9 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
-from keras_bpe import formats
 from keras_bpe.cli import corpus
 from keras_bpe.formats.addresses import local_output
+from keras_bpe.formats.saving import save_folder, save_tokenizer_json
 from keras_bpe.training.progress import count, learn
 from keras_bpe.training.start import FAMILIES, starting_point
 from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
@@ -48,7 +48,7 @@ def run(options: Namespace) -> None:
     )
     progress = False if options.quiet else None
     trained = learn(trainer, _count(trainer, options, progress), progress)
-    (formats.save_tokenizer_json if is_file else formats.save_folder)(trained.spec, options.output)
+    (save_tokenizer_json if is_file else save_folder)(trained.spec, options.output)
     if not options.quiet:
         print(trained.report())
 

@@ -6,7 +6,7 @@ from typing import Any, TypedDict, get_args
 
 from keras_bpe.documents import DocumentCodec
 from keras_bpe.engines.choice import EngineName
-from keras_bpe.formats import LoadOptions
+from keras_bpe.formats.loading import LoadOptions
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.description import AddedToken, Side, Spec
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Padding, Truncation

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -102,13 +102,6 @@ class Packing:
             tokenizer.pad_token_id,
             bool(drop_remainder),
         )
-
-    @classmethod
-    def of_chat(cls, tokenizer: Tokenizer, sequence_length: int, **options: Any) -> "Packing":
-        """The template writes the boundaries, and there is no remainder."""
-        if changed := [name for name, value in options.items() if value != _DEFAULTS[name]]:
-            raise ValueError(f"{changed[0]} is for documents. Leave it out for conversations.")
-        return cls.of(tokenizer, sequence_length, add_end_token=False)
 
     def row_count(self, tokens: int) -> int:
         full, rest = divmod(tokens, self.sequence_length)
@@ -217,9 +210,6 @@ def for_fit(fields: dict) -> tuple:
     x = dict(fields)
     labels, weights = x.pop("labels"), x.pop("sample_weight")
     return x, labels, weights
-
-
-_DEFAULTS = Packing.of.__kwdefaults__ or {}
 
 
 def _boundary_id(tokenizer: Tokenizer, role: str, wanted: bool, given: int | None) -> int | None:

@@ -8,7 +8,6 @@ from typing import Any, Literal, NoReturn, Self, Unpack, get_args, overload
 
 import numpy as np
 
-from keras_bpe import formats
 from keras_bpe.core import budget, migration, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
@@ -34,6 +33,10 @@ from keras_bpe.engines.choice import Engines
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.engines.native import library
 from keras_bpe.formats.files import PathLike
+from keras_bpe.formats.loading import LoadOptions, load
+from keras_bpe.formats.saving import save_folder
+from keras_bpe.formats.stored import from_config, to_config
+from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec, Template
 from keras_bpe.spec.layout import Layout
@@ -140,7 +143,7 @@ class Tokenizer(Settings, VocabularyMethods):
         spec = replace(
             self._spec, template=template, pad_id=self._setup.pad_id, preferences=preferences
         )
-        formats.save_folder(spec, folder)
+        save_folder(spec, folder)
 
     def replace(self, **options: Unpack[Options]) -> Self:
         """Returns a tokenizer with these options changed. It shares this one's tables if it can."""
@@ -371,7 +374,7 @@ class Tokenizer(Settings, VocabularyMethods):
             "allowed_special": allowed if isinstance(allowed, str) else list(allowed),
             "add_prefix_space": self.add_prefix_space,
             "document_codec": self.document_codec and self.document_codec.mode,
-            "vocabulary": formats.to_config(self._spec),
+            "vocabulary": to_config(self._spec),
         }
 
     @classmethod
@@ -384,7 +387,7 @@ class Tokenizer(Settings, VocabularyMethods):
                 stacklevel=2,
             )
             options["engine"] = "auto"
-        spec = formats.from_config(stored := options.pop("vocabulary"))
+        spec = from_config(stored := options.pop("vocabulary"))
         return cls(spec, **migration.options(options, stored["version"], spec))
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
@@ -414,10 +417,8 @@ class Tokenizer(Settings, VocabularyMethods):
 
 def load_spec(source: PathLike, options: Mapping[str, Any]) -> tuple[Spec, dict[str, Any]]:
     """For a `from_pretrained`, whose caller gets the warnings. Returns the other options too."""
-    loading: Any = {
-        name: options[name] for name in formats.LoadOptions.__annotations__ if name in options
-    }
-    loaded = formats.load(source, **loading)
+    loading: Any = {name: options[name] for name in LoadOptions.__annotations__ if name in options}
+    loaded = load(source, **loading)
     for conflict in loaded.conflicts:
         warnings.warn(conflict, stacklevel=3)
     return loaded.spec, {name: value for name, value in options.items() if name not in loading}
@@ -443,7 +444,7 @@ def _spec_of(vocabulary: "Vocabulary | Spec | Tokenizer", merges: Merges | None)
             "The constructor needs a vocabulary and its merges. For a model's name, folder or "
             "single file, use from_pretrained."
         )
-    return formats.from_vocabulary(vocabulary, merges)
+    return from_vocabulary(vocabulary, merges)
 
 
 def _not_one_text(method: str, value: object, advice: str = "") -> TypeError:

@@ -36,6 +36,11 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
+def read_text(path: Path) -> str:
+    with errors_naming(path):
+        return decode_text(read_bytes(path))
+
+
 def decode_text(data: bytes) -> str:
     try:
         return data.decode("utf-8-sig")

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from keras_bpe.formats import folders
-from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
+from keras_bpe.formats.files import errors_naming, read_bytes, read_text
 from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object, texts
 from keras_bpe.formats.tokenizer_json import read_added_token
 from keras_bpe.spec.description import AddedToken, Side
@@ -182,10 +182,9 @@ def _jinja_files(files: Mapping[str, Path]) -> SideFile:
     named = sorted(folders.matching(files, f"{folders.NAMED_TEMPLATES}/*.jinja"))
     templates = {}
     for file in usual + named:
-        with errors_naming(path := files[file]):
-            if path.stat().st_size:
-                name = "default" if file in usual else PurePosixPath(file).stem
-                templates[name] = decode_text(read_bytes(path))
+        if files[file].stat().st_size:
+            name = "default" if file in usual else PurePosixPath(file).stem
+            templates[name] = read_text(files[file])
     return SideFile(" and ".join(usual + named), chat_templates=templates)
 
 

@@ -279,7 +279,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
 
     def get_config(self) -> dict[str, Any]:
         # The vocabulary is in the config, since `from_config` and `clone_model` get no assets.
-        return super().get_config() | self.core.get_config() | self._request.changed()
+        return super().get_config() | self.core.get_config() | vars(self._request)
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:

@@ -10,6 +10,7 @@ import keras
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.documents.text import as_json
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.formats.chat.sandbox import checked_variables
 from keras_bpe.layers import callers
@@ -163,7 +164,7 @@ def _declarative(
     if isinstance(template, Mapping):
         if variables:
             raise ValueError("template_variables are for Jinja, and this template is declarative.")
-        return ChatTemplate.from_dict(json.loads(_as_json("template", template)))
+        return ChatTemplate.from_dict(json.loads(as_json(template)))
     source = spec.chat_template if template is None else template
     if source is None:
         raise ValueError(
@@ -178,13 +179,6 @@ def _declarative(
             'its file name, or a dict such as {"turns": {"*": "{role}: {content}\\n"}}.'
         )
     return derive(source, spec, checked_variables(variables), date)
-
-
-def _as_json(name: str, entries: Mapping[str, Any]) -> str:
-    try:
-        return json.dumps(dict(entries))
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{name} is a dict of JSON values. {error}") from None
 
 
 def _with_markers_of(template: ChatTemplate, core: Tokenizer) -> Tokenizer:

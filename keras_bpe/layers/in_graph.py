@@ -57,10 +57,10 @@ def tokenize(
 
 @arrays.on_cpu
 def pretokenize(setup: Setup, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
-    graph = setup.engines.graph
+    graph, placeholders = setup.engines.graph, setup.engines.tables.placeholders.values()
     strings, restore = batches.flatten(as_strings(texts))
     splits, pieces, added = graph.pieces(strings, setup.allowed_mask(allowed_special))
-    shown = tf.where(added < 0, pieces, arrays.take(graph.placeholders, added + 1))
+    shown = tf.where(added < 0, pieces, arrays.take(["", *placeholders], added + 1))
     rows = tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64), validate=False)
     return restore(rows)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any, get_args
+from typing import get_args
 
 from keras_bpe.core.options import checked_stride
 from keras_bpe.engines.interface import SpanUnit
@@ -30,12 +30,6 @@ class Request:
             raise ValueError('The output "word_ids" needs is_split_into_words=True.')
         spans = checks.one_of("spans", self.spans, get_args(SpanUnit))
         return Request(outputs, spans, checked_stride(self.stride, sequence_length), is_split)
-
-    def changed(self) -> dict[str, Any]:
-        """The options that are not at their defaults."""
-        return {
-            name: value for name, value in vars(self).items() if value != getattr(Request, name)
-        }
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -105,7 +105,7 @@ class CountPieces(beam.PTransform):
         self._counter = PieceCounter(spec)
 
     def expand(self, documents: Any) -> Any:
-        return documents | beam.ParDo(_Count(self._counter)) | beam.CombinePerKey(sum)
+        return documents | beam.FlatMap(_count, self._counter) | beam.CombinePerKey(sum)
 
 
 class WriteShards(beam.PTransform):
@@ -151,12 +151,8 @@ class _AsOneList(beam.PTransform):
         )
 
 
-class _Count(beam.DoFn):
-    def __init__(self, counter: PieceCounter) -> None:
-        self._counter = counter
-
-    def process(self, batch: tuple[Key, list[bytes]]) -> Iterator[tuple[bytes, int]]:
-        yield from self._counter(batch[1]).items()
+def _count(batch: tuple[Key, list[bytes]], counter: PieceCounter) -> Iterator[tuple[bytes, int]]:
+    yield from counter(batch[1]).items()
 
 
 def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, list[bytes]]]:

@@ -4,21 +4,17 @@ import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong
-from keras_bpe.core.packing import (
-    Packer,
-    Packing,
-)
+import tensorflow as tf
+
+from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong, packer_for
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, Source, read_documents
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.pipelines.packed_dataset import pack_conversations, pack_dataset, pack_documents
 from keras_bpe.spec import checks
-
-if TYPE_CHECKING:
-    import tensorflow as tf
 
 
 def pack(
@@ -42,7 +38,7 @@ def pack(
     trusted_roles: Iterable[str] = (),
     template_variables: Mapping[str, Any] | None = None,
     date: datetime.date | str | None = None,
-) -> "tf.data.Dataset":
+) -> tf.data.Dataset:
     """Returns unbatched `(x, labels, sample_weight)` rows that hold each token once, in order.
 
     `x` has `token_ids`, `padding_mask`, `segment_ids` and `positions`. A label is the next token,
@@ -65,31 +61,26 @@ def pack(
         too_long: What becomes of a conversation that is longer than a row: `"cut"` or `"drop"`.
         on_error: As in `Tokenizer.encode_chat`, like the options that follow it.
     """
-    import tensorflow as tf
-
-    from keras_bpe.pipelines.packed_dataset import pack_conversations, pack_dataset, pack_documents
-
     core = core_of(tokenizer)
     codec = None if chat else DocumentCodec.of(document_codec or core.document_codec)
     reading = Reading(text_key, codec, input_format, encoding, checks.flag("chat", chat))
     read = partial(read_documents, dataset, **vars(reading))
-    settings = ChatSettings(too_long, on_error, tools, trusted_roles, template_variables, date)
-    packing = (Packing.of_chat if chat else Packing.of)(
+    packer = packer_for(
         core,
         sequence_length,
+        chat,
+        ChatSettings(too_long, on_error, tools, trusted_roles, template_variables, date),
         add_start_token=add_start_token,
         add_end_token=add_end_token,
         start_token_id=start_token_id,
         end_token_id=end_token_id,
         drop_remainder=drop_remainder,
     )
-    if chat:
-        packer = ChatPacker(core, packing, settings)
+    if isinstance(packer, ChatPacker):
         return pack_conversations(_passes(dataset, read), packer)
-    settings.check_unused()
     if isinstance(dataset, tf.data.Dataset):
-        return pack_dataset(dataset, Packer(core, packing), reading.key)
-    return pack_documents(_passes(dataset, read), Packer(core, packing))
+        return pack_dataset(dataset, packer, reading.key)
+    return pack_documents(_passes(dataset, read), packer)
 
 
 def _passes(source: Source, read: Callable[[], Iterator[bytes]]) -> Callable[[], Iterator[bytes]]:

@@ -13,8 +13,8 @@ import tensorflow as tf
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.choice import Engines, traced_on
-from keras_bpe.formats import whole_folder
 from keras_bpe.formats.addresses import local_output
+from keras_bpe.formats.atomic import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
 from keras_bpe.pipelines import warmup

@@ -5,10 +5,6 @@ from numbers import Integral
 from typing import Any
 
 
-class NotAnInteger(TypeError, ValueError):
-    """Callers may catch either."""
-
-
 def integer(name: str, value: Any, least: int, most: int | None = None, why: str = "") -> int:
     """Returns `value` as an `int`. `why` is a further sentence for the error."""
     is_integer = isinstance(value, Integral) and not isinstance(value, bool)
@@ -16,7 +12,7 @@ def integer(name: str, value: Any, least: int, most: int | None = None, why: str
         return int(value)
     bounds = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
     message = f"{name} is an integer {bounds}. {why}".strip() + f" Received: {value!r:.60}"
-    raise ValueError(message) if is_integer else NotAnInteger(message)
+    raise (ValueError if is_integer else TypeError)(message)
 
 
 def flag(name: str, value: Any) -> bool:

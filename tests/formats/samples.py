@@ -10,7 +10,7 @@ import sentencepiece
 import tokenizers
 from hypothesis import strategies as st
 
-from keras_bpe.formats import load
+from keras_bpe.formats.loading import load
 from keras_bpe.spec.plain import PlainEncoder
 from tests.support import other_references, real_tokenizers
 

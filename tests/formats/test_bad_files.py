@@ -5,7 +5,9 @@ import random
 
 import pytest
 
-from keras_bpe.formats import files, from_config, load, to_config
+from keras_bpe.formats import files
+from keras_bpe.formats.loading import load
+from keras_bpe.formats.stored import from_config, to_config
 from keras_bpe.spec.plain import PlainEncoder
 from tests.formats import samples
 from tests.formats.mutations import mutate_bytes, mutate_json

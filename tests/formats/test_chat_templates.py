@@ -7,10 +7,10 @@ from itertools import product
 
 import pytest
 
-from keras_bpe import formats
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats.chat import sandbox
 from keras_bpe.formats.chat.derivation import derive
+from keras_bpe.formats.loading import load
 from keras_bpe.spec.chat import Message, neighbours
 from tests.formats import samples
 from tests.formats.samples import write
@@ -126,7 +126,7 @@ def loaded(folder, files):
     for name, content in files.items():
         data = content if isinstance(content, bytes) else json.dumps(content).encode()
         (folder / name).write_bytes(data)
-    return formats.load(folder)
+    return load(folder)
 
 
 NAMED = [{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "é"}]

@@ -10,8 +10,9 @@ import pytest
 import tokenizers
 
 from keras_bpe import BytePairTokenizer, Tokenizer
-from keras_bpe.formats import load, recipes
+from keras_bpe.formats import recipes
 from keras_bpe.formats.gguf_names import BY_CHARACTERS, RECIPE_OF_PRE
+from keras_bpe.formats.loading import load
 from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import engines, pairs, real_tokenizers

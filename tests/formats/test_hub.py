@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import constants
 
 from keras_bpe.formats import hub as our_hub
-from keras_bpe.formats import load
+from keras_bpe.formats.loading import load
 from tests.formats import samples
 from tests.support import real_tokenizers
 from tests.support.downloads import Unavailable

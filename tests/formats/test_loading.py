@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from keras_bpe.formats import load
+from keras_bpe.formats.loading import load
 from tests.formats import samples
 from tests.formats.samples import write
 

@@ -1,7 +1,7 @@
 import pytest
 import tokenizers
 
-from keras_bpe.formats import load
+from keras_bpe.formats.loading import load
 from keras_bpe.spec.losses import losses
 from tests.formats import samples
 from tests.formats.pipelines import ADDED_TEXTS, pipelines

@@ -1,7 +1,7 @@
 import pytest
 
 from keras_bpe import BytePairTokenizer, Tokenizer
-from keras_bpe.formats import load
+from keras_bpe.formats.loading import load
 from keras_bpe.spec.plain import PlainEncoder
 from tests.formats import samples
 from tests.formats.samples import added, write

@@ -5,8 +5,8 @@ import tiktoken
 from hypothesis import given, settings
 from tiktoken_ext import openai_public
 
-from keras_bpe.formats import load
 from keras_bpe.formats.known_ranks import KNOWN_RANKS
+from keras_bpe.formats.loading import load
 from keras_bpe.spec import steps
 from keras_bpe.spec.patterns import PATTERNS
 from keras_bpe.spec.plain import PlainEncoder

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from keras_bpe import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats import load, save_folder, save_tokenizer_json
+from keras_bpe.formats.loading import load
+from keras_bpe.formats.saving import save_folder, save_tokenizer_json
 from keras_bpe.formats.tied_ranks import in_list_order
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec

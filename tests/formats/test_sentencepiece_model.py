@@ -3,7 +3,7 @@ import sentencepiece
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_bpe.formats import load
+from keras_bpe.formats.loading import load
 from keras_bpe.spec.plain import PlainEncoder
 from tests.formats import samples
 from tests.formats.samples import write

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from keras_bpe.formats import from_config, load, stored, to_config
+from keras_bpe.formats import stored
+from keras_bpe.formats.loading import load
+from keras_bpe.formats.stored import from_config, to_config
 from keras_bpe.spec.description import Preferences
 from keras_bpe.spec.plain import PlainEncoder
 from tests.formats import samples

@@ -5,8 +5,8 @@ import pytest
 import tokenizers
 from hypothesis import given, settings
 
-from keras_bpe.formats import load
 from keras_bpe.formats.character_classes import PUNCTUATION
+from keras_bpe.formats.loading import load
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.plain import PlainEncoder, split

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import tokenizers
 
-from keras_bpe.formats import from_vocabulary, load
+from keras_bpe.formats.loading import load
+from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
 from keras_bpe.spec.plain import PlainEncoder
 from tests.formats import samples
 from tests.formats.samples import assert_same_ids, write

@@ -83,7 +83,7 @@ def test_a_functional_model_keeps_the_allowed_tokens_of_a_call(tokenizer):
     [
         (lambda tok, _: DeviceTokenizer("gpt2", 8, 4), TypeError, "from_pretrained"),
         (lambda tok, _: DeviceTokenizer(tok, 0, 4), ValueError, "max_bytes is an integer"),
-        (lambda tok, _: DeviceTokenizer(tok, 8, None), ValueError, "sequence_length is an integer"),
+        (lambda tok, _: DeviceTokenizer(tok, 8, None), TypeError, "sequence_length is an integer"),
         (lambda tok, _: DeviceTokenizer(tok, 8, 4, allowed_special=["x"]), ValueError, "'x'"),
         (lambda tok, _: DeviceTokenizer(tok, 8, 4, dtype="int64"), ValueError, "int32"),
         (lambda _, layer: layer(["a", "b"]), TypeError, "to_bytes"),

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from keras_bpe import Shards, pack, read_shards
 from keras_bpe.cli.main import main
-from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, best_fit
-from keras_bpe.core.packing import Packing
+from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, best_fit, packer_for
 from tests.support.chat_templates import TOOLS, applied, call, message, templates, tokenizers_for
 from tests.support.packing import as_lists, contents, shard_contents
 from tests.support.shards import DATA, FORMATS
@@ -180,11 +179,7 @@ def test_no_row_is_spent_on_what_has_nothing_to_learn(qwen):
         [message("user", "x" * 200), message("assistant", "")],
     ]
     with pytest.raises(ValueError, match="Row 1: It has nothing to learn"):
-        list(
-            ChatPacker(qwen[0], Packing.of_chat(qwen[0], LENGTH), ChatSettings()).tokenize(
-                records, 0
-            )
-        )
+        list(packer_for(qwen[0], LENGTH, True, ChatSettings()).tokenize(records, 0))
     with pytest.warns(
         UserWarning, match="0 were cut, 1 were dropped as too long, and 1 were skipped"
     ):

@@ -9,7 +9,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from keras_bpe.core.chat.encoder import BadConversation, ChatOptions, encode_chats
-from keras_bpe.core.packing import CONTEXT, PADDING, REPLY, JoinedDocuments, Packing, Tally, id_type
+from keras_bpe.core.packing import (
+    CONTEXT,
+    PADDING,
+    REPLY,
+    JoinedDocuments,
+    Packer,
+    Packing,
+    Tally,
+    id_type,
+)
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.batches import batches
@@ -20,6 +29,7 @@ from keras_bpe.spec.ragged import Ragged
 TooLong = Literal["raise", "cut", "drop"]
 _NO_REPLY = 'It has nothing to learn: no message with the role "assistant" and weight is written.'
 _BYTES_PER_TOKEN, _ROWS_AT_ONCE = 4, 512
+_FRAMING = Packing.of.__kwdefaults__ or {}
 
 
 @dataclass(frozen=True)
@@ -32,11 +42,6 @@ class ChatSettings:
     trusted_roles: Iterable[str] = ()
     template_variables: Mapping[str, Any] | None = None
     date: Any = None
-
-    def check_unused(self) -> None:
-        usual = vars(ChatSettings())
-        if given := [name for name, value in vars(self).items() if value and value != usual[name]]:
-            raise ValueError(f"{given[0]} is for conversations. Give chat=True or --chat too.")
 
 
 class ChatPacker:
@@ -122,6 +127,20 @@ class ChatPacker:
     def _encode(self, records: list[bytes]) -> Any:
         core = self._tokenizer
         return encode_chats(records, self._options, setup_of(core).spec, core.engine, Layout())
+
+
+def packer_for(
+    tokenizer: Tokenizer, length: int, chat: bool, settings: ChatSettings, **framing: Any
+) -> Packer | ChatPacker:
+    """`framing` is for documents, as `Packing.of` takes it, and `settings` for conversations."""
+    if chat:
+        if given := [name for name, value in framing.items() if value != _FRAMING[name]]:
+            raise ValueError(f"{given[0]} is for documents. Leave it out for conversations.")
+        return ChatPacker(tokenizer, Packing.of(tokenizer, length, add_end_token=False), settings)
+    usual = vars(ChatSettings())
+    if given := [name for name, value in vars(settings).items() if value and value != usual[name]]:
+        raise ValueError(f"{given[0]} is for conversations. Give chat=True or --chat too.")
+    return Packer(tokenizer, Packing.of(tokenizer, length, **framing))
 
 
 def _first_replies(mask: Ragged) -> np.ndarray:

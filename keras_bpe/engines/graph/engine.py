@@ -74,11 +74,6 @@ class GraphEngine(TracedEngine):
     def decoder(self) -> Decoder:
         return Decoder(self._tables)
 
-    @computed_once
-    def placeholders(self) -> tf.Tensor:
-        """An empty string, and then each added token's placeholder."""
-        return arrays.constant(["", *self._tables.placeholders.values()], tf.string)
-
     def encode_text(
         self,
         original: Text,

@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.engines.native import registry
 from keras_bpe.engines.native.engine import NativeEngine
-from keras_bpe.formats import to_config
+from keras_bpe.formats.stored import to_config
 from keras_bpe.tensors.arrays import valid_utf8
 
 

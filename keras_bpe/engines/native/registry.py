@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from keras_bpe.engines.native import library
 from keras_bpe.engines.native.engine import NativeEngine, usable_cores
-from keras_bpe.formats import from_config
+from keras_bpe.formats.stored import from_config
 from keras_bpe.spec.tables import Tables
 
 # By their descriptions. An op that a layer of this process has traced runs on that layer's engine.

@@ -1,9 +1,10 @@
 """Shards as a `tf.data.Dataset`: in order or shuffled, whole or one host's share."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from keras_bpe.core.packing import FIELD_TYPES, for_fit
 from keras_bpe.core.tokenizer import Tokenizer
@@ -14,11 +15,9 @@ from keras_bpe.pipelines.shards.store import LocalStore, Store
 from keras_bpe.spec import checks
 from keras_bpe.spec.ragged import row_splits_of
 
-if TYPE_CHECKING:
-    import tensorflow as tf
-
 _ROWS_AT_ONCE = 32
 _SHARDS_AT_ONCE = 4
+_unconverted = tf.autograph.experimental.do_not_convert
 
 
 def read_shards(
@@ -29,7 +28,7 @@ def read_shards(
     seed: int | None = None,
     shard: tuple[int, int] | None = None,
     drop_remainder: bool = False,
-) -> "tf.data.Dataset":
+) -> tf.data.Dataset:
     """Returns what `keras-bpe pack` wrote, as unbatched `(x, labels, sample_weight)` rows.
 
     Args:
@@ -42,8 +41,6 @@ def read_shards(
             shares are disjoint, cover all rows, and differ in length by at most one.
         drop_remainder: Makes the shares equally long, by leaving out the last few rows.
     """
-    import tensorflow as tf
-
     if seed is not None:
         seed = checks.integer("seed", seed, 0, 2**63 - 1)
         if not shuffle:
@@ -52,14 +49,13 @@ def read_shards(
     share = _share(len(shards), shard, checks.flag("drop_remainder", drop_remainder))
     is_on_stock_ops = shards.manifest["format"] == "tfrecord" and isinstance(store, LocalStore)
     source = _Records(shards, store) if is_on_stock_ops else _RowNumbers(shards)
-    unconverted = tf.autograph.experimental.do_not_convert
 
     parts = tf.data.Dataset.from_tensor_slices(_parts(shards, share))
     if checks.flag("shuffle", shuffle):
         items = _shuffled(parts, source.items, seed)
     else:
-        items = parts.flat_map(unconverted(lambda *part: source.items(*part)))
-    rows = items.batch(_ROWS_AT_ONCE).map(unconverted(lambda batch: for_fit(source.fields(batch))))
+        items = parts.flat_map(_unconverted(lambda *part: source.items(*part)))
+    rows = items.batch(_ROWS_AT_ONCE).map(_unconverted(lambda batch: for_fit(source.fields(batch))))
     return rows.unbatch().apply(tf.data.experimental.assert_cardinality(len(share)))
 
 
@@ -87,14 +83,10 @@ def _parts(shards: Shards, share: range) -> tuple[np.ndarray, ...]:
 
 
 def _shuffled(parts: Any, items_of: Callable[..., Any], seed: int | None) -> Any:
-    import tensorflow as tf
-
-    unconverted = tf.autograph.experimental.do_not_convert
-
-    @unconverted
+    @_unconverted
     def shuffled_part(part: Any, own_seed: Any) -> Any:
         # Not `Dataset.shuffle`, which cannot be checkpointed within `interleave`.
-        mix = unconverted(
+        mix = _unconverted(
             lambda whole: tf.random.experimental.stateless_shuffle(whole, [own_seed, 0])
         )
         return items_of(*part).batch(part[2]).map(mix).unbatch()
@@ -112,11 +104,9 @@ class _Records:
         self._length = shards.manifest["packing"]["sequence_length"]
 
     def items(self, number: Any, first: Any, count: Any) -> Any:
-        import tensorflow as tf
-
         path = tf.constant(self._paths or [""])[number]
 
-        @tf.autograph.experimental.do_not_convert
+        @_unconverted
         def checked(record: Any) -> Any:
             message = [tf.strings.join([path, " is damaged. ", MEND])]
             with tf.control_dependencies([tf.debugging.Assert(record != "", message)]):
@@ -128,8 +118,6 @@ class _Records:
         return endless.skip(first).take(count).map(checked)
 
     def fields(self, records: Any) -> dict[str, Any]:
-        import tensorflow as tf
-
         feature = tf.io.FixedLenFeature([self._length], tf.int64)
         parsed = tf.io.parse_example(records, dict.fromkeys(FIELD_TYPES, feature))
         return {name: tf.cast(parsed[name], dtype) for name, dtype in FIELD_TYPES.items()}
@@ -143,14 +131,10 @@ class _RowNumbers:
         self._first_rows = row_splits_of([entry["rows"] for entry in shards.manifest["shards"]])
 
     def items(self, number: Any, first: Any, count: Any) -> Any:
-        import tensorflow as tf
-
         start = tf.constant(self._first_rows)[number] + first
         return tf.data.Dataset.range(start, start + count)
 
     def fields(self, numbers: Any) -> dict[str, Any]:
-        import tensorflow as tf
-
         types = list(map(tf.as_dtype, FIELD_TYPES.values()))
         matrices = tf.numpy_function(self._matrices, [numbers], types, stateful=False)
         shape = [None, self._shards.manifest["packing"]["sequence_length"]]

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from types import NoneType
 from typing import Any
 
-from keras_bpe import formats
 from keras_bpe.core.packing import Packing
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.files import CorpusFile
 from keras_bpe.formats.files import errors_naming
 from keras_bpe.formats.json_values import choice, count, field, parse_object
+from keras_bpe.formats.stored import to_config
 from keras_bpe.pipelines.shards import npy, tfrecord
 from keras_bpe.pipelines.shards.store import Content, Store
 
@@ -105,7 +105,7 @@ def as_json(content: dict[str, Any]) -> bytes:
 
 
 def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
-    stored = formats.to_config(setup_of(tokenizer).spec)
+    stored = to_config(setup_of(tokenizer).spec)
     # Unpacked, since builds of zlib compress differently.
     parts = (zlib.decompress(base64.b64decode(stored[key])) for key in ("description", "merges"))
     return {

@@ -1,7 +1,6 @@
 """A shard as flat NumPy arrays: the fields of a `JoinedDocuments`."""
 
 import io
-from dataclasses import dataclass
 from tokenize import TokenError
 from typing import Any
 
@@ -35,26 +34,21 @@ def encode(
     return files, {"next_token": following}
 
 
-@dataclass
 class Decoder:
-    """Makes the rows of one shard."""
+    """Makes the rows of one shard. `rows` is how many its files hold."""
 
-    contents: list[Content]
-    entry: dict[str, Any]
-    packing: Packing
-
-    def __post_init__(self) -> None:
-        self._joined = JoinedDocuments(*map(_viewed, self.contents))
-        if self.entry["rows"] != -(-len(self._joined) // self.packing.sequence_length):
-            raise ValueError("It has another number of rows than the manifest says.")
+    def __init__(self, contents: list[Content], entry: dict[str, Any], packing: Packing) -> None:
+        self._joined = JoinedDocuments(*map(_viewed, contents))
+        self._following, self._packing = entry["next_token"], packing
+        self.rows = -(-len(self._joined) // packing.sequence_length)
 
     def row(self, index: int) -> Fields:
-        length, following = self.packing.sequence_length, self.entry["next_token"]
+        length, following = self._packing.sequence_length, self._following
         part = self._joined.part(index * length, (index + 1) * length + 1)
-        if following and index + 1 == self.entry["rows"]:
+        if following and index + 1 == self.rows:
             starts = np.zeros(int(following["starts_document"]), np.int64)
             part = JoinedDocuments.of([part, JoinedDocuments(np.array([following["id"]]), starts)])
-        return {name: matrix[0] for name, matrix in self.packing.rows(part, 0, 1).items()}
+        return {name: matrix[0] for name, matrix in self._packing.rows(part, 0, 1).items()}
 
 
 def _saved(values: np.ndarray, dtype: str) -> bytes:

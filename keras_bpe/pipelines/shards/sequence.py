@@ -86,7 +86,7 @@ class Shards(Sequence[Row]):
 
     def _new_decoder(self, shard: int) -> Any:
         entry = self.manifest["shards"][shard]
-        contents = []
+        format, contents = manifest.FORMATS[self.manifest["format"]], []
         for file in manifest.files_of(entry):
             contents.append(content := self._store.read(name := file["name"]))
             if self._verify and name not in self._verified:
@@ -95,7 +95,10 @@ class Shards(Sequence[Row]):
                         raise ValueError("It does not match its checksum.")
                 self._verified.add(name)
         with self._damage_named(entry["name"]):
-            return manifest.FORMATS[self.manifest["format"]].Decoder(contents, entry, self._packing)
+            decoder = format.Decoder(contents, entry, self._packing)
+            if decoder.rows != entry["rows"]:
+                raise ValueError("It has another number of rows than the manifest says.")
+        return decoder
 
     @contextmanager
     def _damage_named(self, name: str) -> Iterator[None]:

@@ -7,7 +7,6 @@ which hold seven bits in each byte, the lowest first, with the top bit set on al
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -37,22 +36,16 @@ def encode(
     return [b"".join(_framed(example) for fields in parts for example in _examples(fields))], {}
 
 
-@dataclass
 class Decoder:
-    """Finds and parses the rows of one shard."""
+    """Finds and parses the rows of one shard. `rows` is how many its file holds."""
 
-    contents: list[Content]
-    entry: dict[str, Any]
-    packing: Packing
-
-    def __post_init__(self) -> None:
-        (self._content,) = self.contents
+    def __init__(self, contents: list[Content], entry: dict[str, Any], packing: Packing) -> None:
+        (self._content,) = contents
         self._offsets = [0]
         while (at := self._offsets[-1]) + _LENGTH.size <= len(self._content):
             (length,) = _LENGTH.unpack_from(self._content, at)
             self._offsets.append(at + _LENGTH.size + length + 2 * _CHECKSUM.size)
-        if len(self._offsets) != self.entry["rows"] + 1:
-            raise ValueError("It has another number of rows than the manifest says.")
+        self.rows = len(self._offsets) - 1
 
     def row(self, index: int) -> Fields:
         record = self._content[self._offsets[index] : self._offsets[index + 1]]
