@@ -4,22 +4,22 @@ import keras
 import pytest
 import tensorflow as tf
 
+from keras_bpe.engines.native import library
 from keras_bpe.layers import callers
 from keras_bpe.spec import steps
 from keras_bpe.tensors import arrays
-from tests.support import engines
 from tests.support.processes import run_python
 
 
 @pytest.mark.integration
 def test_the_import_hook_registers_the_layers_and_the_ops():
-    engines.require_kernel()
     code = """
         import json, keras_bpe, tensorflow as tf, keras
-        op = tf.Graph().op_def_for_type("KerasBpeEncode").name
+        from keras_bpe.engines.native.library import is_built
+        op = is_built() and tf.Graph().op_def_for_type("KerasBpeEncode").name
         print(json.dumps([op, "keras_bpe>BytePairTokenizer" in keras.saving.get_custom_objects()]))
     """
-    assert run_python(code) == ["KerasBpeEncode", True]
+    assert run_python(code) == [library.is_built() and "KerasBpeEncode", True]
 
 
 class Checking(keras.layers.Layer):
@@ -55,6 +55,27 @@ def test_the_export_format_check_sees_other_ways_to_a_saved_model(tmp_path):
     for save in archive.write_out, lambda folder: tf.saved_model.save(module, folder):
         with pytest.raises(ValueError, match="must lowercase"):
             save(str(tmp_path))
+
+
+@pytest.mark.parametrize("is_sequential", [True, False])
+def test_the_loading_check_sees_a_model_being_rebuilt(is_sequential):
+    seen = []
+
+    class Noting(keras.layers.Layer):
+        def call(self, numbers):
+            seen.append(callers.is_loading())
+            return numbers + 1
+
+    numbers = keras.Input(())
+    if is_sequential:
+        model = keras.Sequential([numbers, Noting()])
+    else:
+        model = keras.Model(numbers, Noting()(numbers))
+    assert set(seen) == {False}
+    seen.clear()
+    with keras.saving.custom_object_scope({"Noting": Noting}):
+        type(model).from_config(model.get_config())
+    assert set(seen) == {True}
 
 
 def test_the_executor_trick_keeps_a_loop_from_being_lowered():

@@ -36,6 +36,13 @@ def test_a_pickled_tokenizer(name):
         assert {"rows": rows.tolist(), "decoded": tokenizer.decode_batch(rows, True)} == THEN[name]
 
 
+def test_pickled_encodings():
+    """They are the windows of two texts, padded on the left with id 7."""
+    rows = unpickled("encodings")
+    assert rows.text_index.tolist() == THEN["encodings"]["text_index"]
+    assert rows.padded()["token_ids"].tolist() == THEN["encodings"]["rows"]
+
+
 def test_pickled_layers():
     assert unpickled("layer")(TEXTS).numpy().tolist() == THEN["layer"]
     rows = unpickled("chat")([{"role": "user", "content": "The ferry"}])

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_bpe.documents.text import as_python
 from keras_bpe.engines.interface import Engine, Texts
 from keras_bpe.spec import checks
 from keras_bpe.spec.budget import cut_at
+from keras_bpe.spec.checks import as_python
 
 
 def rooms(max_tokens: Any, count: int, added: int) -> list[int]:

@@ -46,6 +46,10 @@ class Encodings:
     _layout: Layout = field(default=Layout(), repr=False)
     _text_index: np.ndarray | None = field(default=None, repr=False)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        of_0_1 = {"layout": "_layout", "input_index": "_text_index"}
+        vars(self).update({of_0_1.get(name, name): value for name, value in state.items()})
+
     def __len__(self) -> int:
         return len(self.row_splits) - 1
 

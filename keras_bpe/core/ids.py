@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_bpe.core.encodings import Encodings
-from keras_bpe.documents.text import as_python
+from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.ragged import Ragged
 
 
@@ -31,13 +31,8 @@ def id_rows(rows: Any) -> Iterable[Any]:
         return Ragged(rows.token_ids, rows.row_splits).rows()
     if not (isinstance(rows, np.ndarray) and rows.ndim == 2):
         rows = as_python(rows)
-    if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
-        raise _not_rows(rows)
-    rows = list(rows)
-    if any(issubclass(kind, int | np.integer) for kind in set(map(type, rows))):
-        raise _not_rows(rows)
-    return rows
-
-
-def _not_rows(rows: Any) -> TypeError:
-    return TypeError(f"Expected rows of integers. For one row, use decode. Received: {rows!r:.80}")
+    if isinstance(rows, Iterable) and not isinstance(rows, str | bytes | Mapping):
+        rows = list(rows)
+        if not any(issubclass(kind, int | np.integer) for kind in set(map(type, rows))):
+            return rows
+    raise TypeError(f"Expected rows of integers. For one row, use decode. Received: {rows!r:.80}")

@@ -3,12 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from keras_bpe.core.options import KERAS_HUB_DEFAULTS, AllowedSpecial
+from keras_bpe.core.options import AllowedSpecial
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 
 _FIRST_VERSION_OF_0_2 = 4
-_DEFAULTS_OF_0_1 = KERAS_HUB_DEFAULTS | {"allowed_special": "all"}
+_DEFAULTS_OF_0_1 = {
+    "add_special_tokens": False,
+    "truncation_side": "right",
+    "padding_side": "right",
+    "pad_with_end_token": False,
+    "allowed_special": "all",
+}
 
 
 def options(stored: Mapping[str, Any], version: int, spec: Spec) -> dict[str, Any]:

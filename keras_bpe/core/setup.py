@@ -70,6 +70,6 @@ class Setup:
         return MarkerCheck(markers, len(self.spec.tokens)) if markers else None
 
     def _layout(self, pair: bool) -> Layout:
-        it = self.settings
-        manner = it.truncation_side, it.padding_side, it.truncation, it.padding
-        return Layout(self.slots(pair), it.sequence_length, self.pad_id or 0, *manner)
+        names = "truncation_side", "padding_side", "truncation", "padding"
+        manner = {name: getattr(self.settings, name) for name in names}
+        return Layout(self.slots(pair), self.settings.sequence_length, self.pad_id or 0, **manner)

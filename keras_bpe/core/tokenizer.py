@@ -29,9 +29,8 @@ from keras_bpe.core.options import (
 from keras_bpe.core.setup import Setup
 from keras_bpe.core.vocabulary import VocabularyMethods, setup_of
 from keras_bpe.documents.text import text_list, word_lists
-from keras_bpe.engines.choice import Engines
+from keras_bpe.engines.choice import Engines, available_here
 from keras_bpe.engines.interface import SpanUnit
-from keras_bpe.engines.native import library
 from keras_bpe.formats.files import PathLike
 from keras_bpe.formats.loading import LoadOptions, load
 from keras_bpe.formats.saving import save_folder
@@ -379,14 +378,7 @@ class Tokenizer(Settings, VocabularyMethods):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
-        options = dict(config)
-        if options.get("engine") == "native" and not library.is_built():
-            warnings.warn(
-                "This tokenizer was saved with the native engine, which is not built here. It "
-                "runs on the graph engine, or else on the plain one, with the same ids.",
-                stacklevel=2,
-            )
-            options["engine"] = "auto"
+        options = {**config, "engine": available_here(config.get("engine", "auto"))}
         spec = from_config(stored := options.pop("vocabulary"))
         return cls(spec, **migration.options(options, stored["version"], spec))
 

@@ -61,29 +61,29 @@ class DocumentCodec:
 
 
 class _Reader:
-    """Cuts chunks at markers. It searches no byte twice, bar the overlap of a marker."""
+    """Cuts chunks at separators. It searches no byte twice, bar a separator's overlap."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
         self.buffer = bytearray()
         self.offset = 0  # Where the buffer starts in the bundle.
 
-    def until(self, marker: bytes) -> bytes | None:
-        """Takes the bytes before the next marker, and the marker. `None` if there is no more."""
+    def until(self, separator: bytes) -> bytes | None:
+        """Takes the bytes before the next separator, and the separator. `None` at the end."""
         searched = 0
-        while (found := self.buffer.find(marker, searched)) < 0:
-            searched = max(0, len(self.buffer) - len(marker) + 1)
+        while (found := self.buffer.find(separator, searched)) < 0:
+            searched = max(0, len(self.buffer) - len(separator) + 1)
             limit.check_size(searched, f"the one at offset {max(0, self.offset)}")
             if (chunk := next(self._chunks, None)) is None:
                 return None
             self.buffer += chunk
         taken = bytes(self.buffer[:found])
-        del self.buffer[: found + len(marker)]
-        self.offset += found + len(marker)
+        del self.buffer[: found + len(separator)]
+        self.offset += found + len(separator)
         return taken
 
     def start_line(self) -> None:
-        """Supplies a CRLF, so that a marker is found here with or without its own."""
+        """Supplies a CRLF, so that a separator is found here with or without its own."""
         self.buffer[:0] = _CRLF
         self.offset -= len(_CRLF)
 
@@ -133,11 +133,11 @@ def _unescaped(body: bytes, offset: int) -> bytes:
     return body.replace(b"\r\n..", b"\r\n.")
 
 
-def _cut_off(reader: _Reader, start: int, marker: bytes) -> ValueError:
+def _cut_off(reader: _Reader, start: int, separator: bytes) -> ValueError:
     return ValueError(
         f"The bundle is cut off at offset {reader.offset + len(reader.buffer)}: the document at "
-        f"offset {start} does not end in {marker!r}. Is it a whole bundle of this mode, with its "
-        "line endings unchanged?"
+        f"offset {start} does not end in {separator!r}. Is it a whole bundle of this mode, with "
+        "its line endings unchanged?"
     )
 
 

@@ -11,8 +11,9 @@ from keras_bpe.documents.files import find_files
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.records.columns import Field, no_such_field
-from keras_bpe.documents.text import as_bytes, as_python, conversation_records, is_table
+from keras_bpe.documents.text import as_bytes, conversation_records, is_table
 from keras_bpe.formats.files import PathLike, errors_naming
+from keras_bpe.spec.checks import as_python
 
 Source = PathLike | bytes | Iterable[Any]
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from keras_bpe.spec.checks import as_python
+
 _TEXT_PARTS = ("text", "input_text", "output_text")
 
 
@@ -76,16 +78,6 @@ def conversation_records(source: Any) -> Iterator[Any]:
     return iter(
         [source] if is_one else source if hasattr(source, "column_names") else as_python(source)
     )
-
-
-def as_python(value: Any) -> Any:
-    """Turns the arrays and scalars of NumPy, pandas, Arrow and the frameworks into Python's own."""
-    if isinstance(value, memoryview):
-        return value
-    for method in ("tolist", "to_pylist", "to_list", "as_py"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    return as_python(value.numpy()) if hasattr(value, "numpy") else value
 
 
 def as_container(value: Any) -> Any:

@@ -7,6 +7,7 @@
 | `"graph"`  | The graph engine                                         | The graph engine     |
 
 In a graph, only the graph engine gives pieces, truncates, streams and encodes chat.
+The trainer's merge loop is no engine. It is the kernel's wherever that is built.
 """
 
 import warnings
@@ -40,6 +41,18 @@ def traced_on(engine: EngineName) -> Iterator[None]:
         yield
     finally:
         _overriding.reset(token)
+
+
+def available_here(stored: EngineName) -> EngineName:
+    """A tokenizer that was saved with the kernel still opens where that is not built."""
+    if stored != "native" or library.is_built():
+        return stored
+    warnings.warn(
+        "This tokenizer was saved with the native engine, which is not built here. It runs on the "
+        "graph engine, or else on the plain one, with the same ids.",
+        stacklevel=3,
+    )
+    return "auto"
 
 
 def fastest_in_graphs(wanted: EngineName) -> EngineName:

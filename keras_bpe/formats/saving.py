@@ -45,16 +45,16 @@ def save_folder(spec: Spec, folder: PathLike) -> None:
             "Name another folder."
         )
     files = _files(portable(spec), folder)
-    marker = folder / UNFINISHED
+    notice = folder / UNFINISHED
     with ExitStack() as renames:
         for name, content in files.items():
             if content is not None:
                 renames.enter_context(whole_file(folder / name)).write_bytes(content)
-        marker.write_text("A tokenizer was being saved here. Save it again, which removes this.\n")
+        notice.write_text("A tokenizer was being saved here. Save it again, which removes this.\n")
     for name, content in files.items():
         if content is None:
             (folder / name).unlink(missing_ok=True)
-    marker.unlink()
+    notice.unlink()
 
 
 def _files(spec: Spec, folder: Path) -> dict[str, bytes | None]:

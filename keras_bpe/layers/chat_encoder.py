@@ -10,7 +10,6 @@ import keras
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.documents.text import as_json
 from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.formats.chat.sandbox import checked_variables
 from keras_bpe.layers import callers
@@ -164,7 +163,7 @@ def _declarative(
     if isinstance(template, Mapping):
         if variables:
             raise ValueError("template_variables are for Jinja, and this template is declarative.")
-        return ChatTemplate.from_dict(json.loads(as_json(template)))
+        return ChatTemplate.from_dict(template)
     source = spec.chat_template if template is None else template
     if source is None:
         raise ValueError(

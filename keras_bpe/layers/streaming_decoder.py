@@ -43,8 +43,8 @@ class StreamingDecoder:
         continues_text: bool = False,
     ) -> None:
         self.core = core_of(tokenizer)
-        self._setup = setup_of(self.core)
-        self._rules = StreamRules.of(self._setup.spec, skip_special_tokens, errors, continues_text)
+        spec = setup_of(self.core).spec
+        self._rules = StreamRules.of(spec, skip_special_tokens, errors, continues_text)
 
     def stream(self) -> Stream:
         """Returns a new stream that needs no TensorFlow, as `Tokenizer.stream` does."""
@@ -71,4 +71,4 @@ class StreamingDecoder:
     def _stepper(self) -> "Stepper":
         from keras_bpe.engines.graph.streaming import Stepper
 
-        return Stepper(self._rules, self._setup.engines.graph.decoder)
+        return Stepper(self._rules, setup_of(self.core).engines.graph.decoder)

@@ -15,13 +15,12 @@ from keras_bpe.core.packing import FIELD_TYPES, Packer, Packing, Tally, for_fit
 from keras_bpe.documents.batches import batches
 from keras_bpe.documents.sources import text_of
 from keras_bpe.engines.choice import fastest_in_graphs
+from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.overlap import overlapped, tokenized
 
 _DOCUMENTS_AT_ONCE = 128
 _CALLS_AT_ONCE = 2
-
-_unconverted = tf.autograph.experimental.do_not_convert
 
 
 class _Tokens(NamedTuple):
@@ -40,7 +39,7 @@ def pack_documents(read: Callable[[], Iterable[bytes]], packer: Packer) -> tf.da
 
     signature = tf.TensorSpec([None], np.dtype(packer.id_type)), tf.TensorSpec([None], tf.int64)
     ids = tf.data.Dataset.from_generator(encoded, output_signature=signature)
-    return _rows(ids.map(_unconverted(lambda *batch: _tokens(*batch))), packer.packing)
+    return _rows(ids.map(without_autograph(lambda *batch: _tokens(*batch))), packer.packing)
 
 
 def pack_conversations(read: Callable[[], Iterable[bytes]], packer: ChatPacker) -> tf.data.Dataset:
@@ -72,7 +71,7 @@ def pack_dataset(dataset: tf.data.Dataset, packer: Packer, text_key: str) -> tf.
     layer = BytePairTokenizer(core.replace(engine=fastest_in_graphs(core.engine)))
     layer.build()
 
-    @_unconverted
+    @without_autograph
     def tokenize(batch: Any) -> _Tokens:
         ids = layer.tokenize(batch)
         start, end = (
@@ -89,7 +88,7 @@ def pack_dataset(dataset: tf.data.Dataset, packer: Packer, text_key: str) -> tf.
 def _rows(tokens: tf.data.Dataset, packing: Packing) -> tf.data.Dataset:
     length = packing.sequence_length
 
-    @_unconverted
+    @without_autograph
     def carry_over(rest: _Tokens, batch: _Tokens) -> tuple[_Tokens, _Tokens]:
         """Returns what must wait for the next batch, and what makes whole rows.
 
@@ -102,7 +101,7 @@ def _rows(tokens: tf.data.Dataset, packing: Packing) -> tf.data.Dataset:
 
     ended = tokens.concatenate(tf.data.Dataset.from_tensors(_ending(packing)))
     parts = ended.scan(_Tokens(*tf.zeros([2, 0], tf.int32)), carry_over)
-    cut = _unconverted(lambda part: for_fit(_fields(part, length)))
+    cut = without_autograph(lambda part: for_fit(_fields(part, length)))
     return parts.map(cut, _CALLS_AT_ONCE, deterministic=True).unbatch()
 
 
@@ -113,7 +112,7 @@ def _unbatched(dataset: Any, text_key: str) -> Any:
     if dataset.element_spec == tf.TensorSpec([], tf.string):
         return dataset
 
-    @_unconverted
+    @without_autograph
     def flattened(element: Any) -> Any:
         texts = text_of(element, text_key)
         return tf.reshape(getattr(texts, "flat_values", texts), [-1])

@@ -112,7 +112,7 @@ def _special_tokens_in(layer: keras.layers.Layer) -> list[str]:
 
 
 def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
-    if setup_of(tokenizer).spec.chat_template is None:
+    if tokenizer.chat_template is None:
         return None
     try:
         return ChatEncoder(tokenizer)

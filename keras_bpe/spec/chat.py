@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from itertools import pairwise
@@ -100,9 +101,9 @@ class ChatTemplate:
                 f"Received: {list(entries)!r:.200}"
             )
         pairs = entries.get("forbidden", ())
-        if not _is_list(pairs) or not all(map(_is_list, pairs)):
+        if not isinstance(pairs, list | tuple) or any(type(p) not in (list, tuple) for p in pairs):
             raise ValueError(f'"forbidden" is a list of pairs of roles. Received: {pairs!r:.80}')
-        return cls(**{**entries, "forbidden": tuple(map(tuple, pairs))})
+        return cls(**{**deepcopy(dict(entries)), "forbidden": tuple(map(tuple, pairs))})
 
     def to_dict(self) -> dict[str, Any]:
         """The entries that differ from their defaults, as JSON would give them."""
@@ -144,10 +145,6 @@ def parse(form: str) -> tuple[str | Field, ...]:
 
 def neighbours(roles: Sequence[str]) -> set[Pair]:
     return set(pairwise([None, *roles, None]))
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
 
 
 def _check_text(name: str, form: Any, is_turn: bool) -> None:

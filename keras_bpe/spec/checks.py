@@ -49,3 +49,13 @@ def token_list(name: str, tokens: Iterable[str]) -> list[str]:
             raise TypeError(f"{name} is a collection of strings. It holds {token!r}.")
     # A set's order differs from run to run, and the order can decide ids.
     return sorted(listed) if isinstance(tokens, set | frozenset) else listed
+
+
+def as_python(value: Any) -> Any:
+    """Turns the arrays and scalars of NumPy, pandas, Arrow and the frameworks into Python's own."""
+    if isinstance(value, memoryview):
+        return value
+    for method in ("tolist", "to_pylist", "to_list", "as_py"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return as_python(value.numpy()) if hasattr(value, "numpy") else value

@@ -7,6 +7,7 @@ from typing import Any
 
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
+from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.decoding import decode_tokens, text_strip
 from keras_bpe.spec.description import Spec
 
@@ -89,7 +90,14 @@ class Stream:
 
     def _wanted(self, ids: Any) -> Iterator[int]:
         tokens = self._rules.spec.tokens
-        for id in _integers(ids):
+        ids = as_python(ids)
+        is_row = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+        for id in map(as_python, ids) if is_row else [ids]:
+            if not isinstance(id, int):
+                raise TypeError(
+                    "A stream takes one id or a flat sequence of ids. For a batch, make a stream "
+                    f"for each row, or call step. Received: {id!r:.80}"
+                )
             if 0 <= id < len(tokens) and tokens[id]:
                 if id not in self._rules.skipped:
                     yield id
@@ -114,22 +122,3 @@ class Stream:
 
     def _piece(self, text: bytes) -> str | bytes:
         return text if self._rules.errors == "keep" else text.decode(errors="replace")
-
-
-def _integers(ids: Any) -> Iterator[int]:
-    ids = _plain(ids)
-    many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
-    for id in map(_plain, ids) if many else [ids]:
-        if not isinstance(id, int):
-            raise TypeError(
-                "A stream takes one id or a flat sequence of ids. For a batch, make a stream for "
-                f"each row, or call step. Received: {id!r:.80}"
-            )
-        yield id
-
-
-def _plain(value: Any) -> Any:
-    """Turns any framework's array into Python's integers and lists."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return value.numpy().tolist() if hasattr(value, "numpy") else value

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.documents.text import as_bytes, as_python, is_table, text_list
+from keras_bpe.documents.text import as_bytes, is_table, text_list
+from keras_bpe.spec.checks import as_python
 from keras_bpe.tensors import batches
 from keras_bpe.tensors.batches import Nested
 

@@ -69,7 +69,7 @@ def test_random_ids_decode_as_in_the_reference(name, reference, engine):
         assert_rows_equal(rows, [text.decode() for text in decoded.numpy()], expected)
 
 
-@pytest.mark.parametrize("flag", mostly_slow(pairs.FLAGS, quick=["normalized"]))
+@pytest.mark.parametrize("flag", mostly_slow(pairs.FLAGS, quick=["rstrip", "normalized"]))
 @pytest.mark.parametrize("model", mostly_slow(real_tokenizers.NAMES, quick=["llama2"]))
 def test_each_added_token_flag(model, flag):
     content = json.loads((real_tokenizers.folder(model) / "tokenizer.json").read_bytes())

@@ -10,7 +10,7 @@ from keras_bpe import ChatEncoder, DeviceTokenizer, Tokenizer
 from tests.support import corpora, other_references, pairs, real_tokenizers, runtimes
 from tests.support.processes import run_python
 from tests.support.random_text import hard_texts
-from tests.support.variants import mostly_slow
+from tests.support.variants import mostly_in_integration, mostly_slow
 
 FORMATS = list(runtimes.FILE_NAMES)
 MAX_BYTES = 512
@@ -101,7 +101,9 @@ def test_bytes_that_are_not_utf8_are_kept(format, tmp_path):
     assert row == list(map(real_tokenizers.reference("gpt2").token_to_id, "aÿb"))
 
 
-@pytest.mark.parametrize("format", mostly_slow([*FORMATS, "tf_saved_model"], quick=["onnx"]))
+@pytest.mark.parametrize(
+    "format", mostly_in_integration([*FORMATS, "tf_saved_model"], quick=["onnx"])
+)
 def test_an_export_that_leaves_nfc_to_the_app_is_refused_until_it_says_so(format, tmp_path):
     layer = DeviceTokenizer(pairs.made_up(normalizer={"type": "NFC"})[0], 8, 8)
     inputs = [keras.Input((8,), dtype="uint8"), keras.Input((), dtype="int32")]

@@ -1,4 +1,5 @@
 import codecs
+import pickle
 from functools import cache
 from itertools import zip_longest
 
@@ -220,3 +221,8 @@ def test_a_saved_model_needs_tensorflow_alone(small, tmp_path):
     print(json.dumps([piece[0].numpy().decode() for piece in (first, second)]))
     """
     assert run_python(code, exported(small, tmp_path)) == ["a", "é"]
+
+
+def test_a_decoder_survives_pickle():
+    decoder = StreamingDecoder(BytePairTokenizer({"a": 0, "b": 1}, []))
+    assert pickle.loads(pickle.dumps(decoder)).stream().push([1, 0]) == "ba"

@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_bpe import BytePairTokenizer
 from tests.support import engines, pairs, real_tokenizers
 from tests.support.processes import run_python
-from tests.support.variants import mostly_slow
+from tests.support.variants import mostly_in_integration
 
 pytestmark = pytest.mark.optimized
 
@@ -44,7 +44,7 @@ def test_the_graph_has_no_python_callback_and_no_state():
     assert not [op for op in ops if "PyFunc" in op or "Insert" in op or "Variable" in op]
 
 
-@pytest.mark.parametrize("sequence_length", mostly_slow([None, 12], quick=[None]))
+@pytest.mark.parametrize("sequence_length", mostly_in_integration([None, 12], quick=[None]))
 @engines.only("graph")
 def test_fit_and_predict_on_raw_strings(texts, sequence_length):
     keras.utils.set_random_seed(0)

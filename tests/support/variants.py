@@ -19,5 +19,5 @@ def mostly_in_integration(values, quick):
 
 
 def every(step, values):
-    """Test parameters of which only every second or third runs without `--everything`."""
-    return mostly_slow(values, quick=values[::step])
+    """Test parameters of which every second or third is quick. The others run in integration."""
+    return mostly_in_integration(values, quick=values[::step])

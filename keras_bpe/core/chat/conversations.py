@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from keras_bpe.documents import text
-from keras_bpe.documents.text import as_python, joined_parts
+from keras_bpe.documents.text import joined_parts
+from keras_bpe.spec.checks import as_python
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _PART_TYPES = ("text", "input_", "output_text", "image", "audio", "video", "file")

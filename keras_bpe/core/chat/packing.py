@@ -63,7 +63,7 @@ class ChatPacker:
     def describe(self) -> dict[str, Any]:
         """All that decides the rows, beside the tokenizer and the packing, as JSON values."""
         options = self._options
-        writes_date = "strftime_now" in (setup_of(self._tokenizer).spec.chat_template or "")
+        writes_date = "strftime_now" in (self._tokenizer.chat_template or "")
         return {
             "too_long": self._too_long,
             "on_error": "skip" if options.skips_errors else "raise",

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_bpe.documents.text import as_bytes, as_python, text_list
+from keras_bpe.documents.text import as_bytes, text_list
+from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.description import Side
 
 Prepare = Callable[[bytes], bytes]

@@ -12,8 +12,8 @@ from keras import ops
 from keras_bpe.engines.device.arrays import Tensor, bit_field, look_up
 
 _BUCKET_SEED = 0x2545F491
-_BLOCK_BITS = 7
-_BLOCK = 1 << _BLOCK_BITS
+_PAGE_BITS = 7
+_PAGE = 1 << _PAGE_BITS
 
 
 class PairIndex(NamedTuple):
@@ -69,18 +69,18 @@ def _bits_of_array(values: np.ndarray, lowest: int, count: int) -> np.ndarray:
 
 
 class PointTable(NamedTuple):
-    """An integer for each code point. Blocks of code points with equal values are stored once."""
+    """An integer for each code point. Pages of code points with equal values are stored once."""
 
-    blocks: Tensor
+    pages: Tensor
     values: Tensor
 
     @classmethod
     def of(cls, values: np.ndarray) -> "PointTable":
-        rows = values.astype(np.int32).reshape(-1, _BLOCK)
+        rows = values.astype(np.int32).reshape(-1, _PAGE)
         distinct: dict[bytes, int] = {}
-        blocks = [distinct.setdefault(row.tobytes(), len(distinct)) for row in rows]
-        return cls(np.array(blocks, np.int32), np.frombuffer(b"".join(distinct), np.int32))
+        pages = [distinct.setdefault(row.tobytes(), len(distinct)) for row in rows]
+        return cls(np.array(pages, np.int32), np.frombuffer(b"".join(distinct), np.int32))
 
     def read(self, points: Tensor) -> Tensor:
-        blocks = look_up(self.blocks, ops.right_shift(points, _BLOCK_BITS))
-        return look_up(self.values, blocks * _BLOCK + bit_field(points, 0, _BLOCK_BITS))
+        pages = look_up(self.pages, ops.right_shift(points, _PAGE_BITS))
+        return look_up(self.values, pages * _PAGE + bit_field(points, 0, _PAGE_BITS))

@@ -34,7 +34,7 @@ class Claim:
                 if self._name not in names:  # Or else this job was killed while writing it.
                     raise ValueError(f"{error} Or else pack into a new folder.") from None
                 return None
-            if not self._job.items() <= finished.items():
+            if any(finished.get(key) != value for key, value in self._job.items()):
                 raise self._refusal(finished)
             return finished
         if self._name not in names and not all(name.startswith(DRAFT_PREFIX) for name in names):
@@ -46,11 +46,11 @@ class Claim:
         try:
             self.check()
         except FileExistsError:
-            self._store.remove([self._name])
+            self.give_up()
             raise
 
     def give_up(self) -> None:
-        self._store.remove([self._name])
+        self._store.remove(self._store.sizes().keys() & {self._name})
 
     def _saved(self, name: str) -> dict[str, Any]:
         try:

@@ -18,7 +18,7 @@ from keras_bpe.pipelines.shards.store import LocalStore, Store
 
 Row = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
 
-MEND = "Copy it again, or run `keras-bpe pack` again to mend the folder."
+MEND = "Copy it again, or run `keras-bpe pack` again, which mends a folder of version 2."
 _MAPPED_SHARDS = 64  # Each holds two file descriptors.
 _FETCHED_SHARDS = 8
 

@@ -76,7 +76,8 @@ class LocalStore(Store):
             with whole_file(self.path(name), sweeps=False) as draft:
                 draft.write_bytes(content)
         except OSError as error:
-            raise OSError(f"{self.path(name)} cannot be written: {error.strerror}") from None
+            cause = error.strerror or error
+            raise OSError(f"{self.path(name)} cannot be written: {cause}") from None
         if hasattr(os, "posix_fadvise"):  # Shards should not push the corpus out of the page cache.
             with open(self.path(name), "rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

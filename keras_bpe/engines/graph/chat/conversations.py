@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_bpe.documents.text import joined_parts
+from keras_bpe.documents.text import as_container, joined_parts
 from keras_bpe.tensors import arrays, batches
 from keras_bpe.tensors.inputs import as_strings
 
@@ -95,10 +95,9 @@ def _fields(message: Any, row: int) -> tuple[Any, Any, int]:
 
 
 def _as_list(value: Any) -> list[Any]:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, list | tuple):
+    if not isinstance(value := as_container(value), list):
         raise TypeError(f"Expected {_EXPECTED}. Received: {value!r:.80}")
-    return list(value)
+    return value
 
 
 def _text(message: Any, key: str) -> Any:

@@ -74,7 +74,7 @@ class Splitter {
   }
 
  private:
-  static constexpr uint32_t kBlock = 16;
+  static constexpr uint32_t kChunk = 16;
 
   void run(const Instruction& instruction, Scratch& scratch) const {
     Masks& masks = scratch.masks;
@@ -113,13 +113,13 @@ class Splitter {
     for (const Segment& segment : text.segments) {
       const std::string_view bytes = text.slice(0, segment.end);
       while (at < bytes.size()) {
-        // ASCII characters are their own symbols. Take a block for such, and keep what was.
-        std::memcpy(symbols + count, &bytes[at], kBlock);
-        for (uint32_t index = 0; index < kBlock; ++index) offsets[count + index] = at + index;
+        // ASCII characters are their own symbols. Take a chunk for such, and keep what was.
+        std::memcpy(symbols + count, &bytes[at], kChunk);
+        for (uint32_t index = 0; index < kChunk; ++index) offsets[count + index] = at + index;
         const uint64_t low = load_word(&bytes[at]) & kTopBits;
         const uint64_t high = load_word(&bytes[at] + 8) & kTopBits;
-        if ((low | high) == 0 && at + kBlock <= bytes.size()) {
-          at += kBlock, count += kBlock;
+        if ((low | high) == 0 && at + kChunk <= bytes.size()) {
+          at += kChunk, count += kChunk;
           continue;
         }
         const uint32_t bits = low ? __builtin_ctzll(low) : high ? 64 + __builtin_ctzll(high) : 128;

@@ -39,15 +39,15 @@ class SymbolSet {
     const __m256i low = _mm256_broadcastsi128_si256(_mm_loadu_si128(tables));
     const __m256i high = _mm256_broadcastsi128_si256(_mm_loadu_si128(tables + 1));
     const __m256i powers = _mm256_set1_epi64x(0x8040201008040201);
-    const auto* blocks = reinterpret_cast<const __m256i*>(symbols);
+    const auto* chunks = reinterpret_cast<const __m256i*>(symbols);
     for (size_t at = 0; at < words; ++at) {
       uint64_t word = 0;
       for (int shift : {0, 32}) {
-        const __m256i block = _mm256_loadu_si256(blocks++);
-        const __m256i bits = _mm256_shuffle_epi8(low, block) |
-                             _mm256_shuffle_epi8(high, block ^ _mm256_set1_epi8(-128));
+        const __m256i chunk = _mm256_loadu_si256(chunks++);
+        const __m256i bits = _mm256_shuffle_epi8(low, chunk) |
+                             _mm256_shuffle_epi8(high, chunk ^ _mm256_set1_epi8(-128));
         const __m256i bit =
-            _mm256_shuffle_epi8(powers, _mm256_srli_epi16(block, 4) & _mm256_set1_epi8(7));
+            _mm256_shuffle_epi8(powers, _mm256_srli_epi16(chunk, 4) & _mm256_set1_epi8(7));
         const uint32_t found = _mm256_movemask_epi8(_mm256_cmpeq_epi8(bits & bit, bit));
         word |= uint64_t{found} << shift;
       }
