@@ -57,25 +57,22 @@ def test_the_export_format_check_sees_other_ways_to_a_saved_model(tmp_path):
             save(str(tmp_path))
 
 
-@pytest.mark.parametrize("is_sequential", [True, False])
-def test_the_loading_check_sees_a_model_being_rebuilt(is_sequential):
+def test_the_loading_check_sees_a_model_being_rebuilt():
     seen = []
 
     class Noting(keras.layers.Layer):
-        def call(self, numbers):
+        def compute_output_spec(self, numbers):
             seen.append(callers.is_loading())
-            return numbers + 1
+            return keras.KerasTensor(numbers.shape)
 
-    numbers = keras.Input(())
-    if is_sequential:
-        model = keras.Sequential([numbers, Noting()])
-    else:
-        model = keras.Model(numbers, Noting()(numbers))
-    assert set(seen) == {False}
-    seen.clear()
+        def call(self, numbers):
+            return numbers
+
+    model = keras.Model(numbers := keras.Input(()), Noting()(numbers))
     with keras.saving.custom_object_scope({"Noting": Noting}):
-        type(model).from_config(model.get_config())
-    assert set(seen) == {True}
+        keras.Model.from_config(model.get_config())
+        keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(model))
+    assert seen == [False, True, True]
 
 
 def test_the_executor_trick_keeps_a_loop_from_being_lowered():

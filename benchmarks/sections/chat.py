@@ -6,7 +6,7 @@ from time import perf_counter
 
 from benchmarks.race import WrongIds
 from benchmarks.report import figure, table, times
-from keras_bpe.core.chat.packing import ChatSettings, packer_for
+from keras_bpe.core.chat_packing import ChatSettings, packer_for
 from keras_bpe.core.packing import Tally
 from keras_bpe.documents import read_documents
 from keras_bpe.pipelines.overlap import tokenized

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from keras_bpe.cli import arguments, corpus
-from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong, packer_for
+from keras_bpe.core.chat_packing import ChatPacker, ChatSettings, TooLong, packer_for
 from keras_bpe.core.packing import Packer
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.reader import Reader

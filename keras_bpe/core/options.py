@@ -8,7 +8,7 @@ from keras_bpe.documents import DocumentCodec
 from keras_bpe.engines.choice import EngineName
 from keras_bpe.formats.loading import LoadOptions
 from keras_bpe.spec import checks, steps
-from keras_bpe.spec.description import AddedToken, Side, Spec
+from keras_bpe.spec.description import Side, Spec
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Padding, Truncation
 
 AllowedSpecial = str | Iterable[str]
@@ -126,7 +126,7 @@ def changed_spec(spec: Spec, options: Options) -> Spec:
         unsplittable = checks.token_list("unsplittable_tokens", unsplittable)
         for token in unsplittable:
             _known_id(spec, "unsplittable_tokens", token)
-        spec = with_specials(spec, unsplittable)
+        spec = spec.with_specials(unsplittable)
     if (prefix_space := options.get("add_prefix_space")) is not None:
         spec = _with_prefix_space(spec, checks.flag("add_prefix_space", prefix_space))
     if (template := options.get("chat_template")) not in (None, spec.chat_template):
@@ -143,17 +143,6 @@ def changed_spec(spec: Spec, options: Options) -> Spec:
     }
     is_new = any(id != getattr(spec, role) for role, id in ids.items())
     return (replace(spec, **ids) if is_new else spec).without_merges_into_markers()
-
-
-def with_specials(spec: Spec, tokens: Iterable[str]) -> Spec:
-    """Makes `tokens` special. One that is added already keeps its other flags."""
-    added = {token.content: token for token in spec.added_tokens}
-    new = [
-        replace(added.get(token, AddedToken(token)), special=True)
-        for token in tokens
-        if token not in spec.special_ids
-    ]
-    return spec.with_added_tokens(new) if new else spec
 
 
 def has_prefix_space(spec: Spec) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_bpe.chat.encoder import ChatRows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.engines.interface import Tokens
 from keras_bpe.spec import windows
@@ -78,6 +79,14 @@ def lay_out(layout: Layout, texts: Sequence[Columns], stride: int | None = None)
         arrays |= {"segment_ids": by_token(type_ids), "sequence_ids": sequence_ids}
     row_splits = row_splits_of(sizes.sum(axis=1))
     return Encodings(row_splits=row_splits, _layout=layout, _text_index=text_index, **arrays)
+
+
+def of_chats(layout: Layout, chats: ChatRows) -> Encodings:
+    values = {"token_ids": chats.token_ids, "assistant_mask": chats.assistant_mask}
+    columns = Columns(chats.row_splits, {name: v for name, v in values.items() if v is not None})
+    given = np.arange(len(chats.row_splits) - 1 + len(chats.skipped))
+    kept = np.delete(given, list(chats.skipped))
+    return replace(lay_out(layout, [columns]), skipped=chats.skipped, _text_index=kept)
 
 
 def with_segments(rows: Encodings, layout: Layout) -> Encodings:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NoReturn, Self, Unpack, get_args, overload
 
 import numpy as np
 
+from keras_bpe.chat.encoder import ChatOptions, encode_chats
 from keras_bpe.core import budget, migration, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
@@ -24,7 +25,6 @@ from keras_bpe.core.options import (
     checked_stride,
     has_prefix_space,
     preferred,
-    with_specials,
 )
 from keras_bpe.core.setup import Setup
 from keras_bpe.core.vocabulary import VocabularyMethods, setup_of
@@ -153,7 +153,7 @@ class Tokenizer(Settings, VocabularyMethods):
 
         To give one a role: `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
-        spec = with_specials(self._spec, checks.token_list("tokens", tokens))
+        spec = self._spec.with_specials(checks.token_list("tokens", tokens))
         if spec is self._spec:
             return self.replace(**options)
         settings: Any = vars(self._setup.settings) | options
@@ -265,13 +265,11 @@ class Tokenizer(Settings, VocabularyMethods):
             date: What the template writes as today's date.
             on_error: With `"skip"`, a bad conversation gets no row, and is listed in `skipped`.
         """
-        from keras_bpe.core.chat.encoder import ChatOptions, encode_chats  # Few calls need it.
-
         options = ChatOptions.of(
             tools, add_generation_prompt, trusted_roles, template_variables, date, on_error
         )
         layout = replace(self._setup.layout, slots=Layout().slots, truncation="longest_first")
-        return encode_chats(conversations, options, self._spec, self.engine, layout)
+        return rows.of_chats(layout, encode_chats(conversations, options, self._spec, self.engine))
 
     def decode(self, ids: Iterable[int] | int, skip_special_tokens: bool = False) -> str:
         """Returns the text of one row. Invalid bytes become U+FFFD, and unknown ids are dropped.

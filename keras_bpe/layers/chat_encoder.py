@@ -8,19 +8,19 @@ from typing import Any, Self
 
 import keras
 
+from keras_bpe.chat.declarative.derivation import derive
+from keras_bpe.chat.declarative.form import ChatTemplate
+from keras_bpe.chat.declarative.marker_finder import MarkerFinder
+from keras_bpe.chat.sandbox import checked_variables
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats.chat.derivation import derive
-from keras_bpe.formats.chat.sandbox import checked_variables
 from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, with_core
 from keras_bpe.layers.shell import Shell, freeze
 from keras_bpe.spec import checks
-from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Layout
-from keras_bpe.spec.marker_finder import MarkerFinder
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
@@ -120,7 +120,7 @@ class ChatEncoder(Shell):
         return self._engine(conversations, add_generation_prompt)
 
     def build(self, input_shape: Any = None) -> None:
-        from keras_bpe.engines.graph.chat.engine import ChatEngine
+        from keras_bpe.chat.graph.engine import ChatEngine
 
         if hasattr(self, "_engine"):
             return

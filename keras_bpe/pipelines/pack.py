@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import tensorflow as tf
 
-from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, TooLong, packer_for
+from keras_bpe.core.chat_packing import ChatPacker, ChatSettings, TooLong, packer_for
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, Source, read_documents
 from keras_bpe.documents.options import InputFormat, Reading

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.core.chat.packing import ChatPacker
+from keras_bpe.core.chat_packing import ChatPacker
 from keras_bpe.core.packing import FIELD_TYPES, Packer, Packing, Tally, for_fit
 from keras_bpe.documents.batches import batches
 from keras_bpe.documents.sources import text_of

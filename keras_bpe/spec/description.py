@@ -222,6 +222,16 @@ class Spec:
         model = self.model.without_merges_into(specials)
         return replace(self, model=model, added_tokens=tuple(added.values()))
 
+    def with_specials(self, tokens: Iterable[str]) -> "Spec":
+        """Makes `tokens` special. One that is added already keeps its other flags."""
+        added = {token.content: token for token in self.added_tokens}
+        new = [
+            replace(added.get(token, AddedToken(token)), special=True)
+            for token in tokens
+            if token not in self.special_ids
+        ]
+        return self.with_added_tokens(new) if new else self
+
     def without_merges_into_markers(self) -> "Spec":
         """Returns a Spec in which plain text cannot give a marker: this one, if that is so here."""
         model = self.model.without_merges_into(self.marker_ids.values())

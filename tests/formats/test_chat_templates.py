@@ -7,11 +7,11 @@ from itertools import product
 
 import pytest
 
+from keras_bpe.chat import sandbox
+from keras_bpe.chat.declarative.derivation import derive
+from keras_bpe.chat.declarative.form import Message, neighbours
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats.chat import sandbox
-from keras_bpe.formats.chat.derivation import derive
 from keras_bpe.formats.loading import load
-from keras_bpe.spec.chat import Message, neighbours
 from tests.formats import samples
 from tests.formats.samples import write
 from tests.support import chat as support

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 import keras_bpe
 from keras_bpe import ChatEncoder
+from keras_bpe.chat.declarative import derivation
+from keras_bpe.chat.declarative.form import ChatTemplate
+from keras_bpe.chat.graph.conversations import read
+from keras_bpe.chat.graph.turns import Turns
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.engines.graph.chat.conversations import read
-from keras_bpe.engines.graph.chat.turns import Turns
-from keras_bpe.formats.chat import derivation
-from keras_bpe.spec.chat import ChatTemplate
 from tests.support import chat as support
 from tests.support import pairs
 from tests.support.chat import conversation, expected_ids, ordinary_conversations

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from keras_bpe import Shards, pack, read_shards
 from keras_bpe.cli.main import main
-from keras_bpe.core.chat.packing import ChatPacker, ChatSettings, best_fit, packer_for
+from keras_bpe.core.chat_packing import ChatPacker, ChatSettings, best_fit, packer_for
 from tests.support.chat_templates import TOOLS, applied, call, message, templates, tokenizers_for
 from tests.support.packing import as_lists, contents, shard_contents
 from tests.support.shards import DATA, FORMATS

@@ -13,7 +13,7 @@ from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.manifest import Entry
 
 if TYPE_CHECKING:
-    from keras_bpe.core.chat.packing import ChatPacker
+    from keras_bpe.core.chat_packing import ChatPacker
 
 
 def write_shards(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from keras_bpe.spec.chat import SPACES, Message
+from keras_bpe.chat.declarative.form import SPACES, Message
 
 ROLES = {"s": "system", "u": "user", "a": "assistant", "o": "narrator"}
 WORD = re.compile(r"Probe\d+Word")

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from keras_bpe.formats.chat.probes import PADDED, ROLES, WORD, Probe, probe
-from keras_bpe.formats.chat.sandbox import Rendered
-from keras_bpe.spec.chat import ANY_ROLE, FIELDS, ChatTemplate, Message
-from keras_bpe.spec.marker_finder import MarkerFinder
+from keras_bpe.chat.declarative.form import ANY_ROLE, FIELDS, ChatTemplate, Message
+from keras_bpe.chat.declarative.marker_finder import MarkerFinder
+from keras_bpe.chat.declarative.probes import PADDED, ROLES, WORD, Probe, probe
+from keras_bpe.chat.sandbox import Rendered
 
 _LONGEST_CLOSING = 200
 

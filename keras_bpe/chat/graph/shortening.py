@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph.chat.conversations import Conversations
-from keras_bpe.engines.graph.chat.script import Script
-from keras_bpe.engines.graph.chat.turns import reject
+from keras_bpe.chat.graph.conversations import Conversations
+from keras_bpe.chat.graph.script import Script
+from keras_bpe.chat.graph.turns import reject
 from keras_bpe.tensors import arrays
 
 

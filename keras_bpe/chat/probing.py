@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from keras_bpe.core.chat.aliases import AliasedSpec
-from keras_bpe.core.chat.conversations import Capabilities
-from keras_bpe.formats.chat.sandbox import Rendered
+from keras_bpe.chat.aliases import AliasedSpec
+from keras_bpe.chat.messages import Capabilities
+from keras_bpe.chat.sandbox import Rendered
 
 Render = Callable[[Sequence[dict[str, Any]]], list[Rendered]]
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from keras_bpe import Tokenizer
-from keras_bpe.formats.chat import sandbox
+from keras_bpe.chat import sandbox
 from tests.support import real_tokenizers
 from tests.support.chat import (
     TAGGED,

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from keras_bpe.core.options import with_specials
 from keras_bpe.spec.description import Spec
 
 
@@ -20,7 +19,7 @@ class AliasedSpec:
     """
 
     def __init__(self, spec: Spec) -> None:
-        plain = with_specials(spec, spec.marker_ids)
+        plain = spec.with_specials(spec.marker_ids)
         controls = [token for token in plain.added_tokens if token.special]
         secret = f"{secrets.randbelow(10**24):024}"
         self.aliases = {token.content: f"[{secret}{at}]" for at, token in enumerate(controls)}

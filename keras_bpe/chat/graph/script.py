@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph.chat.conversations import Conversations
-from keras_bpe.engines.graph.chat.turns import OWN_SLOT, SLOTS, Turns, any_of
+from keras_bpe.chat.declarative.form import ChatTemplate, Field, parse
+from keras_bpe.chat.declarative.marker_finder import MarkerFinder
+from keras_bpe.chat.graph.conversations import Conversations
+from keras_bpe.chat.graph.turns import OWN_SLOT, SLOTS, Turns, any_of
 from keras_bpe.engines.graph.placeholders import with_placeholders
 from keras_bpe.engines.graph.text import Placeholders, Text
 from keras_bpe.spec.characters import WHITESPACE_CHARACTERS
-from keras_bpe.spec.chat import ChatTemplate, Field, parse
 from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.marker_finder import MarkerFinder
 from keras_bpe.tensors import arrays
 
 _OWN_TEXT, _ROLE, _CONTENT = range(3)

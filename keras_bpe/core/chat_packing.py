@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from keras_bpe.core.chat.encoder import BadConversation, ChatOptions, encode_chats
+from keras_bpe.chat.encoder import BadConversation, ChatOptions, encode_chats
 from keras_bpe.core.packing import (
     CONTEXT,
     PADDING,
@@ -19,6 +19,7 @@ from keras_bpe.core.packing import (
     Tally,
     id_type,
 )
+from keras_bpe.core.rows import of_chats
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.batches import batches
@@ -126,7 +127,9 @@ class ChatPacker:
 
     def _encode(self, records: list[bytes]) -> Any:
         core = self._tokenizer
-        return encode_chats(records, self._options, setup_of(core).spec, core.engine, Layout())
+        return of_chats(
+            Layout(), encode_chats(records, self._options, setup_of(core).spec, core.engine)
+        )
 
 
 def packer_for(

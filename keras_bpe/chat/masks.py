@@ -4,8 +4,8 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from keras_bpe.core.chat.probing import Framing, shared_length
-from keras_bpe.formats.chat.sandbox import Rendered
+from keras_bpe.chat.probing import Framing, shared_length
+from keras_bpe.chat.sandbox import Rendered
 
 Span = tuple[int, int]
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from keras_bpe.formats.chat.probes import ROLES, Probe, all_probes
-from keras_bpe.formats.chat.reading import Reader
-from keras_bpe.formats.chat.sandbox import Rendered, Sandbox, checked_date, named_tokens
-from keras_bpe.spec.chat import ANY_ROLE, ChatTemplate, Pair, neighbours
+from keras_bpe.chat.declarative.form import ANY_ROLE, ChatTemplate, Pair, neighbours
+from keras_bpe.chat.declarative.marker_finder import MarkerFinder
+from keras_bpe.chat.declarative.probes import ROLES, Probe, all_probes
+from keras_bpe.chat.declarative.reading import Reader
+from keras_bpe.chat.sandbox import Rendered, Sandbox, checked_date, named_tokens
 from keras_bpe.spec.description import AddedToken, Spec
-from keras_bpe.spec.marker_finder import MarkerFinder
 from keras_bpe.spec.markers import literals
 
 _LONGEST_PROBED_LITERAL = 100

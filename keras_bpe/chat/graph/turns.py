@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.engines.graph.chat.conversations import Conversations
-from keras_bpe.spec.chat import ANY_ROLE, SPACES, ChatTemplate
+from keras_bpe.chat.declarative.form import ANY_ROLE, SPACES, ChatTemplate
+from keras_bpe.chat.graph.conversations import Conversations
 from keras_bpe.tensors import arrays
 
 # The forms that belong to no role. The turns follow them.

@@ -4,32 +4,28 @@ import datetime
 import json
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from keras_bpe.core import rows
-from keras_bpe.core.chat import conversations
-from keras_bpe.core.chat.aliases import AliasedSpec
-from keras_bpe.core.chat.conversations import REASONING_KEYS, Capabilities
-from keras_bpe.core.chat.probing import probe
-from keras_bpe.core.chat.replies import ReplyFinder, Span
-from keras_bpe.core.encodings import Encodings
-from keras_bpe.documents.text import conversation_records
-from keras_bpe.engines.choice import EngineName, Engines
-from keras_bpe.engines.interface import Tokens
-from keras_bpe.formats.chat.sandbox import (
+from keras_bpe.chat import messages as conversations
+from keras_bpe.chat.aliases import AliasedSpec
+from keras_bpe.chat.masks import ReplyFinder, Span
+from keras_bpe.chat.messages import REASONING_KEYS, Capabilities
+from keras_bpe.chat.probing import probe
+from keras_bpe.chat.sandbox import (
     Rendered,
     Sandbox,
     checked_date,
     checked_variables,
     named_tokens,
 )
+from keras_bpe.documents.text import conversation_records
+from keras_bpe.engines.choice import EngineName, Engines
+from keras_bpe.engines.interface import Tokens
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.ragged import row_splits_of
 
 _REQUEST_BYTES = 2**18
@@ -69,15 +65,18 @@ class ChatOptions(NamedTuple):
         )
 
 
-def encode_chats(
-    given: Any, options: ChatOptions, spec: Spec, engine: EngineName, layout: Layout
-) -> Encodings:
+class ChatRows(NamedTuple):
+    token_ids: np.ndarray
+    row_splits: np.ndarray
+    assistant_mask: np.ndarray | None
+    skipped: dict[int, str]
+
+
+def encode_chats(given: Any, options: ChatOptions, spec: Spec, engine: EngineName) -> ChatRows:
     listed = list(conversation_records(given))
     if spec not in _encoders:
         _encoders[spec] = _JinjaEncoder(spec)
-    columns, skipped = _encoders[spec].encode(listed, options, engine)
-    kept = np.delete(np.arange(len(listed)), list(skipped))
-    return replace(rows.lay_out(layout, [columns]), skipped=skipped, _text_index=kept)
+    return _encoders[spec].encode(listed, options, engine)
 
 
 class _Prepared(NamedTuple):
@@ -107,9 +106,7 @@ class _JinjaEncoder:
         self._stops = {aliased.aliases.get(token, "") for token in ends}
         self._last_probed: tuple[str, Capabilities, ReplyFinder] | None = None
 
-    def encode(
-        self, given: Sequence[Any], options: ChatOptions, engine: EngineName
-    ) -> tuple[rows.Columns, dict[int, str]]:
+    def encode(self, given: Sequence[Any], options: ChatOptions, engine: EngineName) -> ChatRows:
         """The tokens, and the reason for each conversation that is left out."""
         variables = {
             name: self._aliased.put_in(value)
@@ -145,10 +142,8 @@ class _JinjaEncoder:
                 except ValueError as error:
                     reject(one.row, error)
         tokens = self._engines.direct(engine).encode(texts, self._allowed, "characters")
-        values = {"token_ids": self._aliased.real_ids(tokens.ids)}
-        if (mask := _mask(tokens, texts, replies)) is not None:
-            values["assistant_mask"] = mask
-        return rows.Columns(tokens.row_splits, values), dict(sorted(skipped.items()))
+        ids, mask = self._aliased.real_ids(tokens.ids), _mask(tokens, texts, replies)
+        return ChatRows(ids, tokens.row_splits, mask, dict(sorted(skipped.items())))
 
     def _prepared(
         self, given: Sequence[Any], capabilities: Capabilities, options: ChatOptions, reject: Any

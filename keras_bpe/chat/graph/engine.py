@@ -4,12 +4,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_bpe.engines.graph.chat.conversations import Conversations, read
-from keras_bpe.engines.graph.chat.script import Script, Writer
-from keras_bpe.engines.graph.chat.shortening import Tokens, shortened
+from keras_bpe.chat.declarative.form import ChatTemplate
+from keras_bpe.chat.graph.conversations import Conversations, read
+from keras_bpe.chat.graph.script import Script, Writer
+from keras_bpe.chat.graph.shortening import Tokens, shortened
 from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.graph.resources import Function
-from keras_bpe.spec.chat import ChatTemplate
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
 from keras_bpe.tensors import arrays, batches

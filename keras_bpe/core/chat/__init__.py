@@ -1,1 +1,0 @@
-"""Encodes conversations with a model's own Jinja template."""
