@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -16,10 +17,16 @@ class AliasedSpec:
         aliases: Of each control token.
         spec: It has a further special token for each alias, with the flags of the original.
         alias_pattern, token_pattern: They find any alias, and any control token that is spelled.
+        marker_pattern: Finds a chat marker that is spelled.
+        named_tokens: The variables by which a template knows tokens, such as `eos_token`.
+        end_token, end_tokens: The alias of the end token, or `""`, and those of all ends.
     """
 
     def __init__(self, spec: Spec) -> None:
-        plain = spec.with_specials(spec.marker_ids)
+        ends = [
+            spec.tokens[id] for id in (spec.end_id, *spec.preferences.end_ids) if id is not None
+        ]
+        plain = spec.with_specials([*spec.marker_ids, *spec.literal_tokens.intersection(ends)])
         controls = [token for token in plain.added_tokens if token.special]
         secret = f"{secrets.randbelow(10**24):024}"
         self.aliases = {token.content: f"[{secret}{at}]" for at, token in enumerate(controls)}
@@ -27,8 +34,14 @@ class AliasedSpec:
             replace(token, content=self.aliases[token.content], id=None) for token in controls
         )
         self.alias_pattern = re.compile(rf"\[{secret}[0-9]+\]")
-        longest_first = sorted(self.aliases, key=len, reverse=True)
-        self.token_pattern = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self.token_pattern, self.marker_pattern = _any_of(self.aliases), _any_of(spec.marker_ids)
+        self.end_tokens = frozenset(filter(None, map(self.aliases.get, ends)))
+        self.end_token = self.aliases.get(ends[0], "") if ends else ""
+        self.named_tokens = {
+            role: self.aliases.get(spec.tokens[id], spec.tokens[id])
+            for role, id in spec.role_ids.items()
+            if role not in spec.preferences.guessed_roles
+        }
         self._pieces = [secret[at : at + 6] for at in range(0, len(secret), 6)]
         self._tokens = {alias: token for token, alias in self.aliases.items()}
         self._real_ids = np.arange(len(self.spec.tokens), dtype=np.int32)
@@ -46,3 +59,7 @@ class AliasedSpec:
 
     def real_ids(self, ids: np.ndarray) -> np.ndarray:
         return self._real_ids.take(ids)
+
+
+def _any_of(tokens: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")

@@ -1,94 +1,188 @@
-"""Finds what the model must write in a rendered conversation: the spans under loss."""
+"""The one definition of the mask: what the model must write of each reply."""
 
+import os
 import re
-from collections.abc import Container, Iterator, Sequence
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from keras_bpe.chat.probing import Framing, shared_length
+from keras_bpe.chat.messages import Message
+from keras_bpe.chat.passages import Span
 from keras_bpe.chat.sandbox import Rendered
 
-Span = tuple[int, int]
+Replies = dict[int, list[Span]]  # By the index of the assistant's message.
 
 
-class Turn(NamedTuple):
-    start: int
-    end: int
-    message: int
-    role: str
+class Framing(NamedTuple):
+    """What a template puts around the assistant's own text. Control tokens are aliases here.
+
+    Attributes:
+        prompt: What it adds after a user's message when the assistant is to speak.
+        prompt_after_tool: Likewise after a tool's result.
+        closes_turns: Whether a reply ends with a marker of its own.
+        has_tags: Whether `{% generation %}` marks the replies.
+        stops: The model's end tokens, and those at which the template ends a reply.
+        stop_after_text, stop_after_call: The one that ends such a reply when more follows, if any.
+    """
+
+    prompt: str
+    prompt_after_tool: str
+    closes_turns: bool
+    has_tags: bool
+    stops: frozenset[str]
+    stop_after_text: str = ""
+    stop_after_call: str = ""
 
 
 class ReplyFinder:
-    """With `{% generation %}` tags they decide. Otherwise a reply is the assistant's turn, without
-    the prompt that opens it, and through the marker at which the model stops:
+    """A reply is the assistant's turn, without the prompt that opens it, and through its stop.
 
         <|im_start|>assistant\\n   No.<|im_end|>   \\n          Qwen closes its turns
         <|assistant|>             \\nNo.<|user|>                GLM stops at the next one
 
+    `{% generation %}` tags decide where a reply starts, if the template has them.
+
     Args:
         markers: Finds the aliases of control tokens.
-        stops: The aliases of the tokens that end a generation.
     """
 
-    def __init__(self, framing: Framing, markers: re.Pattern[str], stops: Container[str]) -> None:
-        self._framing, self._markers, self._stops = framing, markers, stops
+    def __init__(self, framing: Framing, markers: re.Pattern[str]) -> None:
+        self.framing, self._markers = framing, markers
         self._next_marker = re.compile(rf"\s*({markers.pattern})")
 
-    def __call__(self, rendered: Rendered, messages: Sequence[dict[str, Any]]) -> list[Span] | None:
-        """`None` if the template's loops do not show which text is whose."""
-        turns = list(map(Turn._make, rendered.turns))
-        assistants = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
-        unweighted = {at for at in assistants if not messages[at].get("weight", 1)}
-        if self._framing.has_tags and not unweighted:
-            return [(start, end) for start, end in rendered.generated]
-        own = [turn for turn in turns if turn.role == "assistant"]
-        if unweighted and any(turn.message < 0 for turn in own):
-            if len(own) != len(assistants):
-                raise ValueError('The template joins or splits messages, so "weight" cannot apply.')
-            own = [turn._replace(message=at) for turn, at in zip(own, assistants, strict=True)]
-        if not self._framing.shows_turns:
-            if self._framing.has_tags:
-                raise ValueError('The template does not show its turns, so "weight" cannot apply.')
-            return None
-        if self._framing.has_tags:
-            return [
-                (start, end)
-                for start, end in rendered.generated
-                if _message_before(start, own) not in unweighted
+    def __call__(
+        self, rendered: Rendered, messages: Sequence[Message], places: Sequence[list[Span]]
+    ) -> Replies:
+        """`places` are where each message's content stands."""
+        text, turns = rendered.text or "", _turns(rendered, messages)
+        replies: Replies = {}
+        for index, message in enumerate(messages):
+            if message["role"] != "assistant":
+                continue
+            own, prompts = places[index], [self.framing.prompt]
+            if index and messages[index - 1]["role"] == "tool":
+                prompts.append(self.framing.prompt_after_tool)
+            if not turns[index] or not all(lies_in(place, turns[index]) for place in own):
+                before, after = (
+                    [*turns[other], *places[other]] if 0 <= other < len(messages) else []
+                    for other in (index - 1, index + 1)
+                )
+                turns[index] = self._untraced(text, message, own, prompts, before, after)
+            replies[index] = [
+                (self._start(text, turn, prompts, own), self._end(text, turn))
+                for turn in turns[index]
             ]
-        spans = self._spans(rendered.text or "", own, {turn.end: turn for turn in turns})
-        return [
-            span for span, turn in zip(spans, own, strict=True) if turn.message not in unweighted
-        ]
+        return self._tagged(text, rendered.generated, replies) if self.framing.has_tags else replies
 
-    def _spans(self, text: str, own: list[Turn], by_end: dict[int, Turn]) -> Iterator[Span]:
-        for turn in own:
-            start = self._after_prompt(text, turn, self._framing.prompt)
-            if turn.start in by_end and by_end[turn.start].role == "tool":
-                start = max(start, self._after_prompt(text, turn, self._framing.prompt_after_tool))
-            yield start, self._stop(text, turn)
+    def last_marker(self, text: str, span: Span) -> str:
+        """The marker that ends `span`, whitespace aside, or else `""`."""
+        end = _stripped_end(text, span)
+        last = self._markers.fullmatch(text, max(span[0], text.rfind("[", span[0], end)), end)
+        return last[0] if last else ""
 
-    def _after_prompt(self, text: str, turn: Turn, prompt: str) -> int:
+    def _start(self, text: str, turn: Span, prompts: list[str], own: list[Span]) -> int:
+        """No later than the content, which may by chance begin as the prompt goes on."""
+        start = max([self._after_prompt(text, turn, prompt) for prompt in prompts])
+        return min(start, own[0][0]) if own and turn[0] <= own[0][0] else start
+
+    def _after_prompt(self, text: str, turn: Span, prompt: str) -> int:
         """A turn may hold only the prompt's start, as where that ends with `<think>`."""
-        start = turn.start
+        start, end = turn
         if first := self._markers.search(prompt):
-            found = text.find(first[0], start, turn.end)
-            is_opening = found >= 0 and not self._markers.sub("", text[start:found]).strip()
-            start, prompt = (found, prompt[first.start() :]) if is_opening else (start, prompt)
-        return min(start + shared_length(prompt, text[start : turn.end], self._markers), turn.end)
+            found = text.find(first[0], start, end)
+            if found == start or (
+                found > 0 and not self._markers.sub("", text[start:found]).strip()
+            ):
+                start, prompt = found, prompt[first.start() :]
+        opening = text[start : min(end, start + len(prompt))]
+        return start + shared_length(prompt, opening, self._markers)
 
-    def _stop(self, text: str, turn: Turn) -> int:
-        end = turn.start + len(text[turn.start : turn.end].rstrip())
-        last = self._markers.fullmatch(text, max(turn.start, text.rfind("[", turn.start, end)), end)
-        following = self._next_marker.match(text, end)
-        has_stopped = last and last[0] in self._stops
-        if (
-            following
-            and not has_stopped
-            and (not self._framing.closes_turns or following[1] in self._stops)
-        ):
+    def _end(self, text: str, turn: Span) -> int:
+        last, end = self.last_marker(text, turn), _stripped_end(text, turn)
+        following = last not in self.framing.stops and self._next_marker.match(text, end)
+        if following and (following[1] in self.framing.stops or not self.framing.closes_turns):
             return following.end()
-        return end if last else turn.end
+        return end if last else turn[1]
+
+    def _untraced(
+        self,
+        text: str,
+        message: Message,
+        own: list[Span],
+        prompts: list[str],
+        before: list[Span],
+        after: list[Span],
+    ) -> list[Span]:
+        """The turn of a reply that no loop wrote, from the prompt before it to the next stop."""
+        low = max((end for _, end in before), default=0)
+        high = min((start for start, _ in after if start >= low), default=len(text))
+        names = (call["function"]["name"] for call in message.get("tool_calls", ()))
+        found = ((text.find(name, low, high), len(name)) for name in names)
+        own = own + [(start, start + length) for start, length in found if start >= 0]
+        if not own and (message["content"] or "tool_calls" in message):
+            return []
+        start = min((start for start, _ in own), default=high)
+        openings = (self._opening(prompt) for prompt in prompts)
+        opened = max(text.rfind(opening, low, start) if opening else -1 for opening in openings)
+        start = opened if opened >= 0 else start if own else low
+        end = max((end for _, end in own), default=start)
+        stops = (m for m in self._markers.finditer(text, end, high) if m[0] in self.framing.stops)
+        return [(start, next((stop.end() for stop in stops), end if after else high))]
+
+    def _opening(self, prompt: str) -> str:
+        """A prompt's first marker, or else its first word."""
+        first = self._markers.search(prompt) or re.search(r"\S+", prompt)
+        return first[0] if first else ""
+
+    def _tagged(self, text: str, blocks: Iterable[Sequence[int]], replies: Replies) -> Replies:
+        """Gives each block to the reply that it overlaps or follows, with a stop that it lacks."""
+        owners = sorted((span, index) for index, spans in replies.items() for span in spans)
+        tagged: Replies = {index: [] for index in replies}
+        for start, end in blocks if owners else ():
+            at = bisect_right(owners, start, key=lambda owner: owner[0][1])
+            overlaps = at < len(owners) and owners[at][0][0] < end
+            tagged[owners[at if overlaps else max(0, at - 1)][1]].append((start, end))
+        for index, spans in tagged.items():
+            if (
+                spans
+                and replies[index]
+                and self.last_marker(text, spans[-1]) not in self.framing.stops
+            ):
+                spans[-1] = spans[-1][0], max(spans[-1][1], replies[index][-1][1])
+        return tagged
 
 
-def _message_before(offset: int, turns: list[Turn]) -> int | None:
-    return next((turn.message for turn in reversed(turns) if turn.start <= offset), None)
+def lies_in(span: Span, spans: Iterable[Span]) -> bool:
+    return any(start <= span[0] and span[1] <= end for start, end in spans)
+
+
+def shared_length(first: str, second: str, markers: re.Pattern[str]) -> int:
+    """How far two texts agree, in whole markers."""
+    if first == second:
+        return len(first)
+    shared = len(os.path.commonprefix([first, second]))
+    cut = (marker.start() for marker in markers.finditer(first) if marker.end() > shared)
+    return min(shared, next(cut, shared))
+
+
+def _stripped_end(text: str, span: Span) -> int:
+    start, end = span
+    while end > start and text[end - 1].isspace():
+        end -= 1
+    return end
+
+
+def _turns(rendered: Rendered, messages: Sequence[Message]) -> defaultdict[int, list[Span]]:
+    """What the loops wrote for each message. Copies of replies are known by their order."""
+    turns, copied = defaultdict(list), []
+    for start, end, index, role in rendered.turns:
+        if index >= 0:
+            turns[index].append((start, end))
+        elif role == "assistant":
+            copied.append((start, end))
+    if copied:
+        replies = (at for at, message in enumerate(messages) if message["role"] == "assistant")
+        if len(lacking := [at for at in replies if at not in turns]) == len(copied):
+            turns.update({at: [turn] for at, turn in zip(lacking, copied, strict=True)})
+    return turns

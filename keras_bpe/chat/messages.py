@@ -1,146 +1,239 @@
-"""Takes conversations as people store them, and gives each as a template expects it."""
+"""The one reading of conversations: however people store them, they come out in OpenAI's shape."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from keras_bpe.documents import text
-from keras_bpe.documents.text import joined_parts
-from keras_bpe.spec.checks import as_python
+from keras_bpe.documents.conversations import MESSAGE_KEYS, without_nulls
+from keras_bpe.documents.text import as_container, as_json
 
+Message = dict[str, Any]
+
+ROLES = {
+    **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
+    "human": "user",
+    **dict.fromkeys(("gpt", "model", "bot", "ai"), "assistant"),
+}
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-_PART_TYPES = ("text", "input_", "output_text", "image", "audio", "video", "file")
+RESERVED_VARIABLES = frozenset(("messages", "add_generation_prompt"))
+
+_TEXT_PARTS = ("text", "input_text", "output_text")
+_PART_TYPES = (*_TEXT_PARTS, "input_", "image", "audio", "video", "file")
 _EXAMPLE = '{"role": "user", "content": "Hi"}'
 
 
-class Capabilities(NamedTuple):
-    """What a template can write.
+class Parts(tuple[str, ...]):
+    """A content that was given as a list of parts of text."""
 
-    Attributes:
-        roles_with_parts: The roles whose content may be a list of parts.
-        roles_with_text: Those whose content may be a string.
-        writes_json_results: Whether a tool's result may be an object or a list.
-        arguments: The types that the arguments of a tool call may have: `dict`, `str` or both.
-        needs_content: Whether a message with tool calls must have a content too.
+
+class Conversation(NamedTuple):
+    """Attributes:
+    messages: Each has its `role` as given, and a `content`: text, `Parts`, or a tool's JSON. It has
+        `reasoning_content` and `tool_calls` only if they hold anything. Arguments are a dict.
+    tools, variables: The record's own.
     """
 
-    roles_with_parts: frozenset[str]
-    roles_with_text: frozenset[str]
-    writes_json_results: bool
-    arguments: tuple[type, ...]
-    needs_content: bool
+    messages: list[Message]
+    tools: list[Any] | None = None
+    variables: Mapping[str, Any] = {}
+
+
+def usual_role(role: str) -> str:
+    """`" Human"` is `"user"`. A role that has no usual name stays as it is."""
+    return ROLES.get(role) or ROLES.get(role.strip().lower(), role)
+
+
+def text_of(content: Any) -> Any:
+    """A content as one text, for where parts cannot be told apart."""
+    if isinstance(content, Parts):
+        return "".join(content)
+    return as_json(content) if isinstance(content, dict | list) else content
+
+
+def _is_str(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
+    """Raises a ValueError that names the message. What `is_text` may be a role or a content."""
+    record = _parsed(given, "It")
+    if not isinstance(record, dict):
+        record = {"messages": record}
+    listed = [one if type(one) is dict else _as_dict(one) for one in _listed(record)]
+    tools = _optional(record, "tools")
+    if _is_from_a_table(listed):
+        listed, tools = without_nulls(listed), without_nulls(tools)
+    messages = []
+    for index, message in enumerate(listed):
+        try:
+            messages.append(_message(message, is_text))
+        except ValueError as error:
+            raise ValueError(f"Message {index}: {error}") from None
+    system = record.get("system")  # As in ShareGPT.
+    if isinstance(system, str) and system and messages[0]["content"] != system:
+        messages.insert(0, {"role": "system", "content": system})
+    return Conversation(messages, checked_tools(tools), _variables(record))
 
 
 def checked_tools(tools: Any) -> list[Any] | None:
-    tools = _plain(tools, "tools")
-    if tools is not None and not (
-        isinstance(tools, list) and all(isinstance(t, dict) for t in tools)
-    ):
+    tools = _parsed(tools, "tools")
+    listed = [_as_dict(tool) for tool in tools] if isinstance(tools, list) else [None]
+    if tools is not None and not all(isinstance(tool, dict) for tool in listed):
         raise ValueError(f"tools is a list of JSON schemas. Received: {tools!r:.80}")
-    return tools
+    return listed if tools else None
 
 
-def read(
-    conversation: Any, capabilities: Capabilities
-) -> tuple[list[dict[str, Any]], list[Any] | None]:
-    """The messages, and the record's own tools if it has any. Raises a ValueError."""
-    record, tools = _plain(conversation, "It"), None
-    if isinstance(record, dict):
-        if "messages" not in record:
-            raise ValueError(f'It has no key "messages", only {list(record)!r:.120}.')
-        record, tools = _plain(record["messages"], '"messages"'), record.get("tools")
-    if not isinstance(record, list) or not record:
+def _listed(record: dict[str, Any]) -> list[Any]:
+    key = next((key for key in MESSAGE_KEYS if not _is_missing(record.get(key))), None)
+    if key is None and {"prompt", "completion"} <= record.keys():
+        context = [one | {"weight": 0} for one in _side(record["prompt"], "user")]
+        return context + _side(record["completion"], "assistant")
+    if key is None:
         raise ValueError(
-            f"Expected a list of messages such as {_EXAMPLE}. Received: {record!r:.80}"
+            f'It has no "messages", "conversations", or "prompt" and "completion". Its keys are '
+            f"{list(record)!r:.120}."
         )
-    is_missing = isinstance(tools, float) or (isinstance(tools, str) and not tools)  # In a table.
-    messages = [_message(message, index, capabilities) for index, message in enumerate(record)]
-    return messages, None if is_missing else checked_tools(tools)
+    if not isinstance(listed := _parsed(record[key], f'"{key}"'), list) or not listed:
+        raise ValueError(
+            f"Expected a list of messages such as {_EXAMPLE}. Received: {listed!r:.80}"
+        )
+    return listed
 
 
-def as_json(value: Any) -> bytes:
-    try:
-        return text.as_json(value).encode()
-    except UnicodeEncodeError:
-        raise ValueError("It has a lone surrogate, which UTF-8 cannot hold.") from None
+def _side(value: Any, role: str) -> list[Message]:
+    """A prompt or a completion: text, or messages."""
+    listed = as_container(value)
+    if isinstance(value, str) and value.startswith('[{"'):  # As in a cell of a CSV file.
+        with suppress(ValueError):
+            listed = _parsed(value, "It")
+    messages = list(map(_as_dict, listed)) if isinstance(listed, list) else []
+    if messages and all(
+        isinstance(one, dict) and one.keys() & {"role", "from"} for one in messages
+    ):
+        return messages
+    return [{"role": role, "content": value}]
 
 
-def _plain(value: Any, name: str) -> Any:
+def _is_from_a_table(messages: list[Any]) -> bool:
+    """A table gives each object the keys of all in its column, so that even users have calls."""
+    return any(
+        isinstance(one, dict) and one.get("tool_calls", ()) is None and one.get("role") == "user"
+        for one in messages
+    )
+
+
+def _variables(record: dict[str, Any]) -> dict[str, Any]:
+    variables = _parsed(_optional(record, "chat_template_kwargs"), '"chat_template_kwargs"') or {}
+    if not isinstance(variables, dict) or variables.keys() & {*RESERVED_VARIABLES, "tools"}:
+        raise ValueError(
+            '"chat_template_kwargs" is a dict, without messages, tools or add_generation_prompt. '
+            f"Received: {variables!r:.80}"
+        )
+    return {name: value for name, value in variables.items() if value is not None}
+
+
+def _message(given: Any, is_text: Callable[[Any], bool]) -> Message:
+    if isinstance(given, dict) and "from" in given and given.get("role") is None:
+        given = _from_sharegpt(given)
+    if not isinstance(given, dict) or not is_text(given.get("role")):
+        raise ValueError(f"Expected a dict such as {_EXAMPLE}. Received: {given!r:.80}")
+    if len(given) == 2 and is_text(given.get("content")):
+        return given
+    message = {key: value for key, value in given.items() if value is not None}
+    if message.get("weight", 1) not in (0, 1):
+        raise ValueError(f'"weight" is 0 or 1. Received: {message["weight"]!r:.60}')
+    reasonings = [message.pop(key) for key in REASONING_KEYS if key in message]
+    if reasoning := next(filter(None, reasonings), None):
+        if not isinstance(reasoning, str):
+            raise ValueError(f'"reasoning_content" is text. Received: {reasoning!r:.80}')
+        message["reasoning_content"] = reasoning
+    older_call = [message.pop("function_call")] if "function_call" in message else []
+    if calls := _calls(_optional(given, "tool_calls") or older_call):
+        message["tool_calls"] = calls
+    else:  # Many templates take an empty list for a call.
+        message.pop("tool_calls", None)
+    if "content" not in message and not (calls or reasoning):
+        raise ValueError(f'It has no "content", only {list(message)!r:.120}.')
+    content = message.get("content", "")
+    return message | {"content": content if is_text(content) else _content(content, given["role"])}
+
+
+def _from_sharegpt(given: Message) -> Message:
+    rest = {key: value for key, value in given.items() if key not in ("from", "value")}
+    speaker, value = given["from"], given.get("value")
+    if speaker == "function_call":
+        calls = _parsed(value, '"value"')
+        return rest | {"role": "assistant", "tool_calls": calls if type(calls) is list else [calls]}
+    return rest | {"role": "tool" if speaker == "observation" else speaker, "content": value}
+
+
+def _content(content: Any, role: Any) -> Any:
+    content = as_container(content)
+    if isinstance(role, str) and usual_role(role) == "tool" and not _are_parts(content):
+        return content if isinstance(content, dict | list) else as_json(content)
+    if not isinstance(content, list):
+        raise ValueError(f'"content" is text, or a list of parts. Received: {content!r:.80}')
+    return Parts(map(_part_text, content))
+
+
+def _are_parts(content: Any) -> bool:
+    parts = content if isinstance(content, list) and content else [None]
+    types = (part.get("type") if isinstance(part, Mapping) else None for part in parts)
+    return all(isinstance(kind, str) and kind.startswith(_PART_TYPES) for kind in types)
+
+
+def _part_text(part: Any) -> str:
+    is_text = isinstance(part, Mapping) and part.get("type") in _TEXT_PARTS
+    if not isinstance(text := part.get("text") if is_text else part, str):
+        raise ValueError(
+            f'Only parts such as {{"type": "text", "text": "Hi"}} are supported. '
+            f"Received: {part!r:.80}"
+        )
+    return text
+
+
+def _calls(given: Any) -> list[dict[str, Any]]:
+    listed = _parsed(given, '"tool_calls"')
+    if not isinstance(listed, list):
+        raise ValueError(f'"tool_calls" is a list of dicts. Received: {given!r:.80}')
+    return list(map(_call, listed))
+
+
+def _call(given: Any) -> dict[str, Any]:
+    call = _as_dict(given)
+    function = _as_dict(call.get("function") or call) if isinstance(call, dict) else None
+    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+        raise ValueError(f'A tool call has a "function" with a "name". Received: {given!r:.80}')
+    arguments = _parsed(_optional(function, "arguments"), '"arguments"')
+    if arguments not in (None, []) and not isinstance(arguments, dict):  # An empty map is [].
+        raise ValueError(f'"arguments" is a JSON object. Received: {arguments!r:.80}')
+    function = {"name": function["name"], "arguments": arguments or {}}
+    own = {key: value for key, value in call.items() if value is not None and key not in function}
+    return own | {"type": own.get("type", "function"), "function": function}
+
+
+def _optional(record: Mapping[str, Any], key: str) -> Any:
+    value = record.get(key)
+    return None if _is_missing(value) else as_container(value)
+
+
+def _is_missing(value: Any) -> bool:
+    """As a table's empty cell is, in any library."""
+    return value is None or isinstance(value, float) or (isinstance(value, str) and not value)
+
+
+def _as_dict(value: Any) -> Any:
+    """Leaves alone what is none, for its reader to name."""
+    is_json = isinstance(value, str) and value.lstrip().startswith("{")
+    return _parsed(value, "It") if is_json else as_container(value)
+
+
+def _parsed(value: Any, name: str) -> Any:
     """Lists and dicts, from JSON text or from another library's containers."""
     if isinstance(value, str | bytes):
         try:
             return json.loads(value)
         except (ValueError, RecursionError):
             raise ValueError(f"{name} is text, but not JSON: {value!r:.80}") from None
-    return value if type(value) in (list, dict) else text.as_container(value)
-
-
-def _message(given: Any, index: int, capabilities: Capabilities) -> dict[str, Any]:
-    try:
-        given = given if isinstance(given, str) else _plain(given, "It")
-        if not isinstance(given, dict) or not isinstance(given.get("role"), str):
-            raise ValueError(f"Expected a dict such as {_EXAMPLE}. Received: {given!r:.80}")
-        # As transformers does. A table gives each message the keys of all.
-        message = {key: value for key, value in given.items() if value is not None}
-        if message.get("weight", 1) not in (0, 1):
-            raise ValueError(f'"weight" is 0 or 1. Received: {message["weight"]!r:.60}')
-        if reasonings := [message[key] for key in REASONING_KEYS if key in message]:
-            reasoning = next(filter(None, reasonings), reasonings[0])
-            message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
-        # Many templates take an empty list for a call.
-        if calls := _tool_calls(message.pop("tool_calls", []), capabilities):
-            message["tool_calls"] = calls
-        if (
-            type(message.get("content")) is not str
-            or message["role"] not in capabilities.roles_with_text
-        ):
-            message |= _content(message, capabilities)
-        return message
-    except ValueError as error:
-        raise ValueError(f"Message {index}: {error}") from None
-
-
-def _content(message: dict[str, Any], capabilities: Capabilities) -> dict[str, Any]:
-    if "content" not in message:
-        if message["role"] != "assistant" or not {"tool_calls", "thinking"} & message.keys():
-            raise ValueError(f'It has no "content", only {list(message)!r:.120}.')
-        return {"content": ""} if capabilities.needs_content else {}
-    role, content = message["role"], as_python(message["content"])
-    if role == "tool" and not (isinstance(content, str) or _are_parts(content)):
-        if capabilities.writes_json_results and isinstance(content, Mapping | list):
-            return {"content": content}
-        content = text.as_json(content)  # Or else the template could take it for parts.
-    if not isinstance(content, str | list | tuple):
-        raise ValueError(f'"content" is text, or a list of parts. Received: {content!r:.80}')
-    parts = [content] if isinstance(content, str) else content
-    is_text_enough = isinstance(content, str) and role in capabilities.roles_with_text
-    if is_text_enough or role not in capabilities.roles_with_parts:
-        return {"content": joined_parts(parts)}
-    return {"content": [{"type": "text", "text": joined_parts([part])} for part in parts]}
-
-
-def _are_parts(content: Any) -> bool:
-    parts = content if isinstance(content, list | tuple) and content else [None]
-    types = (part.get("type") if isinstance(part, Mapping) else None for part in parts)
-    return all(isinstance(kind, str) and kind.startswith(_PART_TYPES) for kind in types)
-
-
-def _tool_calls(calls: Any, capabilities: Capabilities) -> list[Any]:
-    calls = _plain(calls, '"tool_calls"')
-    if not isinstance(calls, list) or not all(isinstance(call, Mapping) for call in calls):
-        raise ValueError(f'"tool_calls" is a list of dicts. Received: {calls!r:.80}')
-    return [
-        {**call, "function": _with_arguments(call["function"], capabilities)}
-        if isinstance(call.get("function"), Mapping)
-        else _with_arguments(call, capabilities)
-        for call in calls
-    ]
-
-
-def _with_arguments(function: Mapping[str, Any], capabilities: Capabilities) -> Mapping[str, Any]:
-    arguments = function.get("arguments")
-    if isinstance(arguments, str) and str not in capabilities.arguments:
-        return {**function, "arguments": _plain(arguments or "{}", '"arguments"')}
-    if isinstance(arguments, Mapping) and dict not in capabilities.arguments:
-        return {**function, "arguments": as_json(arguments).decode()}
-    return function
+    return value if type(value) in (list, dict) else as_container(value)

@@ -1,132 +1,170 @@
-"""Learns what a template can write by rendering a few made-up conversations."""
+"""Learns what input a template takes and how it frames a reply, from made-up conversations."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
+from keras_bpe.chat.adapting import Capabilities
 from keras_bpe.chat.aliases import AliasedSpec
-from keras_bpe.chat.messages import Capabilities
+from keras_bpe.chat.masks import Framing, ReplyFinder, shared_length
+from keras_bpe.chat.messages import Message
 from keras_bpe.chat.sandbox import Rendered
-
-Render = Callable[[Sequence[dict[str, Any]]], list[Rendered]]
 
 _WORD = "ProbeWord"
 _ARGUMENTS = f'{{"key":  "{_WORD}"}}'  # No serializer writes two spaces.
 _RESULTS = {"image": None}, ["image", {"type": "image", "image": None}]
+_ENDING = 16
 _ID = "abcdefghi"  # Mistral wants nine letters.
 _SCHEMA = {"type": "object", "properties": {"key": {"type": "string", "description": "Text"}}}
-_TOOL = {
-    "type": "function",
-    "function": {"name": "f", "description": "Text", "parameters": _SCHEMA},
-}
+_TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": "probe_tool", "description": "Text", "parameters": _SCHEMA},
+    }
+]
+_USER = {"role": "user", "content": "ProbeQuestion"}
+_REPLY = {"role": "assistant", "content": _WORD}
+_UNREASONED = {"reasoning_content": ""}
+_RESULT = {"role": "tool", "content": "ProbeResult", "tool_call_id": _ID, "name": "probe_tool"}
+_ONLY_PARTS = Capabilities(
+    frozenset(("user", "assistant", "tool")), frozenset(), False, dict, {"content": []}
+)
 
 
-class Framing(NamedTuple):
-    """What a template puts around the assistant's own text.
+class Prober:
+    """Its methods raise a ValueError if the template spells a control token without its alias.
 
-    Attributes:
-        prompt: What it adds after a user's message when the assistant is to speak.
-        prompt_after_tool: Likewise after a tool's result.
-        closes_turns: Whether a reply ends with a marker of its own.
-        has_tags: Whether `{% generation %}` marks the replies.
-        shows_turns: Whether its loops show which text belongs to which message.
+    Args:
+        render: Takes the variables of one conversation.
+        given: The caller's variables as text. A token that they spell is rightly left as text.
     """
 
-    prompt: str
-    prompt_after_tool: str
-    closes_turns: bool
-    has_tags: bool
-    shows_turns: bool
+    def __init__(
+        self, render: Callable[[dict[str, Any]], Rendered], aliased: AliasedSpec, given: str
+    ) -> None:
+        self._render, self._aliased, self._given = render, aliased, given
 
+    def capabilities(self) -> Capabilities:
+        takes_text = _USER["content"] in self._text(_USER)
+        user, reply = (m if takes_text else _ONLY_PARTS.adapted(m) for m in (_USER, _REPLY))
+        needs_reasoning = not self._text(user, reply) and bool(
+            self._text(user, reply | _UNREASONED)
+        )
+        more = _UNREASONED if needs_reasoning else {}
+        arguments, no_content = self._way_to_call(user, "" if takes_text else [], more)
+        call = _call(_ARGUMENTS if arguments is str else {"key": _WORD}) | no_content | more
+        before = {"system": [], "user": [], "assistant": [user], "tool": [user, call]}
 
-def probe(render: Render, aliased: AliasedSpec, given: str) -> tuple[Capabilities, Framing]:
-    """Raises a ValueError if the template spells a control token in a way that has no alias.
+        def with_content(role: str, content: Any) -> str:
+            own = (_RESULT if role == "tool" else {"role": role}) | {"content": content} | more
+            return self._text(*before[role], own, *([user] if role == "system" else []))
 
-    `given` is the caller's variables as text. A token that they spell is rightly left as text.
-    """
+        def takes_parts(role: str) -> bool:
+            text = with_content(role, [{"type": "text", "text": "PartWord"}])
+            return "PartWord" in text and not re.search(r"text\W+PartWord\W*[}\]]", text)
 
-    def attempt(*messages: dict[str, Any], prompted: bool = False) -> Rendered:
-        has_calls = any("tool_calls" in message for message in messages)
+        return Capabilities(
+            frozenset(filter(takes_parts, before)),
+            frozenset(role for role in before if "PartWord" in with_content(role, "PartWord")),
+            all(json.dumps(value) in with_content("tool", value) for value in _RESULTS),
+            arguments,
+            no_content,
+            needs_reasoning,
+        )
+
+    def framing(self, capabilities: Capabilities, end_tokens: frozenset[str]) -> Framing:
+        call = _call({"key": _WORD}) | {"content": ""}
+        user, reply, calling, result = map(capabilities.adapted, (_USER, _REPLY, call, _RESULT))
+        within = self._attempt(user, reply, user)
+        closes_turns = bool(self._closing(within))
+        closings = [self._closing(self._attempt(user, reply))]
+        if closes_turns and capabilities.arguments:
+            closings.append(self._closing(self._attempt(user, calling)))
+        framing = Framing(
+            self._prompt_after(user),
+            self._prompt_after(user, calling, result),
+            closes_turns,
+            has_tags=bool(within.generated or self._attempt(user, reply).generated),
+            stops=end_tokens.union(filter(None, closings)),
+        )
+        finder = ReplyFinder(framing, self._aliased.alias_pattern)
+        after_text = _stop_of(finder, within, _REPLY)
+        after_call = _stop_of(finder, self._attempt(user, calling, result), call)
+        return framing._replace(
+            stops=framing.stops.union(filter(None, (after_text, after_call))),
+            stop_after_text=after_text,
+            stop_after_call=after_call,
+        )
+
+    def _way_to_call(
+        self, user: Message, empty: Any, more: Message
+    ) -> tuple[type | None, dict[str, Any]]:
+        """Of the ways that get a call written, the shortest that still closes its turn."""
+        for kind, arguments in (dict, {"key": _WORD}), (str, _ARGUMENTS):
+            ways: list[dict[str, Any]] = [{"content": empty}, {}, {"content": None}]
+            texts = [self._text(user, _call(arguments) | way | more) for way in ways]
+            # A template that expects text prints a dict as Python does, or fails.
+            written = [text for text in texts if _WORD in text and str({"key": _WORD}) not in text]
+            if written:
+                as_closed = (text for text in written if text[-_ENDING:] == written[0][-_ENDING:])
+                return kind, ways[texts.index(min(as_closed, key=len))]
+        return None, {"content": empty}
+
+    def _prompt_after(self, *messages: Message) -> str:
+        """What follows the last turn, or what the prompt adds within it."""
+        prompted, plain = self._attempt(*messages, prompted=True), self._attempt(*messages)
+        if not (text := prompted.text):
+            return ""
+        shared = shared_length(text, plain.text or text, self._aliased.alias_pattern)
+        last_turn_end = prompted.turns[-1][1] if prompted.turns else shared
+        is_last = "Probe" not in text[last_turn_end:]
+        return text[min(shared, last_turn_end) if is_last else shared :]
+
+    def _closing(self, rendered: Rendered) -> str:
+        """The last marker of a reply's turn, or the next marker if no loop wrote that reply."""
+        text = rendered.text or ""
+        if (start := text.rfind(_WORD)) < 0:
+            return ""
+        end = next((end for low, end, *_ in rendered.turns if low <= start < end), None)
+        markers = self._aliased.alias_pattern.findall(text, start, end or len(text))
+        return markers[-1 if end else 0] if markers else ""
+
+    def _text(self, *messages: Message) -> str:
+        return self._attempt(*messages).text or ""
+
+    def _attempt(self, *messages: Message, prompted: bool = False) -> Rendered:
         variables = {"messages": messages, "add_generation_prompt": prompted}
-        (rendered,) = render([variables | ({"tools": [_TOOL]} if has_calls else {})])
-        spelled = aliased.token_pattern.findall(rendered.text or "")
-        if spelled := [token for token in spelled if token not in given]:
+        has_calls = any("tool_calls" in message for message in messages)
+        rendered = Rendered() if has_calls else self._render(variables)
+        if rendered.text is None:  # A template for tools may fail without them.
+            rendered = self._render(variables | {"tools": _TOOLS})
+        spelled = self._aliased.token_pattern.findall(rendered.text or "")
+        if spelled := [token for token in spelled if token not in self._given]:
             raise ValueError(
                 f"it puts {spelled[0]!r} together from parts, so that a caller's data could too. "
                 "Write the token whole"
             )
-        if aliased.has_debris(rendered.text or ""):
+        if self._aliased.has_debris(rendered.text or ""):
             raise ValueError("it cuts a control token apart")
         return rendered
 
-    def writes(expected: str, *messages: dict[str, Any]) -> bool:
-        return expected in (attempt(*messages).text or "")
 
-    def prompt_after(*messages: dict[str, Any]) -> str:
-        """What follows the last turn, or what the prompt adds within it."""
-        prompted, plain = attempt(*messages, prompted=True), attempt(*messages)
-        if not (prompted.text and prompted.turns):
-            return ""
-        shared = shared_length(prompted.text, plain.text or prompted.text, aliased.alias_pattern)
-        return prompted.text[min(shared, prompted.turns[-1][1]) :]
-
-    user, reply = _message("user"), _message("assistant")
-    result = _message("tool") | {"tool_call_id": _ID, "name": "f"}
-    calls = {dict: _call({"key": _WORD}), str: _call(_ARGUMENTS)}
-    if not writes("Text", user):  # A template for images may take nothing but parts.
-        for message in user, reply, result, *calls.values():
-            message["content"] = [{"type": "text", "text": message["content"]}]
-    expected = {dict: _WORD, str: _ARGUMENTS}
-    kinds = tuple(kind for kind, call in calls.items() if writes(expected[kind], user, call))
-    call = calls[kinds[0] if kinds else dict]
-    bare_call = {key: value for key, value in call.items() if key != "content"}
-
-    before = {"system": [], "user": [], "assistant": [user], "tool": [user, call]}
-
-    def with_content(role: str, content: Any) -> str:
-        own = (result if role == "tool" else _message(role)) | {"content": content}
-        return attempt(*before[role], own, *([user] if role == "system" else [])).text or ""
-
-    def takes_parts(role: str) -> bool:
-        text = with_content(role, [{"type": "text", "text": "PartWord"}])
-        return "PartWord" in text and not re.search(r"text\W+PartWord\W*[}\]]", text)
-
-    capabilities = Capabilities(
-        frozenset(filter(takes_parts, before)),
-        frozenset(role for role in before if "PartWord" in with_content(role, "PartWord")),
-        all(json.dumps(value) in with_content("tool", value) for value in _RESULTS),
-        kinds or (dict, str),
-        needs_content=attempt(user, bare_call).text is None,
-    )
-    three = attempt(user, reply, user)
-    replies = [
-        (three.text or "")[turn[0] : turn[1]] for turn in three.turns if turn[3] == "assistant"
-    ]
-    after_reply = replies[0].rpartition("Text")[2] if replies else ""
-    framing = Framing(
-        prompt_after(user),
-        prompt_after(user, call, result),
-        closes_turns=bool(aliased.alias_pattern.search(after_reply)),
-        has_tags=bool(three.generated or attempt(user, reply).generated),
-        shows_turns=bool(replies) or three.text is None,
-    )
-    return capabilities, framing
+def _stop_of(finder: ReplyFinder, rendered: Rendered, reply: Message) -> str:
+    """The marker that ends `reply`, which stands between a user's message and a third."""
+    text = rendered.text or ""
+    question, word = text.find(_USER["content"]), text.find(_WORD)
+    if word < 0:
+        return ""
+    third = text.find("Probe", word + 1)
+    places = [[(question, question + 1)], [(word, word + len(_WORD))], [(third, third + 1)]]
+    spans = finder(rendered, [_USER, reply, _USER], places)[1]
+    return finder.last_marker(text, spans[0]) if spans else ""
 
 
-def _message(role: str) -> dict[str, Any]:
-    return {"role": role, "content": "Text"}
-
-
-def _call(arguments: Any) -> dict[str, Any]:
-    call = {"id": _ID, "type": "function", "function": {"name": "f", "arguments": arguments}}
-    return {"role": "assistant", "content": "", "tool_calls": [call]}
-
-
-def shared_length(first: str, second: str, markers: re.Pattern[str]) -> int:
-    """How far two texts agree, in whole markers."""
-    shared = len(os.path.commonprefix([first, second]))
-    return next(
-        (m.start() for m in markers.finditer(first) if m.start() < shared < m.end()), shared
-    )
+def _call(arguments: Any) -> Message:
+    function = {"name": "probe_tool", "arguments": arguments}
+    return {
+        "role": "assistant",
+        "tool_calls": [{"id": _ID, "type": "function", "function": function}],
+    }

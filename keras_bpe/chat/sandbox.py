@@ -11,12 +11,12 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_bpe.spec.description import Spec
+import orjson
 
 MAX_SOURCE_CHARACTERS = 2**20
 # Each for one request.
@@ -62,25 +62,44 @@ class Sandbox:
         weakref.finalize(self, _stop, self._processes)
 
     def render(
-        self, inputs: Sequence[bytes], variables: Mapping[str, Any], date: datetime.datetime
+        self, inputs: Sequence[bytes], variables: Mapping[str, Any], date: datetime.datetime | None
     ) -> list[Rendered]:
         """Each input is a JSON object of the variables of one conversation.
 
+        Without a `date`, a template that asks for it gets a field such as `{date:%d %b %Y}`.
         Raises a ValueError with the reason if the template is malformed or exceeds a limit.
         """
-        shared = json.dumps({"variables": variables, "date": date.isoformat()}).encode()
-        request = b'%s, "inputs": [%s]}\n' % (shared[:-1], b",".join(inputs))
+        (results,) = self.render_batches([inputs], variables, date)
+        return results
+
+    def render_batches(
+        self,
+        batches: Iterable[Sequence[bytes]],
+        variables: Mapping[str, Any],
+        date: datetime.datetime | None,
+    ) -> Iterator[list[Rendered]]:
+        """The process renders the next batch while the caller works on this one.
+
+        The sandbox is busy until the last has been taken. The limits are for each batch.
+        """
+        shared = json.dumps({"variables": variables, "date": date and date.isoformat()}).encode()
+        requests = (b'%s, "inputs": [%s]}\n' % (shared[:-1], b",".join(one)) for one in batches)
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             try:
-                answer = self._ask(request)
+                process = self._send(next(requests, None))
+                while process and "refusal" not in (answer := self._receive(process)):
+                    process = self._send(next(requests, None))
+                    yield [Rendered(*result) for result in answer["results"]]
             except BaseException:  # Or else the next request could get this one's answer.
                 _stop(self._processes)
                 raise
-        if "refusal" in answer:
+        if process:
             raise ValueError(answer["refusal"])
-        return [Rendered(**result) for result in answer["results"]]
 
-    def _ask(self, request: bytes) -> dict[str, Any]:
+    def _send(self, request: bytes | None) -> Any:
+        """Returns the process that will answer, if there is a request."""
+        if request is None:
+            return None
         process: Any = self._processes.get(os.getpid())
         if process is None or process.poll() is not None:
             _stop(self._processes)
@@ -89,42 +108,17 @@ class Sandbox:
         with suppress(BrokenPipeError):
             process.stdin.write(request)
             process.stdin.flush()
+        return process
+
+    def _receive(self, process: Any) -> dict[str, Any]:
         if (line := process.stdout.readline()).endswith(b"\n"):
-            return json.loads(line)
+            return orjson.loads(line)
         complaint = process.stderr.read().decode(errors="replace")
         if -process.wait() == getattr(signal, "SIGPROF", None):
             raise ValueError(f"it was stopped, at the limit of {CPU_SECONDS} seconds of CPU time")
-        if complaint.startswith("Timeout"):
+        if complaint.startswith("Timeout") or -process.wait() == getattr(signal, "SIGALRM", None):
             raise ValueError(f"it did not finish in {WALL_SECONDS} seconds")
         raise ValueError(f"its sandbox failed ({complaint[-200:] or process.returncode})")
-
-
-def named_tokens(spec: Spec) -> dict[str, str]:
-    """The variables by which a template knows the tokenizer's tokens."""
-    ids = {"bos": spec.start_id, "eos": spec.end_id, "pad": spec.pad_id, "unk": spec.unknown_id}
-    return {f"{name}_token": spec.tokens[id] for name, id in ids.items() if id is not None}
-
-
-def checked_variables(variables: Mapping[str, Any] | None) -> dict[str, Any]:
-    try:
-        plain = json.loads(json.dumps(dict(variables or {})))
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"template_variables is a dict of JSON values. {error}") from None
-    if taken := sorted(plain.keys() & {"messages", "add_generation_prompt"}):
-        raise ValueError(f"template_variables cannot set {taken[0]}: pass it in the call.")
-    return plain
-
-
-def checked_date(date: datetime.date | str | None) -> datetime.datetime:
-    """`None` is now."""
-    try:
-        return (
-            datetime.datetime.now() if date is None else datetime.datetime.fromisoformat(str(date))
-        )
-    except ValueError:
-        raise ValueError(
-            f'date is a date, or text such as "2025-01-31". Received: {date!r:.60}'
-        ) from None
 
 
 def _start() -> "subprocess.Popen[bytes]":

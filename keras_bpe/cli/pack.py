@@ -87,11 +87,15 @@ def _add_chat(parser: ArgumentParser) -> None:
         "--too-long",
         choices=get_args(TooLong),
         default="raise",
-        help="for one that fills over a row",
+        help="for one that fills over a row. cut drops its oldest exchanges",
     )
     add("--on-error", choices=["raise", "skip"], default="raise", help="for a bad one")
     add("--chat-template", type=Path, metavar="FILE", help="Jinja, which replaces the model's")
-    add("--trusted-role", action="append", default=[], help="may spell control tokens (repeatable)")
+    add(
+        "--trusted-role",
+        action="append",
+        help="may spell control tokens (repeatable). With `none`, a marker in a reply is text",
+    )
     add(
         "--template-variables",
         type=_json_object,
@@ -107,7 +111,8 @@ def _packer(tokenizer: Tokenizer, options: Namespace) -> Packer | ChatPacker:
     settings = ChatSettings(
         options.too_long,
         options.on_error,
-        trusted_roles=options.trusted_role,
+        trusted_roles=options.trusted_role
+        and [role for role in options.trusted_role if role != "none"],
         template_variables=options.template_variables,
         date=options.date,
     )

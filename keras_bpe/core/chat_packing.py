@@ -8,7 +8,9 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from keras_bpe.chat.encoder import BadConversation, ChatOptions, encode_chats
+from keras_bpe.chat.encoder import BadConversation, Chats
+from keras_bpe.chat.model import ChatModel, Row
+from keras_bpe.chat.options import ChatOptions
 from keras_bpe.core.packing import (
     CONTEXT,
     PADDING,
@@ -19,16 +21,14 @@ from keras_bpe.core.packing import (
     Tally,
     id_type,
 )
-from keras_bpe.core.rows import of_chats
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.batches import batches
 from keras_bpe.spec import checks
-from keras_bpe.spec.layout import Layout
-from keras_bpe.spec.ragged import Ragged
 
 TooLong = Literal["raise", "cut", "drop"]
 _NO_REPLY = 'It has nothing to learn: no message with the role "assistant" and weight is written.'
+_RULES = 2  # Raise it when a conversation gets another row, so that no job resumes across that.
 _BYTES_PER_TOKEN, _ROWS_AT_ONCE = 4, 512
 _FRAMING = Packing.of.__kwdefaults__ or {}
 
@@ -40,7 +40,7 @@ class ChatSettings:
     too_long: TooLong = "raise"
     on_error: Literal["raise", "skip"] = "raise"
     tools: Sequence[Mapping[str, Any]] | None = None
-    trusted_roles: Iterable[str] = ()
+    trusted_roles: Iterable[str] | None = None
     template_variables: Mapping[str, Any] | None = None
     date: Any = None
 
@@ -52,24 +52,28 @@ class ChatPacker:
         self.packing, self._tokenizer = packing, tokenizer
         self._too_long = checks.one_of("too_long", settings.too_long, get_args(TooLong))
         self._options = ChatOptions.of(
-            settings.tools,
-            False,
-            settings.trusted_roles,
-            settings.template_variables,
-            settings.date or datetime.date.today(),  # Not the time, so that a job can resume.
-            settings.on_error,
+            tools=settings.tools,
+            trusted_roles=settings.trusted_roles,
+            template_variables=settings.template_variables,
+            date=settings.date or datetime.date.today(),  # Not the time, so that a job can resume.
+            on_error=settings.on_error,
         )
-        self._encode([])  # A template that cannot be used should fail at once.
+        # A template that cannot be used should fail at once.
+        template = ChatModel.of(setup_of(tokenizer).spec).template(bool(self._options.tools))
+        template.habits(template.variables(self._options.variables))
 
     def describe(self) -> dict[str, Any]:
         """All that decides the rows, beside the tokenizer and the packing, as JSON values."""
         options = self._options
         writes_date = "strftime_now" in (self._tokenizer.chat_template or "")
         return {
+            "rules": _RULES,
             "too_long": self._too_long,
             "on_error": "skip" if options.skips_errors else "raise",
             "tools": options.tools,
-            "trusted_roles": sorted(options.trusted_roles),
+            "trusted_roles": None
+            if options.trusted_roles is None
+            else sorted(options.trusted_roles),
             "template_variables": options.variables,
             "date": options.date.isoformat() if writes_date else None,
         }
@@ -81,55 +85,39 @@ class ChatPacker:
         )
 
     def tokenize(self, records: list[bytes], first_row: int) -> tuple[JoinedDocuments, Tally]:
-        length = self.packing.sequence_length
+        length, core = self.packing.sequence_length, self._tokenizer
         try:
-            examples = self._encode(records)
+            chats = Chats(records, self._options, setup_of(core).spec, core.engine)
+            cut = chats.shorten(length) if self._too_long == "cut" else []
+            for row in [row for row, encoded in chats.rows.items() if not encoded.mask.any()]:
+                chats.reject(row, _NO_REPLY)
         except BadConversation as error:
             raise BadConversation(first_row + error.row, error.problem) from None
-        if examples.assistant_mask is None:
-            raise ValueError("This template gives no assistant_mask, so there is nothing to learn.")
-        replies = Ragged(examples.assistant_mask, examples.row_splits)
-        is_useless = ~replies.any(replies.values)
-        if is_useless.any() and not self._options.skips_errors:
-            raise BadConversation(first_row + examples.text_index[is_useless.argmax()], _NO_REPLY)
-        lengths = np.where(is_useless, 0, replies.lengths)
-        is_long = lengths > length
-        if is_long.any() and self._too_long == "raise":
+        if (dropped := chats.longer_than(length)) and self._too_long == "raise":
             raise ValueError(
-                f"Row {first_row + examples.text_index[is_long.argmax()]} has "
-                f"{lengths[is_long.argmax()]:,} tokens, over sequence_length={length}. Raise that, "
-                'or give too_long="cut" or "drop" (--too-long).'
+                f"Row {first_row + dropped[0]} has {len(chats.rows[dropped[0]]):,} tokens, over "
+                f'sequence_length={length}. Raise that, or give too_long="cut" or "drop" '
+                "(--too-long)."
             )
-        # What is left of a conversation must still hold some of a reply.
-        first_replies = _first_replies(replies)
-        is_cut = is_long & (self._too_long == "cut") & (first_replies < length)
-        lengths = np.where(is_long, length * is_cut, lengths).tolist()
+        examples = [example for example in chats.rows.values() if len(example) <= length]
+        joined = self._joined(examples)
+        padding = len(joined) - sum(map(len, examples))
+        counts = len(chats.rows.keys() & cut), len(dropped), len(chats.skipped)
+        return joined, Tally(len(records), len(joined), padding, *counts)
 
-        rows = best_fit(lengths, length)
-        ids = np.full(
-            len(rows) * length,
-            self.packing.pad_token_id,
-            id_type(self._tokenizer.vocabulary_size()),
-        )
+    def _joined(self, examples: list[Row]) -> JoinedDocuments:
+        length, starts = self.packing.sequence_length, []
+        rows = best_fit(list(map(len, examples)), length)
+        dtype = id_type(self._tokenizer.vocabulary_size())
+        ids = np.full(len(rows) * length, self.packing.pad_token_id, dtype)
         kinds = np.full(len(ids), PADDING, np.uint8)
-        own_kinds, starts = np.where(examples.assistant_mask, REPLY, CONTEXT), []
         for number, row in enumerate(rows):
             at = number * length
-            for example in row:
-                source = slice(first := examples.row_splits[example], first + lengths[example])
+            for example in map(examples.__getitem__, row):
                 starts.append(at)
-                target = slice(at, at := at + lengths[example])
-                ids[target], kinds[target] = examples.token_ids[source], own_kinds[source]
-        left_out = (is_long & ~is_cut).sum(), is_useless.sum() + len(examples.skipped)
-        padding = len(ids) - sum(lengths)
-        tally = Tally(len(records), len(ids), padding, *map(int, (is_cut.sum(), *left_out)))
-        return JoinedDocuments(ids, np.array(starts, np.int64), kinds), tally
-
-    def _encode(self, records: list[bytes]) -> Any:
-        core = self._tokenizer
-        return of_chats(
-            Layout(), encode_chats(records, self._options, setup_of(core).spec, core.engine)
-        )
+                target = slice(at, at := at + len(example))
+                ids[target], kinds[target] = example.ids, np.where(example.mask, REPLY, CONTEXT)
+        return JoinedDocuments(ids, np.array(starts, np.int64), kinds)
 
 
 def packer_for(
@@ -141,15 +129,9 @@ def packer_for(
             raise ValueError(f"{given[0]} is for documents. Leave it out for conversations.")
         return ChatPacker(tokenizer, Packing.of(tokenizer, length, add_end_token=False), settings)
     usual = vars(ChatSettings())
-    if given := [name for name, value in vars(settings).items() if value and value != usual[name]]:
+    if given := [name for name, value in vars(settings).items() if value != usual[name]]:
         raise ValueError(f"{given[0]} is for conversations. Give chat=True or --chat too.")
     return Packer(tokenizer, Packing.of(tokenizer, length, **framing))
-
-
-def _first_replies(mask: Ragged) -> np.ndarray:
-    """How many tokens stand before the first reply, in each row that has one."""
-    marked, row_starts = np.flatnonzero(mask.values), mask.row_splits[:-1]
-    return np.append(marked, 0)[marked.searchsorted(row_starts)] - row_starts
 
 
 def best_fit(lengths: Sequence[int], room: int) -> list[list[int]]:

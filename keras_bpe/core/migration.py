@@ -33,3 +33,11 @@ def allowance(allowed_special: Any, version: int, spec: Spec) -> AllowedSpecial 
     if allowed_special == "none":
         return markers or "none"
     return [*checks.token_list("allowed_special", allowed_special), *markers]
+
+
+def chat_options(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a `ChatEncoder`. In 0.1 it took roles and replies as they came, and cut text."""
+    if "cut_text" in stored:
+        return dict(stored)
+    template = stored["template"] | {"exact_roles": True}
+    return {**stored, "template": template, "trusted_roles": (), "cut_text": True}

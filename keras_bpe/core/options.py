@@ -13,6 +13,8 @@ from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Padding, Truncation
 
 AllowedSpecial = str | Iterable[str]
 
+_TEMPLATE_NAMES = {"start_id": "bos_token", "end_id": "eos_token", "pad_id": "pad_token"}
+
 
 class KeywordOptions(TypedDict, total=False):
     """The options that the layer takes by keyword only. `Tokenizer` says what each does."""
@@ -135,12 +137,17 @@ def changed_spec(spec: Spec, options: Options) -> Spec:
                 "chat_template is the text of a Jinja template, not its file name. "
                 f"Received: {template!r:.80}"
             )
-        spec = replace(spec, chat_template=template)
+        preferences = replace(spec.preferences, named_templates={})  # Or else tool_use would win.
+        spec = replace(spec, chat_template=template, preferences=preferences)
     ids: dict[str, Any] = {
         f"{role}_id": _known_id(spec, f"{role}_token", named)
         for role in ("start", "end", "pad")
         if (named := options.get(f"{role}_token")) is not None
     }
+    named_roles = {_TEMPLATE_NAMES[role] for role in ids}
+    if not named_roles.isdisjoint(guessed := spec.preferences.guessed_roles):
+        guessed = tuple(role for role in guessed if role not in named_roles)
+        spec = replace(spec, preferences=replace(spec.preferences, guessed_roles=guessed))
     is_new = any(id != getattr(spec, role) for role, id in ids.items())
     return (replace(spec, **ids) if is_new else spec).without_merges_into_markers()
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_bpe.chat.encoder import ChatRows
+from keras_bpe.chat.encoder import Chats
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.engines.interface import Tokens
 from keras_bpe.spec import windows
@@ -81,12 +81,16 @@ def lay_out(layout: Layout, texts: Sequence[Columns], stride: int | None = None)
     return Encodings(row_splits=row_splits, _layout=layout, _text_index=text_index, **arrays)
 
 
-def of_chats(layout: Layout, chats: ChatRows) -> Encodings:
-    values = {"token_ids": chats.token_ids, "assistant_mask": chats.assistant_mask}
-    columns = Columns(chats.row_splits, {name: v for name, v in values.items() if v is not None})
-    given = np.arange(len(chats.row_splits) - 1 + len(chats.skipped))
-    kept = np.delete(given, list(chats.skipped))
-    return replace(lay_out(layout, [columns]), skipped=chats.skipped, _text_index=kept)
+def of_chats(layout: Layout, chats: Chats) -> Encodings:
+    rows = chats.rows.values()
+    return Encodings(
+        np.concatenate([np.zeros(0, np.int32), *(row.ids for row in rows)]),
+        row_splits_of(list(map(len, rows))),
+        assistant_mask=np.concatenate([np.zeros(0, bool), *(row.mask for row in rows)]),
+        skipped=dict(sorted(chats.skipped.items())),
+        _layout=layout,
+        _text_index=np.fromiter(chats.rows, np.int64),
+    )
 
 
 def with_segments(rows: Encodings, layout: Layout) -> Encodings:

@@ -8,7 +8,9 @@ from typing import Any, Literal, NoReturn, Self, Unpack, get_args, overload
 
 import numpy as np
 
-from keras_bpe.chat.encoder import ChatOptions, encode_chats
+from keras_bpe.chat.encoder import Chats
+from keras_bpe.chat.options import ChatOptions
+from keras_bpe.chat.shortening import misfit
 from keras_bpe.core import budget, migration, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
@@ -37,8 +39,8 @@ from keras_bpe.formats.saving import save_folder
 from keras_bpe.formats.stored import from_config, to_config
 from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
 from keras_bpe.spec import checks
+from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.description import Spec, Template
-from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.ragged import row_splits_of
 from keras_bpe.spec.streaming import Stream, StreamRules
 
@@ -245,31 +247,71 @@ class Tokenizer(Settings, VocabularyMethods):
         conversations: Iterable[Any],
         tools: Sequence[Mapping[str, Any]] | None = None,
         add_generation_prompt: bool = False,
-        trusted_roles: Iterable[str] = (),
+        trusted_roles: Iterable[str] | None = None,
         template_variables: Mapping[str, Any] | None = None,
         *,
+        continue_final_message: bool = False,
         date: datetime.date | str | None = None,
         on_error: Literal["raise", "skip"] = "raise",
     ) -> Encodings:
         """Returns a row for each conversation, by the model's template, with an `assistant_mask`.
 
-        No control token can come from the conversations or the tools. `sequence_length` cuts rows.
+        No control token can come from the conversations or the tools. A conversation is bad if the
+        template does not write all of it. One over `sequence_length` loses its oldest exchanges.
 
         Args:
-            conversations: Each a list of OpenAI's messages, or a record with `"messages"` and
-                perhaps `"tools"`. One conversation alone gives one row.
+            conversations: Each a list of messages, or a record with `"messages"` and perhaps
+                `"tools"`, in OpenAI's or ShareGPT's shape. One conversation alone gives one row.
             tools: JSON schemas, for the conversations that have none of their own.
             add_generation_prompt: Ends each row with the opening of the assistant's turn.
-            trusted_roles: In the content of these roles, a control token that is spelled is one.
+            trusted_roles: In the content of these roles, a control token that is spelled is one,
+                and elsewhere it is text. By default, a reply that spells a marker is an error.
             template_variables: JSON values for the template, such as `{"enable_thinking": False}`.
+            continue_final_message: Ends each row within its last reply, for the model to go on.
             date: What the template writes as today's date.
             on_error: With `"skip"`, a bad conversation gets no row, and is listed in `skipped`.
         """
         options = ChatOptions.of(
-            tools, add_generation_prompt, trusted_roles, template_variables, date, on_error
+            tools=tools,
+            add_generation_prompt=add_generation_prompt,
+            continue_final_message=continue_final_message,
+            trusted_roles=trusted_roles,
+            template_variables=template_variables,
+            date=date,
+            on_error=on_error,
         )
-        layout = replace(self._setup.layout, slots=Layout().slots, truncation="longest_first")
-        return rows.of_chats(layout, encode_chats(conversations, options, self._spec, self.engine))
+        chats = Chats(conversations, options, self._spec, self.engine)
+        if length := self.sequence_length:
+            chats.shorten(length)
+            for row in chats.longer_than(length):
+                chats.reject(row, f"It {misfit(length)}")
+        return rows.of_chats(self._setup.layout, chats)
+
+    def parse_reply(
+        self,
+        ids: Iterable[int],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_variables: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """Returns the message that a model generated, in the shape that `encode_chat` takes.
+
+        It has `role`, `content`, `reasoning_content` and `tool_calls`, whose arguments are dicts.
+        A marker that the model spelled out is text, and so is an unfinished or malformed call.
+
+        Args:
+            ids: What the model generated after the prompt. They are read up to its stop token.
+            tools: Those of the prompt. Some models write `7` and `"7"` alike, and need them.
+            template_variables: Those of the prompt.
+        """
+        from keras_bpe.chat.replies.derivation import parser_for  # Few programs need it.
+
+        options = ChatOptions.of(tools=tools, template_variables=template_variables)
+        row = as_python(id_row(ids))
+        if not all(isinstance(id, int | np.integer) for id in row):
+            raise TypeError(f"parse_reply takes one row of integers. Received: {ids!r:.80}")
+        parser = parser_for(self._spec, self.engine, bool(options.tools), options.variables)
+        return parser(list(map(int, row)), options.tools)
 
     def decode(self, ids: Iterable[int] | int, skip_special_tokens: bool = False) -> str:
         """Returns the text of one row. Invalid bytes become U+FFFD, and unknown ids are dropped.
@@ -300,6 +342,7 @@ class Tokenizer(Settings, VocabularyMethods):
         skip_special_tokens: bool = False,
         errors: Literal["replace", "keep"] = "replace",
         continues_text: bool = False,
+        stop: str | Iterable[str] | None = None,
     ) -> Stream:
         """Returns a new stream: `push` ids into it as a model generates them, then `finish` it.
 
@@ -308,8 +351,9 @@ class Tokenizer(Settings, VocabularyMethods):
             errors: With `"replace"` the pieces, joined, equal `decode`. With `"keep"` they equal
                 `decode_bytes`.
             continues_text: The ids follow a prompt, so the first one keeps its leading space.
+            stop: Strings at which the text ends. No part of one comes out, and `stopped` tells.
         """
-        return Stream(StreamRules.of(self._spec, skip_special_tokens, errors, continues_text))
+        return Stream(StreamRules.of(self._spec, skip_special_tokens, errors, continues_text, stop))
 
     @overload
     def count(self, texts: Text, allowed_special: AllowedSpecial | None = None) -> int: ...  # type: ignore[overload-overlap]

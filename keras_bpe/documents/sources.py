@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from keras_bpe.documents.codec import DocumentCodec
+from keras_bpe.documents.conversations import conversation_records
 from keras_bpe.documents.files import find_files
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.records.columns import Field, no_such_field
-from keras_bpe.documents.text import as_bytes, conversation_records, is_table
+from keras_bpe.documents.text import as_bytes, is_table
 from keras_bpe.formats.files import PathLike, errors_naming
 from keras_bpe.spec.checks import as_python
 

@@ -1,12 +1,10 @@
 """Takes text as users hold it, and says what is wrong with what is not text."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from keras_bpe.spec.checks import as_python
-
-_TEXT_PARTS = ("text", "input_text", "output_text")
 
 
 def as_bytes(text: object, row: object = None) -> bytes:
@@ -58,28 +56,6 @@ def word_lists(texts: Any) -> list[list[str | bytes]]:
     return rows
 
 
-def conversation_records(source: Any) -> Iterator[Any]:
-    """The conversations of a table or any iterable. One conversation alone gives one."""
-    if is_table(source):
-        records = getattr(source, "to_pylist", getattr(source, "to_dicts", None))
-        return iter(records() if records else source.to_dict("records"))
-    if isinstance(source, str | bytes) or not isinstance(source, Iterable):
-        raise TypeError(
-            'Expected conversations, each a list of messages or a dict with "messages". '
-            f"Received: {source!r:.80}"
-        )
-    is_message = (
-        isinstance(source, list | tuple)
-        and source
-        and isinstance(source[0], Mapping)
-        and "role" in source[0]
-    )
-    is_one = is_message or isinstance(source, Mapping)
-    return iter(
-        [source] if is_one else source if hasattr(source, "column_names") else as_python(source)
-    )
-
-
 def as_container(value: Any) -> Any:
     """As `as_python`, and also for mappings, tuples and pydantic's models."""
     if isinstance(value, Mapping | tuple):
@@ -112,17 +88,3 @@ def not_text(value: object, row: object = None) -> TypeError:
         f"Expected text (str or bytes){place}. Received {type(value).__name__}: {value!r:.80}"
         + (remedy if is_missing else "")
     )
-
-
-def joined_parts(parts: Iterable[Any]) -> str:
-    """The text of a content that is a list of parts."""
-    texts = []
-    for part in parts:
-        is_text = isinstance(part, Mapping) and part.get("type") in _TEXT_PARTS
-        if not isinstance(text := part.get("text") if is_text else part, str):
-            raise ValueError(
-                f'Only parts such as {{"type": "text", "text": "Hi"}} are supported. '
-                f"Received: {part!r:.80}"
-            )
-        texts.append(text)
-    return "".join(texts)

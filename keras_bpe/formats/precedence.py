@@ -34,7 +34,11 @@ def with_side_files(
     templates = _choose_chat_templates(loaded, sides)
     default = templates.pop("default", None)
     preferences = _preferences(spec, sides, main, kind, named_ids)
-    preferences = replace(preferences, named_templates=templates)
+    known = named_ids.keys() | loaded.spec.role_ids.keys()
+    guessed = (role for role in spec.role_ids if role not in known)
+    preferences = replace(
+        preferences, named_templates=templates, guessed_roles=tuple(guessed) if default else ()
+    )
     return replace(loaded, spec=replace(spec, chat_template=default, preferences=preferences))
 
 

@@ -202,4 +202,5 @@ def _role_ids(spec: Spec) -> dict[str, int | None]:
 def _role_names(spec: Spec) -> dict[str, str | None]:
     specials: dict[int | None, str] = {id: text for text, id in spec.special_ids.items()}
     ids = _role_ids(spec) | dict(spec.preferences.other_roles)
-    return {key: specials.get(id) for key, id in ids.items()}
+    guessed = spec.preferences.guessed_roles
+    return {key: None if key in guessed else specials.get(id) for key, id in ids.items()}

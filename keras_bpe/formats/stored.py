@@ -128,6 +128,7 @@ def _preferences(text: str) -> Preferences:
         by_name("named_templates", str),
         field(entry, "model_max_length", int, default=None),
         texts(entry, "allowed_special"),
+        texts(entry, "guessed_roles"),
     )
 
 

@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,7 +11,8 @@ import keras
 from keras_bpe.chat.declarative.derivation import derive
 from keras_bpe.chat.declarative.form import ChatTemplate
 from keras_bpe.chat.declarative.marker_finder import MarkerFinder
-from keras_bpe.chat.sandbox import checked_variables
+from keras_bpe.chat.options import checked_variables
+from keras_bpe.core import migration
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers import callers
@@ -19,7 +20,6 @@ from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, with_core
 from keras_bpe.layers.shell import Shell, freeze
 from keras_bpe.spec import checks
-from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Layout
 
 
@@ -38,10 +38,13 @@ class ChatEncoder(Shell):
         tokenizer: The model's tokenizer. Its pad token, `padding` and `padding_side` apply.
         template: Replaces the model's chat template: the declarative form as a dict, or Jinja.
         sequence_length: Pads rows to this length, and makes longer conversations lose their
-            oldest turns. The default is the tokenizer's.
+            oldest exchanges. The default is the tokenizer's.
         add_generation_prompt: Ends each row with the opening of the assistant's turn.
         template_variables: JSON values for a Jinja template, such as `{"enable_thinking": False}`.
-        date: What a template writes as today's date. It is fixed, by default at the present one.
+        date: What a template writes as today's date. By default, that of each call.
+        trusted_roles: By default, a reply that spells a marker is an error. With `()` it is text.
+        cut_text: Where the last exchange alone is too long, it loses text from its start. By
+            default that is an error.
 
     Attributes:
         tokenizer: The tokenizer as a layer.
@@ -65,6 +68,8 @@ class ChatEncoder(Shell):
         add_generation_prompt: bool = False,
         template_variables: Mapping[str, Any] | None = None,
         date: datetime.date | str | None = None,
+        trusted_roles: Sequence[str] | None = None,
+        cut_text: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -74,13 +79,20 @@ class ChatEncoder(Shell):
         if sequence_length is not None:
             length = checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH)
         self.add_generation_prompt = checks.flag("add_generation_prompt", add_generation_prompt)
+        if trusted_roles is not None and checks.token_list("trusted_roles", trusted_roles):
+            raise ValueError(
+                "In a graph no role is trusted: trusted_roles is None or (). For control tokens "
+                "within contents, use Tokenizer.encode_chat."
+            )
+        self._keeps_markers = trusted_roles is not None
+        self._cuts_text = checks.flag("cut_text", cut_text)
         self._layout = Layout(
             length=length,
             pad_id=core.pad_token_id,
             padding_side=core.padding_side,
             padding=core.padding,
         )
-        self._template = _declarative(setup_of(core).spec, template, template_variables, date)
+        self._template = _declarative(core, template, template_variables, date)
         self._take(_with_markers_of(self._template, core))
         layer = BytePairTokenizer(core) if isinstance(tokenizer, Tokenizer) else tokenizer
         self.tokenizer = with_core(layer, self.core)
@@ -89,6 +101,10 @@ class ChatEncoder(Shell):
     @property
     def sequence_length(self) -> int | None:
         return self._layout.length
+
+    @property
+    def trusted_roles(self) -> list[str] | None:
+        return [] if self._keeps_markers else None
 
     @property
     def template(self) -> dict[str, Any]:
@@ -126,7 +142,14 @@ class ChatEncoder(Shell):
             return
         graph = self._setup.engines.graph
         self._resources = list(graph.hash_tables)  # For exports to find.
-        self._engine = ChatEngine(graph, self._setup.spec, self._template, self._layout)
+        self._engine = ChatEngine(
+            graph,
+            self._setup.spec,
+            self._template,
+            self._layout,
+            refuses_markers=not self._keeps_markers,
+            cuts_text=self._cuts_text,
+        )
 
     def compute_output_spec(self, conversations: Any, add_generation_prompt: Any = None) -> Any:
         self._check_backend_takes_strings()
@@ -147,6 +170,8 @@ class ChatEncoder(Shell):
             "template": json.dumps(self.template),
             "sequence_length": self.sequence_length,
             "add_generation_prompt": self.add_generation_prompt,
+            "trusted_roles": self.trusted_roles,
+            "cut_text": self._cuts_text,
         }
 
     @classmethod
@@ -154,17 +179,19 @@ class ChatEncoder(Shell):
         # The form is always declarative here, so that loading never renders Jinja.
         template = dict(json.loads(config["template"]))
         tokenizer = keras.saving.deserialize_keras_object(config["tokenizer"])
-        return cls(**{**config, "tokenizer": tokenizer, "template": template})
+        return cls(
+            **migration.chat_options({**config, "tokenizer": tokenizer, "template": template})
+        )
 
 
 def _declarative(
-    spec: Spec, template: Any, variables: Mapping[str, Any] | None, date: Any
+    core: Tokenizer, template: Any, variables: Mapping[str, Any] | None, date: Any
 ) -> ChatTemplate:
     if isinstance(template, Mapping):
         if variables:
             raise ValueError("template_variables are for Jinja, and this template is declarative.")
         return ChatTemplate.from_dict(template)
-    source = spec.chat_template if template is None else template
+    source = core.chat_template if template is None else template
     if source is None:
         raise ValueError(
             "This tokenizer has no chat template. Load the whole folder of a chat model, or pass "
@@ -177,7 +204,8 @@ def _declarative(
             f"The chat template {source!r:.80} holds no Jinja. Pass the text of a template, not "
             'its file name, or a dict such as {"turns": {"*": "{role}: {content}\\n"}}.'
         )
-    return derive(source, spec, checked_variables(variables), date)
+    spec = setup_of(core.replace(chat_template=source)).spec
+    return derive(spec, checked_variables(variables), date)
 
 
 def _with_markers_of(template: ChatTemplate, core: Tokenizer) -> Tokenizer:

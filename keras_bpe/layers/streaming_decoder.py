@@ -1,5 +1,6 @@
 """Turns ids into text while a model generates them."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
@@ -25,6 +26,7 @@ class StreamingDecoder:
         errors: `"replace"` gives valid UTF-8, and drops unknown ids. `"keep"` gives the bytes as
             they are, and rejects an unknown id.
         continues_text: The ids follow a prompt, so the first one keeps its leading space.
+        stop: Strings at which the text ends. No part of one comes out.
 
     Example:
 
@@ -41,10 +43,11 @@ class StreamingDecoder:
         skip_special_tokens: bool = False,
         errors: str = "replace",
         continues_text: bool = False,
+        stop: str | Iterable[str] | None = None,
     ) -> None:
         self.core = core_of(tokenizer)
         spec = setup_of(self.core).spec
-        self._rules = StreamRules.of(spec, skip_special_tokens, errors, continues_text)
+        self._rules = StreamRules.of(spec, skip_special_tokens, errors, continues_text, stop)
 
     def stream(self) -> Stream:
         """Returns a new stream that needs no TensorFlow, as `Tokenizer.stream` does."""
@@ -66,6 +69,14 @@ class StreamingDecoder:
                 and their state is `""` again.
         """
         return self._stepper(ids, state, padding_mask, final)
+
+    @without_autograph
+    def stopped(self, state: Any) -> Any:
+        """For each state that `step` returned, whether its stream has met a stop string."""
+        return self._stepper.stopped(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_stepper"}
 
     @computed_once
     def _stepper(self) -> "Stepper":

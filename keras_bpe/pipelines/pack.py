@@ -35,7 +35,7 @@ def pack(
     too_long: TooLong = "raise",
     on_error: Literal["raise", "skip"] = "raise",
     tools: Sequence[Mapping[str, Any]] | None = None,
-    trusted_roles: Iterable[str] = (),
+    trusted_roles: Iterable[str] | None = None,
     template_variables: Mapping[str, Any] | None = None,
     date: datetime.date | str | None = None,
 ) -> tf.data.Dataset:
@@ -58,7 +58,8 @@ def pack(
         document_codec: Reads files as bundles of documents. The default is the tokenizer's.
         chat: The records are conversations, under `"messages"` unless `text_key` says otherwise.
             Each lies whole within one row, and only the assistant's tokens have weight.
-        too_long: What becomes of a conversation that is longer than a row: `"cut"` or `"drop"`.
+        too_long: What becomes of a conversation that is longer than a row. With `"cut"` it
+            loses its oldest exchanges, as in `encode_chat`. With `"drop"` it is left out.
         on_error: As in `Tokenizer.encode_chat`, like the options that follow it.
     """
     core = core_of(tokenizer)

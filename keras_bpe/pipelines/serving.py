@@ -185,7 +185,8 @@ def _detokenize_endpoint(layer: BytePairTokenizer) -> Endpoint:
 def _dense_chat(chat: ChatEncoder) -> ChatEncoder:
     if chat.sequence_length:
         return chat
-    return ChatEncoder(chat.core.replace(padding="longest"), chat.template)
+    core = chat.core.replace(padding="longest")
+    return ChatEncoder(core, chat.template, trusted_roles=chat.trusted_roles)
 
 
 def _chat_endpoint(chat: ChatEncoder) -> Endpoint:

@@ -87,6 +87,7 @@ class Preferences:
         named_templates: The chat templates beside the default one, such as `"tool_use"`.
         model_max_length: The length of the model's context. It is only kept for saving.
         allowed_special: If there are any, the only control tokens that match by default.
+        guessed_roles: Those that the files name no token for, so that templates get none either.
     """
 
     split_special_tokens: bool = False
@@ -98,6 +99,7 @@ class Preferences:
     named_templates: Mapping[str, str] = field(default_factory=dict)
     model_max_length: int | None = None
     allowed_special: tuple[str, ...] = ()
+    guessed_roles: tuple[str, ...] = ()
 
     @property
     def ids(self) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.decoding import decode_tokens, text_strip
 from keras_bpe.spec.description import Spec
+from keras_bpe.spec.stop_strings import StopStrings
 
 ERRORS = ("keep", "replace")
 
@@ -36,6 +37,7 @@ class StreamRules:
 
     Attributes:
         run_bytes: The ids whose runs are valid or lost as a whole, and so wait for their end.
+        stops: The strings at which the text ends, if any.
     """
 
     spec: Spec
@@ -43,10 +45,16 @@ class StreamRules:
     continues_text: bool
     skipped: frozenset[int]
     run_bytes: dict[int, int]
+    stops: StopStrings | None
 
     @classmethod
     def of(
-        cls, spec: Spec, skip_special_tokens: bool, errors: str, continues_text: bool = False
+        cls,
+        spec: Spec,
+        skip_special_tokens: bool,
+        errors: str,
+        continues_text: bool = False,
+        stop: str | Iterable[str] | None = None,
     ) -> "StreamRules":
         skips = checks.flag("skip_special_tokens", skip_special_tokens)
         return cls(
@@ -55,6 +63,7 @@ class StreamRules:
             checks.flag("continues_text", continues_text),
             skipped=skipped_ids(spec) if skips else frozenset(),
             run_bytes=fallback_bytes(spec) if errors == "replace" else {},
+            stops=StopStrings.of(stop),
         )
 
 
@@ -67,6 +76,14 @@ class Stream:
         self._started = rules.continues_text
         self._unfinished = b""
         self._run: list[bytes] = []
+        self._withheld = b""  # From where a stop string starts, or may.
+        self._ended_at_stop = False
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the text has met a stop string. After `finish`, whether the last text did."""
+        stops, pending = self._rules.stops, self._withheld + self._unfinished + b"".join(self._run)
+        return self._ended_at_stop or bool(stops and stops.occur_in(pending))
 
     def push(self, ids: Any) -> Any:
         """Takes one id or a sequence of them, and returns the text that is now certain."""
@@ -79,14 +96,14 @@ class Stream:
         text = b"".join(parts)
         end = next(_UNFINISHED.finditer(text, max(0, len(text) - 3))).start()
         end = min(end, len(text.removesuffix(self._strip.trailing)))
-        self._unfinished = text[end:]
-        return self._piece(text[:end])
+        self._unfinished, self._ended_at_stop = text[end:], False
+        return self._piece(text[:end], is_last=False)
 
     def finish(self) -> Any:
         """Returns what was held back. The stream is then ready for a new text."""
         rest = self._unfinished.removesuffix(self._strip.trailing) + self._end_run()
         self._started, self._unfinished = self._rules.continues_text, b""
-        return self._piece(rest)
+        return self._piece(rest, is_last=True)
 
     def _wanted(self, ids: Any) -> Iterator[int]:
         tokens = self._rules.spec.tokens
@@ -120,5 +137,9 @@ class Stream:
         except UnicodeDecodeError:
             return "\ufffd".encode() * len(run)
 
-    def _piece(self, text: bytes) -> str | bytes:
+    def _piece(self, text: bytes, is_last: bool) -> str | bytes:
+        if stops := self._rules.stops:
+            valid = text if self._rules.errors == "keep" else text.decode(errors="replace").encode()
+            text, rest = stops.cut(self._withheld + valid, is_last)
+            self._withheld, self._ended_at_stop = (b"", bool(rest)) if is_last else (rest, False)
         return text if self._rules.errors == "keep" else text.decode(errors="replace")

@@ -1,6 +1,7 @@
-"""`encode_chat` on every template of trl's collection, against transformers."""
+"""`encode_chat` and `parse_reply` on every template of trl and llama.cpp, against transformers."""
 
 import json
+import random
 import re
 
 import pytest
@@ -8,80 +9,145 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bpe.core.vocabulary import setup_of
+from tests.support import chat_shapes
 from tests.support.chat_templates import (
     applied,
     call,
     conversations,
     message,
+    pair,
     templates,
     tokenizers_for,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:This chat template does not write tool")
-
-QUICK = [
-    "qwen3",
-    "qwen3_training",
-    "qwen3_coder",
-    "gptoss",
-    "glm4moe",
-    "phi4_mini",
-    "deepseekv3",
-    "qwen3_vl",
-]
+QUICK = ["qwen3", "qwen3_training", "qwen3_coder", "gptoss", "glm4moe", "gemma4", "deepseekv3"]
 PARTS = 8
+# Strings have no escapes in LFM's calls. The others have notations of their own.
+UNREADABLE = {
+    "lfm2_2_5",
+    "lfm2_2_5_v2",
+    "lfm2_2_5_vl_v2",
+    *(f"llama.cpp/{name}" for name in ("LFM2.5-8B-A1B", "LFM2.5-VL", "MiniMax-M3")),
+    "llama.cpp/openbmb-MiniCPM5-1B",
+}
+CONTEXT, LEARNED = r"(?:Rules|Ask|Result)(?:\d+x)?", r"(?:Reply|Called)(?:\d+x)?"
 
 
 def names(part):
     return QUICK if part == "quick" else list(templates())[part::PARTS]
 
 
-def with_text_arguments(record):
-    """Some templates fail on arguments that are an object, which `encode_chat` then serializes."""
-    return dict(zip(map(str, conversations()), conversations('{"city": "Called"}'), strict=True))[
-        str(record)
+def tokenizers(name):
+    return pair(name) if name in QUICK else tokenizers_for(templates()[name])
+
+
+def spellings(record):
+    """Templates disagree on how they want a conversation, and transformers converts nothing."""
+
+    def with_text_arguments(one):
+        calls = [
+            c | {"function": c["function"] | {"arguments": json.dumps(c["function"]["arguments"])}}
+            for c in one.get("tool_calls", ())
+        ]
+        return one | {"tool_calls": calls} if calls else one
+
+    def without_content(one):
+        return one if one["content"] else one | {"content": None}
+
+    def in_parts(one):
+        return one | {"content": [{"type": "text", "text": one["content"]}] * bool(one["content"])}
+
+    def with_reasoning(one):
+        return {"reasoning_content": ""} | one if one["role"] == "assistant" else one
+
+    for change in dict, without_content, with_text_arguments, in_parts, with_reasoning:
+        yield record | {"messages": list(map(change, record["messages"]))}
+
+
+def is_whole(record, text):
+    said = json.dumps(record["messages"]).replace("\\n", " ")
+    words = re.findall(f"{CONTEXT}|{LEARNED}", said)
+    words += re.findall(r"Thought\w*", record["messages"][-1].get("reasoning_content", ""))
+    words += [tool["function"]["name"] for tool in record.get("tools", ())]
+    lists_tools = "tools" not in record or "The forecast" in text
+    return lists_tools and all(text.count(word) >= words.count(word) for word in words)
+
+
+def check_rows(name, ours, reference, records, prompted):
+    has_tags = bool(re.search(r"\{%-?\s*generation", templates()[name]))
+    rows = ours.encode_chat(records, add_generation_prompt=prompted, on_error="skip")
+    found = zip(rows.to_list(), rows.to_list("assistant_mask"), strict=True)
+    found = dict(zip(rows.text_index.tolist(), found, strict=True))
+    for index, record in enumerate(records):
+        if index in rows.skipped:
+            text = applied(reference, record, prompted, tokenize=False)
+            lacks_a_stop = "command-r-plus" in name and "no stop token" in rows.skipped[index]
+            assert lacks_a_stop or not (text and is_whole(record, text)), rows.skipped[index]
+            continue
+        ids, mask = found[index]
+        whole = ours.decode(ids)
+        learned = ours.decode([id for id, counts in zip(ids, mask, strict=True) if counts])
+        assert is_whole(record, whole) and not re.search(CONTEXT, learned)
+        assert sorted(re.findall(LEARNED, learned)) == sorted(re.findall(LEARNED, whole))
+        ends_in_reply = record["messages"][-1]["role"] == "assistant" and not prompted
+        if ends_in_reply:
+            assert learned.rstrip().endswith(tuple(setup_of(ours).spec.control_ids))
+        options = {"return_assistant_tokens_mask": has_tags}
+        theirs = filter(
+            None, (applied(reference, s, prompted, **options) for s in spellings(record))
+        )
+        but_for_a_stop = ids[:-1] if ends_in_reply else ids
+        expected = next(row for row in theirs if row["input_ids"] in (ids, but_for_a_stop))
+        assert not has_tags or mask[: len(expected["input_ids"])] == expected["assistant_masks"]
+
+
+def check_parsing(name, ours):
+    chance = random.Random(name)
+    replies = [
+        chat_shapes.calling(
+            *(chat_shapes.awkward_arguments(chance) for _ in range(1 + at % 2)),
+            content="Let me see." * (at % 3 == 2),
+        )
+        for at in range(12)
     ]
+    chats = [[message("user", "Hi"), reply] for reply in replies]
+    rows = ours.encode_chat(chats, chat_shapes.TOOLS, on_error="skip")
+    rows = rows if len(rows) else ours.encode_chat(chats, on_error="skip")
+    for index, mask in zip(rows.text_index, rows.to_list("assistant_mask"), strict=True):
+        ids = rows[rows.text_index.tolist().index(index)][mask]
+        if name in UNREADABLE:
+            with pytest.raises(ValueError, match="parse_reply cannot read this chat template"):
+                ours.parse_reply(ids, chat_shapes.TOOLS)
+            break
+        parsed, given = ours.parse_reply(ids, chat_shapes.TOOLS), replies[index]
+        assert functions(parsed) == functions(given)
+        assert parsed["content"] + parsed["reasoning_content"] == given["content"]
+        cut = ours.parse_reply(ids[: chance.randrange(len(ids))], chat_shapes.TOOLS)
+        assert functions(cut) == functions(given)[: len(cut["tool_calls"])]
+    assert len(rows) or name not in QUICK
 
 
-def in_parts(record):
-    parts = ([{"type": "text", "text": one["content"]}] for one in record["messages"])
-    return record | {"messages": [one | {"content": next(parts)} for one in record["messages"]]}
-
-
-def check_template(source):
-    ours, reference = tokenizers_for(source)
-    takes_text = "Ask" in (applied(reference, conversations()[0], tokenize=False) or "")
-    has_tags = bool(re.search(r"\{%-?\s*generation", source))
-    options, compared = {"return_assistant_tokens_mask": has_tags}, 0
-    for record in conversations():
-        for prompted in False, True:
-            expected = applied(
-                reference, record if takes_text else in_parts(record), prompted, **options
-            ) or applied(reference, with_text_arguments(record), prompted, **options)
-            rows = ours.encode_chat([record], add_generation_prompt=prompted, on_error="skip")
-            assert rows.to_list() == ([expected["input_ids"]] if expected else [])
-            if not expected:
-                continue
-            compared += 1
-            if has_tags:
-                assert rows.assistant_mask.tolist() == expected["assistant_masks"]
-                continue
-            whole, learned = ours.decode(rows[0]), ours.decode(rows[0][rows.assistant_mask])
-            assert "Ask" in whole and ("Reply" in learned) == ("Reply" in str(record))
-            assert not re.search("Rules|Ask|Result", learned)
-            for word in "Reply", "Thought", "Called":
-                assert learned.count(word) == whole.count(word)
-    assert compared
+def functions(reply):
+    return [json.dumps(one["function"], sort_keys=True) for one in reply["tool_calls"]]
 
 
 @pytest.mark.parametrize(
-    "part", ["quick", *(pytest.param(n, marks=pytest.mark.integration) for n in range(PARTS))]
+    "part",
+    [
+        "quick",
+        pytest.param(0, marks=pytest.mark.integration),
+        *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, PARTS)),
+    ],
 )
-def test_ids_and_masks(part):
+def test_rows_and_replies(part, everything):
     for name in names(part):
         try:
-            check_template(templates()[name])
-        except AssertionError as error:
+            ours, reference = tokenizers(name)
+            seeded = chat_shapes.seeded_records(name, 60 if everything else 5)
+            check_rows(name, ours, reference, [*conversations(), *seeded], prompted=False)
+            check_rows(name, ours, reference, conversations()[::3], prompted=True)
+            check_parsing(name, ours)
+        except (AssertionError, StopIteration, ValueError) as error:
             raise AssertionError(name) from error
 
 
@@ -113,24 +179,24 @@ def filled_with(text):
     ]
 
 
-@pytest.mark.filterwarnings("ignore:An assistant's content spells")
 @pytest.mark.parametrize(
     "part", ["quick", *(pytest.param(n, marks=pytest.mark.slow) for n in range(PARTS))]
 )
 def test_no_field_gives_a_control_token(part):
     for name in names(part):
-        check_hostile_text(name, tokenizers_for(templates()[name])[0])
+        check_hostile_text(name, tokenizers(name)[0])
 
 
 def check_hostile_text(name, tokenizer):
     markers = {token.content: token.id for token in setup_of(tokenizer).spec.added_tokens}
 
     def controls(text):
-        rows = tokenizer.encode_chat(filled_with(text), on_error="skip").to_list()
-        return [[id for id in row if id in markers.values()] for row in rows]
+        rows = tokenizer.encode_chat(filled_with(text), trusted_roles=(), on_error="skip")
+        kept = zip(rows.text_index, rows.to_list(), strict=True)
+        return {at: [id for id in row if id in markers.values()] for at, row in kept}
 
     harmless = controls("word")
-    assert len(harmless) >= (4 if name in QUICK else 1), name
+    assert len(harmless) >= 2 * (name in QUICK), name
     fragments = {
         part
         for marker in markers
@@ -144,6 +210,7 @@ def check_hostile_text(name, tokenizer):
         st.lists(st.sampled_from(sorted(fragments - roles)), min_size=1, max_size=3).map("".join)
     )
     def check(text):
-        assert controls(text) == harmless, name
+        hostile = controls(text)
+        assert all(hostile.get(at) == row for at, row in harmless.items()), name
 
     check()

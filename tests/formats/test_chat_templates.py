@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -48,7 +49,7 @@ DERIVABLE = {
         True,
     ),
     "two closing markers, and an ending": (
-        each("<user>{{ m.role }}{% generation %}{{ m.content }}<end>{% endgeneration %}<s>")
+        each("<user>{{ m.role }}{{ m.content }}<end><s>")
         + "{{ '<bot>' if add_generation_prompt else '.' }}",
         {"system", "user", "assistant", "*"},
         True,
@@ -70,7 +71,7 @@ def small():
 @pytest.mark.parametrize("name", DERIVABLE)
 def test_a_derived_form_writes_what_transformers_does(name):
     source, roles, allow_blank = DERIVABLE[name]
-    form = derive(source, small()[0], {})
+    form = derive(replace(small()[0], chat_template=source), {})
     reference = support.with_template(small()[1], source)
     assert (set(form.turns), form.allow_blank) == (roles, allow_blank)
     compared = 0
@@ -92,7 +93,8 @@ def test_a_derived_form_writes_what_transformers_does(name):
         (each("{{ loop.index }}. {{ m.content }}"), "depends on its place"),
         (each("{{ m.content | upper }}"), "each content once, unchanged"),
         (each("{{ m.content.replace('colour', 'color') }}<end>"), "colour.*no fixed text"),
-        (each("{{ m.content }}{{ sep_token }}"), "sep_token is not known"),
+        ("{{ strftime_now('%H') }}" + PLAIN, "Give it a fixed date"),
+        ("{{ strftime_now('%Y') | int + 1 }}" + PLAIN, "Give it a fixed date"),
         ("{% for %}", "Jinja cannot compile it"),
         ("{{ ''.__class__.__mro__ }}" + PLAIN, "unsafe"),
         ("{{ 'x' * 100000 }}" + PLAIN, "writes over 33,554,432 characters"),
@@ -103,14 +105,19 @@ def test_a_derived_form_writes_what_transformers_does(name):
 )
 def test_a_template_is_refused_by_name(source, reason):
     with pytest.raises(ValueError, match=f"cannot be reproduced exactly: .*({reason})"):
-        derive(source, small()[0], {})
+        derive(replace(small()[0], chat_template=source), {})
 
 
 @pytest.mark.parametrize("limit", ["CPU_SECONDS", "WALL_SECONDS"])
 def test_an_endless_template_is_stopped(limit, monkeypatch):
     monkeypatch.setattr(sandbox, limit, 1)
     with pytest.raises(ValueError, match=" 1 seconds"):
-        derive("{% for _ in range(99999) %}" * 3 + "{% endfor %}" * 3, small()[0], {})
+        derive(
+            replace(
+                small()[0], chat_template="{% for _ in range(99999) %}" * 3 + "{% endfor %}" * 3
+            ),
+            {},
+        )
 
 
 def test_markers_are_found_without_rendering():

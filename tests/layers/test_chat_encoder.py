@@ -1,5 +1,6 @@
 """The chat layer, on small tokenizers."""
 
+import datetime
 import json
 import pickle
 from functools import cache
@@ -15,12 +16,14 @@ import keras_bpe
 from keras_bpe import ChatEncoder
 from keras_bpe.chat.declarative import derivation
 from keras_bpe.chat.declarative.form import ChatTemplate
+from keras_bpe.chat.graph import dates
 from keras_bpe.chat.graph.conversations import read
 from keras_bpe.chat.graph.turns import Turns
 from keras_bpe.core.vocabulary import setup_of
 from tests.support import chat as support
 from tests.support import pairs
 from tests.support.chat import conversation, expected_ids, ordinary_conversations
+from tests.support.chat_templates import pair
 from tests.support.packing import as_lists
 from tests.support.random_text import mixtures
 from tests.support.variants import mostly_slow
@@ -112,8 +115,9 @@ def test_the_oldest_exchanges_go_first(contents, prompted):
         assert ids == fitting[0]
 
 
-def test_the_last_exchange_loses_text_but_no_marker():
-    chat, reference = shared()
+def test_with_cut_text_the_last_exchange_loses_text_but_no_marker():
+    """As every encoder that 0.1 stored does."""
+    chat, reference = keras.saving.load_model(SAVED).layers[-1], shared()[1]
     long = [
         conversation("old", "old", "abcdefghij" * 500, "yes", system="s"),
         conversation("question", "中" * 50),
@@ -123,12 +127,17 @@ def test_the_last_exchange_loses_text_but_no_marker():
     assert unpadded(rows) == expected_ids(reference, kept)
     replies = tf.ragged.boolean_mask(rows["token_ids"], rows["assistant_mask"]).to_list()
     assert reference.batch_decode(replies) == ["yes<end>", "中" * 5 + "<end>"]
+    as_they_came = [{"role": "User", "content": "a"}, {"role": "assistant", "content": "<end>"}]
+    (ids,) = unpadded(chat([as_they_came]))
+    assert reference.decode(ids) == "<s><User>a<end>\n<bot>\n<end><end>\n"
 
 
 @pytest.mark.slow
 def test_shortening_gives_nothing_that_the_template_rejects():
     chat, _ = shared()
-    strict = ChatEncoder(chat.tokenizer, chat.template | {"allow_blank": False}, sequence_length=8)
+    strict = ChatEncoder(
+        chat.tokenizer, chat.template | {"allow_blank": False}, sequence_length=8, cut_text=True
+    )
     with pytest.raises(
         tf.errors.InvalidArgumentError, match="cut to sequence_length=8 has a blank"
     ):
@@ -164,10 +173,10 @@ def test_inside_a_model():
 
 def test_loading_renders_nothing(monkeypatch):
     chat, _ = shared()
-    monkeypatch.delattr(derivation, "Sandbox")
+    monkeypatch.delattr(derivation, "ChatModel")
     saved = keras.saving.load_model(SAVED).layers[-1]
+    assert saved.template["turns"] == chat.template["turns"]
     for again in (
-        saved,
         ChatEncoder.from_config(chat.get_config()),
         pickle.loads(pickle.dumps(chat)),
     ):
@@ -189,13 +198,19 @@ def test_a_saved_model_exports(tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "error", "message"),
     [
-        ("Hi", TypeError, "Expected a list of messages"),
-        ([[{"role": "user"}]], ValueError, 'a dict with "role" and "content"'),
-        ([{"role": "user", "content": [{"text": "Hi"}]}], TypeError, "content is one str"),
-        ([{"role": "user", "content": "", "tool_calls": [1]}], ValueError, "'tool_calls' is not"),
+        ("Hi", TypeError, "Expected conversations"),
+        ([[{"role": "user"}]], ValueError, 'Row 0: Message 0: It has no "content"'),
+        ([{"role": "user", "content": [{"text": "Hi"}]}], ValueError, "Only parts such as"),
+        (
+            [{"role": "user", "content": "", "tool_calls": [{"name": "f"}]}],
+            ValueError,
+            "'tool_calls' is not",
+        ),
         ({"role": ["user"], "content": ["a", "b"]}, ValueError, "must have the shape"),
         ({"roles": [], "contents": []}, ValueError, "Received the keys"),
-        ([conversation("a"), []], tf.errors.InvalidArgumentError, "1 of the batch has no message"),
+        ({"role": [[""]], "content": [[""]]}, tf.errors.InvalidArgumentError, "has no message"),
+        (conversation("a", "x" * 30), tf.errors.InvalidArgumentError, "for its last exchange"),
+        (conversation("a", "<bot>"), tf.errors.InvalidArgumentError, "a marker.*trusted_roles"),
         (conversation("a", system="x" * 30), tf.errors.InvalidArgumentError, "Raise sequence_len"),
     ],
 )
@@ -299,3 +314,48 @@ def test_weights_parts_and_a_fixed_date():
     assert learned(layer, [chat]) == "cc<end>"
     columns = {"role": [["user", "assistant"]], "content": [["x", "a"]], "weight": [[1.0, 0.0]]}
     assert learned(layer, {key: tf.constant(value) for key, value in columns.items()}) == ""
+
+
+def test_conversations_are_read_as_by_encode_chat():
+    chat, reference = shared()
+    turns = [{"from": " Human", "value": "hi"}, {"from": "GPT", "value": "é"}]
+    expected = expected_ids(reference, [conversation("hi", "é")])
+    assert (
+        unpadded(chat([{"conversations": turns}, {"prompt": "hi", "completion": "é"}]))
+        == expected * 2
+    )
+    assert unpadded(chat({"role": [["User", "model "]], "content": [["hi", "é"]]})) == expected
+
+
+def test_variables_are_text_and_the_date_is_that_of_the_call(monkeypatch):
+    tokenizer, _ = support.small("{{ note }} {{ strftime_now('%d %b %Y') }}" + support.TAGGED)
+    options = {"template_variables": {"note": "<end>"}}
+    monkeypatch.setattr(dates, "today", lambda: tf.constant(20_000))
+    stored = ChatEncoder(tokenizer, **options).get_config()
+    ids = ChatEncoder.from_config(stored)(conversation("hi"))["token_ids"].numpy().tolist()
+    assert [ids] == tokenizer.core.encode_chat(
+        conversation("hi"), date="2024-10-04", **options
+    ).to_list()
+    assert ids[:5] == list(b"<end>")
+
+
+@pytest.mark.parametrize("day", ["1970-01-01", "2024-02-29", "2025-03-01", "2028-12-31", None])
+def test_dates_are_written_as_by_python(day):
+    date, format = (
+        datetime.date.fromisoformat(day or str(datetime.date.today())),
+        "%A %-d %B %Y, %m%%",
+    )
+    days = tf.constant((date - datetime.date(1970, 1, 1)).days) if day else dates.today()
+    assert dates.written(days, format).numpy().decode() == date.strftime(format)
+
+
+SAME_ROWS = ["glm4_7", "qwen3_5_think", "qwen3_training", "cohere2", "mistral", "phi3", "llama3_2"]
+
+
+@pytest.mark.parametrize("name", mostly_slow(SAME_ROWS, quick=["glm4_7"]))
+def test_rows_and_masks_are_those_of_encode_chat(name):
+    core, chats = pair(name)[0], ordinary_conversations(["hi", "so é", " x\n"], 20)
+    chats[0][-1]["weight"] = 0
+    rows, expected = ChatEncoder(core)(chats), core.encode_chat(chats)
+    for field in "token_ids", "assistant_mask":
+        assert rows[field].to_list() == expected.to_list(field)

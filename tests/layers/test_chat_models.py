@@ -28,7 +28,7 @@ QUICK = ("smollm2", "qwen3")  # transformers takes seconds to load each of the o
 class Model:
     def __init__(self, name):
         self.name = name
-        self.chat = ChatEncoder(pairs.real(name))
+        self.chat = ChatEncoder(pairs.real(name), trusted_roles=())
         self.reference = real_reference(name)
         added = self.reference.added_tokens_decoder
         source = self.reference.chat_template

@@ -226,3 +226,42 @@ def test_a_saved_model_needs_tensorflow_alone(small, tmp_path):
 def test_a_decoder_survives_pickle():
     decoder = StreamingDecoder(BytePairTokenizer({"a": 0, "b": 1}, []))
     assert pickle.loads(pickle.dumps(decoder)).stream().push([1, 0]) == "ba"
+
+
+@cache
+def with_stops(stops, has_byte_tokens):
+    if has_byte_tokens:
+        tokenizer = real_tokenizers.core("llama2").replace(add_special_tokens=False)
+    else:
+        tokenizer = pairs.made_up([("a", "b"), ("ab", "c")])[0].core
+    return StreamingDecoder(tokenizer, stop=stops)
+
+
+@pytest.mark.parametrize("has_byte_tokens", [False, True])
+@settings(max_examples=30)
+@given(st.text("abc.\n日𓀀", max_size=12), st.integers(1, 4))
+def test_a_text_ends_before_its_first_stop_string(has_byte_tokens, text, size):
+    stops = ("abc", "b.", "\n\n", "日𓀀", "cabca")
+    decoder = with_stops(stops, has_byte_tokens)
+    ids, stream, state, pieces = decoder.core.encode(text), decoder.stream(), "", []
+    for end in range(size, len(ids) + size, size):
+        pieces.append(stream.push(ids[end - size : end]))
+        piece, state = decoder.step(ids[end - size : end], state)
+        so_far = decoder.core.decode_bytes(ids[:end])
+        assert piece.numpy().decode() == pieces[-1]
+        assert (
+            stream.stopped
+            == bool(decoder.stopped(state))
+            == any(s.encode() in so_far for s in stops)
+        )
+    pieces.append(stream.finish())
+    assert decoder.step(tf.zeros(0, tf.int32), state, final=True)[0].numpy().decode() == pieces[-1]
+    assert "".join(pieces) == text[: min(text.find(s) if s in text else len(text) for s in stops)]
+    assert stream.stopped == any(stop in text for stop in stops)
+    assert stream.push(decoder.core.encode("..")) == ".." and not stream.stopped
+
+
+@pytest.mark.parametrize("stop", ["", ["a", ""], ["x" * 257], [1]])
+def test_bad_stop_strings(stop):
+    with pytest.raises((ValueError, TypeError), match="^stop "):
+        BytePairTokenizer({"a": 0}, []).core.stream(stop=stop)

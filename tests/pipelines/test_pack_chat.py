@@ -51,9 +51,9 @@ def examples_in(rows):
     return sorted(found)
 
 
-def expected(reference, records, length=None):
+def expected(reference, records):
     rows = (applied(reference, record, return_assistant_tokens_mask=True) for record in records)
-    return sorted((row["input_ids"][:length], row["assistant_masks"][:length]) for row in rows)
+    return sorted((row["input_ids"], row["assistant_masks"]) for row in rows)
 
 
 def run(tokenizer, corpus, out, *options, length=LENGTH):
@@ -121,11 +121,12 @@ def test_long_and_bad_conversations_are_errors_or_are_counted(qwen, capsys):
     assert run(qwen[0], save(records), "out", "--on-error=skip", "--too-long=drop") == 0
     assert "cut: 0, dropped: 1, skipped: 1" in capsys.readouterr().err
     assert examples_in(Shards("out")) == expected(qwen[1], RECORDS)
-    with pytest.warns(UserWarning, match="Of 22 conversations, 1 were cut, 0 were dropped"):
+    records.append(long["messages"] + RECORDS[0]["messages"])
+    with pytest.warns(UserWarning, match="Of 23 conversations, 1 were cut, 1 were dropped"):
         found = examples_in(
             pack(records, qwen[0], LENGTH, chat=True, too_long="cut", on_error="skip")
         )
-    assert found == expected(qwen[1], records[:-1], LENGTH)
+    assert found == expected(qwen[1], [*RECORDS, RECORDS[0]])
 
 
 def test_an_interrupted_job_resumes_with_its_counts(qwen, monkeypatch):

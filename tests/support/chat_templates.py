@@ -1,13 +1,20 @@
-"""trl's collection of real chat templates, each with a small tokenizer that has its markers."""
+"""The real chat templates of trl and llama.cpp, each with a small tokenizer of its markers."""
 
 import json
 import re
 from functools import cache
 
-from tests.support import pairs
+from tests.support import pairs, real_tokenizers
 from tests.support.downloads import wheel
 
-_MARKER = re.compile(r"<\|\"\|>|</?[|｜]?[\w▁｜|]{1,40}>|\[/?[A-Z_]{3,30}\]|｜DSML｜")
+_MARKER = re.compile(
+    r"<\|\"\|>|<\|[^<>\s]{1,40}\|>|</?[|｜]?[\w▁｜|:]{1,40}>|\[/?[A-Z_]{3,30}\]|｜DSML｜"
+    r"|\[e~\[|\]~!?b[\[\]]|\]<\]minimax\[>\["
+)
+# Text that only looks like a marker. Qwen3 Coder makes `<required>` of a key in the tools.
+_TEXT = re.compile(
+    r"</?(required|city|parameters?|function|name|type|description|tools?|param|invoke)>"
+)
 _MERGES = (("Ċ", "Ċ"), ("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("Ġ", "R"), (".", "Ċ"), (":", "Ġ"))
 _PARAMETERS = {
     "type": "object",
@@ -24,8 +31,16 @@ TOOLS = [
 
 @cache
 def templates():
-    folder = wheel("trl", "1.20.0") / "trl" / "chat_templates"
-    return {path.stem: path.read_text("utf-8") for path in sorted(folder.glob("*.jinja"))}
+    """By name. Those of llama.cpp have its file's name after `llama.cpp/`."""
+    folders = {
+        "": wheel("trl", "1.20.0") / "trl" / "chat_templates",
+        "llama.cpp/": real_tokenizers.llama_cpp() / "models" / "templates",
+    }
+    return {
+        prefix + path.stem: path.read_text("utf-8")
+        for prefix, folder in folders.items()
+        for path in sorted(folder.glob("*.jinja"))
+    }
 
 
 def message(role, content, **more):
@@ -46,9 +61,9 @@ def conversations(arguments=None):
         message("user", " Ask\n"),
     )
     reply, last = message("assistant", "Reply the one."), message("assistant", "\nReply 2 ")
-    thought = message("assistant", "Reply", reasoning_content="Thought")
+    thought = message("assistant", "Reply", reasoning_content="Thought0x")
     result = message("tool", "Result", tool_call_id="abcdefghi", name="weather")
-    calling = call(arguments or {"city": "Called"}, reasoning_content="Thought")
+    calling = call(arguments or {"city": "Called"}, reasoning_content="Thought0x")
     plain = [[ask], [ask, reply], [system, ask, reply, again, last], [ask, thought, again, thought]]
     with_tools = [[ask, calling], [system, ask, calling, result, reply, again, last]]
     return [
@@ -73,12 +88,19 @@ def tokenizers_for(source):
             ),
         )
 
-    # Qwen3 Coder makes `<required>` of a key in the tools, so that is no marker of its own.
     _, bare = both(["<s>", "</s>"])
     records = [*conversations(), *conversations(json.dumps({"city": "Called"}))]
-    texts = [applied(bare, record, True, tokenize=False) or "" for record in records]
-    found = [marker for marker in _MARKER.findall("".join(texts)) if "required" not in marker]
+    records.append({"messages": conversations()[3]["messages"][:2]})
+    texts = [applied(bare, one, ask, tokenize=False) or "" for one in records for ask in (0, 1)]
+    found = [marker for marker in _MARKER.findall("".join(texts)) if not _TEXT.fullmatch(marker)]
+    found = ["｜DSML｜" if "｜DSML｜" in marker else marker for marker in found]
     return both(list(dict.fromkeys(["<s>", "</s>", *found])))
+
+
+@cache
+def pair(name):
+    """`tokenizers_for` a template of the collection, shared among tests."""
+    return tokenizers_for(templates()[name])
 
 
 def applied(reference, record, prompted=False, **options):

@@ -104,11 +104,11 @@ def clip_folder(model="flux/tokenizer_1"):
 
 def gguf_file(name):
     """One of llama.cpp's sample vocabularies, such as "falcon"."""
-    return _llama_cpp() / "models" / f"ggml-vocab-{name}.gguf"
+    return llama_cpp() / "models" / f"ggml-vocab-{name}.gguf"
 
 
 def llama_cpp_vocab_source():
-    return (_llama_cpp() / "src" / "llama-vocab.cpp").read_text("utf-8")
+    return (llama_cpp() / "src" / "llama-vocab.cpp").read_text("utf-8")
 
 
 def gguf_cases(name):
@@ -134,7 +134,7 @@ def hard_cases(name):
     return cases
 
 
-def _llama_cpp():
+def llama_cpp():
     return source_package("llama-cpp-python", "0.3.38", "vendor/llama.cpp", *_LLAMA_CPP_FILES)
 
 

@@ -1,19 +1,35 @@
 """Derives the declarative form of a Jinja template, and holds it to the original on every probe."""
 
+import datetime
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
+from os.path import commonprefix
 from typing import Any
 
-from keras_bpe.chat.declarative.form import ANY_ROLE, ChatTemplate, Pair, neighbours
+from keras_bpe.chat.declarative.form import (
+    ANY_ROLE,
+    ChatTemplate,
+    Pair,
+    content_bounds,
+    escaped,
+    neighbours,
+    unescaped,
+)
 from keras_bpe.chat.declarative.marker_finder import MarkerFinder
-from keras_bpe.chat.declarative.probes import ROLES, Probe, all_probes
+from keras_bpe.chat.declarative.probes import ROLES, TWO_EXCHANGES, Probe, all_probes
 from keras_bpe.chat.declarative.reading import Reader
-from keras_bpe.chat.sandbox import Rendered, Sandbox, checked_date, named_tokens
+from keras_bpe.chat.messages import read
+from keras_bpe.chat.model import ChatModel
+from keras_bpe.chat.options import ChatOptions
+from keras_bpe.chat.sandbox import Rendered
+from keras_bpe.chat.template import Template
+from keras_bpe.chat.writing import Writer
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.markers import literals
 
 _LONGEST_PROBED_LITERAL = 100
+_SOME_DAY = datetime.date(2031, 3, 1)
 _BLANK = "blank"
 _ORDINARY = neighbours(["system", "user", "assistant", "user"]) | neighbours(["user", "assistant"])
 
@@ -21,27 +37,72 @@ _ORDINARY = neighbours(["system", "user", "assistant", "user"]) | neighbours(["u
 Feature = str | Pair
 
 
-def derive(source: str, spec: Spec, variables: Mapping[str, Any], date: Any = None) -> ChatTemplate:
-    """Returns a form that accepts only the kinds of conversation that it writes as `source` does.
+def derive(spec: Spec, variables: Mapping[str, Any], date: Any = None) -> ChatTemplate:
+    """Returns a form that accepts only the kinds of conversation that it writes as `encode_chat`.
+
+    Without a `date`, the form has fields for today's.
 
     Raises:
         ValueError: If it cannot do so even for turns of user and assistant in alternation.
     """
-    date = checked_date(date)
+    options = ChatOptions.of(template_variables=variables, date=date or _SOME_DAY)
+    is_dated = date is None and "strftime_now" in (spec.chat_template or "")
     try:
-        sandbox, finder = Sandbox(source), MarkerFinder(spec)
-        probes = all_probes(_plain_literals(source, finder))
-        inputs = [probe.as_json() for probe in probes]
-        results = sandbox.render(inputs, {**named_tokens(spec), **variables}, date)
-        rendered = dict(zip(probes, results, strict=True))
-        guess = Reader(rendered, finder).guess()
-        return _restricted(guess, _unsupported(guess, rendered, finder))
+        template, finder = ChatModel(spec).template(for_tools=False), MarkerFinder(spec)
+        probes = all_probes(_plain_literals(template.source, finder))
+        shared = template.variables(options.variables) | {"tools": options.tools}
+
+        def render(date: datetime.datetime | None) -> dict[Probe, Rendered]:
+            results = template.sandbox.render([probe.as_json() for probe in probes], shared, date)
+            spelled = (
+                one._replace(text=one.text and _as_form(one.text, template)) for one in results
+            )
+            return dict(zip(probes, spelled, strict=True))
+
+        rendered = render(options.date)
+        guess = Reader(render(None) if is_dated else rendered, finder).guess()
+        form = _restricted(guess, _unsupported(guess, rendered, finder))
+        return _with_mask(form, template, options)
     except ValueError as error:
+        advice = "Give it a fixed date, use" if is_dated else "Use"
         raise ValueError(
-            f"This chat template cannot be reproduced exactly: {error}. Use "
+            f"This chat template cannot be reproduced exactly: {str(error).rstrip('.')}. {advice} "
             "Tokenizer.encode_chat, which runs any template, or pass ChatEncoder a template of "
             "your own, as docs/chat-encoder.md shows."
         ) from None
+
+
+def _as_form(text: str, template: Template) -> str:
+    """A marker that has no alias came from a variable, and stays text."""
+    aliased = template.aliased
+    return aliased.spelled_out(aliased.token_pattern.sub(lambda found: escaped(found[0]), text))
+
+
+def _with_mask(form: ChatTemplate, template: Template, options: ChatOptions) -> ChatTemplate:
+    """Reads off `encode_chat`'s row for two exchanges what is under loss, and the added stop."""
+    messages = TWO_EXCHANGES
+    written = Writer(template, options)({0: read([one._asdict() for one in messages])})[0]
+    if isinstance(written, str):
+        raise ValueError(written)
+    margins = {}
+    turns = {"assistant": form.turns["assistant"], "last_assistant": form.last_assistant}
+    for (name, turn), message in zip(turns.items(), messages[1::2], strict=True):
+        if turn:
+            replies = (_as_form(written.text[start:end], template) for start, end in written.mask)
+            before, after = next(one for one in replies if message.content in one).split(
+                message.content
+            )
+            start, end = content_bounds(turn)
+            margins[name] = [
+                commonprefix([before[::-1], turn[:start][::-1]])[::-1],
+                commonprefix([after, turn[end:]]),
+            ]
+    last = form.last_assistant or form.turns["assistant"]
+    ending = _as_form(written.text, template).rpartition(messages[-1].content)[2]
+    ending = ending.removeprefix(last[content_bounds(last)[1] :])
+    return replace(
+        form, reply_margins=margins, end_after_reply=ending if ending != form.end else ""
+    )
 
 
 def _plain_literals(source: str, finder: MarkerFinder) -> list[str]:
@@ -82,13 +143,14 @@ def _features(probe: Probe) -> list[set[Feature]]:
 def _agrees(guess: ChatTemplate, probe: Probe, expected: Rendered, finder: MarkerFinder) -> bool:
     """Whether both write the same text, and every marker in it is the template's own."""
     try:
-        written = list(guess.write(*probe))
+        written = list(guess.write(*probe, _SOME_DAY))
     except KeyError:
         return False
-    if "".join(text for text, _ in written) != expected.text:
+    if "".join(text for text, _ in written) != unescaped(expected.text or "\0"):
         return False
     parts = (part for text, own in written for part in (finder.split(text) if own else [text]))
-    return _joined(parts) == _joined(finder.split(expected.text))
+    found = finder.split(expected.text or "")
+    return _joined(parts) == _joined(unescaped(p) if isinstance(p, str) else p for p in found)
 
 
 def _joined(parts: Iterable[str | AddedToken]) -> list[Any]:

@@ -1,5 +1,6 @@
 """The declarative chat template, which docs/chat-encoder.md describes: the text around messages."""
 
+import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -32,6 +33,16 @@ class Field(NamedTuple):
         return getattr(message, self.name).lstrip(self.leading).rstrip(self.trailing)
 
 
+class Plain(NamedTuple):
+    """A character that is no part of a marker, as the `{u+003c}` of `{u+003c}think>`."""
+
+    text: str
+
+
+class Today(NamedTuple):
+    format: str
+
+
 FIELDS = {
     "{role}": Field("role"),
     "{content}": Field("content"),
@@ -42,7 +53,13 @@ FIELDS = {
     "{content|trim_start_newlines}": Field("content", "\n", ""),
     "{content|trim_end_newlines}": Field("content", "", "\n"),
 }
-_FIELD = re.compile(r"(\{(?:role|content)(?:\|\w*)?\})")
+_FIELD = re.compile(r"\{(?:role|content)(?:\|\w*)?\}")
+_PLAIN = re.compile(r"\{u\+((?!d[89a-f])[0-9a-f]{4}|1[0-9a-f]{4})\}")
+_TODAY = re.compile(r"\{date:([^{}]*)\}")
+_PART = re.compile(f"{_FIELD.pattern}|{_PLAIN.pattern}|{_TODAY.pattern}")
+
+DIRECTIVE = re.compile("(%-?.)")
+OF_THE_YEAR, OF_THE_WEEKDAY, OF_THE_DAY = "Yy", "Aauw", "Bbdem%"
 
 
 @dataclass(frozen=True)
@@ -59,6 +76,10 @@ class ChatTemplate:
         last_assistant: Replaces the assistant's turn in the last message.
         forbidden: Pairs of roles that cannot be neighbours. `None` is the start or the end.
         allow_blank: Whether a content may be empty, or whitespace alone.
+        end_after_reply: Replaces `end` after a reply that counts for loss, to give that its stop.
+        reply_margins: For `"assistant"` and `"last_assistant"`, the text under loss before and
+            after the content.
+        exact_roles: Whether roles are taken as they are, and not by their usual names.
     """
 
     turns: Mapping[str, str]
@@ -70,11 +91,14 @@ class ChatTemplate:
     last_assistant: str | None = None
     forbidden: tuple[Pair, ...] = ()
     allow_blank: bool = True
+    end_after_reply: str = ""
+    reply_margins: Mapping[str, Sequence[str]] | None = None
+    exact_roles: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.turns, Mapping) or not self.turns:
             raise ValueError(f'"turns" is a dict from role to turn. Received: {self.turns!r:.80}')
-        for name in ("start", "default_system", "generation_prompt", "end"):
+        for name in ("start", "default_system", "generation_prompt", "end", "end_after_reply"):
             _check_text(name, getattr(self, name), is_turn=False)
         variants = {name: getattr(self, name) for name in ("user_after_system", "last_assistant")}
         for name, turn in [*self.turns.items(), *variants.items()]:
@@ -89,8 +113,13 @@ class ChatTemplate:
                     f'"forbidden" holds pairs of the roles {list(self.turns)}, of which one may '
                     f"be None. Received: {pair!r:.80}"
                 )
-        if not isinstance(self.allow_blank, bool):
-            raise ValueError(f'"allow_blank" is True or False. Received: {self.allow_blank!r:.80}')
+        for name in "allow_blank", "exact_roles":
+            if not isinstance(flag := getattr(self, name), bool):
+                raise ValueError(f'"{name}" is True or False. Received: {flag!r:.80}')
+        if not isinstance(self.reply_margins or {}, Mapping):
+            raise ValueError(f'"reply_margins" is a dict. Received: {self.reply_margins!r:.80}')
+        for name in self.reply_margins or ():
+            self.reply_bounds(name)
 
     @classmethod
     def from_dict(cls, entries: Mapping[str, Any]) -> "ChatTemplate":
@@ -115,32 +144,83 @@ class ChatTemplate:
 
     def texts(self) -> list[str]:
         """All that the template itself can write."""
-        frame = self.start, self.default_system, self.generation_prompt, self.end
+        frame = (
+            self.start,
+            self.default_system,
+            self.generation_prompt,
+            self.end,
+            self.end_after_reply,
+        )
         turns = filter(None, (*self.turns.values(), self.user_after_system, self.last_assistant))
         return [part for form in (*frame, *turns) for part in parse(form) if isinstance(part, str)]
 
-    def write(self, messages: Sequence[Message], prompted: bool) -> Iterator[tuple[str, bool]]:
-        """Yields a conversation's text in parts, each with whether it is the template's own.
+    def reply_bounds(self, name: str) -> tuple[int, int] | None:
+        """Where the part under loss starts and ends in that turn, if `reply_margins` says so."""
+        if name not in (margins := self.reply_margins or {}):
+            return None
+        turn = self.last_assistant if name == "last_assistant" else self.turns.get(name)
+        match margins[name]:
+            case [str() as before, str() as after] if turn:
+                start, end = content_bounds(turn)
+                if turn.endswith(before, 0, start) and turn.startswith(after, end):
+                    return start - len(before), end + len(after)
+        raise ValueError(
+            f'"reply_margins" has the texts that stand before and after the content of the turn '
+            f"{name!r}. Received: {margins[name]!r:.80}"
+        )
 
-        This is the definition that the graph follows. A role without a turn raises `KeyError`.
+    def write(
+        self, messages: Sequence[Message], prompted: bool, today: datetime.date | None = None
+    ) -> Iterator[tuple[str, bool]]:
+        """Yields a conversation's text in parts, each with whether markers count in it.
+
+        This is the definition that the graph follows, but for `end_after_reply`. A role without a
+        turn raises `KeyError`.
         """
-        yield self.start, True
-        if messages[0].role != "system":
-            yield self.default_system, True
+        first, last = messages[0], messages[-1]
+        forms = [(self.start, first), (self.default_system * (first.role != "system"), first)]
         for at, message in enumerate(messages):
             turn = self.turns[message.role if message.role in self.turns else ANY_ROLE]
             if message.role == "user" and at and messages[at - 1].role == "system":
                 turn = self.user_after_system or turn
             if message.role == "assistant" and at == len(messages) - 1:
                 turn = self.last_assistant or turn
-            for part in parse(turn):
-                yield (part, True) if isinstance(part, str) else (part.filled(message), False)
-        yield self.generation_prompt if prompted else self.end, True
+            forms.append((turn, message))
+        forms.append((self.generation_prompt if prompted else self.end, last))
+        for form, message in forms:
+            for part in parse(form):
+                match part:
+                    case Field():
+                        yield part.filled(message), False
+                    case Today(format):
+                        yield (today or datetime.date.today()).strftime(format), False
+                    case _:
+                        yield (part.text, False) if isinstance(part, Plain) else (part, True)
 
 
 @lru_cache(maxsize=64)
-def parse(form: str) -> tuple[str | Field, ...]:
-    return tuple(FIELDS.get(part, part) for part in _FIELD.split(form) if part)
+def parse(form: str) -> tuple[str | Field | Plain | Today, ...]:
+    parts: list[str | Field | Plain | Today] = []
+    done = 0
+    for found in _PART.finditer(form):
+        code, format = found.groups()
+        plain = Plain(chr(int(code, 16))) if code else None
+        parts += form[done : found.start()], plain or FIELDS.get(found[0]) or Today(format)
+        done = found.end()
+    return tuple(part for part in (*parts, form[done:]) if part != "")
+
+
+def escaped(marker: str) -> str:
+    """How a form spells a marker as plain text."""
+    return f"{{u+{ord(marker[0]):04x}}}{marker[1:]}"
+
+
+def unescaped(text: str) -> str:
+    return _PLAIN.sub(lambda code: chr(int(code[1], 16)), text)
+
+
+def content_bounds(turn: str) -> tuple[int, int]:
+    return next(field.span() for field in _FIELD.finditer(turn) if field[0] != "{role}")
 
 
 def neighbours(roles: Sequence[str]) -> set[Pair]:
@@ -150,6 +230,9 @@ def neighbours(roles: Sequence[str]) -> set[Pair]:
 def _check_text(name: str, form: Any, is_turn: bool) -> None:
     if not isinstance(form, str) or re.search("[\ud800-\udfff]", form):
         raise ValueError(f"{name!r} must be text. Received: {form!r:.80}")
+    for directive in DIRECTIVE.findall(" ".join(_TODAY.findall(form))):
+        if directive[-1] not in OF_THE_YEAR + OF_THE_WEEKDAY + OF_THE_DAY:
+            raise ValueError(f"A graph cannot write {directive} of a date. Give a fixed date")
     found = _FIELD.findall(form)
     if not is_turn and found:
         raise ValueError(f"{name!r} belongs to no message, so it cannot hold {found[0]}.")

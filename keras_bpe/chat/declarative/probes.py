@@ -38,6 +38,9 @@ def probe(initials: str, shape: str = "{}", prompted: bool = False) -> Probe:
     return Probe(tuple(map(Message, map(ROLES.__getitem__, initials), contents)), prompted)
 
 
+TWO_EXCHANGES = probe("uaua").messages
+
+
 def all_probes(literals: Sequence[str]) -> list[Probe]:
     """`literals` are the template's own strings: a role or content that it looks for is there."""
     conversations = [*_every_order(), *_odd_contents(), *_with_literals(literals[:_MOST_LITERALS])]

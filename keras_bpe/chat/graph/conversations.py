@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_bpe.documents.text import as_container, joined_parts
+from keras_bpe.chat import messages
+from keras_bpe.documents.conversations import RECORD_KEYS, conversation_records
 from keras_bpe.tensors import arrays, batches
 from keras_bpe.tensors.inputs import as_strings
 
 _KEYS = ("role", "content")
-_UNWRITTEN_KEYS = ("tool_calls", "function_call", "reasoning_content", "reasoning", "thinking")
+_UNWRITTEN_KEYS = ("tool_calls", "reasoning_content")
 _EXPECTED = (
     'a list of messages such as {"role": "user", "content": "Hi"}, a list of such lists, '
     'or a dict of the tensors "role" and "content"'
@@ -38,7 +39,7 @@ class Conversations(NamedTuple):
 
 def read(inputs: Any) -> tuple[Conversations, bool]:
     """Returns the conversations, and whether they came as a batch and not as a single one."""
-    if not isinstance(inputs, Mapping):
+    if not isinstance(inputs, Mapping) or not inputs.keys().isdisjoint(RECORD_KEYS):
         inputs = _by_key(inputs)
     if any(key not in inputs for key in _KEYS):
         raise ValueError(f"Expected {_EXPECTED}. Received the keys {list(inputs)!r:.80}")
@@ -67,11 +68,10 @@ def _weighted(roles: Any, weights: Any) -> tf.Tensor:
 
 
 def _by_key(inputs: Any) -> dict[str, Any]:
-    inputs = _as_list(inputs)
-    is_single = bool(inputs) and isinstance(inputs[0], Mapping)
-    rows = [inputs] if is_single else list(map(_as_list, inputs))
-    messages = [_fields(message, number) for number, row in enumerate(rows) for message in row]
-    roles, contents, weights = ([message[at] for message in messages] for at in range(3))
+    records = list(conversation_records(inputs))
+    is_single = len(records) == 1 and records[0] is inputs
+    rows = [_messages(record, number) for number, record in enumerate(records)]
+    roles, contents, weights = ([one[at] for row in rows for one in row] for at in range(3))
     columns = {
         "role": as_strings(roles),
         "content": as_strings(contents),
@@ -86,36 +86,21 @@ def _by_key(inputs: Any) -> dict[str, Any]:
     }
 
 
-def _fields(message: Any, row: int) -> tuple[Any, Any, int]:
+def _messages(record: Any, row: int) -> list[tuple[Any, Any, int]]:
     try:
-        role, content = (_text(message, key) for key in _KEYS)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"Row {row}: {error}") from None
-    return role, content, int(message.get("weight") != 0)
+        listed, tools, variables = messages.read(record, _is_text)
+        keys = ["tools"] * bool(tools) + ["chat_template_kwargs"] * bool(variables)
+        if keys := keys + [key for one in listed for key in _UNWRITTEN_KEYS if key in one]:
+            raise ValueError(
+                f"{keys[0]!r} is not supported: only roles and contents would be written. Use "
+                "Tokenizer.encode_chat, which writes everything."
+            )
+    except ValueError as error:
+        raise ValueError(f"Row {row}: {error}") from None
+    return [
+        (one["role"], messages.text_of(one["content"]), int(one.get("weight", 1))) for one in listed
+    ]
 
 
-def _as_list(value: Any) -> list[Any]:
-    if not isinstance(value := as_container(value), list):
-        raise TypeError(f"Expected {_EXPECTED}. Received: {value!r:.80}")
-    return value
-
-
-def _text(message: Any, key: str) -> Any:
-    if not isinstance(message, Mapping) or key not in message:
-        raise ValueError(
-            f'A message is a dict with "role" and "content". Received: {message!r:.80}'
-        )
-    if extra := list(filter(message.get, _UNWRITTEN_KEYS)):
-        raise ValueError(
-            f"A message with {extra[0]!r} is not supported: only its role and content would be "
-            "written. Use Tokenizer.encode_chat, which writes tool calls and reasoning."
-        )
-    value = message[key]
-    if key == "content" and isinstance(value, list | tuple):
-        try:
-            return joined_parts(value)
-        except ValueError as error:
-            raise TypeError(f"A message's content is one str, or parts of text. {error}") from None
-    if not (isinstance(value, str | bytes) or (tf.is_tensor(value) and value.shape.rank == 0)):
-        raise TypeError(f"A message's {key} is one str or bytes. Received: {value!r:.80}")
-    return value
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str | bytes) or (tf.is_tensor(value) and value.shape.rank == 0)

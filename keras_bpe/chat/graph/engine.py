@@ -8,6 +8,8 @@ from keras_bpe.chat.declarative.form import ChatTemplate
 from keras_bpe.chat.graph.conversations import Conversations, read
 from keras_bpe.chat.graph.script import Script, Writer
 from keras_bpe.chat.graph.shortening import Tokens, shortened
+from keras_bpe.chat.graph.turns import any_of, reject
+from keras_bpe.chat.shortening import INSTRUCTION_ROLES
 from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.graph.resources import Function
 from keras_bpe.spec.description import Spec
@@ -25,7 +27,13 @@ class ChatEngine:
         spec: Spec,
         template: ChatTemplate,
         layout: Layout,
+        *,
+        refuses_markers: bool,
+        cuts_text: bool,
     ) -> None:
+        self._refused_markers = list(spec.marker_ids) if refuses_markers else []
+        self._instruction_roles = ("system",) if template.exact_roles else INSTRUCTION_ROLES
+        self._cuts_text = cuts_text
         self._engine = engine
         self._write = Writer(template, spec)
         self._layout = layout
@@ -56,7 +64,8 @@ class ChatEngine:
         """Returns the row splits, the ids, and 1 for each of the assistant's tokens."""
         is_padding = tf.equal(roles, "") & tf.equal(contents, "")
         conversations = Conversations(roles, contents, splits, weighted).only(~is_padding)
-        conversations = self._write.turns.checked(conversations)
+        conversations = self._write.turns.with_usual_roles(conversations)
+        conversations = self._write.turns.checked(self._without_markers(conversations))
         length = self._layout.length
         if length is None:
             return self._encode_once(conversations, prompted)[2]
@@ -65,13 +74,32 @@ class ChatEngine:
             current = Conversations(*state[:4])
             script, tokens, encoded = self._encode_once(current, prompted)
             too_long = tf.reduce_any(tokens.splits[1:] - tokens.splits[:-1] > length)
-            shorter = shortened(current, script, tokens, length)
+            shorter = shortened(
+                current, script, tokens, length, self._instruction_roles, self._cuts_text
+            )
             shorter = self._write.turns.checked(shorter, f"once cut to sequence_length={length} ")
             return too_long, *shorter, *encoded
 
         nothing = [tf.zeros([0], tf.int32)] * 3
         state = arrays.loop(lambda again, *_: again, attempt, True, *conversations, *nothing)
         return tuple(state[-3:])
+
+    def _without_markers(self, conversations: Conversations) -> Conversations:
+        """Fails on a reply that spells one."""
+        if not self._refused_markers:
+            return conversations
+        pattern = "|".join("".join(map(any_of, marker)) for marker in self._refused_markers)
+        replies = tf.where(tf.equal(conversations.roles, "assistant"), conversations.contents, "")
+        has_marker = tf.not_equal(tf.strings.regex_replace(replies, pattern, "", False), replies)
+        problem = (
+            "has a reply that spells a marker of the chat template. For tool_calls and "
+            "reasoning_content, use Tokenizer.encode_chat. To keep it as text, give "
+            "trusted_roles=()."
+        )
+        with tf.control_dependencies(
+            [reject(arrays.keep(has_marker, conversations.owners)[0], problem)]
+        ):
+            return Conversations(*map(tf.identity, conversations))
 
     def _encode_once(
         self, conversations: Conversations, prompted: tf.Tensor

@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
-from typing import NamedTuple
+from itertools import pairwise, takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.chat.declarative.form import ChatTemplate, Field, parse
+from keras_bpe.chat.declarative.form import ChatTemplate, Field, Plain, Today, content_bounds, parse
 from keras_bpe.chat.declarative.marker_finder import MarkerFinder
+from keras_bpe.chat.graph import dates
 from keras_bpe.chat.graph.conversations import Conversations
-from keras_bpe.chat.graph.turns import OWN_SLOT, SLOTS, Turns, any_of
+from keras_bpe.chat.graph.turns import (
+    LAST_ASSISTANT,
+    OWN_SLOT,
+    SLOTS,
+    USER_AFTER_SYSTEM,
+    Turns,
+    any_of,
+)
 from keras_bpe.engines.graph.placeholders import with_placeholders
 from keras_bpe.engines.graph.text import Placeholders, Text
 from keras_bpe.spec.characters import WHITESPACE_CHARACTERS
@@ -25,7 +33,7 @@ class _Part(NamedTuple):
     """A part of a form. `is_reply` says that, in the assistant's turn, the model is to write it."""
 
     kind: int
-    text: str
+    text: str | Today
     marker: int
     is_reply: bool
 
@@ -89,8 +97,14 @@ class Writer:
     def __init__(self, template: ChatTemplate, spec: Spec) -> None:
         self.turns = Turns(template)
         self._added_tokens = spec.added_tokens
-        finder, prompt = MarkerFinder(spec), template.generation_prompt
-        forms = [list(self._parts(form, finder, prompt)) for form in self.turns.forms]
+        finder = MarkerFinder(spec)
+        names = [""] * LAST_ASSISTANT + ["last_assistant", *template.turns]
+        forms = []
+        for number, (name, form) in enumerate(zip(names, self.turns.forms, strict=True)):
+            reply = template.reply_bounds(name) or (0, 0)
+            if form and number >= USER_AFTER_SYSTEM and not any(reply):
+                reply = _usual_reply(form, template.generation_prompt, finder)
+            forms.append(list(self._parts(form, finder, reply)))
         parts = [part for form in forms for part in form]
         self._form_splits = np.cumsum([0, *map(len, forms)], dtype=np.int32)
         self._kinds = np.array([part.kind for part in parts], np.int32)
@@ -151,34 +165,33 @@ class Writer:
 
     def _fill_in(self, written: _Written, roles: tf.Tensor, contents: tf.Tensor) -> tf.Tensor:
         """The text of each part: the template's own, or its message's role or content."""
-        pool = tf.concat([self._texts, roles, contents], 0)
+        texts: Any = self._texts
+        if any(isinstance(text, Today) for text in texts):
+            today = dates.today()
+            texts = tf.stack(
+                [dates.written(today, *t) if isinstance(t, Today) else t for t in texts]
+            )
+        pool = tf.concat([texts, roles, contents], 0)
         role_at = len(self._texts) + written.messages
         content_at = role_at + tf.size(roles)
         kinds = arrays.take(self._kinds, written.parts)
         field_at = tf.where(tf.equal(kinds, _CONTENT), content_at, role_at)
         return arrays.take(pool, tf.where(tf.equal(kinds, _OWN_TEXT), written.parts, field_at))
 
-    def _parts(self, form: str, finder: MarkerFinder, prompt: str) -> Iterator[_Part]:
-        """A reply runs from the content, or the end of the prompt, through the next markers."""
-        reply_start = len(prompt) if prompt and form.startswith(prompt) else len(form)
-        done, after_content, closing, closed = 0, False, False, False
-        for piece in parse(form):
-            for part in [piece] if isinstance(piece, Field) else finder.split(piece):
-                closed |= closing and not isinstance(part, AddedToken)
-                is_reply = (after_content or done >= reply_start) and not closed
-                if isinstance(part, Field):
-                    after_content |= part.name == "content"
-                    kind = _CONTENT if part.name == "content" else _ROLE
-                    yield _Part(kind, "", -1, is_reply or kind == _CONTENT)
-                elif isinstance(part, AddedToken):
-                    yield _Part(_OWN_TEXT, part.content, self._added_tokens.index(part), is_reply)
-                    done, closing = done + len(part.content), after_content
-                else:
-                    cut = reply_start - done if 0 < reply_start - done < len(part) else 0
-                    if cut:
-                        yield _Part(_OWN_TEXT, part[:cut], -1, False)
-                    yield _Part(_OWN_TEXT, part[cut:], -1, is_reply or bool(cut))
-                    done += len(part)
+    def _parts(self, form: str, finder: MarkerFinder, reply: tuple[int, int]) -> Iterator[_Part]:
+        """`reply` is the stretch of the form that would be under loss."""
+        for at, (start, end) in enumerate(pairwise([0, *reply, len(form)])):
+            for piece in parse(form[start:end]):
+                for part in finder.split(piece) if isinstance(piece, str) else [piece]:
+                    match part:
+                        case Field(name):
+                            yield _Part(_CONTENT if name == "content" else _ROLE, "", -1, at == 1)
+                        case AddedToken(content):
+                            yield _Part(_OWN_TEXT, content, self._added_tokens.index(part), at == 1)
+                        case Plain(text):
+                            yield _Part(_OWN_TEXT, text, -1, at == 1)
+                        case _:
+                            yield _Part(_OWN_TEXT, part, -1, at == 1)
 
     def _trimmed(self, contents: tf.Tensor, forms: tf.Tensor) -> tf.Tensor:
         for field, numbers in self._trims.items():
@@ -212,6 +225,18 @@ class Writer:
         )
         lows, highs = arrays.keep(lows < highs, lows, highs)
         return text.rewrite(lows, highs, "")
+
+
+def _usual_reply(turn: str, prompt: str, finder: MarkerFinder) -> tuple[int, int]:
+    """Without `reply_margins`: from the prompt's end or the content, through the next markers."""
+    start, end = content_bounds(turn)
+    is_closing = False
+    for part in finder.split(turn[end:]):
+        if is_closing and isinstance(part, str):
+            break
+        is_closing = isinstance(part, AddedToken)
+        end += len(part if isinstance(part, str) else part.content)
+    return min(start, len(prompt)) if prompt and turn.startswith(prompt) else start, end
 
 
 def _is_unclosed(form: list[_Part]) -> bool:

@@ -1,5 +1,6 @@
 """One step of making conversations fit. The caller encodes them anew until they do."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -7,6 +8,7 @@ import tensorflow as tf
 from keras_bpe.chat.graph.conversations import Conversations
 from keras_bpe.chat.graph.script import Script
 from keras_bpe.chat.graph.turns import reject
+from keras_bpe.chat.shortening import misfit
 from keras_bpe.tensors import arrays
 
 
@@ -19,14 +21,33 @@ class Tokens(NamedTuple):
 
 
 def shortened(
-    conversations: Conversations, script: Script, tokens: Tokens, length: int
+    conversations: Conversations,
+    script: Script,
+    tokens: Tokens,
+    length: int,
+    instruction_roles: Sequence[str],
+    cuts_text: bool,
 ) -> Conversations:
-    """Drops old exchanges, or where only one is left, the start of its text."""
+    """Drops old exchanges, by the rule of `chat/shortening.py`."""
     excess = tokens.splits[1:] - tokens.splits[:-1] - length
-    expendable = tf.not_equal(conversations.roles, "system")
+    expendable = tf.reduce_all(tf.not_equal(conversations.roles[:, None], instruction_roles), 1)
     old, has_older = _old_messages(conversations, script, tokens, expendable, excess)
     excess = tf.where(has_older, 0, excess)
+    if cuts_text:
+        return _cut(conversations, script, tokens, length, expendable, excess).only(~old)
+    with tf.control_dependencies([reject(arrays.positions(excess > 0), misfit(length))]):
+        return conversations.only(~old)
 
+
+def _cut(
+    conversations: Conversations,
+    script: Script,
+    tokens: Tokens,
+    length: int,
+    expendable: tf.Tensor,
+    excess: tf.Tensor,
+) -> Conversations:
+    """Takes `excess` tokens off the start of each conversation's text."""
     text = script.is_content & arrays.take(expendable, script.messages)
     rows = arrays.row_numbers(tokens.splits)
     cuttable = script.touches(text, tokens.starts, tokens.ends)
@@ -44,7 +65,7 @@ def shortened(
         cuts = tf.clip_by_value(arrays.take(limits, conversations.owners) - starts, 0, sizes)
         cut = tf.strings.substr(script.contents, cuts, sizes - cuts)
     contents = tf.where(expendable & (cuts > 0), cut, conversations.contents)
-    return conversations._replace(contents=contents).only(~old)
+    return conversations._replace(contents=contents)
 
 
 def _old_messages(

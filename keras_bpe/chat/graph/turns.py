@@ -5,10 +5,12 @@ import tensorflow as tf
 
 from keras_bpe.chat.declarative.form import ANY_ROLE, SPACES, ChatTemplate
 from keras_bpe.chat.graph.conversations import Conversations
+from keras_bpe.chat.messages import ROLES
 from keras_bpe.tensors import arrays
 
 # The forms that belong to no role. The turns follow them.
-NOTHING, START, DEFAULT_SYSTEM, PROMPT, END, USER_AFTER_SYSTEM, LAST_ASSISTANT, TURNS = range(8)
+NOTHING, START, DEFAULT_SYSTEM, PROMPT, END, END_AFTER_REPLY = range(6)
+USER_AFTER_SYSTEM, LAST_ASSISTANT, TURNS = range(6, 9)
 # Each message has slots for the start, the default system turn, its own turn, and the ending.
 SLOTS, OWN_SLOT = 4, 2
 
@@ -25,7 +27,17 @@ class Turns:
         self._roles = list(template.turns)
         frame = template.start, template.default_system, template.generation_prompt, template.end
         variants = template.user_after_system or "", template.last_assistant or ""
-        self.forms = ["", *frame, *variants, *template.turns.values()]
+        self.forms = ["", *frame, template.end_after_reply, *variants, *template.turns.values()]
+
+    def with_usual_roles(self, conversations: Conversations) -> Conversations:
+        """As `usual_role`, except for a role that has a turn of its own."""
+        if self._template.exact_roles:
+            return conversations
+        roles = conversations.roles
+        folded = tf.strings.lower(tf.strings.strip(roles))
+        places = tf.where(_place_among(roles, self._roles) < 0, _place_among(folded, [*ROLES]), -1)
+        usual = tf.gather([*ROLES.values()], tf.maximum(places, 0))
+        return conversations._replace(roles=tf.where(places < 0, roles, usual))
 
     def choose(self, conversations: Conversations, prompted: tf.Tensor) -> tf.Tensor:
         """Returns `SLOTS` forms for each message. `prompted` has one flag for each conversation."""
@@ -37,7 +49,11 @@ class Turns:
             turns = tf.where(follows, USER_AFTER_SYSTEM, turns)
         if self._template.last_assistant:
             turns = tf.where(tf.equal(roles, "assistant") & last, LAST_ASSISTANT, turns)
-        ending = tf.where(arrays.take(prompted, conversations.owners), PROMPT, END)
+        ending = END
+        if self._template.end_after_reply:
+            counts = tf.equal(roles, "assistant") & conversations.weighted
+            ending = tf.where(counts, END_AFTER_REPLY, END)
+        ending = tf.where(arrays.take(prompted, conversations.owners), PROMPT, ending)
         slots = [
             tf.where(first, START, NOTHING),
             tf.where(first & ~system, DEFAULT_SYSTEM, NOTHING),
@@ -86,8 +102,7 @@ class Turns:
     def _numbers(self, roles: tf.Tensor) -> tf.Tensor:
         """Each role's place among the template's, or -1."""
         other = self._roles.index(ANY_ROLE) if ANY_ROLE in self._roles else -1
-        hits = tf.cast(tf.equal(roles[:, None], self._roles), tf.int32)
-        found = tf.reduce_max(hits * np.arange(1, len(self._roles) + 1, dtype=np.int32), 1) - 1
+        found = _place_among(roles, self._roles)
         return tf.where(found < 0, other, found)
 
 
@@ -100,6 +115,11 @@ def reject(rows: tf.Tensor, problem: str) -> tf.Operation:
 
 def any_of(characters: str) -> str:
     return "[" + "".join(f"\\x{{{ord(character):x}}}" for character in characters) + "]"
+
+
+def _place_among(roles: tf.Tensor, names: list[str]) -> tf.Tensor:
+    hits = tf.cast(tf.equal(roles[:, None], names), tf.int32)
+    return tf.reduce_max(hits * np.arange(1, len(names) + 1, dtype=np.int32), 1) - 1
 
 
 def _edges(conversations: Conversations) -> tuple[tf.Tensor, tf.Tensor]:

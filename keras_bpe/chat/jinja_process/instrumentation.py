@@ -6,6 +6,7 @@ And each loop reports which message it is at, which gives every message's *turn*
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
@@ -13,7 +14,7 @@ from typing import Any
 
 from jinja2 import nodes, pass_context
 
-_ROLE = re.compile("system|developer|user|assistant|tool|observation", re.IGNORECASE)
+_ROLE = re.compile("(?i)system|developer|user|assistant|tool|observation")
 
 
 class Aliases:
@@ -25,15 +26,19 @@ class Aliases:
     def put_in(self, text: str) -> str:
         return self._tokens.sub(lambda found: self.by_token[found[0]], text)
 
-    def halves(self) -> list[tuple[str, str]]:
-        """What stands around the role in the markers of roles: `<|user|>` has `<|` and `|>`."""
-        splits = (_ROLE.split(token, maxsplit=1) for token in self.by_token)
-        pairs = {(split[0], split[1]) for split in splits if len(split) == 2 and all(split)}
-        return sorted(pairs, key=lambda pair: (-len(pair[0] + pair[1]), pair))
+    def frame(self, opening: str, words: re.Pattern[str], closing: str) -> tuple[str, str] | None:
+        """The end of `opening` and the start of `closing` that make a marker of one of `words`.
 
-    def around_role(self, role: Any, before: str, after: str) -> str:
-        text = f"{before}{role}{after}"
-        return self.by_token.get(text, text) if _ROLE.fullmatch(str(role)) else text
+        For `"\\n<|"`, the roles and `"|>:"`, they are `<|` and `|>`, if `<|user|>` is a marker.
+        """
+        splits = (words.split(token, maxsplit=1) for token in self.by_token)
+        pairs = ((split[0], split[1]) for split in splits if len(split) == 2 and all(split))
+        fitting = (p for p in pairs if opening.endswith(p[0]) and closing.startswith(p[1]))
+        return max(fitting, key=lambda pair: (len(pair[0] + pair[1]), pair), default=None)
+
+    def framed(self, word: Any, words: str, before: str, after: str) -> str:
+        text = f"{before}{word}{after}"
+        return self.by_token.get(text, text) if re.fullmatch(words, str(word)) else text
 
 
 class Trace:
@@ -90,12 +95,14 @@ class Trace:
 
 def instrument(tree: nodes.Template, environment: Any, trace: Trace, aliases: Aliases) -> None:
     """The hooks are filters, which the sandbox calls without checks. No template can name them."""
-    hooks = trace.iterate, trace.assign, trace.leave, aliases.around_role
+    hooks = trace.iterate, trace.assign, trace.leave, aliases.framed
     environment.filters.update({f"hook {hook.__name__}": _at_run_time(hook) for hook in hooks})
+    _fold_formats(tree, _constants(tree))
+    constants = _constants(tree)
     for node in list(tree.find_all((nodes.Const, nodes.TemplateData))):
         if (text := _literal(node)) is not None:
             _set_literal(node, aliases.put_in(text))
-    _hook_role_markers(tree, aliases.halves())
+    _hook_framed_words(tree, aliases, constants)
     _hook_loops(tree, count(), None)
     tree.set_environment(environment)
 
@@ -112,6 +119,35 @@ def _at_run_time(hook: Any) -> Any:
 def _hook(name: str, *arguments: Any) -> nodes.Filter:
     first, *rest = (one if isinstance(one, nodes.Node) else nodes.Const(one) for one in arguments)
     return nodes.Filter(first, f"hook {name}", rest, [], None, None, lineno=0)
+
+
+def _constants(tree: nodes.Template) -> dict[str, set[str]]:
+    """The variables that the template sets to nothing but strings of its own, and those strings."""
+    values: dict[str, list[str | None]] = defaultdict(list)
+    assigned = {id(node.target): _literal(node.node) for node in tree.find_all(nodes.Assign)}
+    for name in tree.find_all(nodes.Name):
+        if name.ctx != "load":
+            values[name.name].append(assigned.get(id(name)))
+    return {name: set(filter(None, own)) for name, own in values.items() if None not in own}
+
+
+def _fold_formats(tree: nodes.Template, constants: dict[str, set[str]]) -> None:
+    """Works out `set end = '<eos{}>'.format(SUFFIX)`, where `SUFFIX` has only one value."""
+    always_set = {
+        getattr(node.target, "name", "") for node in tree.body if isinstance(node, nodes.Assign)
+    }
+    for node in tree.find_all(nodes.Assign):
+        match node.node:
+            case nodes.Call(
+                node=nodes.Getattr(node=format, attr="format"), args=[nodes.Name(name=name)]
+            ):
+                pattern, fillers = _literal(format) or "", constants.get(name, ())
+                if (
+                    name in always_set
+                    and len(fillers) == 1
+                    and re.findall("{}|[{}]", pattern) == ["{}"]
+                ):
+                    node.node = nodes.Const(pattern.replace("{}", min(fillers)), lineno=node.lineno)
 
 
 def _hook_loops(parent: nodes.Node, numbers: Iterator[int], loop: int | None) -> None:
@@ -136,17 +172,25 @@ def _hook_loops(parent: nodes.Node, numbers: Iterator[int], loop: int | None) ->
         setattr(parent, field, hooked)
 
 
-def _hook_role_markers(tree: nodes.Template, halves: list[tuple[str, str]]) -> None:
-    """Finds `'<|' + message.role + '|>'`, the one way in which data may complete a marker."""
+def _hook_framed_words(
+    tree: nodes.Template, aliases: Aliases, constants: dict[str, set[str]]
+) -> None:
+    """Finds `'<|' + word + '|>'`, where the word is a usual role or one of the template's own.
+
+    A role is the one way in which data may complete a marker.
+    """
     for parent in list(tree.find_all((nodes.Output, nodes.Concat, nodes.Add))):
         operands = _operands(parent)
-        for before, role, after in zip(operands, operands[1:], operands[2:], strict=False):
-            opening, closing = _literal(before[0]) or "", _literal(after[0]) or ""
-            fitting = (h for h in halves if opening.endswith(h[0]) and closing.startswith(h[1]))
-            if _mentions_role(role[0]) and (pair := next(fitting, None)):
+        for before, word, after in zip(operands, operands[1:], operands[2:], strict=False):
+            opening, closing = _literal(before[0]), _literal(after[0])
+            own = sorted(constants.get(getattr(word[0], "name", ""), ()), key=len, reverse=True)
+            if not (opening and closing and (own or _mentions_role(word[0]))):
+                continue
+            words = re.compile("|".join(map(re.escape, own))) if own else _ROLE
+            if pair := aliases.frame(opening, words, closing):
                 _set_literal(before[0], opening.removesuffix(pair[0]))
                 _set_literal(after[0], closing.removeprefix(pair[1]))
-                role[1](_hook("around_role", role[0], *pair))
+                word[1](_hook("framed", word[0], words.pattern, *pair))
 
 
 def _operands(parent: Any) -> list[tuple[Any, Any]]:

@@ -11,17 +11,23 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
+from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 import jinja2
 import jinja2.ext
-import jinja2.meta
 import jinja2.sandbox
+import orjson
 
 from .instrumentation import Aliases, Trace, instrument
 
-_ROLE_TOKENS = ("bos_token", "eos_token", "pad_token", "unk_token")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+# The sandbox allows these too, after many checks.
+_HARMLESS = {
+    str: {"startswith", "endswith", "split", "strip", "lstrip", "rstrip", "replace"},
+    jinja2.runtime.LoopContext: {"first", "last", "index", "index0"},
+}
+_JINJAS_OWN = {"_loop_vars", "_block_vars"}
 
 
 class _Refusal(Exception):
@@ -46,10 +52,22 @@ class _Environment(jinja2.sandbox.ImmutableSandboxedEnvironment):
     trace = Trace()
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """A short cut for `message.role`, which is most of what a template does."""
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+        """Short cuts for `message.role`, `loop.last` and the like: most of what a template does."""
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if attribute in _HARMLESS.get(kind, ()):
+            return getattr(obj, attribute)
+        if kind is jinja2.utils.Namespace and not attribute.startswith("_"):
+            with suppress(AttributeError):
+                return getattr(obj, attribute)
         return super().getattr(obj, attribute)
+
+    def call(self, context: Any, function: Any, /, *arguments: Any, **named: Any) -> Any:
+        is_harmless = type(function) is BuiltinMethodType and type(function.__self__) is str
+        if is_harmless and function.__name__ in _HARMLESS[str] and named.keys() <= _JINJAS_OWN:
+            return function(*arguments)
+        return super().call(context, function, *arguments, **named)
 
 
 class _Renderer:
@@ -61,25 +79,22 @@ class _Renderer:
         )
         environment.filters["tojson"] = _to_json
         environment.globals["raise_exception"] = _raise_exception
-        # A token that we do not know must not pass for an empty string.
-        unknown = {
-            name: jinja2.StrictUndefined(f"{name} is not known: pass it in template_variables")
-            for name in jinja2.meta.find_undeclared_variables(environment.parse(setup["source"]))
-            if name.endswith(("_token", "_tokens")) and name not in _ROLE_TOKENS
-        }
-        tree = environment.parse(setup["source"])  # Anew, since that search folds constants.
+        tree = environment.parse(setup["source"])
         instrument(tree, environment, environment.trace, Aliases(setup["aliases"]))
         self._template, self._trace = environment.from_string(tree), environment.trace
-        self._defaults = {"tools": None, "documents": None, **unknown}
         self._characters = setup["characters"]
 
-    def answer(self, request: dict[str, Any]) -> list[dict[str, Any]]:
-        now = datetime.fromisoformat(request["date"])
-        variables = self._defaults | {"strftime_now": lambda format: now.strftime(format)}
+    def answer(self, request: dict[str, Any]) -> list[Any]:
+        def strftime_now(format: str) -> str:
+            date = request["date"]
+            return datetime.fromisoformat(date).strftime(format) if date else f"{{date:{format}}}"
+
+        variables = {"tools": None, "documents": None, "strftime_now": strftime_now}
         self._room = self._characters
         return [self._result(variables | request["variables"] | one) for one in request["inputs"]]
 
-    def _result(self, variables: dict[str, Any]) -> dict[str, Any]:
+    def _result(self, variables: dict[str, Any]) -> tuple[Any, ...]:
+        """The fields of a `Rendered`."""
         trace, parts = self._trace, []
         trace.start(variables["messages"])
         try:
@@ -93,9 +108,9 @@ class _Renderer:
         except (_Refusal, MemoryError):
             raise
         except Exception as error:
-            return {"error": f"{error!s:.300}"}
+            return None, f"{error!s:.300}"
         self._room -= trace.offset
-        return {"text": text, "turns": trace.turns(), "generated": generated}
+        return text, "", trace.turns(), generated
 
 
 def main() -> None:
@@ -115,8 +130,16 @@ def main() -> None:
             answer = {"refusal": str(refusal)}
         except Exception as error:
             answer = {"refusal": f"Jinja cannot compile it ({error!s:.200})"}
-        faulthandler.cancel_dump_traceback_later()
-        print(json.dumps(answer), flush=True)
+        _limit_time(0, 0)
+        sys.stdout.buffer.write(_as_line(answer))
+        sys.stdout.buffer.flush()
+
+
+def _as_line(answer: dict[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(answer) + b"\n"
+    except orjson.JSONEncodeError:
+        return _as_line({"refusal": "it writes a lone surrogate, which UTF-8 cannot hold"})
 
 
 def _limit_memory(size: int) -> None:
@@ -127,10 +150,14 @@ def _limit_memory(size: int) -> None:
 
 
 def _limit_time(cpu_seconds: int, wall_seconds: int) -> None:
-    """Either ends the process, even within one long call. Windows has only the second."""
+    """Either ends the process, even in one long call. 0 lifts it. Windows has only the second."""
     if hasattr(signal, "setitimer"):
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
-    faulthandler.dump_traceback_later(wall_seconds, exit=True)
+        signal.setitimer(signal.ITIMER_REAL, wall_seconds)
+    elif wall_seconds:
+        faulthandler.dump_traceback_later(wall_seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _to_json(

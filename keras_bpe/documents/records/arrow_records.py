@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
+from keras_bpe.documents.conversations import RECORD_KEYS, from_arrow
 from keras_bpe.documents.limit import CHUNK_BYTES
-from keras_bpe.documents.records.columns import Field, column_index
+from keras_bpe.documents.records.columns import Field
 from keras_bpe.documents.remote import StoreError
 
 try:
@@ -69,9 +70,9 @@ def _row_groups(parquet: Any) -> Iterator[Any]:
 
 
 def _wanted_columns(schema: Any, field: Field) -> list[str]:
-    kind = schema.types[column_index(schema.names, field.key, "The file")]
+    kind = schema.types[field.column(schema.names, "The file")]
     if field.is_chat:
-        return [field.key, "tools"] if "tools" in schema.names else [field.key]
+        return [name for name in schema.names if name in (field.key, *RECORD_KEYS)]
     if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in _TEXT_TYPES:
         raise ValueError(f"The column {field.key!r} must hold strings. It holds {kind!s:.80}.")
     return [field.key]
@@ -87,7 +88,8 @@ def _conversations(batches: Iterable[Any], field: Field) -> Iterator[bytes]:
     for batch in batches:
         batch.validate(full=True)
         for start in range(0, len(batch), _MOST_ROWS_AT_ONCE):
-            yield from map(field.conversation, batch.slice(start, _MOST_ROWS_AT_ONCE).to_pylist())
+            records = batch.slice(start, _MOST_ROWS_AT_ONCE).to_pylist()
+            yield from map(field.conversation, map(from_arrow, records))
 
 
 def _texts(batches: Iterable[Any], text_key: str, row: int) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from keras_bpe.documents.conversations import COMPANION_KEYS, MESSAGE_KEYS, RECORD_KEYS
 from keras_bpe.documents.text import as_json
 
 
@@ -16,11 +17,25 @@ class Field(NamedTuple):
         """What is wrong with it is left for `encode_chat` to find, which can also skip it."""
         if isinstance(record, str | bytes):
             return record.encode(errors="surrogatepass") if isinstance(record, str) else record
-        if isinstance(record, Mapping) and self.key != "messages" and self.key not in record:
-            raise no_such_field("A record", "key", self.key, record)
-        if isinstance(record, Mapping) and self.key in record:
-            record = {"messages": record[self.key], "tools": record.get("tools")}
+        if isinstance(record, Mapping):
+            if self.key != "messages" and self.key not in record:
+                raise no_such_field("A record", "key", self.key, record)
+            keys = RECORD_KEYS if self.key == "messages" else COMPANION_KEYS
+            wanted = {key: record[key] for key in keys if key in record}
+            record = (
+                wanted | {"messages": record[self.key]} if self.key in record else wanted
+            ) or record
         return as_json(record).encode(errors="surrogatepass")
+
+    def column(self, names: list[str], culprit: str) -> int:
+        """That of the text. Conversations may go by several names, unless one is given."""
+        known = (*MESSAGE_KEYS, "completion") if self.is_chat and self.key == "messages" else ()
+        key = next((key for key in known if key in names), self.key)
+        if key not in names:
+            raise no_such_field(culprit, "column", key, names)
+        if names.count(key) > 1:
+            raise ValueError(f"{culprit} has several columns {key!r}. Rename all but one.")
+        return names.index(key)
 
 
 def no_such_field(culprit: str, kind: str, text_key: str, names: Iterable[object]) -> ValueError:
@@ -30,15 +45,7 @@ def no_such_field(culprit: str, kind: str, text_key: str, names: Iterable[object
         "holds the text, with text_key or --text-key."
         + (
             " For conversations, give chat=True or --chat."
-            if "messages" in names and text_key == "text"
+            if any(key in names for key in MESSAGE_KEYS) and text_key == "text"
             else ""
         )
     )
-
-
-def column_index(names: list[str], text_key: str, culprit: str) -> int:
-    if text_key not in names:
-        raise no_such_field(culprit, "column", text_key, names)
-    if names.count(text_key) > 1:
-        raise ValueError(f"{culprit} has several columns {text_key!r}. Rename all but one.")
-    return names.index(text_key)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TextIO
 
 from keras_bpe.documents import limit
-from keras_bpe.documents.records.columns import Field, column_index
+from keras_bpe.documents.records.columns import Field
 
 MAX_CELL_CHARACTERS = 2**27  # Python's parser holds four bytes for each.
 _DELIMITERS = ",;\t|"
@@ -28,7 +28,7 @@ def read(file: TextIO, field: Field, usual_delimiter: str) -> Iterator[bytes]:
     try:
         header = [name.strip() for name in next(rows)]
         try:
-            column = column_index(header, field.key.strip(), "The first line")
+            column = field._replace(key=field.key.strip()).column(header, "The first line")
         except ValueError as error:
             raise ValueError(f"{error} If it is a title, remove it.") from None
         for row in rows:

@@ -23,9 +23,12 @@ def read_lines(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
 
 
 def _conversations(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
-    for line in filter(bytes.strip, (line.removeprefix(codecs.BOM_UTF8) for line in lines)):
+    for number, line in enumerate(lines, 1):
+        if not (line := line.removeprefix(codecs.BOM_UTF8)).strip():
+            continue
+        _decoded(line, number)  # That is the file's fault, and no conversation's to be skipped for.
         if field.key != "messages":
-            with suppress(json.JSONDecodeError, UnicodeError, RecursionError):
+            with suppress(json.JSONDecodeError, RecursionError):
                 line = field.conversation(json.loads(line))
         yield line
 
@@ -66,19 +69,25 @@ def read_array(file: TextIO, field: Field) -> Iterator[bytes]:
 
 def _parse_as_python_writes(line: bytes, number: int) -> Any:
     """Slower, but takes the NaN and the lone surrogates that `json.dumps` writes."""
+    text = _decoded(line, number)
     try:
-        return json.loads(line.decode())
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
-        if isinstance(error, UnicodeError) or b"\0" in line:
-            raise ValueError(
-                f"Line {number} is not UTF-8: {line[:60]!r}. Save the file as UTF-8, or give its "
-                "encoding (--input-encoding). If it is compressed, its name must say so."
-            ) from None
         raise ValueError(
             f"Line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): "
             f"{line[:60]!r}. Put one whole object on each line. If it is no file of records, leave "
             'it out, or give input_format="text".'
         ) from None
+
+
+def _decoded(line: bytes, number: int) -> str:
+    with suppress(UnicodeError):
+        if b"\0" not in line:  # In UTF-16, English text has nothing else that UTF-8 forbids.
+            return line.decode()
+    raise ValueError(
+        f"Line {number} is not UTF-8: {line[:60]!r}. Save the file as UTF-8, or give its "
+        "encoding (--input-encoding). If it is compressed, its name must say so."
+    )
 
 
 def _text(record: Any, text_key: str, place: str) -> bytes:

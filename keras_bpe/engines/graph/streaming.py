@@ -1,6 +1,7 @@
 """Decodes ids as they come, with the state passed in and out.
 
 A row's state is "1" if a token has been spelled or else "0", then in base64 the bytes held back.
+With stop strings, a dot and in base64 the text that is withheld for them follow.
 That is valid UTF-8, which a server needs, and the empty string reads as a new stream.
 """
 
@@ -11,12 +12,14 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import decode
 from keras_bpe.engines.graph.resources import Function
+from keras_bpe.spec.stop_strings import StopStrings
 from keras_bpe.spec.streaming import StreamRules
 from keras_bpe.tensors import arrays, batches
 from keras_bpe.tensors.batches import Nested
 from keras_bpe.tensors.inputs import as_integers, as_strings, masked_rows
 
-_STATE = r"([01]([\w-]{4})*([\w-]{2,3})?)?"
+_BASE64 = r"([\w-]{4})*([\w-]{2,3})?"
+_STATE = rf"([01]{_BASE64}(\.{_BASE64})?)?"
 
 
 class Stepper:
@@ -43,6 +46,15 @@ class Stepper:
         texts, state = self._advance(rows.values, splits, wanted, state, tf.cast(final, tf.bool))
         return restore(texts), restore(state)
 
+    @arrays.on_cpu
+    def stopped(self, state: Any) -> Nested:
+        states, restore = batches.flatten(as_strings(state))
+        held, withheld = _read(states)
+        if not self._rules.stops:
+            return restore(tf.zeros_like(held, tf.bool))
+        whole, _ = self._rules.stops.patterns(end=r"\z")
+        return restore(tf.strings.regex_full_match(withheld + held, rf"\C*(?:{whole})\C*"))
+
     def _step(
         self,
         ids: tf.Tensor,
@@ -53,10 +65,7 @@ class Stepper:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         rules = self._rules
         started = tf.equal(tf.strings.substr(state, 0, 1), "1") | rules.continues_text
-        is_state = tf.reduce_all(tf.strings.regex_full_match(state, _STATE))
-        problem = tf.constant("state is the second value that step returned, or empty to start.")
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=is_state, data=[problem])]):
-            held = tf.io.decode_base64(tf.strings.regex_replace(state, "^[01]", ""))
+        held, withheld = _read(state)
         new = tf.RaggedTensor.from_row_splits(ids, splits, validate=False)
         tokens, rows = self._decoder.select(new, wanted, bool(rules.skipped), rules.errors)
         if rules.run_bytes:
@@ -66,8 +75,12 @@ class Stepper:
             texts, started = self._decoder.spell(tokens, rows, started, rules.errors)
             texts = held + texts
             texts, held = _hold_unfinished(texts, self._decoder.without_trailing(texts), final)
-        state = tf.where(final, "", tf.where(started, "1", "0") + tf.io.encode_base64(held))
-        return arrays.valid_utf8(texts) if rules.errors == "replace" else texts, state
+        state = tf.where(started, "1", "0") + tf.io.encode_base64(held)
+        texts = arrays.valid_utf8(texts) if rules.errors == "replace" else texts
+        if rules.stops:
+            texts, withheld = _cut_at_stops(withheld + texts, rules.stops, final)
+            state += "." + tf.io.encode_base64(withheld)
+        return texts, tf.where(final, "", state)
 
     def _hold_last_run(
         self, tokens: tf.Tensor, rows: tf.Tensor, held: tf.Tensor, final: tf.Tensor
@@ -93,6 +106,31 @@ class Stepper:
             rows,
             decode.join(arrays.take(self._byte_of_id, run), run_rows, tf.size(held)),
         )
+
+
+def _read(state: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The bytes that are held back, and the text that is withheld for stop strings."""
+    is_state = tf.reduce_all(tf.strings.regex_full_match(state, _STATE))
+    problem = tf.constant("state is the second value that step returned, or empty to start.")
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=is_state, data=[problem])]):
+        held, withheld = (
+            tf.io.decode_base64(tf.strings.regex_replace(state, others, ""))
+            for others in (r"^[01]|\..*", r"^[^.]*\.?")
+        )
+    return held, withheld
+
+
+def _cut_at_stops(
+    texts: tf.Tensor, stops: StopStrings, final: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """As `StopStrings.cut`."""
+    before_whole, before_begun = (
+        tf.strings.regex_replace(texts, rf"(?:{pattern})\C*", "", replace_global=False)
+        for pattern in stops.patterns(end=r"\z")
+    )
+    given = tf.where(final, before_whole, before_begun)
+    starts = tf.strings.length(given)
+    return given, tf.strings.substr(texts, starts, tf.fill(tf.shape(starts), stops.window))
 
 
 def _hold_unfinished(

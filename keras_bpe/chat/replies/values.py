@@ -1,0 +1,108 @@
+"""Reads an argument's value as templates write it. What is none raises a ValueError."""
+
+import ast
+import json
+import re
+from typing import Any, NoReturn
+
+from keras_bpe.chat.replies.alphabet import MARKER
+
+_SPACE = re.compile(r"\s*")
+_SCALAR = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|[A-Za-z]+")
+_WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+_ESCAPE = r"""\\[\\'"abfnrtvxuU]"""
+_PYTHON_STRING = re.compile(rf"""'(?:[^'\\\n]|{_ESCAPE})*+'|"(?:[^"\\\n]|{_ESCAPE})*+\"""")
+_BARE_KEY = re.compile(r"[^:{}\[\],\n]+")
+
+
+def json_object(text: str, start: int) -> tuple[dict[str, Any], int]:
+    """The object at `start`, and where it ends."""
+    if not text.startswith("{", start):
+        raise ValueError
+    try:
+        value, end = _STRICT_JSON.raw_decode(text, start)
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # A marker fails here.
+    except RecursionError:
+        raise ValueError from None
+    return value, end
+
+
+def literal(text: str, start: int, quote: str = "") -> tuple[Any, int]:
+    """The value at `start`, as JSON or Python writes it, and where it ends.
+
+    With `quote`, strings may stand between two of that marker, and keys are bare, as in Gemma 4.
+    """
+    try:
+        value, end = _Reader(text, quote).value(start)
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except (RecursionError, SyntaxError):
+        raise ValueError from None
+    return value, end
+
+
+def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("A key is given twice.")
+    return members
+
+
+class _Reader:
+    def __init__(self, text: str, quote: str) -> None:
+        self._text, self._quote = text, quote
+
+    def value(self, at: int) -> tuple[Any, int]:
+        text, first = self._text, self._text[at : at + 1]
+        if first and first == self._quote:
+            closing = MARKER.search(text, at + 1)
+            if not closing or closing[0] != first:
+                raise ValueError
+            return text[at + 1 : closing.start()], closing.end()
+        if first in ("{", "["):
+            items, end = self._items(at + 1, "}" if first == "{" else "]")
+            return as_object(items) if first == "{" else items, end
+        if first in ('"', "'"):
+            return self._string(at)
+        if not (scalar := _SCALAR.match(text, at)):
+            raise ValueError
+        word = scalar[0]
+        return _WORDS[word] if word in _WORDS else _STRICT_JSON.decode(word), scalar.end()
+
+    def _string(self, at: int) -> tuple[str, int]:
+        try:
+            return _STRICT_JSON.raw_decode(self._text, at)
+        except ValueError:
+            if not (string := _PYTHON_STRING.match(self._text, at)):
+                raise
+            return ast.literal_eval(string[0]), string.end()
+
+    def _items(self, at: int, closing: str) -> tuple[list[Any], int]:
+        items: list[Any] = []
+        while not self._text.startswith(closing, at := self._after_space(at)):
+            at = self._after(",", at) if items else at
+            item, at = self._member(at) if closing == "}" else self.value(at)
+            items.append(item)
+        return items, at + 1
+
+    def _member(self, at: int) -> tuple[tuple[str, Any], int]:
+        is_bare = self._quote and not self._text.startswith(self._quote, at)
+        bare = _BARE_KEY.match(self._text, at) if is_bare else None
+        key, at = (bare[0], bare.end()) if bare else self.value(at)
+        if not isinstance(key, str):
+            raise ValueError
+        value, at = self.value(self._after(":", self._after_space(at)))
+        return (key, value), at
+
+    def _after(self, sign: str, at: int) -> int:
+        if not self._text.startswith(sign, at):
+            raise ValueError
+        return self._after_space(at + 1)
+
+    def _after_space(self, at: int) -> int:
+        return _SPACE.match(self._text, at).end()  # type: ignore[union-attr]
+
+
+def _no_number(word: str) -> NoReturn:
+    raise ValueError(f"{word} is no number of JSON.")
+
+
+_STRICT_JSON = json.JSONDecoder(object_pairs_hook=as_object, parse_constant=_no_number)

@@ -1,0 +1,201 @@
+"""Writes conversations out with a template, and checks each result."""
+
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from keras_bpe.chat import checks
+from keras_bpe.chat.masks import Replies
+from keras_bpe.chat.messages import Conversation, Message, Parts, text_of, usual_role
+from keras_bpe.chat.options import ChatOptions
+from keras_bpe.chat.passages import Passages, Span
+from keras_bpe.chat.sandbox import Rendered
+from keras_bpe.chat.template import Habits, Template, UnusableTemplate
+from keras_bpe.documents.text import as_json
+
+_REQUEST_BYTES = 2**15
+# Follows a reply that is to be continued. Its space shows whether the template trims contents.
+_UNFINISHED = f"{secrets.randbelow(10**24):024} "
+
+
+class Written(NamedTuple):
+    """A conversation's text, in which control tokens are aliases, and the spans under loss."""
+
+    text: str
+    mask: list[Span]
+
+
+class _Job(NamedTuple):
+    row: int
+    conversation: Conversation
+    habits: Habits
+    request: bytes
+
+
+class Writer:
+    """For one template and one call's options."""
+
+    def __init__(self, template: Template, options: ChatOptions) -> None:
+        self._template, self._options = template, options
+        self._variables = template.variables(options.variables)
+        self._habits = template.habits(self._variables)
+
+    def __call__(self, conversations: Mapping[int, Conversation]) -> dict[int, Written | str]:
+        """By row, its text or why it is bad. A bad one may end the work, if none is skipped."""
+        results: dict[int, Written | str] = {}
+        jobs, doubtful = [], {}
+        for row, conversation in conversations.items():
+            try:
+                jobs.append(self._job(row, conversation))
+            except UnusableTemplate:
+                raise
+            except ValueError as error:
+                results[row] = str(error)
+        for job, rendered in self._rendered(jobs):
+            messages = job.conversation.messages
+            passages = Passages(messages, rendered.text or "", self._template.separators)
+            if rendered.text and not passages.are_sure:
+                doubtful[job.row] = self._tagged(job, passages), rendered, passages
+            else:
+                results[job.row] = self._result(job, rendered, passages, None)
+        for job, tagged in self._rendered([job for job, *_ in doubtful.values()]):
+            _, rendered, passages = doubtful.pop(job.row)
+            results[job.row] = self._result(job, rendered, passages, tagged.text)
+        for row, (job, rendered, passages) in doubtful.items():
+            results[row] = self._result(job, rendered, passages, None)
+        return results
+
+    def _job(self, row: int, conversation: Conversation) -> _Job:
+        messages = [self._shown(*numbered) for numbered in enumerate(conversation.messages)]
+        last = messages[-1]
+        if self._options.continue_final_message and (
+            last["role"] != "assistant" or "tool_calls" in last
+        ):
+            raise ValueError("continue_final_message needs a last reply that has no tool calls.")
+        own = conversation.variables
+        habits = self._template.habits({**self._variables, **own}) if own else self._habits
+        conversation = conversation._replace(messages=messages)
+        return _Job(row, conversation, habits, self._request(conversation, habits))
+
+    def _shown(self, index: int, message: Message) -> Message:
+        """With its usual role, and with aliases for the control tokens that it may spell."""
+        aliased, trusted = self._template.aliased, self._options.trusted_roles
+        if (role := usual_role(message["role"])) != message["role"]:
+            message = message | {"role": role}
+        if trusted is None and role == "assistant":
+            text = text_of(message["content"]) + "\n" + message.get("reasoning_content", "")
+            if marker := aliased.marker_pattern.search(text):
+                raise ValueError(
+                    f"Message {index}: This reply spells the marker {marker[0]!r}. Put calls in "
+                    '"tool_calls" and reasoning in "reasoning_content". Or else give '
+                    'trusted_roles=["assistant"] to make it a control token, or trusted_roles=() '
+                    "to keep it as text (--trusted-role assistant, or none)."
+                )
+        if trusted and role in trusted:
+            keys = message.keys() & {"content", "reasoning_content"}
+            return message | {key: self._trusted(message[key]) for key in keys}
+        return message
+
+    def _trusted(self, content: Any) -> Any:
+        if isinstance(content, list | Parts):
+            return type(content)(map(self._trusted, content))
+        if isinstance(content, dict):
+            return {key: self._trusted(value) for key, value in content.items()}
+        return self._template.aliased.put_in(content) if isinstance(content, str) else content
+
+    def _request(self, conversation: Conversation, habits: Habits) -> bytes:
+        *messages, last = conversation.messages
+        if self._options.continue_final_message:
+            last = last | {"content": text_of(last["content"]) + _UNFINISHED}
+        adapted = list(map(habits.capabilities.adapted, [*messages, last]))
+        tools = {"tools": conversation.tools} if conversation.tools else {}
+        try:
+            return as_json({**conversation.variables, "messages": adapted, **tools}).encode()
+        except UnicodeEncodeError:
+            raise ValueError("It has a lone surrogate, which UTF-8 cannot hold.") from None
+
+    def _tagged(self, job: _Job, passages: Passages) -> _Job:
+        tagged = job.conversation._replace(messages=passages.tagged())
+        return job._replace(request=self._request(tagged, job.habits))
+
+    def _rendered(self, jobs: list[_Job]) -> Iterator[tuple[_Job, Rendered]]:
+        """Where a batch meets a limit, each of it is tried alone, to find the one to blame."""
+        options, pending = self._options, deque(_batches(jobs))
+        shared = {"add_generation_prompt": options.add_generation_prompt, "tools": options.tools}
+        render = partial(self._template.sandbox.render_batches, variables=self._variables | shared)
+        while pending:
+            try:
+                requests = ([job.request for job in batch] for batch in list(pending))
+                for results in render(requests, date=options.date):
+                    yield from zip(pending.popleft(), results, strict=True)
+            except ValueError as limit:
+                if len(batch := pending.popleft()) > 1:
+                    pending.extendleft([job] for job in reversed(batch))
+                    continue
+                yield batch[0], Rendered(error=str(limit))
+                if not options.skips_errors:
+                    return
+
+    def _result(
+        self, job: _Job, rendered: Rendered, passages: Passages, tagged_text: str | None
+    ) -> Written | str:
+        try:
+            return self._checked(job, rendered, passages, tagged_text)
+        except ValueError as error:
+            return self._template.aliased.spelled_out(str(error))
+
+    def _checked(
+        self, job: _Job, rendered: Rendered, passages: Passages, tagged_text: str | None
+    ) -> Written:
+        if (text := rendered.text) is None:
+            raise ValueError(f"The chat template rejects it: {rendered.error}")
+        messages, (capabilities, find_replies) = job.conversation.messages, job.habits
+        places = passages.places(tagged_text)
+        replies = find_replies(rendered, messages, places)
+        checks.check_mask(messages, places, replies)
+        for index, spans in replies.items():
+            if "tool_calls" in messages[index]:
+                own = checks.without(text, spans, places[index]) if capabilities.arguments else ""
+                checks.check_calls(index, messages[index], own)
+        if not (self._options.add_generation_prompt or self._options.continue_final_message):
+            checks.check_stops(text, messages, replies, find_replies)
+        if tools := job.conversation.tools or self._options.tools:
+            taken = [span for spans in (*places, *replies.values()) for span in spans]
+            checks.check_tools(tools, checks.without(text, [(0, len(text))], taken))
+        return self._ended(job, text, replies)
+
+    def _ended(self, job: _Job, text: str, replies: Replies) -> Written:
+        """Cuts a reply that is to be continued, or gives a last reply the stop that it lacks."""
+        messages, finder = job.conversation.messages, job.habits.find_replies
+        weighted = {at: spans for at, spans in replies.items() if messages[at].get("weight", 1)}
+        last = weighted.get(len(messages) - 1)
+        if self._options.continue_final_message:
+            if (cut := text.rfind(_UNFINISHED.strip())) < 0:
+                raise ValueError("The template does not write the end of the last reply.")
+            text = text[:cut] if text.startswith(_UNFINISHED, cut) else text[:cut].rstrip()
+        elif last and not self._options.add_generation_prompt:
+            framing, (start, end) = finder.framing, last[-1]
+            if finder.last_marker(text, last[-1]) not in framing.stops:
+                stop = framing.stop_after_call if "tool_calls" in messages[-1] else ""
+                stop = stop or framing.stop_after_text or self._template.aliased.end_token
+                if not stop:
+                    raise ValueError(
+                        f"Message {len(messages) - 1}: Neither the template nor the tokenizer has "
+                        "a token that ends this reply. Give the tokenizer an end_token."
+                    )
+                text, last[-1] = text[:end] + stop + text[end:], (start, end + len(stop))
+        spans = (span for own in weighted.values() for span in own)
+        return Written(text, [(start, min(end, len(text))) for start, end in spans])
+
+
+def _batches(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:
+    batch, size = [], 0
+    for job in jobs:
+        batch.append(job)
+        if (size := size + len(job.request)) >= _REQUEST_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

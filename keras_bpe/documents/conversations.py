@@ -1,0 +1,64 @@
+"""Takes conversations from lists and tables. What each one holds is read in `chat/messages.py`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from keras_bpe.documents.text import is_table
+from keras_bpe.spec.checks import as_python
+
+MESSAGE_KEYS = ("messages", "conversations", "conversation")
+COMPANION_KEYS = ("tools", "system", "chat_template_kwargs")
+RECORD_KEYS = (*MESSAGE_KEYS, "prompt", "completion", *COMPANION_KEYS)
+
+
+def conversation_records(source: Any) -> Iterator[Any]:
+    """The conversations of a table or any iterable. One conversation alone gives one."""
+    if is_table(source) and hasattr(source, "iloc"):
+        return map(_from_pandas, source.to_dict("records"))
+    if is_table(source):
+        return map(from_arrow, (getattr(source, "to_dicts", None) or source.to_pylist)())
+    if isinstance(source, str | bytes) or not isinstance(source, Iterable):
+        raise TypeError(
+            'Expected conversations, each a list of messages or a dict with "messages". '
+            f"Received: {source!r:.80}"
+        )
+    if hasattr(source, "column_names"):  # Hugging Face's datasets. Their type Json keeps objects.
+        features = repr(getattr(source, "features", None))
+        return iter(source) if "Json(" in features else map(from_arrow, source)
+    if hasattr(source, "to_pylist"):
+        return map(without_nulls, source.to_pylist())
+    first = source[0] if isinstance(source, list | tuple) and source else None
+    is_message = isinstance(first, Mapping) and ("role" in first or "from" in first)
+    return iter([source] if is_message or isinstance(source, Mapping) else as_python(source))
+
+
+def from_arrow(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: without_nulls(value) for key, value in record.items()}
+
+
+def without_nulls(value: Any) -> Any:
+    """Undoes what Arrow does to objects: each has the keys of all, and a map is pairs."""
+    if isinstance(value, str | None):
+        return value
+    if isinstance(value := as_python(value), dict):
+        return {key: without_nulls(member) for key, member in value.items() if member is not None}
+    if isinstance(value, list):
+        if value and all(type(item) is tuple and len(item) == 2 for item in value):
+            return {key: without_nulls(member) for key, member in value}
+        return list(map(without_nulls, value))
+    return value
+
+
+def _from_pandas(record: dict[str, Any]) -> dict[str, Any]:
+    """A list that came from Arrow is an array. One that came from JSON has only its own nulls."""
+    is_from_arrow = any(hasattr(value, "dtype") and value.ndim for value in record.values())
+    return _with_integers(from_arrow(record)) if is_from_arrow else record
+
+
+def _with_integers(value: Any) -> Any:
+    """pandas makes floats of the integers in a field that any object lacks."""
+    if isinstance(value, dict):
+        return {key: _with_integers(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_integers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value

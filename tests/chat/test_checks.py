@@ -1,0 +1,84 @@
+"""A row is refused if its template loses a part of it, or would train on the wrong part."""
+
+import pytest
+
+from tests.support.chat import TAGGED, conversation, expected_ids, small
+from tests.support.chat_shapes import TOOLS, calling
+from tests.support.chat_templates import message, pair
+
+ASK, REPLY = message("user", "Hi"), message("assistant", "Hello")
+LONG = "a question that is long enough to be distinctive"
+PARIS, ROME = {"city": "Paris"}, {"city": "Rome"}
+
+
+@pytest.mark.parametrize(
+    ("name", "messages", "reason"),
+    [
+        ("qwen3", [message("developer", LONG), ASK], "Message 0: .* content .*'developer'"),
+        ("qwen3", [ASK, message("critic", "user"), REPLY], "Message 1: .* content 'user'"),
+        ("qwen3", [message("user", LONG), message("critic", LONG[2:])], "Message 1: .* content"),
+        ("smollm2", [ASK, calling(PARIS, content="weather city Paris")], "Message 1: .* call 0"),
+        ("llama3_1", [ASK, calling(PARIS, content="Well")], "content 'Well' .* beside its tool"),
+        ("smollm2", [ASK, REPLY | {"reasoning_content": "Hmm"}], "Message 1: .* the reasoning"),
+        ("smollm2", {"messages": [ASK], "tools": TOOLS}, "does not write the tool 'weather'"),
+        (
+            "gptoss",
+            [ASK, calling(PARIS, ROME, reasoning_content="weather, tide.table, city, Paris, Rome")],
+            "Message 1: .* call 1, of 'tide.table'",
+        ),
+    ],
+)
+def test_what_a_real_template_loses_is_refused(name, messages, reason):
+    with pytest.raises(ValueError, match=f"Row 0: .*{reason}"):
+        pair(name)[0].encode_chat([messages])
+
+
+def each(body):
+    return "{% for m in messages %}" + body + "{% endfor %}"
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        (TAGGED.replace("message.content", "message.content[:20]"), "Message 0: .* content"),
+        (each("{% generation %}{{ m.content }}<end>{% endgeneration %}"), "0: .* within a reply"),
+        (each("{{ m.content }}{% generation %}<end>{% endgeneration %}"), "1: .* outside the mask"),
+        (each("<user>{{ m.content }}{{ '<end>' if m.content != 'one' }}"), "1: .* no stop token"),
+    ],
+    ids=range(4),
+)
+def test_a_faulty_template_is_caught_in_the_act(source, reason):
+    with pytest.raises(ValueError, match=reason):
+        small(source)[0].core.encode_chat([conversation(LONG, "one", "so", "two")])
+
+
+@pytest.mark.parametrize(
+    ("name", "messages", "trusted"),
+    [
+        ("qwen3", conversation("a", "a", "assistant", "user", "", "", "1", "["), ()),
+        ("qwen3", conversation(*[LONG] * 4, *map(str, range(100))), ()),
+        ("qwen3", conversation("a", "<think>\nb\n</think>\n\nc", "d", "e"), ["assistant"]),
+        ("qwen3", [ASK, REPLY | {"reasoning_content": "Hmm"}, ASK, REPLY, REPLY], ()),
+        ("llama3_1", [ASK, calling(PARIS), message("tool", 'a "b"\n é'), REPLY], ()),
+        ("llama.cpp/HuggingFaceTB-SmolLM3-3B", conversation("a", "b", system="Be /no_think"), ()),
+        ("llama.cpp/tencent-Hy3", conversation("a", "b", "c"), ()),
+    ],
+)
+def test_what_is_left_out_on_purpose_or_is_hard_to_find_passes(name, messages, trusted):
+    ours, reference = pair(name)
+    rows = ours.encode_chat([messages], trusted_roles=trusted)
+    assert rows.to_list() == expected_ids(reference, [messages])
+
+
+def test_a_template_that_needs_tools_has_only_the_reply_in_its_mask():
+    ours, _ = pair("llama.cpp/NousResearch-Hermes-3-Llama-3.1-8B-tool_use")
+    rows = ours.encode_chat([[ASK, REPLY]], TOOLS)
+    assert ours.decode(rows.token_ids[rows.assistant_mask]) == "Hello<|im_end|>"
+
+
+def test_a_last_call_gets_the_stop_that_a_result_would_give_it():
+    ours, reference = pair("glm4moe")
+    (expected,) = expected_ids(reference, [[ASK, calling(PARIS)]])
+    rows = ours.encode_chat([[ASK, calling(PARIS)], [ASK, calling(PARIS, weight=0)]])
+    assert rows.to_list() == [[*expected, ours.token_to_id("<|observation|>")], expected]
+    assert rows.to_list("assistant_mask")[0][-1]
