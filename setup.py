@@ -45,6 +45,7 @@ setup(
         "arrow": ["pyarrow>=16"],
         "beam": ["apache-beam"],
         "gcs": ["gcsfs"],
+        "http": ["aiohttp"],
         "onnx": ["tf2onnx>=1.17"],
         "s3": ["s3fs"],
         "test": [
@@ -61,6 +62,7 @@ setup(
             "onnxruntime",
             "pandas",
             "pyarrow",
+            "pyftpdlib",
             "pytest>=8",
             "pytest-xdist",
             "s3fs",

@@ -24,6 +24,7 @@ def main(files: list[Path]) -> None:
         files,
         vocabulary_size=320,
         special_tokens=["<pad>", "<|beginoftext|>", "<|endoftext|>"],
+        input_format="bytes",  # Not decoded, so that any file comes back exactly.
         pattern="digits",
         forced_tokens=["\n" * 5],
         report=True,

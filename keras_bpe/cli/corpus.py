@@ -5,11 +5,13 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import get_args
 
 from keras_bpe.cli import arguments
-from keras_bpe.documents.files import CorpusFile, find_files
+from keras_bpe.documents.files import CorpusFile
+from keras_bpe.documents.listing import find_files
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.reader import Reader
 from keras_bpe.formats.addresses import address_of
@@ -20,17 +22,18 @@ def add_corpus(parser: ArgumentParser, optional: bool = False) -> None:
         "corpus",
         nargs="*" if optional else "+",
         help="files, folders, globs or addresses such as s3://bucket/data. A file is one document, "
-        "unless it holds records (JSON lines, Parquet, Arrow), and may be compressed. "
+        "unless it holds records (JSON, CSV, Parquet, Arrow), and may be compressed. "
         "- is standard input",
     )
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--text-key",
-        help='where the text is in a record: "text" by default. Giving it also reads .csv, .tsv '
-        "and .json files as records",
+        help='where the text is in a record: "text" by default',
     )
     group.add_argument(
-        "--input-format", choices=get_args(InputFormat), help="of every file, whatever its name"
+        "--input-format",
+        choices=get_args(InputFormat),
+        help="of every file, whatever its name. bytes takes each as it is, without decoding it",
     )
     group.add_argument("--input-encoding", help="of text, JSON and CSV files, if it is not UTF-8")
     arguments.add_document_codec(parser, "read each file as a bundle of documents")
@@ -64,7 +67,7 @@ def reading(options: Namespace) -> Reading:
 
 def files(options: Namespace) -> list[CorpusFile]:
     """Every file of the corpus, for work that reads a file more than once or elsewhere."""
-    found = find_files(*(name for name in options.corpus if name != "-"))
+    found = find_files(*(name for name in options.corpus if name != "-"), reading=reading(options))
     if "-" in options.corpus or any(file.size is None for file in found):
         raise ValueError("This needs files, not standard input or a pipe. Save the corpus first.")
     return found
@@ -74,10 +77,10 @@ def read(options: Namespace) -> Iterator[bytes]:
     """The documents. A mistyped path fails at once, not when its turn comes."""
     reader = Reader(reading(options))
     parts = [
-        reader.nameless(sys.stdin.buffer) if name == "-" else reader.files(find_files(name))
+        reader.nameless(sys.stdin.buffer) if name == "-" else reader.named(name)
         for name in options.corpus
     ]
-    return reader.corpus(parts)
+    return chain.from_iterable(parts)
 
 
 def check_output_is_outside(options: Namespace) -> None:

@@ -8,7 +8,8 @@ from keras_bpe.cli import arguments, corpus
 from keras_bpe.cli.output import json_line, report
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
-from keras_bpe.documents.files import find_files
+from keras_bpe.documents.listing import find_files
+from keras_bpe.documents.options import Reading
 from keras_bpe.documents.reader import Reader
 
 
@@ -22,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """As `wc` does, it goes on after a file that cannot be read, and then fails."""
-    reader = Reader(corpus.reading(options))
+    reading = corpus.reading(options)
     tokenizer = arguments.load_tokenizer(
         options,
         **arguments.allowed_special(options),
@@ -30,12 +31,11 @@ def run(options: Namespace) -> int:
     )
     counts: list[tuple[str, int]] = []
     errors: list[Exception] = []
-    for name, texts in _files(options.corpus or ["-"], reader, errors):
+    for name, texts in _files(options.corpus or ["-"], reading, errors):
         try:
             counts.append((name, _count(tokenizer, texts)))
         except (ValueError, OSError) as error:
             errors.append(error)
-    reader.finish()
     for failure in errors:
         report("error", failure)
     total = sum(tokens for _, tokens in counts)
@@ -50,15 +50,17 @@ def run(options: Namespace) -> int:
 
 
 def _files(
-    names: list[str], reader: Reader, errors: list[Exception]
+    names: list[str], reading: Reading, errors: list[Exception]
 ) -> Iterator[tuple[str, Iterable[bytes]]]:
     """Each file's name and its documents, which are yet to be read."""
+    reader = Reader(reading)
     for name in names:
         try:
             if name == "-":
                 yield name, reader.nameless(sys.stdin.buffer)
             else:
-                yield from ((str(file), reader.file(file)) for file in find_files(name))
+                files = find_files(name, reading=reading)
+                yield from ((str(file), reader.file(file)) for file in files)
         except (ValueError, OSError, ImportError) as error:
             errors.append(error)
 

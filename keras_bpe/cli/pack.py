@@ -26,11 +26,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--format",
         choices=tuple(manifest.FORMATS),
-        default="tfrecord",
-        help="npy is far smaller and quicker: it holds only the tokens and the documents' starts",
+        default="npy",
+        help="npy (the default) holds only the tokens and the documents' starts. tfrecord is "
+        "larger and slower, for tools that need it",
     )
     add("--sequence-length", required=True, type=int, help="the length of a row")
-    add("--add-start-token", action="store_true", help="put the start id before each document")
+    add(
+        "--add-start-token",
+        action=BooleanOptionalAction,
+        help="put the start id before each document. By default, if the model's template has one",
+    )
     add(
         "--add-end-token",
         action=BooleanOptionalAction,
@@ -71,8 +76,7 @@ def run(options: Namespace) -> None:
         **vars(reading),
     )
     if options.beam is None:
-        reader = Reader(reading)
-        write_shards(reader.corpus([reader.files(files)]), packer, folder)
+        write_shards(Reader(reading).files(files), packer, folder)
     else:
         from keras_bpe.pipelines import beam
 

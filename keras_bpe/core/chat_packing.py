@@ -30,7 +30,6 @@ TooLong = Literal["raise", "cut", "drop"]
 _NO_REPLY = 'It has nothing to learn: no message with the role "assistant" and weight is written.'
 _RULES = 2  # Raise it when a conversation gets another row, so that no job resumes across that.
 _BYTES_PER_TOKEN, _ROWS_AT_ONCE = 4, 512
-_FRAMING = Packing.of.__kwdefaults__ or {}
 
 
 @dataclass(frozen=True)
@@ -125,13 +124,21 @@ def packer_for(
 ) -> Packer | ChatPacker:
     """`framing` is for documents, as `Packing.of` takes it, and `settings` for conversations."""
     if chat:
-        if given := [name for name, value in framing.items() if value != _FRAMING[name]]:
+        if given := [name for name, value in framing.items() if _is_asked(name, value)]:
             raise ValueError(f"{given[0]} is for documents. Leave it out for conversations.")
-        return ChatPacker(tokenizer, Packing.of(tokenizer, length, add_end_token=False), settings)
+        return ChatPacker(
+            tokenizer,
+            Packing.of(tokenizer, length, add_start_token=False, add_end_token=False),
+            settings,
+        )
     usual = vars(ChatSettings())
     if given := [name for name, value in vars(settings).items() if value != usual[name]]:
         raise ValueError(f"{given[0]} is for conversations. Give chat=True or --chat too.")
     return Packer(tokenizer, Packing.of(tokenizer, length, **framing))
+
+
+def _is_asked(option: str, value: Any) -> bool:
+    return not value if option == "add_end_token" else value is not None and value is not False
 
 
 def best_fit(lengths: Sequence[int], room: int) -> list[list[int]]:

@@ -89,12 +89,18 @@ class Packing:
         tokenizer: Tokenizer,
         sequence_length: int,
         *,
-        add_start_token: bool = False,
+        add_start_token: bool | None = None,
         add_end_token: bool = True,
         start_token_id: int | None = None,
         end_token_id: int | None = None,
         drop_remainder: bool = False,
     ) -> "Packing":
+        """By default, a document starts with the token that the tokenizer puts before a text."""
+        if add_start_token is None:
+            layout = setup_of(tokenizer).layout
+            if start_token_id is None and layout.opening_length:
+                start_token_id = layout.fixed_ids[0]
+            add_start_token = start_token_id is not None
         return cls(
             checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH),
             _boundary_id(tokenizer, "start", add_start_token, start_token_id),

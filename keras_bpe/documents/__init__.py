@@ -1,7 +1,7 @@
 """Reads corpora as documents, each a string of bytes."""
 
 from keras_bpe.documents.codec import DocumentCodec
-from keras_bpe.documents.files import find_files
+from keras_bpe.documents.listing import find_files
 from keras_bpe.documents.sources import Source, read_documents
 
 __all__ = ["DocumentCodec", "Source", "find_files", "read_documents"]

@@ -8,7 +8,7 @@ from keras_bpe.documents.codec import DocumentCodec
 from keras_bpe.documents.records.columns import Field
 from keras_bpe.spec import checks
 
-InputFormat = Literal["text", "jsonl", "json", "csv", "tsv", "parquet", "arrow"]
+InputFormat = Literal["text", "bytes", "jsonl", "json", "csv", "tsv", "parquet", "arrow"]
 
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
 _ARCHIVES = (".7z", ".tar", ".tgz", ".zip")
@@ -17,9 +17,6 @@ _RECORDS: dict[str, InputFormat] = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
     ".arrow": "arrow",
-}
-# In a corpus of source code, these are documents like any other.
-_RECORDS_ON_REQUEST: dict[str, InputFormat] = {
     ".json": "json",
     ".jsonlines": "jsonl",
     ".csv": "csv",
@@ -32,10 +29,10 @@ _RECORDS_ON_REQUEST: dict[str, InputFormat] = {
 @dataclass(frozen=True)
 class Reading:
     """Attributes:
-    text_key: Where the text is in a record. Giving it also asks for records in CSV and JSON.
+    text_key: Where the text is in a record.
     codec: Cuts a text file into documents.
     input_format: The format of every file, whatever its name.
-    encoding: That of text, JSON and CSV files. Without it, a text file is taken as it is.
+    encoding: That of text, JSON and CSV files. The default is UTF-8.
     chat: Each record is a conversation, and its document is JSON with "messages" and "tools".
     """
 
@@ -48,6 +45,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.input_format is not None:
             checks.one_of("input_format", self.input_format, get_args(InputFormat))
+        if self.input_format == "bytes" and self.encoding:
+            raise ValueError('input_format="bytes" decodes nothing. Leave it out, or the encoding.')
         try:
             "a".encode("utf-8" if self.encoding is None else self.encoding)
         except LookupError:
@@ -73,27 +72,31 @@ class Reading:
         """As `ReadBatches` takes them."""
         return {name: value for name, value in vars(self).items() if name != "chat"}
 
-    def format_of(self, name: str | None) -> InputFormat:
+    def format_of(self, name: str | None, usual: InputFormat = "text") -> InputFormat:
         """`name` is that of a file, or `None` for one without a name, such as standard input."""
-        if self.input_format:
-            return self.input_format
-        if name is None:
-            return "json" if self.wants_records and not self.codec else "text"
-        suffix = _suffix(name)
-        if suffix in _ARCHIVES:
+        if name is not None and not self.input_format and _suffix(name) in _ARCHIVES:
             raise ValueError("This is an archive. Unpack it, or leave it out.")
-        if suffix in _RECORDS:
-            return _RECORDS[suffix]
-        if may_hold_records(name) and not self.wants_records:
-            return "text"
-        return _RECORDS_ON_REQUEST.get(suffix, "text")
+        if name is None:
+            by_name: InputFormat | None = "json" if self.wants_records and not self.codec else None
+        else:
+            by_name = _RECORDS.get(_suffix(name))
+        format = self.input_format or by_name or ("text" if self.encoding else usual)
+        is_chosen = (self.input_format or self.codec) and not self.chat
+        if format in ("text", "bytes") and self.wants_records and not is_chosen:
+            raise ValueError(
+                f"{'chat' if self.chat else 'text_key'} asks for records, and the name of this "
+                "file is not that of JSON, CSV, Parquet or Arrow. Say which it is with "
+                "input_format (--input-format), or leave the file out."
+            )
+        return format
 
 
-def may_hold_records(name: str) -> bool:
-    """Whether it takes `text_key` to read a file of this name as records."""
-    # Public corpora often ship JSON lines as .json.gz.
-    is_packed_json = _suffix(name) == ".json" and compression_of(name)
-    return _suffix(name) in _RECORDS_ON_REQUEST and not is_packed_json
+def format_by_name(name: str) -> InputFormat:
+    return _RECORDS.get(_suffix(name), "text")
+
+
+def holds_records(name: str) -> bool:
+    return _suffix(name) in _RECORDS
 
 
 def compression_of(name: str) -> str | None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
+_COLONS = "\0"
 
 
 class StoreError(OSError):
@@ -12,7 +13,7 @@ class StoreError(OSError):
 
 
 def filesystem_of(address: str) -> tuple[Any, str]:
-    """The file system, with nothing remembered of earlier listings, and the path within it."""
+    """The file system, which may remember earlier listings, and the path within it."""
     import fsspec  # Here, since a local job should not wait for it.
 
     scheme = address.partition("://")[0]
@@ -22,12 +23,16 @@ def filesystem_of(address: str) -> tuple[Any, str]:
             "fsspec has, such as s3://, gs:// or hf://."
         )
     try:
-        filesystem, path = fsspec.url_to_fs(address)
+        # fsspec would take two colons in a key for a chain of addresses.
+        filesystem, path = fsspec.url_to_fs(address.replace("::", _COLONS))
     except ImportError as error:
         remedy = f'Run: pip install "keras_bpe[{_EXTRAS[scheme]}]"' if scheme in _EXTRAS else ""
         raise ImportError(f"{address} needs another library. {error}. {remedy}".strip()) from None
-    filesystem.invalidate_cache()
-    return filesystem, path
+    return filesystem, path.replace(_COLONS, "::")
+
+
+def is_on_the_web(location: str) -> bool:
+    return location.startswith(("http://", "https://"))
 
 
 @contextmanager

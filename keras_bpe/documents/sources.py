@@ -8,7 +8,6 @@ from typing import Any
 
 from keras_bpe.documents.codec import DocumentCodec
 from keras_bpe.documents.conversations import conversation_records
-from keras_bpe.documents.files import find_files
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.records.columns import Field, no_such_field
@@ -36,20 +35,20 @@ def read_documents(
 
     A `str` or `Path` by itself is always a file, a folder, a glob or an address. In a collection,
     an iterator or a dataset, a `str` or `bytes` is always a document, and only a `Path` is opened.
-    `bytes` or a binary file by itself is read as a file without a name.
+    A binary file by itself is read as a file without a name, and so are `bytes`, which need not be
+    text.
     """
     reading = Reading(text_key, DocumentCodec.of(codec), input_format, encoding, chat)
-    reader = Reader(reading)
-    return reader.corpus([_documents(source, reader, reading.field)])
+    return _documents(source, Reader(reading), reading.field)
 
 
 def _documents(source: Any, reader: Reader, field: Field) -> Iterator[bytes]:
     if isinstance(source, str | os.PathLike):
-        return reader.files(find_files(source))
+        return reader.named(source)
     if isinstance(source, io.TextIOBase):
         raise TypeError('Pass the path, or open the file with "rb". Text mode changes newlines.')
     if isinstance(source, bytes | bytearray | memoryview):
-        source = io.BytesIO(source)
+        return reader.nameless(io.BytesIO(source), usual="bytes")
     if hasattr(source, "read"):  # Not every file is an `IOBase`, and iterating would give lines.
         return reader.nameless(source)
     if field.is_chat:
@@ -75,7 +74,7 @@ def _conversations(source: Any, reader: Reader, field: Field) -> Iterator[bytes]
         source = source.as_numpy_iterator()
     for row, item in enumerate(conversation_records(source)):
         if isinstance(item, os.PathLike):
-            yield from reader.files(find_files(item))
+            yield from reader.named(item)
             continue
         with errors_naming(f"Row {row}"):
             record = field.conversation(item)
@@ -87,7 +86,7 @@ def _items(items: Iterable[Any], reader: Reader, text_key: str) -> Iterator[byte
         if type(item) in (str, bytes):
             yield as_bytes(item, row)
         elif isinstance(item, os.PathLike):
-            yield from reader.files(find_files(item))
+            yield from reader.named(item)
         else:
             yield from _texts(text_of(item, text_key), row)
 

@@ -53,7 +53,7 @@ def count_pieces(
                 f"The counts did not arrive in {store}. Give --temp_location, as a folder or an "
                 "address that both the workers and this machine can reach."
             )
-        saved = json.loads(bytes(store.read(name)))
+        saved = json.loads(store.read(name))
         store.remove([name])
     return Counter({bytes.fromhex(piece): count for piece, count in saved.items()})
 
@@ -86,7 +86,7 @@ class ReadBatches(beam.PTransform):
     ) -> None:
         super().__init__()
         self._reading = Reading(text_key, DocumentCodec.of(codec), input_format, encoding)
-        self._files = find_files(*files)
+        self._files = find_files(*files, reading=self._reading)
 
     def expand(self, pipeline: Any) -> Any:
         return (
@@ -158,7 +158,7 @@ def _count(batch: tuple[Key, list[bytes]], counter: PieceCounter) -> Iterator[tu
 def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, list[bytes]]]:
     task, portions = numbered
     reader = Reader(reading)
-    documents = reader.corpus(reader.file(*portion) for portion in portions)
+    documents = (document for portion in portions for document in reader.file(*portion))
     for number, batch in enumerate(batches(documents)):
         yield (task, number), batch
 

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, Literal
 
 import tensorflow as tf
@@ -22,7 +22,7 @@ def pack(
     tokenizer: Tokenizer | BytePairTokenizer,
     sequence_length: int,
     *,
-    add_start_token: bool = False,
+    add_start_token: bool | None = None,
     add_end_token: bool = True,
     start_token_id: int | None = None,
     end_token_id: int | None = None,
@@ -43,13 +43,14 @@ def pack(
 
     `x` has `token_ids`, `padding_mask`, `segment_ids` and `positions`. A label is the next token,
     and has weight 1 if that is in the same document. Text that spells a special token is ordinary
-    text, and the tokenizer's own length, template, start and end options do not apply.
+    text, and the tokenizer's own length and end options do not apply.
 
     Args:
         dataset: A `tf.data.Dataset` of documents, or anything else that `train` reads.
         tokenizer: Gives the ids.
         sequence_length: The length of a row.
-        add_start_token: Puts the start id before each document.
+        add_start_token: Puts the start id before each document. By default it does where the
+            tokenizer puts one before a text, as Llama's and Gemma's do.
         add_end_token: Puts the end id after each document.
         start_token_id: Replaces the tokenizer's.
         end_token_id: Replaces the tokenizer's.
@@ -87,7 +88,9 @@ def pack(
 def _passes(source: Source, read: Callable[[], Iterator[bytes]]) -> Callable[[], Iterator[bytes]]:
     """Reads the first document at once, so that a wrong source fails now and not inside `fit`."""
     first_pass = read()
-    unused = [chain(list(islice(first_pass, 1)), first_pass)]
+    if (first := next(first_pass, None)) is None:
+        raise ValueError("The corpus has no documents. Check the path, or the filter before it.")
+    unused = [chain([first], first_pass)]
 
     def next_pass() -> Iterator[bytes]:
         if unused:

@@ -39,7 +39,7 @@ def train(
 
     Args:
         documents: A file, folder, glob or address, a table, or a collection, iterator or dataset
-            of texts and `Path`s. A file is one document, byte for byte, unless it holds records.
+            of texts and `Path`s. A file is one document, unless it holds records.
             A `Counter` of `bytes` is taken as pieces that are counted already.
         vocabulary_size: The number of ids, with the special tokens and the 256 bytes.
         special_tokens: They get the first ids. Text that spells one is trained on as text.
@@ -51,11 +51,10 @@ def train(
         max_token_length: In bytes.
         forced_tokens: Texts that each become one token, by real merges.
         continue_from: A tokenizer, or its name, folder or file. It keeps its ids and its split.
-        text_key: Where the text is in records, dicts and tables. The default is `"text"`. Giving
-            it also reads `.csv`, `.tsv` and `.json` files as records.
+        text_key: Where the text is in records, dicts and tables. The default is `"text"`.
         document_codec: Reads each file as a bundle of documents. The layer keeps the choice.
         input_format: The format of every file, whatever its name: `"text"`, `"jsonl"`, `"json"`,
-            `"csv"`, `"tsv"`, `"parquet"` or `"arrow"`.
+            `"csv"`, `"tsv"`, `"parquet"` or `"arrow"`. With `"bytes"`, each is taken as it is.
         encoding: That of text, JSON and CSV files, if it is not UTF-8.
         progress: Whether to show progress bars. By default, only on a terminal.
         report: Prints bytes per token, the longest tokens and the whitespace tokens.

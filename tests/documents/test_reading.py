@@ -12,8 +12,6 @@ from keras_bpe import DocumentCodec
 from keras_bpe.documents import find_files, read_documents
 from tests.support.processes import run_python
 
-pytestmark = pytest.mark.filterwarnings("ignore:Documents that are not UTF-8")
-
 RAW = b"\xef\xbb\xbfone\r\n\r\n\ttwo\r\xff\n"
 LINES = b'\xef\xbb\xbf{"text": "a\\r\\n"}\r\n\r\n{"id": 1, "text": "\xe2\x80\xa8"}\n{"text": ""}'
 IN_LINES = [b"a\r\n", "\u2028".encode(), b""]
@@ -35,9 +33,28 @@ def corpus(tmp_path, monkeypatch):
 
 
 def test_files_folders_and_globs():
-    assert read("corpus/a[1].txt") == [RAW]
-    assert read("corpus") == read(Path("corpus/*")) == [RAW, *IN_LINES, b"z\n"]
-    assert read("corpus/*.gz") == [b"z\n"]
+    raw = {"input_format": "bytes"}
+    assert read("corpus/a[1].txt", **raw) == [RAW]
+    assert read("corpus", **raw) == read(Path("corpus/*"), **raw) == [RAW, LINES, b"z\n"]
+    assert read("corpus/*.gz") == read("./**/z.*") == [b"z\n"]
+
+
+def test_a_folder_that_mixes_records_with_other_files_is_refused_with_a_glob_that_would_do():
+    for name in "corpus", "corpus/*":
+        with pytest.raises(ValueError, match="mixes records") as refusal:
+            read(name)
+        assert read(str(refusal.value).split("'")[1]) == IN_LINES
+
+
+def test_sparks_notes_are_skipped_and_a_linked_folder_is_read():
+    for name in "sub/_SUCCESS", "sub/_notes.txt", "code/_common_metadata", "code/__init__.py":
+        Path("corpus", name).parent.mkdir(exist_ok=True)
+        Path("corpus", name).write_text(name)
+    Path("corpus/code/linked").symlink_to(Path("other").absolute())
+    Path("other").mkdir()
+    Path("other/a.txt").write_text("a")
+    assert read("corpus/sub") == IN_LINES
+    assert read("corpus/code") == [b"code/__init__.py", b"a"]
 
 
 def test_in_a_collection_only_a_path_is_opened():
@@ -95,7 +112,7 @@ def test_a_bad_file_is_named(name, content, message):
 
 def test_any_binary_file_is_one_document():
     with tf.io.gfile.GFile("corpus/a[1].txt", "rb") as file:
-        assert read(file) == read(bytearray(RAW)) == [RAW]
+        assert read(file, input_format="bytes") == read(bytearray(RAW)) == [RAW]
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
@@ -155,7 +172,7 @@ def test_a_missing_library_is_named_with_its_command(library, source, extra):
 
 
 def test_a_file_that_changes_meanwhile_is_named():
-    documents = read_documents("corpus")
+    documents = read_documents("corpus", input_format="bytes")
     next(documents)
     Path("corpus/sub/b.JSONL.gz").write_bytes(b"")
     with pytest.raises(ValueError, match="b.JSONL.gz: The file changed"):

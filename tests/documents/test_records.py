@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import random
-import warnings
 from pathlib import Path
 from unittest.mock import patch
 
@@ -44,7 +43,10 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 @given(TEXTS)
 def test_texts_come_back(name, texts):
     with patch.object(limit, "CHUNK_BYTES", 3):
-        assert read(save_as(name, texts), text_key="text") == texts
+        has_rows_in_a_cell = "tsv" in name and any("\t" in text for text in texts)
+        assert (
+            read(save_as(name, texts), input_format="csv" if has_rows_in_a_cell else None) == texts
+        )
 
 
 @pytest.mark.parametrize(
@@ -54,13 +56,17 @@ def test_texts_come_back(name, texts):
         ("a.csv", '\n,,\nid, text,\n1,a;b,\n2,"é,",,\n'),
         ("a.csv", "id\ttext\r1\ta;b\r2\té,\r"),
         ("a.json", '\ufeff\r\n[{"text": "a;b", "x": -Infinity},\r\n {"text": "é,"}]\r\n'),
+        ("a.csv", 'id,TEXT\n1, "a;b"\n2, "é,"\n'),
+        ("a.csv", 'id, text\n1, a;b\n2, "é,"\n'),
+        ("a.csv", "sep=|\r\ntext\r\na;b\r\né,\r\n"),
+        ("a.json", '["a;b", "é,"]'),
         ("a.json", '{"text": "a;b"}\n{"text": "é,"}'),
         ("a.jsonlines", '{"text": "a;b", "x": NaN}\n{"x": "\\ud800", "text": "é,"}'),
     ],
 )
 def test_files_as_people_save_them(name, content):
     with patch.object(limit, "CHUNK_BYTES", 2):
-        assert read(saved(name, content), text_key="text") == ["a;b", "é,"]
+        assert read(saved(name, content)) == ["a;b", "é,"]
     assert read(
         saved(name, content.encode("utf-16-le")), text_key="text", encoding="utf-16-le"
     ) == [
@@ -73,7 +79,7 @@ def test_files_as_people_save_them(name, content):
     ("name", "content", "message"),
     [
         ("a.csv", "Reviews 2024\nid,text\n1,a\n", "only \\['Reviews 2024'\\].*If it is a title"),
-        ("a.csv", "id;Text\n1;a\n", r"no column 'text', only \['id', 'Text'\]"),
+        ("a.tsv", 'id\ttext\n1\t"Open\n2\tsecond\n3\tthird 12"\n', "each of which could be a row"),
         ("a.csv", "text\nhello,\n", "2 cells for 1 columns"),
         ("a.csv", "text,text\na,b\n", "several columns"),
         ("a.csv", "id,text\n1,a,b\n", "Line 2 .*3 cells for 2 columns"),
@@ -82,14 +88,14 @@ def test_files_as_people_save_them(name, content):
         ("a.json", '[{"text": "a"}, {"text": "b', "Record 2 is damaged or cut short"),
         ("a.json", '[{"text": "a"}', "cut short.*after record 1"),
         ("a.json", '[{"text": "a"}][]', "More follows"),
-        ("a.json", '["a"]', "Record 1 is not an object"),
+        ("a.json", "[1]", "Record 1 is not an object"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.jsonl", '{"text": "\\ud800"}', "Line 1: 'text' has a lone surrogate"),
         ("a.jsonl.zst", b"\x28\xb5\x2f\xfd\x00", "no whole zstd file"),
         ("a.parquet", "text\na\n", "whole Parquet file"),
         ("a.arrow", "text\na\n", "whole Arrow file"),
         ("a.parquet.gz", gzip.compress(b""), "within a compressed file"),
-        ("a.txt.gz", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "LFS pointer"),
+        ("a.csv.gz", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "LFS pointer"),
     ],
     ids=range(18),
 )
@@ -133,28 +139,46 @@ def test_a_damaged_file_is_read_or_named(name):
     assert refused
 
 
-def test_a_file_that_may_hold_records_stays_one_document_with_one_warning():
+def test_a_parquet_page_is_held_to_its_checksum():
+    options = {"compression": None, "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"Text": ["hello"]}), "a.parquet", **options)
+    assert read("a.parquet") == ["hello"]
+    with pytest.raises(ValueError, match="a.parquet: .*whole Parquet file"):
+        read(saved("a.parquet", Path("a.parquet").read_bytes().replace(b"hello", b"jello")))
+
+
+def test_a_name_says_what_a_file_holds_unless_an_option_does():
     line = '{"text": "a"}'
     files = [Path(saved("a.json", line)), Path(saved("b.csv", line))]
-    with pytest.warns(UserWarning, match="a.json is taken as one document.*--text-key") as caught:
-        assert read(files) == [line, line]
-    assert len(caught) == 1
-    with pytest.warns(UserWarning, match="a.txt is taken as one document.*give input_format"):
-        assert read(saved("a.txt", line), text_key="text") == [line]
-    with warnings.catch_warnings(action="error"):
-        assert read(files, input_format="text") == [line, line]
-        assert read(files, input_format="jsonl") == ["a", "a"]
-        stream = io.BytesIO(line.encode())
-        assert read(stream, text_key="text") == ["a"] and not stream.closed
+    with pytest.raises(ValueError, match="a.txt: text_key asks for records.*input_format"):
+        read(saved("a.txt", line), text_key="text")
+    assert read(files, input_format="text") == [line, line]
+    assert read(files, input_format="jsonl") == ["a", "a"]
+    stream = io.BytesIO(line.encode())
+    assert read(stream, text_key="text") == ["a"] and not stream.closed
 
 
-def test_other_encodings_are_kept_with_one_warning_or_decoded():
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.json", "a.jsonl"])
+def test_another_encoding_is_refused_until_it_is_given(name, encoding):
+    content = {
+        "txt": "café",
+        "csv": "text\r\ncafé",
+        "json": '["café"]',
+        "jsonl": '{"text": "café"}',
+    }
+    saved(name, content[name[2:]].encode(encoding))
+    with pytest.raises(ValueError, match=f"{name}: .*not UTF-8.*encoding"):
+        read(name)
+    assert read(name, encoding=encoding) == ["café"]
+
+
+def test_text_loses_only_its_byte_order_mark_and_a_binary_file_is_refused():
+    for encoding in None, "utf-8":
+        assert read(saved("a.txt", "\ufeffa\r\n\ufeff"), encoding=encoding) == ["a\r\n\ufeff"]
+    with pytest.raises(ValueError, match='a.png: .*binary file.*input_format="bytes"'):
+        read(saved("a.png", b"\x89PNG\r\n\x1a\n\0\0"), encoding="latin-1")
     files = [Path(saved(name, "é\r\n".encode("utf-16"))) for name in ("a.txt", "b.txt")]
-    with pytest.warns(UserWarning, match="not UTF-8: 2, the first in a.txt.*encoding") as caught:
-        assert list(read_documents(files)) == ["é\r\n".encode("utf-16")] * 2
-    assert len(caught) == 1
-    with pytest.warns(UserWarning, match="not UTF-8: 1"):
-        read("a".encode("utf-16-le"))
     assert read(files, encoding="utf-16") == ["é\r\n"] * 2
     stream = DocumentCodec().encode(["é", "b"]).decode().encode("latin-1")
     assert read(stream, codec="eof", encoding="latin-1") == ["é", "b"]

@@ -102,10 +102,10 @@ def test_a_parquet_file_is_divided_by_its_row_groups():
     assert shard_contents("memory://parts") == shard_contents("one")
 
 
-def test_an_empty_corpus_is_finished():
+def test_an_empty_corpus_is_refused(capsys):
     pack = ["corpus/1.jsonl" if word == "corpus" else word for word in PACK]
-    assert main([*pack, "one"]) == main([*pack, "many", "--beam"]) == 0
-    assert contents("many") == contents("one")
+    assert main([*pack, "one"]) == main([*pack, "many", "--beam"]) == 1
+    assert capsys.readouterr().err.count("error: The corpus gives no row") == 2
 
 
 @pytest.fixture

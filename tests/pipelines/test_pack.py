@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bpe import BytePairTokenizer, DocumentCodec, pack
+from keras_bpe.core.packing import Packing
 from keras_bpe.documents import batches
-from tests.support import engines, pairs
+from tests.support import engines, pairs, real_tokenizers
 from tests.support.packing import DOCUMENTS, END, START, as_lists, expected_rows, small
 
 
@@ -19,7 +20,7 @@ def dataset(documents):
 @pytest.mark.parametrize("holder", [list, pytest.param(dataset, marks=pytest.mark.slow)])
 @settings(max_examples=30)
 @given(
-    st.lists(st.sampled_from(DOCUMENTS), max_size=4),
+    st.lists(st.sampled_from(DOCUMENTS), min_size=1, max_size=4),
     st.sampled_from([1, 70]),
     st.integers(1, 40),
     st.tuples(st.booleans(), st.booleans(), st.booleans()),
@@ -54,6 +55,17 @@ def test_a_packed_dataset_resumes_from_a_checkpoint(tmp_path):
 def test_the_last_row(length, drop):
     rows = pack(dataset(DOCUMENTS), small()[0], length, drop_remainder=drop)  # 57 tokens.
     assert as_lists(rows) == expected_rows(DOCUMENTS, length, drop_remainder=drop)
+
+
+def test_a_document_starts_as_the_tokenizer_starts_a_text():
+    llama, reference = (
+        real_tokenizers.core("llama2").replace(add_special_tokens=True),
+        real_tokenizers.reference("llama2"),
+    )
+    ((x, _, _),) = as_lists(pack(["Hi", "Hi"], llama, 6))
+    assert x["token_ids"] == [*reference.encode("Hi").ids, 2] * 2 and x["token_ids"][0] == 1
+    assert Packing.of(llama, 6, add_start_token=False).start_token_id is None
+    assert Packing.of(small()[0].core.replace(add_start_token=True), 6).start_token_id == START
 
 
 def test_other_ids_and_a_batched_dataset_of_records():
@@ -98,7 +110,8 @@ def test_fit_takes_the_rows():
     [
         (["a"], 0, {}, "sequence_length is an integer"),
         (["a"], 4, {"end_token_id": 261}, "from 0 to 260"),
-        (["a"], 4, {"start_token_id": 1}, "add_start_token is off"),
+        (["a"], 4, {"start_token_id": 1, "add_start_token": False}, "add_start_token is off"),
+        ([], 4, {}, "no documents"),
         ("no/such/file", 4, {}, "No file or folder"),
         (tf.data.Dataset.range(1), 4, {}, "dataset of strings"),
     ],

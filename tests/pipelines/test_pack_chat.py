@@ -88,6 +88,9 @@ def test_each_conversation_lies_whole_in_a_row_of_the_dataset_and_of_the_shards(
 
 def test_the_sample_is_read(qwen):
     assert examples_in(Shards(DATA / "shards_v2_chat")) == expected(qwen[1], RECORDS[:4])
+    assert as_lists(read_shards(DATA / "shards_v2_chat")) == as_lists(
+        Shards(DATA / "shards_v2_chat")
+    )
 
 
 def test_every_format_of_records_gives_the_same_shards(qwen):

@@ -80,12 +80,27 @@ def test_a_host_reads_only_its_own_shards(folder):
     assert order_of(read_shards(folder, shard=(1, 3))) == list(range(15, 31))
 
 
-def test_reading_resumes_from_a_checkpoint(folder):
-    first, second = (iter(read_shards(folder, shuffle=True, seed=1)) for _ in range(2))
-    next(first)
-    tf.train.Checkpoint(rows=second).restore(tf.train.Checkpoint(rows=first).save("./at"))
-    rest, again = ([labels.numpy().tolist() for _, labels, _ in rows] for rows in (first, second))
-    assert len(rest) == 46 and rest == again
+@pytest.mark.optimized
+def test_local_shards_go_to_a_service_on_stock_ops(folder):
+    rows, service = read_shards(folder, shuffle=True), tf.data.experimental.service
+    assert (
+        b"PyFunc"
+        not in tf.raw_ops.DatasetToGraphV2(
+            input_dataset=tf.data.experimental.to_variant(rows)
+        ).numpy()
+    )
+    dispatcher = service.DispatchServer()
+    worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.split("://")[1]))
+    served = rows.apply(service.distribute("parallel_epochs", dispatcher.target))
+    assert order_of(served) == order_of(read_shards(folder, shuffle=True))
+    worker.stop()
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_shards_are_read_from_an_address(format, tmp_path):
+    save_corpus(DOCUMENTS)
+    rows = read_shards(write(f"memory://{tmp_path.name}", format, 5))
+    assert as_lists(rows) == expected_rows(DOCUMENTS, 5)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +109,7 @@ def test_reading_resumes_from_a_checkpoint(folder):
         ({"shard": (2, 2)}, "index in shard is an integer from 0 to 1"),
         ({"shard": 1}, "a pair"),
         ({"seed": 1}, "shuffle is off"),
+        ({"shard": (0, 50), "epochs": None}, "is empty"),
         ({"tokenizer": BytePairTokenizer({"a": 0}, [])}, "another vocabulary"),
     ],
 )

@@ -59,19 +59,26 @@ def test_rows_follow_the_definition(format, documents, length, rows_per_shard, f
     start, end, drop = flags
     options = {"add_start_token": start, "add_end_token": end, "drop_remainder": drop}
     save_corpus(documents)
-    rows = Shards(write(in_memory(), format, length, rows_per_shard, **options))
-    assert as_lists(rows) == expected_rows(documents, length, [START] * start, [END] * end, drop)
+    expected = expected_rows(documents, length, [START] * start, [END] * end, drop)
+    if not (expected and any(documents)):
+        with pytest.raises(ValueError, match="gives no row of text"):
+            write(in_memory(), format, length, rows_per_shard, **options)
+        return
+    assert (
+        as_lists(Shards(write(in_memory(), format, length, rows_per_shard, **options))) == expected
+    )
 
 
 @in_each_format
 @pytest.mark.parametrize("drop", [False, True])
-@pytest.mark.parametrize("tokens", [0, 3, 11, 12, 13, 16, 37])
+@pytest.mark.parametrize("tokens", [5, 11, 12, 13, 16, 37])
 def test_a_corpus_can_end_anywhere_in_a_shard(format, tokens, drop):
-    documents = ["x" * (tokens - 2), ""] if tokens else []
+    documents = ["x" * (tokens - 2), ""]
     save_corpus(documents)
     rows = Shards(write("out", format, drop_remainder=drop))
     expected = expected_rows(documents, 4, drop_remainder=drop)
     assert as_lists(rows) == expected
+    assert format != "npy" or as_lists(read_shards("out")) == expected
     manifest, dropped = rows.manifest, tokens % 4 * drop
     assert (manifest["tokens"], manifest["dropped_tokens"]) == (tokens - dropped, dropped)
     assert (manifest["documents"], manifest["rows"]) == (len(documents), len(expected))
@@ -211,7 +218,7 @@ def test_kill_and_resume(format, is_remote, bucket):
 @in_each_format
 def test_every_source_gives_the_same_shards_from_and_to_disk_and_s3(format, bucket):
     small()[0].save_pretrained("model")
-    options = ["--text-key=text", "--sequence-length=8", "--rows-per-shard=5", f"--format={format}"]
+    options = ["--sequence-length=8", "--rows-per-shard=5", f"--format={format}"]
     save_corpus(DOCUMENTS)
     expected = shard_contents(write("expected", format, 8, 5))
     for root in "corpus", bucket:
@@ -245,6 +252,19 @@ def test_addresses_are_written_to_or_refused(tmp_path):
         with pytest.raises(ValueError, match="such as s3://bucket/"):
             write(out)
     assert sorted(os.listdir()) == ["a", CORPUS, "out"]
+
+
+@in_each_format
+def test_a_shard_that_is_copied_over_while_it_is_open_is_checked_again(format):
+    save_corpus(DOCUMENTS)
+    rows = Shards(write("out", format))
+    first, path = as_lists([rows[0]]), Path("out", rows.manifest["shards"][0]["name"])
+    time.sleep(0.02)  # A file's time is coarse.
+    path.write_bytes(path.read_bytes())
+    assert as_lists([rows[0]]) == first
+    path.write_bytes(b"")
+    with pytest.raises(ValueError, match=f"{path.name} is damaged"):
+        rows[0]
 
 
 @in_each_format

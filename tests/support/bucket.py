@@ -26,6 +26,26 @@ def s3_server():
         server.stop()
 
 
+@contextmanager
+def failing(numbers):
+    """The server refuses these listings and reads, counted from 0. It yields all that it got."""
+    from moto.moto_server.werkzeug_app import DomainDispatcherApplication as App
+
+    requests, answer = [], App.__call__
+
+    def answer_or_refuse(app, environ, start_response):
+        if environ["REQUEST_METHOD"] in ("GET", "HEAD"):
+            requests.append(environ["PATH_INFO"])
+            if len(requests) - 1 in numbers:
+                start_response("403 Forbidden", [("Content-Type", "application/xml")])
+                return [b"<Error><Code>AccessDenied</Code><Message>No</Message></Error>"]
+        return answer(app, environ, start_response)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(App, "__call__", answer_or_refuse)
+        yield requests
+
+
 def new_bucket():
     address = f"s3://{uuid.uuid4().hex}"
     fsspec.filesystem("s3").mkdir(address)

@@ -29,7 +29,9 @@ def read_parquet(
 ) -> Iterator[bytes]:
     with _arrow_errors_named("Parquet"):
         # With a buffer it reads page by page. A row group can hold gigabytes.
-        parquet = pq.ParquetFile(file, buffer_size=CHUNK_BYTES, pre_buffer=False)
+        parquet = pq.ParquetFile(
+            file, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True
+        )
         names = _wanted_columns(parquet.schema_arrow, field)
         first_row = 0
         for index, group in enumerate(_row_groups(parquet)):
@@ -70,12 +72,12 @@ def _row_groups(parquet: Any) -> Iterator[Any]:
 
 
 def _wanted_columns(schema: Any, field: Field) -> list[str]:
-    kind = schema.types[field.column(schema.names, "The file")]
+    kind = schema.types[column := field.column(schema.names, "The file")]
     if field.is_chat:
-        return [name for name in schema.names if name in (field.key, *RECORD_KEYS)]
+        return [name for name in schema.names if name in (schema.names[column], *RECORD_KEYS)]
     if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in _TEXT_TYPES:
         raise ValueError(f"The column {field.key!r} must hold strings. It holds {kind!s:.80}.")
-    return [field.key]
+    return [schema.names[column]]
 
 
 def _documents(batches: Iterable[Any], field: Field, first_row: int) -> Iterator[bytes]:
@@ -95,7 +97,7 @@ def _conversations(batches: Iterable[Any], field: Field) -> Iterator[bytes]:
 def _texts(batches: Iterable[Any], text_key: str, row: int) -> Iterator[bytes]:
     for batch in batches:
         batch.validate(full=False)
-        column = batch.column(text_key)
+        column = batch.column(0)
         for start in range(0, len(column), _MOST_ROWS_AT_ONCE):
             part = column.slice(start, _MOST_ROWS_AT_ONCE).cast(pa.large_binary())
             part.validate(full=True)  # A damaged file could point outside its data.

@@ -31,6 +31,8 @@ class Field(NamedTuple):
         """That of the text. Conversations may go by several names, unless one is given."""
         known = (*MESSAGE_KEYS, "completion") if self.is_chat and self.key == "messages" else ()
         key = next((key for key in known if key in names), self.key)
+        alike = [name for name in names if name.casefold() == key.casefold()]
+        key = alike[0] if len(alike) == 1 else key
         if key not in names:
             raise no_such_field(culprit, "column", key, names)
         if names.count(key) > 1:

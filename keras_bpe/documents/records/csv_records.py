@@ -1,7 +1,8 @@
 """CSV and TSV, whose first line names the columns."""
 
 import csv
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TextIO
 
@@ -10,46 +11,94 @@ from keras_bpe.documents.records.columns import Field
 
 MAX_CELL_CHARACTERS = 2**27  # Python's parser holds four bytes for each.
 _DELIMITERS = ",;\t|"
+_DECLARATION = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)  # Excel's.
 
 
-def read(file: TextIO, field: Field, usual_delimiter: str) -> Iterator[bytes]:
+def read(file: TextIO, field: Field, is_tsv: bool) -> Iterator[bytes]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    lines = limit.lines(file)
-    blank_lines = 0
+    lines, skipped, declared = limit.lines(file), 0, None
     for first in lines:
-        if first.strip("\ufeff\r\n " + _DELIMITERS):
+        if "\0" in first:
+            raise UnicodeError("it has a NUL, as UTF-16 does")
+        if declaration := _DECLARATION.fullmatch(first := first.removeprefix("\ufeff")):
+            declared = declaration[1]
+        elif first.strip("\r\n " + _DELIMITERS):
             break
-        blank_lines += 1
+        skipped += 1
     else:
         return
-    first = first.removeprefix("\ufeff")
-    delimiter = _delimiter(first, field.key, usual_delimiter)
-    rows = csv.reader(chain([first], lines), delimiter=delimiter, strict=True)
+    delimiter = declared or _delimiter(first, field.key, "\t" if is_tsv else ",")
+    own_lines: list[str] = []  # Those of the row that was read last.
+    source = _noted(chain([first], lines), own_lines)
+    rows = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True)
     try:
         header = [name.strip() for name in next(rows)]
-        try:
-            column = field._replace(key=field.key.strip()).column(header, "The first line")
-        except ValueError as error:
-            raise ValueError(f"{error} If it is a title, remove it.") from None
+        column, is_spaced = _column(header, field), f"{delimiter} " in first
+        header[column] = (
+            field.key if header[column].lower() == field.key.lower() else header[column]
+        )
+        own_lines.clear()
         for row in rows:
-            if _is_blank(row, len(header)):
-                continue
-            # Empty cells at the end do no harm, unless they were the last column's own commas.
-            has_more = len(row) > len(header) and (
-                any(row[len(header) :]) or column + 1 == len(header)
-            )
-            if len(row) < len(header) or has_more:
-                raise csv.Error(f"it has {len(row)} cells for {len(header)} columns")
-            yield (
-                field.conversation(dict(zip(header, row, strict=False)))
-                if field.is_chat
-                else row[column].encode()
-            )
+            if is_tsv:
+                _check_is_one_row(own_lines, delimiter, len(header))
+            if not is_spaced and len(row) > column:
+                row[column] = _with_its_spaces(row, column, own_lines, delimiter)
+            own_lines.clear()
+            if not _is_blank(row, len(header)):
+                _check_width(row, column, len(header))
+                if field.is_chat:
+                    yield field.conversation(dict(zip(header, row, strict=False)))
+                else:
+                    yield row[column].encode()
     except csv.Error as error:
         raise ValueError(
-            f"Line {blank_lines + rows.line_num} cannot be read: {error}. A cell that holds "
+            f"Line {skipped + rows.line_num} cannot be read: {error}. A cell that holds "
             f'{delimiter!r}, a line break or " must stand in quotes, with each " in it doubled.'
         ) from None
+
+
+def _noted(lines: Iterable[str], notes: list[str]) -> Iterator[str]:
+    for line in lines:
+        notes.append(line)
+        yield line
+
+
+def _column(header: list[str], field: Field) -> int:
+    try:
+        return field._replace(key=field.key.strip()).column(header, "The first line")
+    except ValueError as error:
+        raise ValueError(
+            f"{error} If it is a title, remove it. To take the file as one document, give "
+            'input_format="text".'
+        ) from None
+
+
+def _with_its_spaces(row: list[str], column: int, lines: list[str], delimiter: str) -> str:
+    """The space in `1, "a"` is no part of the cell, but that in `1, a` is."""
+    cell = row[column]
+    if f" {cell[:16]}" not in lines[0] and len(lines) == 1:
+        return cell
+    unskipped = next(csv.reader(lines, delimiter=delimiter))
+    is_same = len(unskipped) == len(row) and unskipped[column].lstrip(" ") == cell
+    return unskipped[column] if is_same else cell
+
+
+def _check_is_one_row(lines: list[str], delimiter: str, columns: int) -> None:
+    """Many programs write TSV without quoting. A text that starts with `"` then opens a cell."""
+    if len(lines) > 1 and all(
+        line.count(delimiter) == columns - 1 for line in lines if line.strip()
+    ):
+        raise csv.Error(
+            f"it ends a quoted cell of {len(lines)} lines, each of which could be a row. If they "
+            "are one cell, give --input-format csv"
+        )
+
+
+def _check_width(row: list[str], column: int, columns: int) -> None:
+    """Empty cells at the end do no harm, unless they were the last column's own commas."""
+    has_more = len(row) > columns and (any(row[columns:]) or column + 1 == columns)
+    if len(row) < columns or has_more:
+        raise csv.Error(f"it has {len(row)} cells for {columns} columns")
 
 
 def _is_blank(row: list[str], columns: int) -> bool:
@@ -63,7 +112,7 @@ def _delimiter(first_line: str, text_key: str, usual: str) -> str:
     """The one that sets the text's column apart, or else the one that the line holds most."""
 
     def fit(delimiter: str) -> tuple[bool, int]:
-        names = [name.strip() for name in next(csv.reader([first_line], delimiter=delimiter))]
-        return text_key.strip() in names, len(names)
+        names = next(csv.reader([first_line], delimiter=delimiter, skipinitialspace=True))
+        return text_key.strip().lower() in (name.strip().lower() for name in names), len(names)
 
     return max(usual + _DELIMITERS, key=fit)

@@ -1,4 +1,4 @@
-"""JSON lines, and JSON arrays of objects."""
+"""JSON lines, and JSON arrays of objects or strings."""
 
 import codecs
 import json
@@ -91,6 +91,8 @@ def _decoded(line: bytes, number: int) -> str:
 
 
 def _text(record: Any, text_key: str, place: str) -> bytes:
+    if isinstance(record, str):
+        record = {text_key: record}
     if not isinstance(record, dict):
         raise ValueError(
             f'{place} is not an object such as {{"{text_key}": "..."}}: {record!r:.60}.'

@@ -54,7 +54,7 @@ class Claim:
 
     def _saved(self, name: str) -> dict[str, Any]:
         try:
-            return parse_object(bytes(self._store.read(name)))
+            return parse_object(self._store.read(name))
         except (ValueError, FileNotFoundError):  # Its job is writing or removing it right now.
             return {}
 

@@ -16,7 +16,7 @@ from keras_bpe.core.packing import JoinedDocuments, Packing, Tally
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.documents import DocumentCodec, find_files
 from keras_bpe.documents.files import CorpusFile
-from keras_bpe.documents.options import InputFormat, Reading, may_hold_records
+from keras_bpe.documents.options import InputFormat, Reading, format_by_name
 from keras_bpe.formats.addresses import address_of
 from keras_bpe.formats.atomic import DRAFT_PREFIX
 from keras_bpe.formats.files import PathLike
@@ -24,7 +24,7 @@ from keras_bpe.formats.json_values import field, parse_object
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.claim import Claim
 from keras_bpe.pipelines.shards.manifest import Entry
-from keras_bpe.pipelines.shards.store import Store
+from keras_bpe.pipelines.shards.store import Changed, Store
 from keras_bpe.spec import checks
 
 _RECEIPT = "receipt-{:06}.json"
@@ -70,10 +70,12 @@ class ShardFolder:
         input_format: InputFormat | None = None,
         encoding: str | None = None,
         chat: bool = False,
-        format: str = "tfrecord",
+        format: str = "npy",
         chat_settings: Mapping[str, Any] | None = None,
     ) -> "ShardFolder":
-        length, store, found = packing.sequence_length, Store.at(path), find_files(*files)
+        length, store = packing.sequence_length, Store.at(path)
+        reading = Reading(text_key, codec, input_format, encoding, chat)
+        found = find_files(*files, reading=reading)
         if rows_per_shard is None:
             rows_per_shard = max(1, _DEFAULT_SHARD_TOKENS // length)
         checks.integer("rows_per_shard", rows_per_shard, 1, _MAX_SHARD_TOKENS // length)
@@ -83,9 +85,7 @@ class ShardFolder:
             "version": manifest.VERSION,
             "format": checks.one_of("format", format, tuple(manifest.FORMATS)),
             "tokenizer": manifest.describe_tokenizer(core_of(tokenizer)),
-            "corpus": _describe_corpus(
-                found, Reading(text_key, codec, input_format, encoding, chat)
-            ),
+            "corpus": _describe_corpus(found, reading),
             "packing": asdict(packing),
             "chat": chat_settings,
             "rows_per_shard": rows_per_shard,
@@ -160,7 +160,13 @@ class ShardFolder:
         self.store.write(_RECEIPT.format(index), manifest.as_json(receipt))
 
     def finish(self, end: Tally, entries: Mapping[int, Entry | None]) -> None:
-        rows = self.packing.row_count(end.tokens)
+        rows, packing = self.packing.row_count(end.tokens), self.packing
+        around_each = (packing.start_token_id is not None) + (packing.end_token_id is not None)
+        if (own_tokens := end.tokens - end.documents * around_each) <= 0 or not rows:
+            raise ValueError(
+                f"The corpus gives no row of text. Its {end.documents:,} documents have "
+                f"{own_tokens:,} tokens. Check the path and the options."
+            )
         kept = min(end.tokens, rows * self.packing.sequence_length)
         content = self.job | {
             "documents": end.documents,
@@ -182,15 +188,15 @@ class ShardFolder:
 
     def _holds(self, file: dict[str, Any]) -> bool:
         try:
-            return manifest.is_intact(file, self.store.read(file["name"]))
-        except FileNotFoundError:
+            return manifest.is_intact(file, self.store.view(file["name"]))
+        except (FileNotFoundError, Changed):
             return False
 
     def _receipts(self) -> Iterator[tuple[Entry, Tally]]:
         """In order, up to the first that is missing or cut short."""
         with suppress(FileNotFoundError, ValueError):
             for index in range(len(self.store.sizes())):
-                receipt = parse_object(bytes(self.store.read(_RECEIPT.format(index))))
+                receipt = parse_object(self.store.read(_RECEIPT.format(index)))
                 manifest.check_entry(field(receipt, "shard", dict), self.job, index)
                 yield receipt["shard"], Tally(*(field(receipt, key, int) for key in Tally._fields))
 
@@ -216,11 +222,12 @@ def _is_within(file: CorpusFile, store: Store) -> bool:
 
 
 def _describe_corpus(files: Sequence[CorpusFile], reading: Reading) -> dict[str, Any]:
-    by_text_key = reading.text_key is not None and any(may_hold_records(f.name) for f in files)
+    """Text, JSON and CSV files gave other documents in 0.1, so no job on them resumes across."""
+    formats = {reading.input_format or format_by_name(file.name) for file in files}
     optional = {
         "input_format": reading.input_format,
         "encoding": reading.encoding,
-        "records_by_text_key": by_text_key,
+        "rules": 2 if formats - {"jsonl", "parquet", "arrow"} else None,
     }
     return {
         "files": len(files),

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from types import NoneType
 from typing import Any
 
+import numpy as np
+
 from keras_bpe.core.packing import Packing
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
@@ -20,7 +22,8 @@ from keras_bpe.pipelines.shards.store import Content, Store
 
 VERSION = 2
 NAME = "manifest.json"
-FORMATS = {"tfrecord": tfrecord, "npy": npy}
+FORMATS = {"npy": npy, "tfrecord": tfrecord}
+_CHUNK_BYTES = 2**20
 
 # What the manifest says of one shard: its rows, and its file's name, bytes and SHA-256. Those of
 # further files are under these keys.
@@ -35,9 +38,21 @@ def file_names(format: str, index: int, is_chat: bool) -> list[str]:
 def entry_for(names: list[str], contents: list[bytes], rows: int) -> Entry:
     first, *others = (
         {"name": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+        | ({"sum": _sum(content)} if name.endswith(".npy") else {})
         for name, content in zip(names, contents, strict=True)
     )
     return first | {"rows": rows} | dict(zip(_FURTHER_FILES, others, strict=False))
+
+
+def _sum(content: bytes) -> str:
+    """Of the 64-bit words: a checksum that TensorFlow's stock ops can compute."""
+    words, rest = np.frombuffer(content, "<u8", len(content) // 8), content[len(content) & ~7 :]
+    return f"{(int(words.sum()) + int.from_bytes(rest, 'little')) % 2**64:016x}"
+
+
+def sum_of(file: dict[str, Any]) -> int:
+    """As a signed integer."""
+    return int.from_bytes(bytes.fromhex(field(file, "sum", str))[:8], "big", signed=True)
 
 
 def files_of(entry: Entry) -> list[dict[str, Any]]:
@@ -48,12 +63,15 @@ def is_intact(file: dict[str, Any], content: Content) -> bool:
     """Format 1 has no checksums, so there the size must do."""
     if len(content) != file["bytes"]:
         return False
-    return "sha256" not in file or hashlib.sha256(content).hexdigest() == file["sha256"]
+    digest = hashlib.sha256()
+    for start in range(0, len(content), _CHUNK_BYTES) if "sha256" in file else ():
+        digest.update(content[start : start + _CHUNK_BYTES])
+    return "sha256" not in file or digest.hexdigest() == file["sha256"]
 
 
 def read(store: Store) -> dict[str, Any]:
     try:
-        data = bytes(store.read(NAME))
+        data = store.read(NAME)
     except (FileNotFoundError, NotADirectoryError):
         raise FileNotFoundError(
             f"{store} has no {NAME}. Check the path, or run `keras-bpe pack` again to finish."

@@ -38,13 +38,15 @@ class Decoder:
     """Makes the rows of one shard. `rows` is how many its files hold."""
 
     def __init__(self, contents: list[Content], entry: dict[str, Any], packing: Packing) -> None:
-        self._joined = JoinedDocuments(*map(_viewed, contents))
+        self._ids, starts, *kinds = map(_Array, contents)
+        self._starts, self._kinds = starts[0 : len(starts)], kinds[0] if kinds else None
         self._following, self._packing = entry["next_token"], packing
-        self.rows = -(-len(self._joined) // packing.sequence_length)
+        self.rows = -(-len(self._ids) // packing.sequence_length)
 
     def row(self, index: int) -> Fields:
         length, following = self._packing.sequence_length, self._following
-        part = self._joined.part(index * length, (index + 1) * length + 1)
+        joined = JoinedDocuments(self._ids, self._starts, self._kinds)  # type: ignore[arg-type]
+        part = joined.part(index * length, (index + 1) * length + 1)
         if following and index + 1 == self.rows:
             starts = np.zeros(int(following["starts_document"]), np.int64)
             part = JoinedDocuments.of([part, JoinedDocuments(np.array([following["id"]]), starts)])
@@ -58,14 +60,25 @@ def _saved(values: np.ndarray, dtype: str) -> bytes:
     return b"".join([header.getvalue(), array.data])
 
 
-def _viewed(content: Content) -> np.ndarray:
-    """As `np.load`, without a copy."""
-    header = io.BytesIO(content[:_LONGEST_HEADER])
-    try:
-        np.lib.format.read_magic(header)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(header)
-    except (ValueError, SyntaxError, TokenError):
-        raise ValueError("Its header, or that of a file beside it, is not NumPy's.") from None
-    if len(shape) != 1 or dtype.kind != "u":
-        raise ValueError("It is not a flat array of unsigned integers.")
-    return np.frombuffer(content, dtype, shape[0], header.tell())
+class _Array:
+    """As `np.load`, but it reads only the slices that are asked for."""
+
+    def __init__(self, content: Content) -> None:
+        header = io.BytesIO(content[:_LONGEST_HEADER])
+        try:
+            np.lib.format.read_magic(header)
+            shape, _, self._dtype = np.lib.format.read_array_header_1_0(header)
+        except (ValueError, SyntaxError, TokenError):
+            raise ValueError("Its header, or that of a file beside it, is not NumPy's.") from None
+        self._content, self._start = content, header.tell()
+        if self._dtype.kind != "u" or shape != (len(self),):
+            raise ValueError("It is not a whole, flat array of unsigned integers.")
+
+    def __len__(self) -> int:
+        return (len(self._content) - self._start) // self._dtype.itemsize
+
+    def __getitem__(self, wanted: slice) -> np.ndarray:
+        start, stop = (
+            self._start + at * self._dtype.itemsize for at in (wanted.start, wanted.stop)
+        )
+        return np.frombuffer(self._content[start:stop], self._dtype)

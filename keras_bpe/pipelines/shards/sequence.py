@@ -14,19 +14,19 @@ from keras_bpe.core.packing import for_fit
 from keras_bpe.core.tokenizer import core_of
 from keras_bpe.formats.files import PathLike
 from keras_bpe.pipelines.shards import manifest
-from keras_bpe.pipelines.shards.store import LocalStore, Store
+from keras_bpe.pipelines.shards.store import Changed, Content, LocalStore, Store
 
 Row = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
 
 MEND = "Copy it again, or run `keras-bpe pack` again, which mends a folder of version 2."
-_MAPPED_SHARDS = 64  # Each holds two file descriptors.
+_LOCAL_SHARDS = 1024  # Of each, only where its documents or records start is kept.
 _FETCHED_SHARDS = 8
 
 
 class Shards(Sequence[Row]):
     """What `keras-bpe pack` wrote, as `(x, labels, sample_weight)` rows of NumPy arrays.
 
-    The files are memory-mapped, and a row is made when it is asked for. Threads can share it, and
+    A row is read and made when it is asked for. Threads can share it, and
     it can be pickled, so it is a source for Grain and a dataset for PyTorch's `DataLoader`.
 
     Args:
@@ -52,7 +52,7 @@ class Shards(Sequence[Row]):
         if tokenizer is not None and manifest.vocabulary_digest(core_of(tokenizer)) != packed_with:
             raise ValueError(f"{folder} was packed with another vocabulary than this tokenizer's.")
         self._first_rows = [0, *accumulate(entry["rows"] for entry in entries)]
-        self._verified: set[str] = set()
+        self._verified: set[int] = set()
         self._keep_decoders()
 
     def __len__(self) -> int:
@@ -65,9 +65,12 @@ class Shards(Sequence[Row]):
             raise IndexError(f"There is no row {row} among {len(self)}.")
         row %= len(self)
         shard = bisect_right(self._first_rows, row) - 1
-        decoder = self._decoder(shard)
-        with self._damage_named(self.manifest["shards"][shard]["name"]):
-            return for_fit(decoder.row(row - self._first_rows[shard]))
+        try:
+            return self._row(shard, row - self._first_rows[shard])
+        except Changed:  # It may have been copied over with the same bytes.
+            self._decoder.cache_clear()
+            self._verified.clear()
+            return self._row(shard, row - self._first_rows[shard])
 
     def __repr__(self) -> str:
         """Grain compares this when it restores a checkpoint."""
@@ -81,28 +84,42 @@ class Shards(Sequence[Row]):
         self._keep_decoders()
 
     def _keep_decoders(self) -> None:
-        kept = _MAPPED_SHARDS if isinstance(self._store, LocalStore) else _FETCHED_SHARDS
+        kept = _LOCAL_SHARDS if isinstance(self._store, LocalStore) else _FETCHED_SHARDS
         self._decoder = lru_cache(kept)(self._new_decoder)
 
+    def _row(self, shard: int, index: int) -> Row:
+        decoder = self._decoder(shard)
+        with _damage_named(self._store, self.manifest["shards"][shard]):
+            return for_fit(decoder.row(index))
+
     def _new_decoder(self, shard: int) -> Any:
-        entry = self.manifest["shards"][shard]
-        format, contents = manifest.FORMATS[self.manifest["format"]], []
-        for file in manifest.files_of(entry):
-            contents.append(content := self._store.read(name := file["name"]))
-            if self._verify and name not in self._verified:
-                with self._damage_named(name):
-                    if not manifest.is_intact(file, content):
-                        raise ValueError("It does not match its checksum.")
-                self._verified.add(name)
-        with self._damage_named(entry["name"]):
+        entry, format = self.manifest["shards"][shard], manifest.FORMATS[self.manifest["format"]]
+        contents = checked_contents(
+            self._store, entry, self._verify and shard not in self._verified
+        )
+        self._verified.add(shard)
+        with _damage_named(self._store, entry):
             decoder = format.Decoder(contents, entry, self._packing)
             if decoder.rows != entry["rows"]:
                 raise ValueError("It has another number of rows than the manifest says.")
         return decoder
 
-    @contextmanager
-    def _damage_named(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise ValueError(f"{self._store.path(name)} is damaged. {error} {MEND}") from None
+
+def checked_contents(store: Store, entry: manifest.Entry, verify: bool = True) -> list[Content]:
+    contents = []
+    for file in manifest.files_of(entry):
+        contents.append(content := store.view(file["name"]))
+        with _damage_named(store, file):
+            if verify and not manifest.is_intact(file, content):
+                raise ValueError("It does not match its checksum.")
+    return contents
+
+
+@contextmanager
+def _damage_named(store: Store, file: dict[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except Changed:
+        raise
+    except ValueError as error:
+        raise ValueError(f"{store.path(file['name'])} is damaged. {error} {MEND}") from None

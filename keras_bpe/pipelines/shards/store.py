@@ -1,6 +1,5 @@
 """The files of one folder, on this machine or at an address."""
 
-import mmap
 import os
 import re
 import shutil
@@ -16,7 +15,35 @@ from keras_bpe.formats.addresses import address_of
 from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.files import PathLike
 
-Content = bytes | mmap.mmap
+
+class Changed(ValueError):
+    pass
+
+
+class LocalFile:
+    """Sliced like `bytes`. It is not mapped, since copying over a mapped file kills the process."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._state = path, self._state_of(os.stat(path))
+
+    def __len__(self) -> int:
+        return self._state[0]
+
+    def __getitem__(self, wanted: slice) -> bytes:
+        start, stop, _ = wanted.indices(len(self))
+        with open(self._path, "rb") as file:
+            file.seek(start)
+            data = file.read(max(0, stop - start))
+            if self._state_of(os.fstat(file.fileno())) != self._state:
+                raise Changed(f"{self._path} changed while it was being read.")
+        return data
+
+    @staticmethod
+    def _state_of(state: os.stat_result) -> tuple[int, ...]:
+        return state.st_size, state.st_mtime_ns, state.st_ctime_ns
+
+
+Content = bytes | LocalFile
 
 
 @dataclass(frozen=True)
@@ -46,7 +73,11 @@ class Store(ABC):
         """By name, for all that the folder holds. Empty if there is no such folder."""
 
     @abstractmethod
-    def read(self, name: str) -> Content: ...
+    def read(self, name: str) -> bytes: ...
+
+    def view(self, name: str) -> Content:
+        """As `read`, but a local file is read only as far as it is sliced."""
+        return self.read(name)
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None:
@@ -66,10 +97,11 @@ class LocalStore(Store):
                 sizes[name] = os.stat(self.path(name)).st_size
         return sizes
 
-    def read(self, name: str) -> Content:
-        with open(self.path(name), "rb") as file:
-            is_empty = not os.fstat(file.fileno()).st_size
-            return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    def read(self, name: str) -> bytes:
+        return Path(self.path(name)).read_bytes()
+
+    def view(self, name: str) -> Content:
+        return LocalFile(self.path(name))
 
     def write(self, name: str, content: bytes) -> None:
         try:
@@ -92,14 +124,23 @@ class LocalStore(Store):
 
 class RemoteStore(Store):
     def sizes(self) -> dict[str, int]:
-        with self._connected() as (filesystem, folder):
-            if filesystem.isfile(folder):
-                raise NotADirectoryError("It is a file. Name a folder.")
-            listed = filesystem.ls(folder, detail=True) if filesystem.exists(folder) else []
+        """Not by `exists`, which takes any failure for a missing folder."""
+        try:
+            with self._connected() as (filesystem, folder):
+                filesystem.invalidate_cache()
+                listed = filesystem.ls(folder, detail=True)
+        except FileNotFoundError:
+            return {}
+        if any(
+            entry["name"].strip("/") == folder.strip("/") and entry["size"]
+            for entry in listed
+            if entry["type"] == "file"
+        ):
+            raise NotADirectoryError(f"{self} is a file. Name a folder.")
         names = (entry["name"].removeprefix(folder).strip("/") for entry in listed)
         return {name: entry["size"] for name, entry in zip(names, listed, strict=True) if name}
 
-    def read(self, name: str) -> Content:
+    def read(self, name: str) -> bytes:
         with self._connected(name) as (filesystem, path):
             return filesystem.cat_file(path)
 

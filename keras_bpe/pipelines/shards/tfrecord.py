@@ -8,6 +8,7 @@ which hold seven bits in each byte, the lowest first, with the top bit set on al
 import struct
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import google_crc32c
@@ -41,21 +42,37 @@ class Decoder:
 
     def __init__(self, contents: list[Content], entry: dict[str, Any], packing: Packing) -> None:
         (self._content,) = contents
-        self._offsets = [0]
-        while (at := self._offsets[-1]) + _LENGTH.size <= len(self._content):
-            (length,) = _LENGTH.unpack_from(self._content, at)
-            self._offsets.append(at + _LENGTH.size + length + 2 * _CHECKSUM.size)
+        self._offsets = _offsets(self._content)
         self.rows = len(self._offsets) - 1
 
     def row(self, index: int) -> Fields:
-        record = self._content[self._offsets[index] : self._offsets[index + 1]]
-        example = record[_LENGTH.size + _CHECKSUM.size : -_CHECKSUM.size]
-        if _framed(example) != record:
-            raise ValueError("A record does not match its checksum.")
-        packed = dict(_features(example))
-        return {
-            name: _from_varints(packed[name]).astype(kind) for name, kind in FIELD_TYPES.items()
-        }
+        example = _unframed(self._content[self._offsets[index] : self._offsets[index + 1]])
+        try:
+            packed = dict(_features(example))
+            return {
+                name: _from_varints(packed[name]).astype(kind) for name, kind in FIELD_TYPES.items()
+            }
+        except (ValueError, KeyError):
+            raise ValueError("A record is no Example of a packed row.") from None
+
+
+def examples_in(content: bytes) -> list[bytes]:
+    return [_unframed(content[start:end]) for start, end in pairwise(_offsets(content))]
+
+
+def _offsets(content: Content) -> list[int]:
+    offsets = [0]
+    while (at := offsets[-1]) + _LENGTH.size <= len(content):
+        (length,) = _LENGTH.unpack(content[at : at + _LENGTH.size])
+        offsets.append(at + _LENGTH.size + length + 2 * _CHECKSUM.size)
+    return offsets
+
+
+def _unframed(record: bytes) -> bytes:
+    example = record[_LENGTH.size + _CHECKSUM.size : -_CHECKSUM.size]
+    if _framed(example) != record:
+        raise ValueError("A record does not match its checksum.")
+    return example
 
 
 def _framed(record: bytes) -> bytes:
