@@ -1,23 +1,32 @@
 """Jobs that are timed as processes of their own: `python -m benchmarks.packers JOB ARGUMENT...`.
 
-Each prints JSON: its peak memory, and the seconds that count, if those are not the whole process's.
+Each prints JSON: its peak memory and its CPU time. One of which only a part counts prints that
+part's CPU time and seconds.
 """
 
 import json
 import os
 import sys
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 from benchmarks.stopwatch import Stopwatch
 
 LENGTH = 2048
 
 
-def command(model, corpus, output, format):
+class Timer:
+    def __init__(self):
+        self._start = perf_counter(), process_time()
+
+    def read(self):
+        return perf_counter() - self._start[0], process_time() - self._start[1]
+
+
+def command(model, corpus, output, *options):
     from keras_bpe.cli.main import main
 
-    arguments = ["pack", model, corpus, f"--sequence-length={LENGTH}", f"--format={format}"]
+    arguments = ["pack", model, corpus, f"--sequence-length={LENGTH}", *options]
     if main([*arguments, "-o", output]):
         raise SystemExit(1)
 
@@ -27,10 +36,10 @@ def encode_batch(model, corpus):
 
     tokenizer, texts = Tokenizer.from_pretrained(model, allowed_special="none"), _texts(corpus)
     tokenizer.encode("a")
-    start = perf_counter()
+    timer = Timer()
     for first in range(0, len(texts), 1024):
-        tokenizer.encode_batch(texts[first : first + 1024])
-    return perf_counter() - start
+        tokenizer.encode_batch(texts[first : first + 1024], threads=1)
+    return timer.read()
 
 
 def pack(model, corpus, source):
@@ -55,10 +64,10 @@ def shards(folder):
 
     from keras_bpe import Shards
 
-    start, rows = perf_counter(), Shards(folder)
+    timer, rows = Timer(), Shards(folder)
     for index in np.random.default_rng(0).permutation(len(rows)):
         rows[index]
-    return perf_counter() - start
+    return timer.read()
 
 
 def datatrove(model, corpus, output):
@@ -82,13 +91,13 @@ def _texts(corpus):
 
 
 def _time_pass(make_rows):
-    start = perf_counter()
+    timer = Timer()
     for _ in make_rows().batch(64):
-        end = perf_counter()  # Not later, since closing the iterator can idle for seconds.
-    return end - start
+        times = timer.read()  # Not later, since closing the iterator can idle for seconds.
+    return times
 
 
 if __name__ == "__main__":
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    seconds = globals()[sys.argv[1]](*sys.argv[2:])
-    print(json.dumps({"seconds": seconds, "megabytes": Stopwatch(None).peak_memory()}))
+    seconds, cpu = globals()[sys.argv[1]](*sys.argv[2:]) or (None, process_time())
+    print(json.dumps({"seconds": seconds, "cpu": cpu, "megabytes": Stopwatch(None).peak_memory()}))

@@ -26,13 +26,14 @@ from tests.support.processes import ROOT
 DATATROVE = ("datatrove==0.10.1",)
 
 WRITING = """
-    `keras-bpe pack` with GPT-2 on all cores, in rows of {length:,}, from starting the process to
-    its end, with bytecode compiled.
-    The corpus is the three corpora over and over, in one file that is in the page cache,
-    and MB are those of its text. `encode_batch` gets the same documents in memory, 1,024 at a time,
-    and only its calls are timed. The jobs take turns, and figures are medians of {rounds} rounds.
-    Memory is the process's resident peak. The first 200 documents of each npy job have the ids of
-    tokenizers 0.23.
+    GPT-2, in rows of {length:,}. The corpus is the three corpora over and over, in one file that is
+    in the page cache, and MB are those of its text. `encode_batch` gets the same documents in
+    memory, 1,024 at a time on one thread, and only its calls are timed. `keras-bpe pack` has its
+    default options and all cores, and is timed as a whole process, with bytecode compiled.
+    `read_shards` is shuffled and in batches of 64, and is timed after its imports. "Kept" is the
+    CPU time of `encode_batch` over that of the job. The jobs take turns, and figures are medians of
+    {rounds} rounds. Memory is the process's resident peak. The first 200 documents of each job have
+    the ids of tokenizers 0.23.
 """
 OTHERS = """
     Other jobs on the first {size} MB, once each. datatrove runs its `JsonlReader` and
@@ -43,6 +44,7 @@ OTHERS = """
 
 class Job(NamedTuple):
     seconds: float
+    cpu: float
     megabytes: float
 
 
@@ -81,9 +83,10 @@ class Corpus:
             file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
         pq.write_table(pa.table({"id": range(count), "text": self.texts}), self.files["Parquet"])
 
-    def pack(self, source, format):
+    def pack(self, source, format="npy"):
         shutil.rmtree(self.shards, ignore_errors=True)
-        job = _run("command", self.model, self.files[source], self.shards, format)
+        options = [] if format == "npy" else [f"--format={format}"]
+        job = _run("command", self.model, self.files[source], self.shards, *options)
         if format == "npy":
             self._check_ids()
         return job
@@ -101,29 +104,33 @@ class Corpus:
 
 
 def _writing(whole, tenth, rounds):
-    kinds = [("Parquet", "npy"), ("JSON lines", "npy"), ("JSON lines", "tfrecord")]
-    direct, jobs, stored = [], {kind: [] for kind in kinds}, {}
+    jobs = {
+        "`pack` of Parquet": (lambda corpus: corpus.pack("Parquet"), None),
+        "`pack` of JSON lines": (lambda corpus: corpus.pack("JSON lines"), 0.45),
+        "`read_shards`": (lambda corpus: _run("read_shards", corpus.shards), 0.5),
+    }
+    direct, runs = [], {name: [] for name in jobs}
     for _ in range(rounds):
-        direct.append(_run("encode_batch", whole.model, whole.files["JSON lines"]).seconds)
-        for kind in kinds:
-            jobs[kind].append(whole.pack(*kind))
-            stored[kind] = whole.bytes_per_token()
-    rows = [{"job": "`encode_batch`", "MB/s": figure(whole.megabytes / median(direct))}]
-    for (source, format), runs in jobs.items():
-        kept = median(alone / run.seconds for alone, run in zip(direct, runs, strict=True))
+        direct.append(_run("encode_batch", whole.model, whole.files["JSON lines"]))
+        for name, (run, _) in jobs.items():
+            runs[name].append(run(whole))
+
+    def speed(own):
+        return whole.megabytes / median(run.seconds for run in own)
+
+    rows = [{"job": "`encode_batch`", "MB/s": figure(speed(direct))}]
+    for name, (run, target) in jobs.items():
+        kept = median(alone.cpu / own.cpu for alone, own in zip(direct, runs[name], strict=True))
         rows.append(
             {
-                "job": f"{source} to {format}",
-                "MB/s": figure(whole.megabytes / median(run.seconds for run in runs)),
-                "speed over `encode_batch`": times(kept, at_least=0.5 if format == "npy" else None),
-                f"memory on {figure(tenth.megabytes)} MB": figure(
-                    tenth.pack(source, format).megabytes
-                ),
-                f"on {figure(whole.megabytes)} MB": figure(max(run.megabytes for run in runs)),
-                "bytes a token": f"{stored[source, format]:.3f}",
+                "job": name,
+                "MB/s": figure(speed(runs[name])),
+                "kept": times(kept, at_least=target),
+                f"memory on {figure(tenth.megabytes)} MB": figure(run(tenth).megabytes),
+                f"on {figure(whole.megabytes)} MB": figure(max(r.megabytes for r in runs[name])),
             }
         )
-    return rows, whole.megabytes / median(run.seconds for run in jobs["JSON lines", "npy"])
+    return rows, speed(runs["`pack` of JSON lines"])
 
 
 def _others(corpus, npy_speed):
@@ -139,7 +146,12 @@ def _others(corpus, npy_speed):
         row("`keras_bpe.pack` of a dataset", "pack", *lines, "dataset"),
     ]
     for format in "npy", "tfrecord":
-        corpus.pack("JSON lines", format)
+        seconds = corpus.pack("JSON lines", format).seconds
+        writing = {
+            "job": f"`keras-bpe pack` to {format}",
+            "MB/s": figure(corpus.megabytes / seconds),
+        }
+        rows.append(writing | {"bytes a token": f"{corpus.bytes_per_token():.3f}"})
         rows.append(row(f"`read_shards` of {format}, shuffled", "read_shards", corpus.shards))
         rows.append(row(f"`Shards` of {format}, in random order", "shards", corpus.shards))
     return rows
@@ -153,4 +165,4 @@ def _run(*arguments, requirements=()):
     if result.returncode:
         raise RuntimeError(f"{arguments[0]} failed: {result.stderr[-2000:]}")
     reported = json.loads(result.stdout.splitlines()[-1])
-    return Job(reported["seconds"] or seconds, reported["megabytes"])
+    return Job(reported["seconds"] or seconds, reported["cpu"], reported["megabytes"])

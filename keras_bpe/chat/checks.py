@@ -49,7 +49,8 @@ def check_stops(
     """
     framing = finder.framing
     for index, spans in replies.items() if framing.stop_after_text else ():
-        if index + 1 < len(messages) and index + 1 not in replies:
+        gets_one = "tool_calls" in messages[index] and framing.omits_stop_after_call
+        if index + 1 < len(messages) and index + 1 not in replies and not gets_one:
             lasts = [finder.last_marker(text, span) for span in spans]
             if framing.stops.isdisjoint(lasts) if framing.closes_turns else not any(lasts):
                 raise ValueError(

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from keras_bpe.chat import messages, shortening
+from keras_bpe.chat.endings import Written
 from keras_bpe.chat.messages import Conversation
 from keras_bpe.chat.model import ChatModel, Row
 from keras_bpe.chat.options import ChatOptions
-from keras_bpe.chat.writing import Writer, Written
+from keras_bpe.chat.writing import Writer
 from keras_bpe.documents.conversations import conversation_records
 from keras_bpe.engines.choice import EngineName
 from keras_bpe.spec.description import Spec

@@ -34,6 +34,10 @@ class Framing(NamedTuple):
     stop_after_text: str = ""
     stop_after_call: str = ""
 
+    @property
+    def omits_stop_after_call(self) -> bool:
+        return bool(self.stop_after_text) and not self.stop_after_call
+
 
 class ReplyFinder:
     """A reply is the assistant's turn, without the prompt that opens it, and through its stop.

@@ -13,13 +13,15 @@ Message = dict[str, Any]
 ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
     "human": "user",
-    **dict.fromkeys(("gpt", "model", "bot", "ai"), "assistant"),
+    **dict.fromkeys(("gpt", "chatgpt", "model", "bot", "ai"), "assistant"),
+    "function": "tool",
 }
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 RESERVED_VARIABLES = frozenset(("messages", "add_generation_prompt"))
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
-_PART_TYPES = (*_TEXT_PARTS, "input_", "image", "audio", "video", "file")
+_MEDIA = ("input_", "image", "audio", "video", "file")
+_MEDIA_KEYS = ("url", "image_url", "path", "data", "mimeType", "source", "detail", "file_id")
 _EXAMPLE = '{"role": "user", "content": "Hi"}'
 
 
@@ -61,7 +63,7 @@ def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
     if not isinstance(record, dict):
         record = {"messages": record}
     listed = [one if type(one) is dict else _as_dict(one) for one in _listed(record)]
-    tools = _optional(record, "tools")
+    tools = _optional(record, "tools") or _optional(record, "functions")
     if _is_from_a_table(listed):
         listed, tools = without_nulls(listed), without_nulls(tools)
     messages = []
@@ -70,18 +72,40 @@ def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
             messages.append(_message(message, is_text))
         except ValueError as error:
             raise ValueError(f"Message {index}: {error}") from None
-    system = record.get("system")  # As in ShareGPT.
-    if isinstance(system, str) and system and messages[0]["content"] != system:
-        messages.insert(0, {"role": "system", "content": system})
+    if system := _optional(record, "system"):  # As in ShareGPT.
+        first = _message({"role": "system", "content": system}, is_text)
+        if (usual_role(str(messages[0]["role"])), messages[0]["content"]) != (
+            "system",
+            first["content"],
+        ):
+            messages.insert(0, first)
     return Conversation(messages, checked_tools(tools), _variables(record))
 
 
 def checked_tools(tools: Any) -> list[Any] | None:
     tools = _parsed(tools, "tools")
-    listed = [_as_dict(tool) for tool in tools] if isinstance(tools, list) else [None]
+    listed: list[Any] = [_as_dict(tool) for tool in tools] if isinstance(tools, list) else [None]
     if tools is not None and not all(isinstance(tool, dict) for tool in listed):
         raise ValueError(f"tools is a list of JSON schemas. Received: {tools!r:.80}")
-    return listed if tools else None
+    return list(map(_tool, listed)) if tools else None
+
+
+def _tool(given: dict[str, Any]) -> dict[str, Any]:
+    """ShareGPT has bare functions. A parameter without a schema is one that a table has added."""
+    if (
+        "name" in given
+        and given.get("function") is None
+        and given.get("type") in (None, "function")
+    ):
+        function = {key: value for key, value in given.items() if key not in ("type", "function")}
+        given = {"type": "function", "function": function}
+    parameters: Any = given
+    for key in "function", "parameters", "properties":
+        parameters = parameters.get(key) if isinstance(parameters, dict) else None
+    is_from_a_table = isinstance(parameters, dict) and any(
+        one is None for one in parameters.values()
+    )
+    return without_nulls(given) if is_from_a_table else given
 
 
 def _listed(record: dict[str, Any]) -> list[Any]:
@@ -98,7 +122,11 @@ def _listed(record: dict[str, Any]) -> list[Any]:
         raise ValueError(
             f"Expected a list of messages such as {_EXAMPLE}. Received: {listed!r:.80}"
         )
-    return listed
+    if _is_missing(record.get("completion")):
+        return listed
+    return [one | {"weight": 0} for one in _side(listed, "user")] + _side(
+        record["completion"], "assistant"
+    )
 
 
 def _side(value: Any, role: str) -> list[Message]:
@@ -153,6 +181,12 @@ def _message(given: Any, is_text: Callable[[Any], bool]) -> Message:
         message["tool_calls"] = calls
     else:  # Many templates take an empty list for a call.
         message.pop("tool_calls", None)
+    if (
+        "content" in given
+        and isinstance(given["role"], str)
+        and usual_role(given["role"]) == "tool"
+    ):
+        message.setdefault("content", "null")  # What a function without a result returns.
     if "content" not in message and not (calls or reasoning):
         raise ValueError(f'It has no "content", only {list(message)!r:.120}.')
     content = message.get("content", "")
@@ -178,9 +212,19 @@ def _content(content: Any, role: Any) -> Any:
 
 
 def _are_parts(content: Any) -> bool:
-    parts = content if isinstance(content, list) and content else [None]
-    types = (part.get("type") if isinstance(part, Mapping) else None for part in parts)
-    return all(isinstance(kind, str) and kind.startswith(_PART_TYPES) for kind in types)
+    """A tool's result may be a list of any objects, and some of those have a type too."""
+    return isinstance(content, list) and bool(content) and all(map(_is_part, content))
+
+
+def _is_part(part: Any) -> bool:
+    if not isinstance(part, Mapping) or not isinstance(kind := part.get("type"), str):
+        return False
+    keys = {key for key, value in part.items() if value is not None} - {"type"}
+    return (
+        keys == {"text"}
+        if kind in _TEXT_PARTS
+        else kind.startswith(_MEDIA) and keys <= {kind, *_MEDIA_KEYS}
+    )
 
 
 def _part_text(part: Any) -> str:

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from keras_bpe.chat.aliases import AliasedSpec
+from keras_bpe.chat.endings import Written
 from keras_bpe.chat.template import Template
-from keras_bpe.chat.writing import Written
 from keras_bpe.engines.choice import EngineName, Engines
 from keras_bpe.spec.description import Spec
 

@@ -13,13 +13,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from keras_bpe.chat.messages import Message, Parts
+from keras_bpe.chat.messages import Message, Parts, text_of
+from keras_bpe.chat.sandbox import Rendered
 from keras_bpe.documents.text import as_json
 
 Span = tuple[int, int]
 
 DISTINCTIVE_LENGTH = 16
 _MOST_SEARCHES = 64  # Each goes through the whole text.
+_NEAR = 2**12
 _SECRET = f"{secrets.randbelow(10**24):024}"
 _TAG = re.compile(rf"{_SECRET}([0-9]{{9}})")
 _LINE = re.compile(r"\S[^\r\n]*")
@@ -45,9 +47,11 @@ class Search:
         self._text, self._cursor = text, 0
 
     def __call__(self, wanted: str) -> Span | None:
-        for start in self._cursor, 0:
+        # Nearby first, or else a text that is escaped would be sought to the end as it is.
+        near = self._cursor + 2 * len(wanted) + _NEAR
+        for start, end in (self._cursor, near), (self._cursor, None), (0, None):
             for spelled in spellings(wanted):
-                if (at := self._text.find(spelled, start)) >= 0:
+                if (at := self._text.find(spelled, start, end)) >= 0:
                     self._cursor = at + len(spelled)
                     return at, self._cursor
         return None
@@ -57,13 +61,22 @@ class Passages:
     """What must be written of one conversation: each content, and the last message's reasoning.
 
     Args:
-        text: What the template wrote.
+        rendered: What the template wrote.
         separators: Finds what a template may take out of a content, such as `/no_think`.
+        given: All that the template got, as JSON.
     """
 
-    def __init__(self, messages: Sequence[Message], text: str, separators: re.Pattern[str]) -> None:
-        self._messages, self._text, self._separators = messages, text, separators
-        self._search = Search(text)
+    def __init__(
+        self,
+        messages: Sequence[Message],
+        rendered: Rendered,
+        separators: re.Pattern[str],
+        given: bytes,
+    ) -> None:
+        self._messages, self._text, self._separators = messages, rendered.text or "", separators
+        self._turns = {index: (start, end) for start, end, index, _ in rendered.turns}
+        self._given, self._searches = given, 0
+        self._search = Search(self._text)
         self._passages = list(self._all())
         sure = sorted(one.found for one in self._passages if one.is_sure and one.found)
         if any(first[1] > second[0] for first, second in pairwise(sure)):  # One is within another.
@@ -82,8 +95,9 @@ class Passages:
         messages = list(map(dict, self._messages))
         for index, message in enumerate(messages):
             parts = enumerate(_parts(content := message["content"]))
-            if new := Parts(_inserted(part, tags[index, number]) for number, part in parts):
-                message["content"] = new[0] if isinstance(content, str) else new
+            new = Parts(_inserted(part, tags[index, number]) for number, part in parts)
+            if isinstance(content, Parts) or tags[index, 0]:
+                message["content"] = new if isinstance(content, Parts) else new[0]
             if own := tags[index, _REASONING]:
                 message["reasoning_content"] = _inserted(message["reasoning_content"], own)
         return messages
@@ -98,10 +112,6 @@ class Passages:
                 raise self._lost(passage.message, passage.text, passage.is_reasoning)
             if not passage.is_reasoning:
                 places[passage.message] += spans
-        for index, message in enumerate(self._messages):
-            content = message["content"]  # A tool's JSON has no room for a tag.
-            if not isinstance(content, str | Parts) and not self._search(as_json(content)):
-                raise self._lost(index, as_json(content), is_reasoning=False)
         return places
 
     def _all(self) -> Iterator[Passage]:
@@ -119,7 +129,7 @@ class Passages:
         if not (whole := text.strip()):
             return
         found = self._search(whole)
-        is_sure = found is not None and self._is_distinctive(found)
+        is_sure = found is not None and self._is_sure(index, whole, found)
         if is_sure or (found and not self._separators.search(whole)):
             yield Passage(index, part, text.index(whole), whole, found, is_sure, part == _REASONING)
             return
@@ -134,12 +144,15 @@ class Passages:
                         index, part, line.start(), own, self._search(own), False, is_reasoning
                     )
 
-    def _is_distinctive(self, span: Span) -> bool:
-        start, end = span
-        if end - start < DISTINCTIVE_LENGTH or len(self._messages) > _MOST_SEARCHES:
+    def _is_sure(self, index: int, whole: str, found: Span) -> bool:
+        """Whether this can only be the message's own text, and not that of a tool, say."""
+        (start, end), self._searches = found, self._searches + 1
+        if end - start < DISTINCTIVE_LENGTH or self._searches > _MOST_SEARCHES:
             return False
-        spelled = self._text[start:end]
-        return self._text.find(spelled) == start and self._text.find(spelled, start + 1) < 0
+        spelled, (low, high) = self._text[start:end], self._turns.get(index, (0, 0))
+        if self._text.find(spelled) != start or self._text.find(spelled, start + 1) >= 0:
+            return False
+        return low <= start < high or self._given.count(as_json(whole)[1:-1].encode()) == 1
 
     def _at_tags(self, tagged_text: str) -> list[list[Span]]:
         spans: list[list[Span]] = [[] for _ in self._passages]
@@ -176,7 +189,7 @@ def spellings(text: str) -> Iterator[str]:
 
 
 def _parts(content: object) -> Sequence[str]:
-    return [content] if isinstance(content, str) else content if isinstance(content, Parts) else []
+    return content if isinstance(content, Parts) else [text_of(content)]
 
 
 def _inserted(text: str, tags: Iterable[tuple[int, str]]) -> str:

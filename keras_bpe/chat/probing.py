@@ -79,8 +79,12 @@ class Prober:
         within = self._attempt(user, reply, user)
         closes_turns = bool(self._closing(within))
         closings = [self._closing(self._attempt(user, reply))]
+        # A marker that also stands between two calls is no stop, as in DeepSeek V3.
+        twice = self._text(user, calling | {"tool_calls": calling["tool_calls"] * 2})
+        inner = "".join(twice.split(_WORD)[1:-1]) if twice.count(_WORD) > 1 else ""
         if closes_turns and capabilities.arguments:
-            closings.append(self._closing(self._attempt(user, calling)))
+            closing = self._closing(self._attempt(user, calling))
+            closings.append("" if closing in inner else closing)
         framing = Framing(
             self._prompt_after(user),
             self._prompt_after(user, calling, result),
@@ -91,6 +95,7 @@ class Prober:
         finder = ReplyFinder(framing, self._aliased.alias_pattern)
         after_text = _stop_of(finder, within, _REPLY)
         after_call = _stop_of(finder, self._attempt(user, calling, result), call)
+        after_call = "" if after_call in inner and after_call not in framing.stops else after_call
         return framing._replace(
             stops=framing.stops.union(filter(None, (after_text, after_call))),
             stop_after_text=after_text,

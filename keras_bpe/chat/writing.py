@@ -1,30 +1,21 @@
 """Writes conversations out with a template, and checks each result."""
 
-import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from keras_bpe.chat import checks
+from keras_bpe.chat import checks, endings
+from keras_bpe.chat.endings import Written
 from keras_bpe.chat.masks import Replies
 from keras_bpe.chat.messages import Conversation, Message, Parts, text_of, usual_role
 from keras_bpe.chat.options import ChatOptions
-from keras_bpe.chat.passages import Passages, Span
+from keras_bpe.chat.passages import Passages
 from keras_bpe.chat.sandbox import Rendered
 from keras_bpe.chat.template import Habits, Template, UnusableTemplate
 from keras_bpe.documents.text import as_json
 
 _REQUEST_BYTES = 2**15
-# Follows a reply that is to be continued. Its space shows whether the template trims contents.
-_UNFINISHED = f"{secrets.randbelow(10**24):024} "
-
-
-class Written(NamedTuple):
-    """A conversation's text, in which control tokens are aliases, and the spans under loss."""
-
-    text: str
-    mask: list[Span]
 
 
 class _Job(NamedTuple):
@@ -41,6 +32,7 @@ class Writer:
         self._template, self._options = template, options
         self._variables = template.variables(options.variables)
         self._habits = template.habits(self._variables)
+        self._shared = as_json([options.tools, options.variables]).encode(errors="replace")
 
     def __call__(self, conversations: Mapping[int, Conversation]) -> dict[int, Written | str]:
         """By row, its text or why it is bad. A bad one may end the work, if none is skipped."""
@@ -54,8 +46,8 @@ class Writer:
             except ValueError as error:
                 results[row] = str(error)
         for job, rendered in self._rendered(jobs):
-            messages = job.conversation.messages
-            passages = Passages(messages, rendered.text or "", self._template.separators)
+            messages, given = job.conversation.messages, job.request + self._shared
+            passages = Passages(messages, rendered, self._template.separators, given)
             if rendered.text and not passages.are_sure:
                 doubtful[job.row] = self._tagged(job, passages), rendered, passages
             else:
@@ -108,7 +100,7 @@ class Writer:
     def _request(self, conversation: Conversation, habits: Habits) -> bytes:
         *messages, last = conversation.messages
         if self._options.continue_final_message:
-            last = last | {"content": text_of(last["content"]) + _UNFINISHED}
+            last = last | {"content": text_of(last["content"]) + endings.UNFINISHED}
         adapted = list(map(habits.capabilities.adapted, [*messages, last]))
         tools = {"tools": conversation.tools} if conversation.tools else {}
         try:
@@ -167,27 +159,15 @@ class Writer:
         return self._ended(job, text, replies)
 
     def _ended(self, job: _Job, text: str, replies: Replies) -> Written:
-        """Cuts a reply that is to be continued, or gives a last reply the stop that it lacks."""
-        messages, finder = job.conversation.messages, job.habits.find_replies
+        messages, options = job.conversation.messages, self._options
         weighted = {at: spans for at, spans in replies.items() if messages[at].get("weight", 1)}
-        last = weighted.get(len(messages) - 1)
-        if self._options.continue_final_message:
-            if (cut := text.rfind(_UNFINISHED.strip())) < 0:
-                raise ValueError("The template does not write the end of the last reply.")
-            text = text[:cut] if text.startswith(_UNFINISHED, cut) else text[:cut].rstrip()
-        elif last and not self._options.add_generation_prompt:
-            framing, (start, end) = finder.framing, last[-1]
-            if finder.last_marker(text, last[-1]) not in framing.stops:
-                stop = framing.stop_after_call if "tool_calls" in messages[-1] else ""
-                stop = stop or framing.stop_after_text or self._template.aliased.end_token
-                if not stop:
-                    raise ValueError(
-                        f"Message {len(messages) - 1}: Neither the template nor the tokenizer has "
-                        "a token that ends this reply. Give the tokenizer an end_token."
-                    )
-                text, last[-1] = text[:end] + stop + text[end:], (start, end + len(stop))
-        spans = (span for own in weighted.values() for span in own)
-        return Written(text, [(start, min(end, len(text))) for start, end in spans])
+        written = Written(text, [span for spans in weighted.values() for span in spans])
+        if options.continue_final_message:
+            return endings.unfinished(written)
+        if options.add_generation_prompt:
+            return written
+        finder, end_token = job.habits.find_replies, self._template.aliased.end_token
+        return endings.with_stops(written, messages, weighted, finder, end_token)
 
 
 def _batches(jobs: Iterable[_Job]) -> Iterator[list[_Job]]:

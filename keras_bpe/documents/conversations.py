@@ -7,7 +7,7 @@ from keras_bpe.documents.text import is_table
 from keras_bpe.spec.checks import as_python
 
 MESSAGE_KEYS = ("messages", "conversations", "conversation")
-COMPANION_KEYS = ("tools", "system", "chat_template_kwargs")
+COMPANION_KEYS = ("tools", "functions", "system", "chat_template_kwargs")
 RECORD_KEYS = (*MESSAGE_KEYS, "prompt", "completion", *COMPANION_KEYS)
 
 
@@ -61,4 +61,11 @@ def _with_integers(value: Any) -> Any:
         return {key: _with_integers(member) for key, member in value.items()}
     if isinstance(value, list):
         return list(map(_with_integers, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if not (isinstance(value, float) and value.is_integer()):
+        return value
+    if abs(value) >= 2**53:
+        raise ValueError(
+            f"pandas has made {value} of a number in these conversations, and may have lost its "
+            "last digits. Pass the Parquet file or the Arrow table itself."
+        )
+    return int(value)

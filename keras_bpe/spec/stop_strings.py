@@ -19,7 +19,7 @@ class StopStrings:
     """
 
     def __init__(self, stops: list[str]) -> None:
-        self._stops = stops
+        self.strings = stops
         self.window = 2 * max(len(stop.encode()) for stop in stops)
         whole, begun = self.patterns(end=r"\Z")
         self._whole, self._begun = re.compile(whole.encode()), re.compile(begun.encode())
@@ -36,7 +36,7 @@ class StopStrings:
 
     def patterns(self, end: str) -> tuple[str, str]:
         """Regexes for a whole stop, and for one that is whole or that the text's `end` cuts off."""
-        escaped = [list(map(_escaped, stop)) for stop in self._stops]
+        escaped = [list(map(_escaped, stop)) for stop in self.strings]
         begun = (first + "".join(f"(?:{c}|{end})" for c in rest) for first, *rest in escaped)
         return "|".join(map("".join, escaped)), "|".join(begun)
 

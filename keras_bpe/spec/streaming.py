@@ -57,13 +57,20 @@ class StreamRules:
         stop: str | Iterable[str] | None = None,
     ) -> "StreamRules":
         skips = checks.flag("skip_special_tokens", skip_special_tokens)
+        stops = StopStrings.of(stop)
+        for token in (spec.tokens[id] for id in skipped_ids(spec)) if stops and skips else ():
+            if stops and token in stops.strings:
+                raise ValueError(
+                    f"The stop string {token!r} would never be seen, since skip_special_tokens "
+                    "leaves it out. Stop generating at its id instead."
+                )
         return cls(
             spec,
             checks.one_of("errors", errors, ERRORS),
             checks.flag("continues_text", continues_text),
             skipped=skipped_ids(spec) if skips else frozenset(),
             run_bytes=fallback_bytes(spec) if errors == "replace" else {},
-            stops=StopStrings.of(stop),
+            stops=stops,
         )
 
 

@@ -17,6 +17,19 @@ PARIS, ROME = {"city": "Paris"}, {"city": "Rome"}
         ("qwen3", [message("developer", LONG), ASK], "Message 0: .* content .*'developer'"),
         ("qwen3", [ASK, message("critic", "user"), REPLY], "Message 1: .* content 'user'"),
         ("qwen3", [message("user", LONG), message("critic", LONG[2:])], "Message 1: .* content"),
+        (
+            "phi4",
+            [ASK, REPLY, message("tool", PARIS), REPLY | {"content": '{"city": "Paris"}'}],
+            "Message 2",
+        ),
+        (
+            "qwen3",
+            {
+                "messages": [message("developer", LONG), ASK],
+                "tools": [{"name": "f", "description": LONG}],
+            },
+            "Message 0: .* content",
+        ),
         ("smollm2", [ASK, calling(PARIS, content="weather city Paris")], "Message 1: .* call 0"),
         ("llama3_1", [ASK, calling(PARIS, content="Well")], "content 'Well' .* beside its tool"),
         ("smollm2", [ASK, REPLY | {"reasoning_content": "Hmm"}], "Message 1: .* the reasoning"),

@@ -73,6 +73,17 @@ def is_whole(record, text):
     return lists_tools and all(text.count(word) >= words.count(word) for word in words)
 
 
+def but_for_stops(ours, ids, mask, expected):
+    """Whether `ids` are those expected, but for control tokens that end a stretch of the mask."""
+    controls, left = setup_of(ours).spec.control_ids.values(), expected[::-1]
+    for id, counts, next_counts in zip(ids, mask, [*mask[1:], False], strict=True):
+        if left and left[-1] == id:
+            left.pop()
+        elif not (id in controls and counts and not next_counts):
+            return False
+    return not left
+
+
 def check_rows(name, ours, reference, records, prompted):
     has_tags = bool(re.search(r"\{%-?\s*generation", templates()[name]))
     rows = ours.encode_chat(records, add_generation_prompt=prompted, on_error="skip")
@@ -81,8 +92,7 @@ def check_rows(name, ours, reference, records, prompted):
     for index, record in enumerate(records):
         if index in rows.skipped:
             text = applied(reference, record, prompted, tokenize=False)
-            lacks_a_stop = "command-r-plus" in name and "no stop token" in rows.skipped[index]
-            assert lacks_a_stop or not (text and is_whole(record, text)), rows.skipped[index]
+            assert not (text and is_whole(record, text)), rows.skipped[index]
             continue
         ids, mask = found[index]
         whole = ours.decode(ids)
@@ -96,8 +106,7 @@ def check_rows(name, ours, reference, records, prompted):
         theirs = filter(
             None, (applied(reference, s, prompted, **options) for s in spellings(record))
         )
-        but_for_a_stop = ids[:-1] if ends_in_reply else ids
-        expected = next(row for row in theirs if row["input_ids"] in (ids, but_for_a_stop))
+        expected = next(row for row in theirs if but_for_stops(ours, ids, mask, row["input_ids"]))
         assert not has_tags or mask[: len(expected["input_ids"])] == expected["assistant_masks"]
 
 

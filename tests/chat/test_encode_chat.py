@@ -316,7 +316,7 @@ def test_a_template_is_needed_and_is_not_a_file_name():
 
 
 @pytest.mark.parametrize("name", ["glm4moe", "qwen3_vl", "llama3_1"])
-@pytest.mark.parametrize("result", [{"image": None}, [{"type": "hotel"}], [], 21])
+@pytest.mark.parametrize("result", [{"image": None}, [{"type": "file", "name": "a"}], [], 21, None])
 def test_a_result_may_be_any_json(name, result):
     tokenizer = pair(name)[0]
     rows = tokenizer.encode_chat([[CHAT[0], call({}), message("tool", result)]])

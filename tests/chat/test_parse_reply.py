@@ -49,6 +49,30 @@ def parsed(name, text, tools=TOOLS, allowed="all", **options):
             "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>So",
             ("Hm", "So", []),
         ),
+        ("gptoss", "<|channel|>analysis<|message|>Cut o", ("Cut o", "", [])),
+        (
+            "gptoss",
+            "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>commentary "
+            'to=functions.weather <|constrain|>json<|message|>{"city":"Brest"}<|call|>',
+            ("Hm", "", BREST),
+        ),
+        (
+            "llama3_1",
+            '{"name": "Ann", "parameters": {}}',
+            ("", '{"name": "Ann", "parameters": {}}', []),
+        ),
+        ("qwen3", f"{CALL}\nDone", ("", "Done", BREST)),
+        (NEMO, f"So[TOOL_CALLS][{CALL.splitlines()[1]}]</s>", ("", "So", BREST)),
+        (
+            "gemma4",
+            'So<|tool_call>call:weather{city:<|"|>Brest<|"|>}<tool_call|>',
+            ("", "So", BREST),
+        ),
+        (
+            "llama.cpp/Mistral-Small-3.2-24B-Instruct-2506",
+            '[TOOL_CALLS]weather[ARGS]{"city": "Brest"}',
+            ("", "", BREST),
+        ),
         ("cohere2", "So<|END_RESPONSE|><|END_OF_TURN_TOKEN|>", ("", "So", [])),
     ],
 )
@@ -84,6 +108,16 @@ def test_a_marker_that_is_spelled_out_is_text(real):
 )
 def test_a_malformed_call_is_content(text):
     assert parsed("qwen3", f"<think>\nHm\n</think>\n\n{text}<|im_end|>") == ("Hm", text, [])
+
+
+@pytest.mark.parametrize(
+    ("between", "calls"),
+    [("\n</parameter>\n\n", 1), ("</parameter>", 1), ("\n", 0)],
+)
+def test_one_argument_never_swallows_the_next(between, calls):
+    arguments = f"<parameter=city>\nBrest{between}<parameter=days>\n3\n</parameter>"
+    text = f"<tool_call>\n<function=weather>\n{arguments}\n</function>\n</tool_call>"
+    assert parsed("qwen3_coder", text)[2] == [("weather", {"city": "Brest", "days": 3})] * calls
 
 
 def test_the_schema_tells_a_number_from_text():
@@ -149,6 +183,14 @@ def test_real_vocabularies(name):
     ours = real_tokenizers.core(name)
     ours = ours.replace(chat_template=templates()[REAL[name]]) if REAL[name] else ours
     check_round_trip(ours, {"city": ' "a"\n日本 ', "days": 3})
+    if name == "llama3":
+        ours = ours.with_special_tokens(["<|python_tag|>", "<|eom_id|>"])
+        ids = ours.encode('<|python_tag|>{"name": "weather", "parameters": {}}<|eom_id|>')
+        assert len(ours.parse_reply(ids, TOOLS)["tool_calls"]) == 1
+    if name == "deepseek_v3":  # Its template has no stop after a single call.
+        chat = [message("user", "Hi"), calling({}), message("tool", "1"), calling({})]
+        rows = ours.encode_chat(chat)
+        assert (rows.token_ids[rows.assistant_mask] == ours.end_token_id).sum() == 2
     rows = ours.encode_chat([[message("user", "Hi"), message("assistant", "Hello there")]])
     assert ours.parse_reply(rows.token_ids[rows.assistant_mask])["content"] == "Hello there"
 

@@ -122,3 +122,20 @@ def test_a_file_in_another_encoding_is_named_and_can_be_read(encoding, tmp_path)
     ours, reference = pair("qwen3")
     rows = ours.encode_chat(read_documents(path, chat=True, encoding=encoding))
     assert rows.to_list() == expected_ids(reference, [chat])
+
+
+def test_nothing_of_a_record_is_dropped():
+    ours, reference = pair("qwen3")
+    expected = expected_ids(reference, [conversation("Hi", "Yes", system="Hi")])
+    assert (
+        ours.encode_chat({"system": "Hi", "messages": [ASK], "completion": "Yes"}).to_list()
+        == expected
+    )
+    bare = {"messages": RECORDS[0]["messages"], "functions": [RECORDS[0]["tools"][0]["function"]]}
+    assert ours.encode_chat(bare).to_list() == [applied(reference, RECORDS[0])["input_ids"]]
+
+
+def test_an_integer_that_pandas_has_rounded_is_refused():
+    rows = [{"messages": [ASK, calling(arguments)]} for arguments in ({"id": 2**60 + 1}, {"a": 1})]
+    with pytest.raises(ValueError, match="pandas .* last digits"):
+        pair("qwen3")[0].encode_chat(pa.Table.from_pylist(rows).to_pandas())

@@ -261,7 +261,9 @@ def test_a_text_ends_before_its_first_stop_string(has_byte_tokens, text, size):
     assert stream.push(decoder.core.encode("..")) == ".." and not stream.stopped
 
 
-@pytest.mark.parametrize("stop", ["", ["a", ""], ["x" * 257], [1]])
+@pytest.mark.parametrize("stop", ["", ["a", ""], ["x" * 257], [1], "a"])
 def test_bad_stop_strings(stop):
-    with pytest.raises((ValueError, TypeError), match="^stop "):
-        BytePairTokenizer({"a": 0}, []).core.stream(stop=stop)
+    with pytest.raises((ValueError, TypeError), match="^(The )?stop "):
+        BytePairTokenizer({"a": 0}, [], end_token="a").core.stream(
+            stop=stop, skip_special_tokens=True
+        )

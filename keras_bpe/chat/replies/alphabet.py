@@ -14,12 +14,13 @@ _FIRST, _MOST = 0xD800, 0x800
 
 
 class Alphabet:
-    """Only the control tokens `ids` become markers. Any other is spelled out."""
+    """Only the control tokens `ids` become markers. Any other is `foreign`, and is spelled out."""
 
     def __init__(self, rules: StreamRules, ids: Iterable[int]) -> None:
         # With a weak reference, since what is kept for a Spec must not keep that Spec alive.
         self._rules = rules = replace(rules, spec=weakref.proxy(rules.spec))
         self.markers = {id: chr(_FIRST + at) for at, id in enumerate(sorted(ids)[:_MOST])}
+        self.foreign = set(rules.spec.control_ids.values()).difference(self.markers)
         self._tokens = {ord(marker): rules.spec.tokens[id] for id, marker in self.markers.items()}
 
     def spell(self, ids: Iterable[int]) -> str:

@@ -7,15 +7,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from keras_bpe.chat.endings import Written
 from keras_bpe.chat.messages import Conversation, Message, read
 from keras_bpe.chat.model import ChatModel, Row
 from keras_bpe.chat.options import ChatOptions
 from keras_bpe.chat.replies import samples
 from keras_bpe.chat.replies.alphabet import MARKER, Alphabet
 from keras_bpe.chat.replies.grammar import Edge, Grammar, Slot
+from keras_bpe.chat.replies.liberties import with_liberties
 from keras_bpe.chat.replies.parser import ReplyParser, without_stops
 from keras_bpe.chat.replies.slots import has_object, slots_in
-from keras_bpe.chat.writing import Writer, Written
+from keras_bpe.chat.writing import Writer
 from keras_bpe.documents.text import as_json
 from keras_bpe.engines.choice import EngineName
 from keras_bpe.spec.description import Spec
@@ -23,7 +25,6 @@ from keras_bpe.spec.streaming import StreamRules
 
 _THINK, _END_THINK = "<think>", "</think>"
 _SWITCH = re.compile(r"(?<![\w.'\"<|/])(?:enable_)?thinking\b(?!['\"])")
-_ID_MEMBER = re.compile(r',\s*"id":\s*"')
 _MOST_REMEMBERED = 16
 
 
@@ -109,11 +110,18 @@ class _Derivation:
         quote = next(filter(MARKER.match, quotes), "")
         if not has_types:
             edges = {edge for edge in edges if Slot.VALUE not in (edge.source, edge.target)}
-        edges |= {*_without_ids(edges), *self._inline_reasoning(edges)}
+        edges = with_liberties(edges | set(self._inline_reasoning(edges)))
         inner = "".join(edge.text for edge in edges)
         final_stops = "".join(stop for stop in self._stops if stop not in inner)
         grammar, opens = Grammar(edges, quote), self._opens_reasoning()
-        parser = ReplyParser(self._alphabet, grammar, self._stops, final_stops, opens, has_types)
+        calls_are_text = any(
+            not MARKER.search(edge.text)
+            for edge in edges
+            if edge.source in (Slot.START, Slot.CONTENT) and edge.target in (Slot.ID, Slot.NAME)
+        )
+        parser = ReplyParser(
+            self._alphabet, grammar, self._stops, final_stops, opens, has_types, calls_are_text
+        )
         self._prove(parser)
         return parser
 
@@ -248,14 +256,6 @@ class _Derivation:
                     _functions(proof.reply),
                 ):
                     raise _Underivable("a call that is cut short could pass for a whole one")
-
-
-def _without_ids(edges: set[Edge]) -> Iterator[Edge]:
-    """Where an id is a member of a call's JSON, as in Mistral Nemo, the model writes none."""
-    for into in (edge for edge in edges if edge.target == Slot.ID):
-        if _ID_MEMBER.fullmatch(into.text):
-            for onward in (edge for edge in edges if edge.source == Slot.ID):
-                yield Edge(into.source, onward.text.removeprefix('"'), onward.target)
 
 
 def _functions(message: Message) -> str:

@@ -17,7 +17,6 @@ from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
 from keras_bpe.chat.replies import values
-from keras_bpe.chat.replies.alphabet import MARKER
 
 
 class Slot(IntEnum):
@@ -59,7 +58,8 @@ class Grammar:
     """`quote` is the marker around the strings within a literal, if they have one."""
 
     def __init__(self, edges: Iterable[Edge], quote: str = "") -> None:
-        self._quote = quote
+        self._quote, edges = quote, list(edges)
+        self._key_opening = _key_opening(edges)
         self._from: dict[Slot, list[tuple[re.Pattern[str], Slot]]] = defaultdict(list)
         longest_first = sorted(
             edges, key=lambda e: (-len(e.text.strip()), e.target, -len(e.text), e)
@@ -110,7 +110,8 @@ class Grammar:
             # Edges differ in the whitespace that they take, so they may start a little apart.
             spaces = len(first[0]) - len(first[0].lstrip()) if slot != Slot.STRING else 0
             for end in range(first.start(), first.start() + min(spaces, 4) + 1):
-                if _SHAPES[slot].fullmatch(text, start, end):
+                is_runaway = slot == Slot.STRING and self._key_opening.search(text, start, end)
+                if _SHAPES[slot].fullmatch(text, start, end) and not is_runaway:
                     yield text[start:end], end
 
 
@@ -120,10 +121,7 @@ def _pattern(edge: Edge) -> re.Pattern[str]:
     leading = edge.text[: edge.text.index(core)] if core else edge.text
     trailing = edge.text[len(leading + core) :]
     atoms = ["[0-9]+" if atom.isdecimal() else re.escape(atom) for atom in _ATOM.findall(core)]
-    if edge.source == Slot.STRING:  # With any freedom, more values could be taken for their end.
-        middle = "".join(atoms)
-    else:
-        middle = r"\s*".join(atom for atom in atoms if not atom[-1].isspace())
+    middle = r"\s*".join(atom for atom in atoms if not atom[-1].isspace())
 
     def margin(spaces: str, slot: Slot) -> str:
         return "".join(f"{re.escape(space)}?" for space in spaces) if slot in _FREE_TEXT else r"\s*"
@@ -137,12 +135,13 @@ def _pattern(edge: Edge) -> re.Pattern[str]:
     return re.compile(before + middle + margin(trailing, edge.target))
 
 
+def _key_opening(edges: list[Edge]) -> re.Pattern[str]:
+    """Finds a tag such as `<parameter=`. Within a string, it shows that that was not closed."""
+    tags = {re.search(r"<\w[^<>]*$", edge.text) for edge in edges if edge.target == Slot.KEY}
+    return re.compile("|".join(re.escape(tag[0]) for tag in tags if tag) or "(?!)")
+
+
 def _unlinked(chain: Any) -> Iterator[Filled]:
     while chain:
         filled, chain = chain
         yield filled
-
-
-def first_marker(text: str, start: int) -> int:
-    found = MARKER.search(text, start)
-    return found.start() if found else len(text)

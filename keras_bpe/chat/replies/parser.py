@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from keras_bpe.chat.messages import Message
 from keras_bpe.chat.replies import schemas, values
-from keras_bpe.chat.replies.alphabet import Alphabet
-from keras_bpe.chat.replies.grammar import Filled, Grammar, Slot, first_marker
+from keras_bpe.chat.replies.alphabet import MARKER, Alphabet
+from keras_bpe.chat.replies.grammar import Filled, Grammar, Slot
 
 Tools = Sequence[dict[str, Any]] | None
 
@@ -23,6 +24,7 @@ class ReplyParser:
     final_stops: Those of them that never stand within one.
     opens_reasoning: Whether the prompt leaves the model within its reasoning.
     has_types: Whether the template shows which arguments are strings.
+    calls_are_text: Whether no marker opens a call, as in Llama 3. Only a known tool is then one.
     """
 
     alphabet: Alphabet
@@ -31,9 +33,18 @@ class ReplyParser:
     final_stops: str
     opens_reasoning: bool
     has_types: bool
+    calls_are_text: bool
 
     def __call__(self, ids: list[int], tools: Tools) -> Message:
-        return self.read(self.alphabet.spell(ids), tools)
+        message = self.read(self.alphabet.spell(ids), tools)
+        if message["tool_calls"] or self.alphabet.foreign.isdisjoint(ids):
+            return message
+        # Llama 3 puts a call between <|python_tag|> and <|eom_id|>, which its template leaves out.
+        inner = takewhile(
+            lambda id: id not in self.alphabet.foreign, ids[ids[0] in self.alphabet.foreign :]
+        )
+        call = self.read(self.alphabet.spell(inner), tools) if self.calls_are_text else message
+        return call if call["tool_calls"] else message
 
     def read(self, spelled: str, tools: Tools) -> Message:
         ends = (at for at in map(spelled.find, self.final_stops) if at >= 0)
@@ -79,6 +90,8 @@ class ReplyParser:
         own = dict(slots)
         if (name := own.get(Slot.NAME)) is None or own.get(Slot.NAME_AGAIN, name) != name:
             raise ValueError("The call does not name one tool.")
+        if self.calls_are_text and tools and not schemas.function_named(name, tools):
+            raise ValueError("It only looks like a call.")
         pairs = list(own.get(Slot.OBJECT, {}).items())
         for (kind, key), (_, value) in zip(slots, slots[1:], strict=False):
             if kind == Slot.KEY:
@@ -99,7 +112,7 @@ class ReplyParser:
                 if closing := edge.search(text, start):
                     return text[closing.end() :], text[start : closing.start()]
             if is_thinking or opening[0].strip():
-                end = first_marker(text, start)
+                end = marker.start() if (marker := MARKER.search(text, start)) else len(text)
                 return text[end:], text[start:end]
         with suppress(StopIteration):
             openings = (edge.match(text) for edge in between(Slot.START, Slot.CONTENT))

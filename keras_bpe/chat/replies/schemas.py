@@ -22,7 +22,8 @@ class Ambiguous(ValueError):
 
 def typed(written: str, name: str, key: str, tools: Sequence[dict[str, Any]] | None) -> Any:
     """The argument `key` of the tool `name`. Raises a ValueError if it cannot be of its type."""
-    declared = _declared_types(tools or (), name, key)
+    parameters = _member(function_named(name, tools or ()), "parameters")
+    declared = _types_in(_member(_member(parameters, "properties"), key), parameters)
     try:
         value, end = values.literal(written.strip(), 0)
         if end < len(written.strip()) or isinstance(value, str):  # A string has no quotes here.
@@ -40,12 +41,9 @@ def typed(written: str, name: str, key: str, tools: Sequence[dict[str, Any]] | N
     return written if "string" in declared and declared.isdisjoint(_TYPES[type(value)]) else value
 
 
-def _declared_types(tools: Sequence[dict[str, Any]], name: str, key: str) -> set[str]:
-    for function in (_member(tool, "function") or tool for tool in tools):
-        if function.get("name") == name:
-            parameters = _member(function, "parameters")
-            return _types_in(_member(_member(parameters, "properties"), key), parameters)
-    return set()
+def function_named(name: str, tools: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    functions = (_member(tool, "function") for tool in tools)
+    return next((function for function in functions if function.get("name") == name), {})
 
 
 def _types_in(schema: dict[str, Any], root: dict[str, Any]) -> set[str]:

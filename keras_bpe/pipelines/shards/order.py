@@ -64,17 +64,20 @@ def pass_numbers() -> tf.data.Dataset:
     """
 
     def deals() -> tf.data.Dataset:
-        cards = tf.data.Dataset.range(_CARDS).shuffle(_CARDS, seed=1).batch(_CARDS)
-        places = _CARDS ** np.arange(_CARDS, dtype=np.int64)
-        return cards.map(without_autograph(lambda deal: tf.reduce_sum(deal * places)))
+        return tf.data.Dataset.range(_CARDS).shuffle(_CARDS, seed=1).batch(_CARDS)
 
+    places = _CARDS ** np.arange(_CARDS, dtype=np.int64)
     known = deals().repeat(_COUNTED_PASSES).batch(_COUNTED_PASSES).get_single_element()
+    known = tf.reduce_sum(known * places, 1)
 
     @without_autograph
-    def number(deal: tf.Tensor) -> tf.Tensor:
-        return tf.concat([tf.where(known == deal)[:, 0], [deal]], 0)[0]
+    def number(cards: tf.Tensor) -> tf.data.Dataset:
+        deal = tf.reduce_sum(cards * places)
+        return tf.data.Dataset.from_tensors(
+            tf.concat([tf.where(known == deal)[:, 0], [deal]], 0)[0]
+        )
 
-    return deals().map(number)
+    return deals().flat_map(number)  # A `map` would read ahead to the end, where the state goes.
 
 
 def _folded(seed: tf.Tensor, number: tf.Tensor) -> tf.Tensor:
