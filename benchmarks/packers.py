@@ -24,10 +24,11 @@ class Timer:
 
 
 def command(model, corpus, output, *options):
-    from keras_bpe.cli.main import main
+    from keras_bpe.cli import main
 
-    arguments = ["pack", model, corpus, f"--sequence-length={LENGTH}", *options]
-    if main([*arguments, "-o", output]):
+    sys.argv[1:] = ["pack", model, corpus, f"--sequence-length={LENGTH}", *options]
+    sys.argv += "-o", output
+    if main.command():
         raise SystemExit(1)
 
 

@@ -31,6 +31,7 @@ def command() -> int:
     """The entry point: `main`, in a process of its own."""
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # They would spin, and none is used.
     return main()
 
 

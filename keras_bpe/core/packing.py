@@ -56,11 +56,9 @@ class JoinedDocuments:
 
     @classmethod
     def of(cls, parts: Sequence["JoinedDocuments"]) -> "JoinedDocuments":
-        offsets = np.cumsum([0, *map(len, parts[:-1])])
-        starts = [part.starts + offset for part, offset in zip(parts, offsets, strict=True)]
         kinds = [part.kinds for part in parts if part.kinds is not None]
         ids = np.concatenate([part.ids for part in parts])
-        return cls(ids, np.concatenate(starts), np.concatenate(kinds) if kinds else None)
+        return cls(ids, starts_of(parts), np.concatenate(kinds) if kinds else None)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -188,15 +186,21 @@ class Packer:
 
     def join(self, documents: Sequence[bytes]) -> JoinedDocuments:
         encoded = self.tokenizer.encode_batch(documents)
-        ids, row_splits = encoded.token_ids.astype(self.id_type), encoded.row_splits
-        one_more_in_each = np.arange(len(row_splits))
-        if self.packing.start_token_id is not None:
-            ids = np.insert(ids, row_splits[:-1], self.packing.start_token_id)
-            row_splits = row_splits + one_more_in_each
-        if self.packing.end_token_id is not None:
-            ids = np.insert(ids, row_splits[1:], self.packing.end_token_id)
-            row_splits = row_splits + one_more_in_each
-        return JoinedDocuments(ids, row_splits[:-1][np.diff(row_splits) > 0])
+        start, end = self.packing.start_token_id, self.packing.end_token_id
+        added = (start is not None) + (end is not None)
+        splits = encoded.row_splits + added * np.arange(len(encoded.row_splits))
+        ids, is_text = np.empty(splits[-1], self.id_type), np.ones(splits[-1], bool)
+        for id, places in (start, splits[:-1]), (end, splits[1:] - 1):
+            if id is not None:
+                ids[places], is_text[places] = id, False
+        ids[is_text] = encoded.token_ids
+        return JoinedDocuments(ids, splits[:-1][np.diff(splits) > 0])
+
+
+def starts_of(parts: Sequence[JoinedDocuments]) -> np.ndarray:
+    """Where documents start once the parts are joined."""
+    offsets = np.cumsum([0, *map(len, parts[:-1])])
+    return np.concatenate([part.starts + at for part, at in zip(parts, offsets, strict=True)])
 
 
 def with_boundaries(tokenizer: Tokenizer, *ids: int | None) -> Tokenizer:

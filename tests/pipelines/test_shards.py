@@ -110,9 +110,9 @@ def test_any_ids_are_stored_as_tensorflow_would(ids):
         example.features.feature[name].int64_list.value.extend(values[0].astype(int))
     with tf.io.TFRecordWriter("expected") as writer:
         writer.write(example.SerializeToString(deterministic=True))
-    assert tfrecord.encode(stream, 1, packing, 2**31)[0] == [Path("expected").read_bytes()]
+    assert tfrecord.encode([stream], 1, packing, 2**31)[0] == [Path("expected").read_bytes()]
     for format in tfrecord, npy:
-        files, entry = format.encode(stream, 1, packing, max(ids) + 1)
+        files, entry = format.encode([stream], 1, packing, max(ids) + 1)
         assert (
             format.Decoder(files, entry | {"rows": 1}, packing).row(0)["token_ids"].tolist() == ids
         )

@@ -138,11 +138,11 @@ class ShardFolder:
 
     def write(self, index: int, parts: Sequence[JoinedDocuments]) -> Entry | None:
         """Writes a shard from all its parts, in order, unless they make no row."""
-        joined, format = JoinedDocuments.of(parts), self.job["format"]
-        if not (rows := self.packing.row_count(min(len(joined), self.shard_tokens))):
+        tokens, format = sum(map(len, parts)), self.job["format"]
+        if not (rows := self.packing.row_count(min(tokens, self.shard_tokens))):
             return None
         size = self.job["tokenizer"]["vocabulary_size"]
-        contents, more = manifest.FORMATS[format].encode(joined, rows, self.packing, size)
+        contents, more = manifest.FORMATS[format].encode(parts, rows, self.packing, size)
         entry = (
             manifest.entry_for(
                 manifest.file_names(format, index, bool(self.job["chat"])), contents, rows

@@ -1,7 +1,7 @@
 """Loads shards and makes their rows in TensorFlow. Local ones need only stock ops."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,12 +83,12 @@ class _RecordLoader(Loader):
 
 
 class _ArrayLoader(Loader):
-    """It stores ids and their kinds. A row of each has one more, which is the row's last label."""
+    """It stores the ids and their kinds, and for each row those of the token that follows it."""
 
     def __init__(self, shards: Shards, store: Store) -> None:
         super().__init__(shards, store)
         is_narrow = np.dtype(id_type(shards.manifest["tokenizer"]["vocabulary_size"])).itemsize == 2
-        self._stored_types = tf.uint16 if is_narrow else tf.int32, tf.uint8
+        self._id_dtype = tf.uint16 if is_narrow else tf.int32
         self._is_chat = bool(shards.manifest.get("chat"))
         self._pad_id = shards.manifest["packing"]["pad_token_id"]
 
@@ -104,33 +104,37 @@ class _ArrayLoader(Loader):
                 *(array.write(at, rows[first : first + count]) for array, rows in stored),
             ]
 
-        size = tf.shape(parts)[0]
-        arrays = [tf.TensorArray(dtype, size, infer_shape=False) for dtype in self._stored_types]
+        size, dtypes = tf.shape(parts)[0], [self._id_dtype] * 2 + [tf.uint8] * 2
+        arrays = [tf.TensorArray(dtype, size, infer_shape=False) for dtype in dtypes]
         is_left = without_autograph(lambda at, *_: at < size)
         _, *arrays = tf.while_loop(is_left, add, [0, *arrays], parallel_iterations=1)
         return use(*(array.concat() for array in arrays))
 
     def fields(self, *stored: tf.Tensor) -> dict[str, tf.Tensor]:
-        ids, kinds = (tf.ensure_shape(rows, [None, self.length + 1]) for rows in stored)
-        own_kinds, next_kinds, labels = kinds[:, :-1], kinds[:, 1:], tf.cast(ids[:, 1:], tf.int32)
+        ids, own_kinds = (tf.ensure_shape(rows, [None, self.length]) for rows in stored[::2])
+        ids, (last_ids, last_kinds) = tf.cast(ids, tf.int32), stored[1::2]
+        labels = tf.concat([ids[:, 1:], tf.reshape(tf.cast(last_ids, tf.int32), [-1, 1])], 1)
+        next_kinds = tf.concat([own_kinds[:, 1:], tf.reshape(last_kinds, [-1, 1])], 1)
         if self._is_chat:  # No conversation leads into the next.
             labels = tf.where(tf.equal(next_kinds, _FIRST), self._pad_id, labels)
         is_real = tf.not_equal(own_kinds, PADDING)
-        segment_ids, positions = _segments(tf.equal(own_kinds, _FIRST), self.length)
-        real = tf.cast(is_real, tf.int32)
+        segments = _segments(tf.equal(own_kinds, _FIRST), self.length)
+        segment_ids, positions = tf.cond(
+            tf.reduce_all(is_real[:, -1]),  # Padding ends a row, and few rows have any.
+            lambda: segments,
+            lambda: tuple(values * tf.cast(is_real, tf.int32) for values in segments),
+        )
         return {
-            "token_ids": tf.cast(ids[:, :-1], tf.int32),
+            "token_ids": ids,
             "padding_mask": is_real,
-            "segment_ids": segment_ids * real,
-            "positions": positions * real,
+            "segment_ids": segment_ids,
+            "positions": positions,
             "labels": labels,
             "sample_weight": tf.cast(tf.equal(next_kinds, REPLY), tf.float32),
         }
 
     def _stored(self, number: tf.Tensor) -> Sequence[tf.Tensor]:
-        id_dtype, _ = self._stored_types
-        dtypes = id_dtype, tf.int32, tf.uint8
-        ids, starts, *own_kinds = map(_array, self._contents(number), dtypes)
+        ids, starts, *own_kinds = self._arrays(number)
         kinds = own_kinds[0] if own_kinds else tf.fill(tf.shape(ids), np.uint8(REPLY))
         kinds = tf.tensor_scatter_nd_update(
             kinds, starts[:, None], tf.fill(tf.shape(starts), np.uint8(_FIRST))
@@ -142,41 +146,42 @@ class _ArrayLoader(Loader):
             (_FIRST if one["starts_document"] else REPLY) if one else PADDING for one in nexts
         ]
         return (
-            self._in_rows(ids, self._of_shard(number, next_ids, id_dtype), self._pad_id),
-            self._in_rows(kinds, self._of_shard(number, next_kinds, tf.uint8), PADDING),
+            *self._in_rows(ids, self._of_shard(number, next_ids, self._id_dtype), self._pad_id),
+            *self._in_rows(kinds, self._of_shard(number, next_kinds, tf.uint8), PADDING),
         )
 
-    def _in_rows(self, values: tf.Tensor, following: tf.Tensor, padding: int) -> tf.Tensor:
-        """In rows of 2, `abc` gives `abc` and `c__`."""
+    def _in_rows(self, values: tf.Tensor, following: tf.Tensor, padding: int) -> list[tf.Tensor]:
+        """In rows of 2, `abc` gives `ab` and `c_`, after which come `c` and `following`."""
         gap = tf.fill([-tf.size(values) % self.length], tf.constant(padding, values.dtype))
-        rows = tf.reshape(tf.concat([values, gap], 0), [-1, self.length])
-        return tf.concat([rows, tf.concat([rows[1:, :1], following[None, None]], 0)], 1)
+        whole = tf.cond(tf.size(gap) > 0, lambda: tf.concat([values, gap], 0), lambda: values)
+        rows = tf.reshape(whole, [-1, self.length])
+        return [rows, tf.concat([rows[1:, 0], following[None]], 0)]
 
-    def _contents(self, number: tf.Tensor) -> list[tf.Tensor]:
+    def _arrays(self, number: tf.Tensor) -> Iterator[tf.Tensor]:
         """No op computes SHA-256, so files without a `sum` go through Python, as remote ones do."""
         files = list(map(manifest.files_of, self._entries))
-        count = 2 + self._is_chat
-        if not isinstance(self._store, LocalStore) or any("sum" not in own[0] for own in files):
-            return tf.unstack(self._from_python(number, list), count)
-        contents = []
-        for at in range(count):
-            content = tf.io.read_file(path := self._path(number, at))
-            expected = [manifest.sum_of(own[at]) for own in files]
+        dtypes = [self._id_dtype, tf.int32, tf.uint8][: 2 + self._is_chat]
+        has_sums = isinstance(self._store, LocalStore) and all("sum" in own[0] for own in files)
+        fetched = None if has_sums else self._from_python(number, list)
+        for at, dtype in enumerate(dtypes):
+            path = self._path(number, at)
+            content = tf.io.read_file(path) if fetched is None else fetched[at]
             size = tf.strings.length(content)
             words = tf.io.decode_raw(content, tf.int64, fixed_length=size + 8 - size % 8)
-            is_whole = tf.reduce_sum(words) == self._of_shard(number, expected, tf.int64)
-            contents.append(self._checked(content, is_whole, path))
-        return contents
+            if has_sums:
+                expected = self._of_shard(
+                    number, [manifest.sum_of(own[at]) for own in files], tf.int64
+                )
+                words = self._checked(words, tf.reduce_sum(words) == expected, path)
+            # The ninth and tenth byte of an npy file say how much more its header has.
+            start = 10 + tf.cast(words[1] % 2**16, tf.int32)
+            yield tf.reshape(tf.bitcast(words, dtype), [-1])[
+                start // dtype.size : size // dtype.size
+            ]
 
 
 def loader_for(shards: Shards, store: Store) -> Loader:
     return (_ArrayLoader if shards.manifest["format"] == "npy" else _RecordLoader)(shards, store)
-
-
-def _array(content: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
-    """That of an npy file, whose ninth and tenth byte say how much more its header has."""
-    rest = tf.io.decode_raw(tf.strings.substr(content, 8, 2), tf.uint16)[0]
-    return tf.io.decode_raw(content, dtype)[(10 + tf.cast(rest, tf.int32)) // dtype.size :]
 
 
 def _segments(is_first: tf.Tensor, length: int) -> tuple[tf.Tensor, tf.Tensor]:

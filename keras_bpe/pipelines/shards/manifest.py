@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import NoneType
 from typing import Any
 
@@ -35,7 +35,7 @@ def file_names(format: str, index: int, is_chat: bool) -> list[str]:
     return [f"shard-{index:06}{suffix}" for suffix in FORMATS[format].suffixes(is_chat)]
 
 
-def entry_for(names: list[str], contents: list[bytes], rows: int) -> Entry:
+def entry_for(names: list[str], contents: Sequence[bytes | memoryview], rows: int) -> Entry:
     first, *others = (
         {"name": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
         | ({"sum": _sum(content)} if name.endswith(".npy") else {})
@@ -44,7 +44,7 @@ def entry_for(names: list[str], contents: list[bytes], rows: int) -> Entry:
     return first | {"rows": rows} | dict(zip(_FURTHER_FILES, others, strict=False))
 
 
-def _sum(content: bytes) -> str:
+def _sum(content: bytes | memoryview) -> str:
     """Of the 64-bit words: a checksum that TensorFlow's stock ops can compute."""
     words, rest = np.frombuffer(content, "<u8", len(content) // 8), content[len(content) & ~7 :]
     return f"{(int(words.sum()) + int.from_bytes(rest, 'little')) % 2**64:016x}"

@@ -1,12 +1,13 @@
 """A shard as flat NumPy arrays: the fields of a `JoinedDocuments`."""
 
 import io
+from collections.abc import Sequence
 from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
-from keras_bpe.core.packing import Fields, JoinedDocuments, Packing, id_type
+from keras_bpe.core.packing import Fields, JoinedDocuments, Packing, id_type, starts_of
 from keras_bpe.pipelines.shards.store import Content
 
 _LONGEST_HEADER = 2**12
@@ -17,20 +18,21 @@ def suffixes(is_chat: bool) -> tuple[str, ...]:
 
 
 def encode(
-    joined: JoinedDocuments, rows: int, packing: Packing, vocabulary_size: int
-) -> tuple[list[bytes], dict[str, Any]]:
+    parts: Sequence[JoinedDocuments], rows: int, packing: Packing, vocabulary_size: int
+) -> tuple[list[memoryview], dict[str, Any]]:
     """The files' content, and what the manifest must add: the last label, if there is a token.
 
     So the token arrays of all shards, end to end, are exactly the corpus.
     """
-    size = rows * packing.sequence_length
-    own, after = joined.part(0, size), joined.part(size, size + 1)
+    size = min(rows * packing.sequence_length, sum(map(len, parts)))
+    starts, kinds = starts_of(parts), [part.kinds for part in parts if part.kinds is not None]
+    content, ids = _saved([part.ids for part in parts], id_type(vocabulary_size), size)
     following = None
-    if len(after) and own.kinds is None:  # A conversation ends within its row.
-        following = {"id": int(after.ids[0]), "starts_document": bool(len(after.starts))}
-    files = [_saved(own.ids, id_type(vocabulary_size)), _saved(own.starts, "<u4")]
-    if own.kinds is not None:
-        files.append(_saved(own.kinds, "u1"))
+    if len(ids) > size and not kinds:  # A conversation ends within its row.
+        following = {"id": int(ids[size]), "starts_document": bool((starts == size).any())}
+    files = [content, _saved([starts], "<u4", int(starts.searchsorted(size)))[0]]
+    if kinds:
+        files.append(_saved(kinds, "u1", size)[0])
     return files, {"next_token": following}
 
 
@@ -53,11 +55,14 @@ class Decoder:
         return {name: matrix[0] for name, matrix in self._packing.rows(part, 0, 1).items()}
 
 
-def _saved(values: np.ndarray, dtype: str) -> bytes:
-    """As `np.save`, with one copy."""
-    array, header = np.ascontiguousarray(values, dtype), io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
-    return b"".join([header.getvalue(), array.data])
+def _saved(arrays: list[np.ndarray], dtype: str, count: int) -> tuple[memoryview, np.ndarray]:
+    """What `np.save` gives for the first `count` values, and all values. They are copied once."""
+    header, size = io.BytesIO(), np.dtype(dtype).itemsize
+    description = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (count,)}
+    np.lib.format.write_array_header_1_0(header, description)
+    opening = np.frombuffer(header.getvalue(), dtype)
+    whole = np.concatenate([opening, *arrays], dtype=dtype, casting="unsafe")
+    return whole.view(np.uint8)[: (len(opening) + count) * size].data, whole[len(opening) :]
 
 
 class _Array:

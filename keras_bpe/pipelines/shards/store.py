@@ -80,7 +80,7 @@ class Store(ABC):
         return self.read(name)
 
     @abstractmethod
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes | memoryview) -> None:
         """After a kill, a remote file may be left cut short. A local one is whole or not there."""
 
     @abstractmethod
@@ -103,7 +103,7 @@ class LocalStore(Store):
     def view(self, name: str) -> Content:
         return LocalFile(self.path(name))
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes | memoryview) -> None:
         try:
             with whole_file(self.path(name), sweeps=False) as draft:
                 draft.write_bytes(content)
@@ -144,15 +144,15 @@ class RemoteStore(Store):
         with self._connected(name) as (filesystem, path):
             return filesystem.cat_file(path)
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes | memoryview) -> None:
         with self._connected(name) as (filesystem, path):
             try:
-                filesystem.pipe_file(path, content)
+                filesystem.pipe_file(path, bytes(content))
             except FileNotFoundError:
                 if not filesystem.exists(re.sub(r"(?<=[^/])/.*", "", path)):
                     raise StoreError(f"{self}: there is no such bucket. Check its name.") from None
                 filesystem.makedirs(path.removesuffix(name), exist_ok=True)
-                filesystem.pipe_file(path, content)
+                filesystem.pipe_file(path, bytes(content))
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:

@@ -6,7 +6,7 @@ which hold seven bits in each byte, the lowest first, with the top bit set on al
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -29,12 +29,14 @@ def suffixes(is_chat: bool) -> tuple[str, ...]:
 
 
 def encode(
-    joined: JoinedDocuments, rows: int, packing: Packing, vocabulary_size: int
+    parts: Sequence[JoinedDocuments], rows: int, packing: Packing, vocabulary_size: int
 ) -> tuple[list[bytes], dict[str, Any]]:
     """The file's content. The manifest needs to add nothing."""
-    step = max(1, _TOKENS_AT_ONCE // packing.sequence_length)
-    parts = (packing.rows(joined, first, min(rows, first + step)) for first in range(0, rows, step))
-    return [b"".join(_framed(example) for fields in parts for example in _examples(fields))], {}
+    joined, step = JoinedDocuments.of(parts), max(1, _TOKENS_AT_ONCE // packing.sequence_length)
+    blocks = (
+        packing.rows(joined, first, min(rows, first + step)) for first in range(0, rows, step)
+    )
+    return [b"".join(_framed(example) for fields in blocks for example in _examples(fields))], {}
 
 
 class Decoder:
