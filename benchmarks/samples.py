@@ -2,8 +2,11 @@
 
 import random
 import string
+import tarfile
+from functools import cache
 
 from tests.support import corpora, real_tokenizers
+from tests.support.downloads import cached, debian_package
 
 BATCH_SIZE = 256
 _MOST_BATCHES = 12
@@ -19,6 +22,38 @@ def batches(corpus, quick):
     documents = corpora.documents(corpus)
     count = min(most, len(documents) // size)
     return [documents[number * size : (number + 1) * size] for number in range(count)]
+
+
+@cache
+def long_run():
+    """Some 320 MB of distinct real text: files of GCC 12's source, in random order."""
+
+    def fill(folder):
+        (archive,) = debian_package("gcc-12-source").rglob("gcc-12*.tar.xz")
+        with tarfile.open(archive, "r|xz") as tar:
+            files = {tar.extractfile(member).read() for member in tar if member.isfile()}
+        texts = sorted(file for file in files if 0 < len(file) < 2**20 and b"\0" not in file)
+        random.Random(0).shuffle(texts)
+        (folder / "texts").write_bytes(b"\0".join(texts)[:320_000_000])
+
+    texts = (cached("gcc-12-texts", fill) / "texts").read_bytes().split(b"\0")
+    return [text.decode(errors="replace") for text in texts]
+
+
+def in_batches(texts, length):
+    """Each batch has at least `length` characters. What is left over is dropped."""
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        if (size := size + len(text)) >= length:
+            yield batch
+            batch, size = [], 0
+
+
+def lines(count):
+    """Distinct lines of prose, of 40 to 100 characters."""
+    found = (line for text in corpora.documents("prose") for line in text.split("\n")[1:-1])
+    return [line for line in dict.fromkeys(found) if 40 <= len(line) <= 100][:count]
 
 
 def cut(text, size):

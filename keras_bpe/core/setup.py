@@ -9,7 +9,7 @@ from keras_bpe.core.options import AllowedSpecial, Settings, allowed_tokens, req
 from keras_bpe.engines.choice import Engines
 from keras_bpe.engines.interface import Engine, TracedEngine
 from keras_bpe.spec.description import Slot, Spec
-from keras_bpe.spec.layout import Layout, framed
+from keras_bpe.spec.layout import Layout, Need, framed
 from keras_bpe.spec.lazy import computed_once
 
 
@@ -59,6 +59,21 @@ class Setup:
         """The check that a text's ids must pass before a model gets them, if there is one."""
         setting = self.settings.allowed_special if allowed_special is None else allowed_special
         return self._marker_check if isinstance(setting, str) and setting == "auto" else None
+
+    def need(self, layout: Layout, allowed_special: AllowedSpecial | None = None) -> Need | None:
+        """For rows of whole texts, without spans or windows. `None` stands for all tokens."""
+        checks_markers = self.marker_check(allowed_special) is not None
+        if layout.needed_tokens is None or (checks_markers and self._normalizes_markers):
+            return None
+        return Need(layout.needed_tokens, layout.truncation_side, checks_markers)
+
+    @computed_once
+    def _normalizes_markers(self) -> bool:
+        """Whether a marker can be spelled otherwise, so that a search of raw text would miss it."""
+        markers = (
+            token for token in self.spec.added_tokens if token.content in self.spec.marker_ids
+        )
+        return bool(self.spec.normalizers) and any(token.normalized for token in markers)
 
     @computed_once
     def _allowed(self) -> np.ndarray:

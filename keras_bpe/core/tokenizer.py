@@ -181,7 +181,9 @@ class Tokenizer(Settings, VocabularyMethods):
             pair = self.encode_batch([text], [text_pair], allowed_special=allowed_special)
             return pair.token_ids.tolist()
         setup = self._setup
-        ids = setup.direct.encode_one(text, setup.allowed_mask(allowed_special))
+        ids = setup.direct.encode_one(
+            text, setup.allowed_mask(allowed_special), setup.need(setup.layout, allowed_special)
+        )
         if markers := setup.marker_check(allowed_special):
             markers.check_one(ids)
         return ids if setup.layout.is_text_alone else rows.lay_out_one(setup.layout, ids)
@@ -229,17 +231,19 @@ class Tokenizer(Settings, VocabularyMethods):
             )
         setup = self._setup
         allowed, markers = setup.allowed_mask(allowed_special), setup.marker_check(allowed_special)
+        layout = setup.layout if text_pair is None else setup.pair_layout
+        is_simple = spans is None and stride is None and not is_split_into_words
+        need = setup.need(layout, allowed_special) if is_simple else None
 
         def encoded(side: list[Any]) -> rows.Columns:
             flat = [word for words in side for word in words] if is_split_into_words else side
-            columns = rows.Columns.of(self._setup.direct.encode(flat, allowed, spans, threads))
+            columns = rows.Columns.of(setup.direct.encode(flat, allowed, spans, threads, need))
             if is_split_into_words:
                 columns = columns.as_words(row_splits_of(list(map(len, side))))
             if markers:
                 markers.check(columns.values["token_ids"], columns.row_splits, side is not sides[0])
             return columns
 
-        layout = setup.layout if text_pair is None else setup.pair_layout
         return rows.lay_out(layout, list(map(encoded, sides)), stride)
 
     def encode_chat(

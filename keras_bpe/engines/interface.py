@@ -1,6 +1,7 @@
 """The two ways to call an engine: directly from Python, and traced by TensorFlow.
 
-`allowed` has one boolean for each added token: whether it may match.
+`allowed` has one boolean for each added token: whether it may match. A `need` comes only without
+spans, and an engine is free to ignore it.
 """
 
 from abc import ABC, abstractmethod
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from keras_bpe.spec.layout import Need
 from keras_bpe.spec.streaming import Stream, StreamRules
 from keras_bpe.spec.tables import Tables
 
@@ -52,13 +54,16 @@ class Engine(ABC):
         allowed: np.ndarray,
         spans: SpanUnit | None = None,
         threads: int | None = None,
+        need: Need | None = None,
     ) -> Tokens: ...
 
     @abstractmethod
     def pieces(self, texts: Texts, allowed: np.ndarray) -> list[list[Piece]]: ...
 
-    def encode_one(self, text: str | bytes, allowed: np.ndarray) -> list[int]:
-        return self.encode([text], allowed).ids.tolist()
+    def encode_one(
+        self, text: str | bytes, allowed: np.ndarray, need: Need | None = None
+    ) -> list[int]:
+        return self.encode([text], allowed, need=need).ids.tolist()
 
     def count_pieces(self, batches: Iterable[Texts], allowed: np.ndarray) -> Counter[bytes]:
         """Added tokens are left out."""
@@ -77,7 +82,11 @@ class TracedEngine(ABC):
 
     @abstractmethod
     def encode(
-        self, strings: "tf.Tensor", allowed: np.ndarray, spans: SpanUnit | None = None
+        self,
+        strings: "tf.Tensor",
+        allowed: np.ndarray,
+        spans: SpanUnit | None = None,
+        need: Need | None = None,
     ) -> "Sequence[tf.Tensor]":
         """From a vector of strings to row splits and ids, and with `spans`, starts and ends."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from keras_bpe.documents.text import as_bytes
 from keras_bpe.engines.interface import Engine, Piece, SpanUnit, Texts, Tokens
 from keras_bpe.spec.description import AddedToken
+from keras_bpe.spec.layout import Need
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.spec.ragged import row_splits_of
@@ -21,6 +22,7 @@ class PlainEngine(Engine):
         allowed: np.ndarray,
         spans: SpanUnit | None = None,
         threads: int | None = None,
+        need: Need | None = None,
     ) -> Tokens:
         if spans:
             raise ImportError(

@@ -28,10 +28,13 @@ def tokenize(
 ) -> dict[str, Nested]:
     allowed = setup.allowed_mask(allowed_special)
     flatten = batches.flatten_words if request.is_split_into_words else batches.flatten
+    layout = setup.layout if text_pair is None else setup.pair_layout
+    is_simple = not (request.span_unit or request.is_split_into_words) and request.stride is None
+    need = setup.need(layout, allowed_special) if is_simple else None
 
     def encoded(flat: Nested) -> Columns:
         splits, *values = setup.traced.encode(
-            getattr(flat, "values", flat), allowed, request.span_unit
+            getattr(flat, "values", flat), allowed, request.span_unit, need
         )
         if markers := setup.marker_check(allowed_special):
             splits, values[0] = _checked(markers, splits, values[0])
@@ -47,7 +50,7 @@ def tokenize(
             [batches.check_pair(texts, pair, request.is_split_into_words)]
         ):
             sides.append(encoded(flatten(pair)[0]))
-    rows = Rows(setup.layout if text_pair is None else setup.pair_layout, sides, request.stride)
+    rows = Rows(layout, sides, request.stride)
     if request.stride is not None:  # The rows no longer follow the input's shape.
         return {name: rows[name] for name in request.names}
     return {

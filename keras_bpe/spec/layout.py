@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from keras_bpe.spec.description import Side, Slot
 from keras_bpe.spec.lazy import computed_once
@@ -24,6 +24,20 @@ FILLERS = {
     "word_ids": -1,
     "assistant_mask": False,
 }
+
+
+class Need(NamedTuple):
+    """How much of each text its row needs. An engine may leave out the other tokens.
+
+    Attributes:
+        count: So many tokens, or all that the text has.
+        loses: The side on which tokens may be left out.
+        checks_markers: Whether a text that spells a chat marker must keep it, to be refused.
+    """
+
+    count: int
+    loses: Side
+    checks_markers: bool
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,15 @@ class Layout:
     def width(self) -> int | None:
         """That of every padded batch, or `None` if it depends on the batch."""
         return None if self.padding == "longest" else self.length
+
+    @computed_once
+    def needed_tokens(self) -> int | None:
+        """A count beyond which a text's length changes nothing in its row, if there is one."""
+        if self.length is None:
+            return None
+        room, is_pair = self.length - len(self.fixed_ids), len(self.slots) - len(self.fixed_ids) > 1
+        # The longer of two long texts gets the odd token.
+        return None if is_pair and room % 2 and self.truncation == "longest_first" else room + 1
 
     def kept_lengths(self, lengths: Sequence[Any], ops: Any) -> Sequence[Any]:
         """How many tokens of each text fit. `ops` is the arrays' library: NumPy or TensorFlow.

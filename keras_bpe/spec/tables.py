@@ -13,6 +13,7 @@ from keras_bpe.spec.description import Spec
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.plain import merge_lookup, merge_symbols, searched_tokens
 from keras_bpe.spec.ragged import Ragged, row_splits_of
+from keras_bpe.spec.seams import Seams, seams_of
 
 
 class Trie(NamedTuple):
@@ -59,6 +60,10 @@ class Tables:
         for content in allowed:
             mask[self._added_index[content]] = True
         return mask
+
+    @computed_once
+    def seams(self) -> Seams:
+        return seams_of(self.spec)
 
     @computed_once
     def token_bytes(self) -> Ragged:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import budget
 from keras_bpe.engines.graph.decode import Decoder
+from keras_bpe.engines.graph.excerpts import Excerpts
 from keras_bpe.engines.graph.pieces import PieceEncoder
 from keras_bpe.engines.graph.placeholders import TokenFinder
 from keras_bpe.engines.graph.resources import Function
@@ -18,6 +19,7 @@ from keras_bpe.engines.graph.split import split
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.spec import steps
+from keras_bpe.spec.layout import Need
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.stages import FindTokens, stages_of
 from keras_bpe.spec.tables import Tables
@@ -37,7 +39,7 @@ class GraphEngine(TracedEngine):
 
     def __init__(self, tables: Tables) -> None:
         self._tables, self._spec = tables, tables.spec
-        self._stages = stages_of(self._spec)
+        self._stages, self._excerpts = stages_of(self._spec), Excerpts(tables)
         with tf.init_scope(), tf.device("/CPU:0"):
             self._finders = {
                 stage: TokenFinder(tables.trie(stage.normalized), self._spec.added_tokens)
@@ -56,8 +58,14 @@ class GraphEngine(TracedEngine):
         self.pieces = _traced(self._pieces)
 
     def encode(
-        self, strings: tf.Tensor, allowed: np.ndarray, spans: SpanUnit | None = None
+        self,
+        strings: tf.Tensor,
+        allowed: np.ndarray,
+        spans: SpanUnit | None = None,
+        need: Need | None = None,
     ) -> Sequence[tf.Tensor]:
+        if need and self._excerpts.can_serve(need):
+            return self._excerpts.encode(strings, need, partial(self.encode, allowed=allowed))
         return self._encode_by_unit[spans](strings, allowed)
 
     def decode(

@@ -12,6 +12,7 @@ from keras_bpe.documents.batches import batches
 from keras_bpe.documents.text import as_bytes
 from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.interface import Engine, Piece, SpanUnit, Texts, Tokens
+from keras_bpe.spec.layout import Need
 from keras_bpe.spec.ragged import Ragged, row_splits_of
 from keras_bpe.spec.tables import Tables
 
@@ -38,6 +39,7 @@ class GraphOnHost(Engine):
         allowed: np.ndarray,
         spans: SpanUnit | None = None,
         threads: int | None = None,
+        need: Need | None = None,
     ) -> Tokens:
         with tf.init_scope():
             results = [self._graph.encode(strings, allowed, spans) for strings in _tensors(texts)]

@@ -11,6 +11,7 @@ import numpy as np
 from keras_bpe.engines.interface import Engine, Piece, SpanUnit, Texts, Tokens
 from keras_bpe.engines.native import library, plan
 from keras_bpe.engines.native.parts import decoder_of, encoder_of, pretokenizer_of
+from keras_bpe.spec.layout import Need
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.tables import Tables
 
@@ -38,14 +39,17 @@ class NativeEngine(Engine):
         allowed: np.ndarray,
         spans: SpanUnit | None = None,
         threads: int | None = None,
+        need: Need | None = None,
     ) -> Tokens:
         unit = spans and self._kernel.SpanUnit[spans]
         threads = min(threads or usable_cores(), _MOST_THREADS)
-        return Tokens(*self.encoder.encode(tuple(texts), allowed, unit, threads))
+        return Tokens(*self.encoder.encode(tuple(texts), allowed, unit, threads, need))
 
-    def encode_one(self, text: str | bytes, allowed: np.ndarray) -> list[int]:
+    def encode_one(
+        self, text: str | bytes, allowed: np.ndarray, need: Need | None = None
+    ) -> list[int]:
         threads = usable_cores() if len(text) > _SHORT_TEXT else 1
-        return self.encoder.encode_one(text, allowed, threads)
+        return self.encoder.encode_one(text, allowed, threads, need)
 
     def pieces(self, texts: Texts, allowed: np.ndarray) -> list[list[Piece]]:
         rows = self.encoder.encode_by_piece(self._pretokenizer, tuple(texts), allowed)

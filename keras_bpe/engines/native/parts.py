@@ -8,7 +8,6 @@ import numpy as np
 from keras_bpe.engines.native import program
 from keras_bpe.engines.native.library import kernel
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
-from keras_bpe.engines.native.seams import seams_of
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.characters import WHITESPACE, CharSet, lowercase_map, word_characters
 from keras_bpe.spec.decoding import text_strip
@@ -37,10 +36,11 @@ def encoder_of(tables: Tables, plan: Plan) -> Any:
         plan.space_mark,
     )
     trim = kernel().Trim[tables.spec.trim_offsets]
-    letters, separators = seams_of(tables.spec)
+    letters, separators = tables.seams
     seams = kernel().Seams(_set(letters), _set(CharSet.of("".join(separators))), PART_LENGTH)
     pretokenizer = pretokenizer_of(tables, plan)
-    return kernel().Encoder(pretokenizer, piece_encoder, seams, trim, _set(WHITESPACE))
+    markers = list(tables.spec.marker_ids)
+    return kernel().Encoder(pretokenizer, piece_encoder, seams, markers, trim, _set(WHITESPACE))
 
 
 def pretokenizer_of(tables: Tables, plan: Plan) -> Any:

@@ -9,8 +9,9 @@ import tokenizers
 from keras_bpe import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.native import parts
-from keras_bpe.engines.native.seams import Seams, seams_of
+from keras_bpe.spec import tables
 from keras_bpe.spec.characters import CharSet
+from keras_bpe.spec.seams import Seams, seams_of
 from keras_bpe.training import start
 from keras_bpe.training.counting import PieceCounter
 from tests.engines.native.test_kernel import assert_native_ids, native_ids
@@ -61,7 +62,7 @@ def test_added_tokens_around_seams(seed, at_every_seam):
 
 def test_a_document_is_really_divided(monkeypatch):
     inside_a_token = Seams(CharSet.of("a"), {"b": "b"})
-    monkeypatch.setattr(parts, "seams_of", lambda spec: inside_a_token)
+    monkeypatch.setattr(tables, "seams_of", lambda spec: inside_a_token)
     layer, _ = pairs.made_up([("a", "b")])
     short, long = native_ids(layer, ["ab" * 100, "ab" * parts.PART_LENGTH])
     assert set(short) == {256} and set(long) == {256, ord("a"), ord("b")}

@@ -68,6 +68,14 @@ class Document {
     text.close({Boundary::kEndOfRow});
   }
 
+  // The result lies in `scratch`, unless the document has that form already.
+  std::string_view as_utf8(Text& scratch) const {
+    if (form_ == kBytes) return bytes();
+    scratch.clear(/*trace=*/false);
+    write_to(scratch);
+    return scratch.slice(0, scratch.bytes.size());
+  }
+
  private:
   static constexpr size_t kBlock = 16;
 

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "excerpts.h"
 #include "piece_encoder.h"
 #include "pretokenizer.h"
 #include "rows.h"
@@ -23,6 +24,7 @@ struct Request {
   Allowed allowed;
   std::optional<SpanUnit> spans;
   Interruption& interruption;
+  Need need = {};  // Only without spans.
 };
 
 class Encoder {
@@ -48,30 +50,27 @@ class Encoder {
   using Workers = std::vector<std::unique_ptr<Worker>>;
 
   Encoder(std::shared_ptr<const Pretokenizer> pretokenizer, PieceEncoder piece_encoder, Seams seams,
-          Trim trim, CharSet whitespace)
+          std::vector<std::string> markers, Trim trim, CharSet whitespace)
       : pretokenizer_(std::move(pretokenizer)),
         piece_encoder_(std::move(piece_encoder)),
         seams_(std::move(seams)),
+        markers_(std::move(markers)),
         trim_(trim),
         whitespace_(std::move(whitespace)) {}
 
   // An empty place among the workers gets a new one.
   Rows encode(const Request& request, Workers& workers) const {
+    for (const auto& worker : workers) {
+      if (worker) worker->tokens.clear();
+    }
     // Spans count from the start of their document, so with them it stays whole.
-    const auto parts = request.spans ? request.documents
-                                     : seams_.parts_of(request.documents, request.interruption);
-    const std::vector<Chunk> chunks = chunks_of(parts);
-    std::vector<Place> places(parts.size());
-    std::atomic<size_t> next_chunk = 0;
-    in_parallel(std::min(workers.size(), chunks.size()), request.interruption, [&](size_t number) {
-      Worker& worker = prepared(workers[number]);
-      StopToken stop(request.interruption);
-      for (size_t index; (index = next_chunk++) < chunks.size();) {
-        Place* const place = &places[chunks[index].begin - parts.data()];
-        encode_chunk(chunks[index], request, worker, stop, place);
-      }
-    });
-    return Rows(std::move(places));
+    if (request.spans) return Rows(encode_parts(request.documents, request, workers));
+    const auto divide_and_encode = [&](const std::vector<Document>& documents) {
+      return encode_parts(seams_.parts_of(documents, request.interruption), request, workers);
+    };
+    if (request.need.count == 0) return Rows(divide_and_encode(request.documents));
+    return Rows(Excerpts(seams_, markers_, request.need)
+                    .places(request.documents, request.interruption, divide_and_encode));
   }
 
   // Calls `on_piece(text, ids, count)` and `on_boundary(boundary)` in the order of the text. The
@@ -80,6 +79,7 @@ class Encoder {
   void encode_by_piece(const Pretokenizer& pretokenizer, const Request& request, Workers& workers,
                        OnPiece on_piece, OnBoundary on_boundary) const {
     Worker& worker = prepared(workers[0]);
+    worker.tokens.clear();
     StopToken stop(request.interruption);
     Buffer<int32_t>& ids = worker.tokens.ids;
     for (const Chunk chunk : chunks_of(request.documents)) {
@@ -102,11 +102,26 @@ class Encoder {
     if (!worker) {
       worker = std::make_unique<Worker>();
       piece_encoder_.prepare(worker->memory);
-    }
-    for (auto* column : {&worker->tokens.ids, &worker->tokens.starts, &worker->tokens.ends}) {
-      column->reuse(0);
+      worker->tokens.clear();
     }
     return *worker;
+  }
+
+  std::vector<Place> encode_parts(const std::vector<Document>& parts, const Request& request,
+                                  Workers& workers) const {
+    const std::vector<Chunk> chunks = chunks_of(parts);
+    std::vector<Place> places(parts.size());
+    std::atomic<size_t> next_chunk = 0;
+    const size_t threads = std::min(workers.size(), 1 + length_of(parts) / kLeastShare);
+    in_parallel(std::min(threads, chunks.size()), request.interruption, [&](size_t number) {
+      Worker& worker = prepared(workers[number]);
+      StopToken stop(request.interruption);
+      for (size_t index; (index = next_chunk++) < chunks.size();) {
+        Place* const place = &places[chunks[index].begin - parts.data()];
+        encode_chunk(chunks[index], request, worker, stop, place);
+      }
+    });
+    return places;
   }
 
   void encode_chunk(Chunk chunk, const Request& request, Worker& worker, StopToken& stop,
@@ -175,6 +190,7 @@ class Encoder {
   std::shared_ptr<const Pretokenizer> pretokenizer_;
   PieceEncoder piece_encoder_;
   Seams seams_;
+  std::vector<std::string> markers_;
   Trim trim_;
   CharSet whitespace_;
 };

@@ -130,10 +130,10 @@ void bind_encoder(py::module_& module) {
   py::classh<Seams>(module, "Seams").def(py::init<CharSet, CharSet, size_t>());
   py::classh<SharedEncoder>(module, "Encoder")
       .def(py::init([](std::shared_ptr<const Pretokenizer> pretokenizer,
-                       std::unique_ptr<PieceEncoder> pieces, const Seams& seams, Trim trim,
-                       const CharSet& whitespace) {
+                       std::unique_ptr<PieceEncoder> pieces, const Seams& seams,
+                       std::vector<std::string> markers, Trim trim, const CharSet& whitespace) {
         return std::make_unique<SharedEncoder>(
-            Encoder(pretokenizer, std::move(*pieces), seams, trim, whitespace));
+            Encoder(pretokenizer, std::move(*pieces), seams, std::move(markers), trim, whitespace));
       }))
       .def("encode", encode)
       .def("encode_one", encode_one)

@@ -28,8 +28,10 @@ Result compiled(const char* part, const tf::Attributes& attributes) {
 class EncodeOp {
  public:
   static constexpr const char* kName = "KerasBpeEncode";
-  static constexpr const char* kAttributes[] = {"tokenizer: string", "spans: bool",
-                                                "in_characters: bool = false"};
+  static constexpr const char* kAttributes[] = {
+      "tokenizer: string",           "spans: bool",
+      "in_characters: bool = false", "needed: int = 0",
+      "loses_left: bool = false",    "checks_markers: bool = false"};
   static constexpr const char* kInputs[] = {"texts: string", "allowed: bool"};
   static constexpr const char* kOutputs[] = {"row_splits: int32", "ids: int32", "starts: int32",
                                              "ends: int32"};
@@ -37,6 +39,9 @@ class EncodeOp {
   explicit EncodeOp(const tf::Attributes& attributes) {
     if (attributes.flag("spans")) {
       spans_ = attributes.flag("in_characters") ? SpanUnit::kCharacters : SpanUnit::kBytes;
+    } else {
+      need_ = {static_cast<size_t>(std::max(0, attributes.integer("needed"))),
+               attributes.flag("loses_left"), attributes.flag("checks_markers")};
     }
     std::tie(encoder_, added_tokens_, threads_) =
         compiled<std::tuple<std::shared_ptr<SharedEncoder>, size_t, size_t>>("encoder", attributes);
@@ -55,7 +60,7 @@ class EncodeOp {
       documents.emplace_back(text.data(), text.size(), Document::kBytes, row);
     }
     Interruption never([] { return false; });
-    encoder_->encode({documents, allowed.data(), spans_, never}, threads_,
+    encoder_->encode({documents, allowed.data(), spans_, never, need_}, threads_,
                      [&](const Rows& rows) { write(rows, call); });
   }
 
@@ -76,6 +81,7 @@ class EncodeOp {
   size_t added_tokens_;
   size_t threads_;
   std::optional<SpanUnit> spans_;
+  Need need_;
 };
 
 // As `Decoder::decode`, for each row's ids that are `wanted`.

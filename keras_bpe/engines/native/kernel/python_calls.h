@@ -16,13 +16,14 @@ namespace keras_bpe {
 // Calls `use(rows)`, which may be without the GIL.
 template <class Use>
 void encode_for_python(SharedEncoder& encoder, const std::vector<Document>& documents,
-                       Allowed allowed, std::optional<SpanUnit> spans, size_t threads, Use use) {
+                       Allowed allowed, std::optional<SpanUnit> spans, size_t threads, Need need,
+                       Use use) {
   // Less text is done sooner than another thread would give the GIL back.
   constexpr size_t kLeastWithoutGil = 1 << 10;
   until_a_signal_raises([&](Interruption& interruption) {
     std::optional<WithoutGil> unlocked;
     if (length_of(documents) + documents.size() >= kLeastWithoutGil) unlocked.emplace();
-    encoder.encode({documents, allowed, spans, interruption}, threads, use);
+    encoder.encode({documents, allowed, spans, interruption, need}, threads, use);
   });
 }
 
@@ -34,7 +35,7 @@ inline Buffer<int32_t> column_of(const Rows& rows, Tokens::Column column) {
 
 // Returns the ids and the row splits, then the starts and ends if `spans` are asked for.
 inline py::tuple encode(SharedEncoder& encoder, const py::tuple& texts, const Array<bool>& allowed,
-                        std::optional<SpanUnit> spans, size_t threads) {
+                        std::optional<SpanUnit> spans, size_t threads, py::handle need) {
   Tokens tokens;
   Buffer<int64_t> splits;
   const auto gather = [&](const Rows& rows) {
@@ -44,7 +45,8 @@ inline py::tuple encode(SharedEncoder& encoder, const py::tuple& texts, const Ar
     tokens.starts = column_of(rows, &Tokens::starts);
     tokens.ends = column_of(rows, &Tokens::ends);
   };
-  encode_for_python(encoder, to_documents(texts), allowed.data(), spans, threads, gather);
+  encode_for_python(encoder, to_documents(texts), allowed.data(), spans, threads, to_need(need),
+                    gather);
   const auto ids = to_array(std::move(tokens.ids));
   const auto row_splits = to_array(std::move(splits));
   if (!spans) return py::make_tuple(ids, row_splits);
@@ -53,10 +55,10 @@ inline py::tuple encode(SharedEncoder& encoder, const py::tuple& texts, const Ar
 }
 
 inline py::list encode_one(SharedEncoder& encoder, py::handle text, const Array<bool>& allowed,
-                           size_t threads) {
+                           size_t threads, py::handle need) {
   Buffer<int32_t> ids;
   encode_for_python(encoder, {to_document(text, 0)}, allowed.data(), std::nullopt, threads,
-                    [&](const Rows& rows) { ids = column_of(rows, &Tokens::ids); });
+                    to_need(need), [&](const Rows& rows) { ids = column_of(rows, &Tokens::ids); });
   return to_list(ids.data(), ids.size());
 }
 

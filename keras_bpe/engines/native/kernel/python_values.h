@@ -10,6 +10,7 @@
 
 #include "buffer.h"
 #include "document.h"
+#include "excerpts.h"
 
 namespace keras_bpe {
 
@@ -69,6 +70,12 @@ inline Document to_document(py::handle item, size_t row) {
   const auto form = PyUnicode_IS_ASCII(text) ? Document::kBytes
                                              : static_cast<Document::Form>(PyUnicode_KIND(text));
   return Document(PyUnicode_DATA(text), length, form, row);
+}
+
+inline Need to_need(py::handle need) {
+  if (need.is_none()) return {};
+  const auto [count, loses, checks_markers] = need.cast<std::tuple<size_t, std::string, bool>>();
+  return {count, loses == "left", checks_markers};
 }
 
 // A tuple keeps the strings alive, whatever other threads do.

@@ -32,7 +32,6 @@ class Seams {
     return parts;
   }
 
- private:
   // A seam from `at` on, or else the end. Text that has none, such as DNA, is hardly read.
   size_t next(const Document& document, size_t at) const {
     constexpr size_t kSample = 400;
@@ -47,6 +46,7 @@ class Seams {
     return document.length();
   }
 
+ private:
   CharSet before_;
   CharSet after_;
   size_t part_length_;

@@ -63,6 +63,13 @@ class Attributes {
     return value;
   }
 
+  int32_t integer(const char* name) const {
+    int32_t value = 0;
+    api->integer_attribute(construction_, name, &value, status_.get());
+    status_.check();
+    return value;
+  }
+
   bool flag(const char* name) const {
     unsigned char value = 0;
     api->bool_attribute(construction_, name, &value, status_.get());

@@ -84,6 +84,8 @@ class Api {
                          Status*) = find("TF_OpKernelConstruction_GetAttrSize");
   void (*string_attribute)(Construction*, const char*, char*, size_t,
                            Status*) = find("TF_OpKernelConstruction_GetAttrString");
+  void (*integer_attribute)(Construction*, const char*, int32_t*,
+                            Status*) = find("TF_OpKernelConstruction_GetAttrInt32");
   void (*bool_attribute)(Construction*, const char*, unsigned char*,
                          Status*) = find("TF_OpKernelConstruction_GetAttrBool");
   void (*fail_construction)(Construction*, Status*) = find("TF_OpKernelConstruction_Failure");
