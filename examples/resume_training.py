@@ -7,6 +7,7 @@ Stop it, and run it again. Each recipe saves how many steps it has taken with th
 the rows there.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -32,9 +33,10 @@ def batches(folder, steps_done, host=0, hosts=1):
 def fit(model, folder, backup_folder, steps_per_epoch, epochs, callbacks=(), **share):
     """Keras backs up after each of its epochs, which here is any number of steps."""
     backup = keras.callbacks.BackupAndRestore(str(backup_folder))
-    backup.set_model(model)
-    backup.on_train_begin()  # Restores now, so that the optimizer knows its step.
-    data = batches(folder, int(model.optimizer.iterations), **share)
+    note = Path(backup_folder, "training_metadata.json")
+    # Not the optimizer's count, which misses steps that accumulate gradients or overflow.
+    epochs_done = json.loads(note.read_text())["epoch"] if note.exists() else 0
+    data = batches(folder, epochs_done * steps_per_epoch, **share)
     return model.fit(
         data,
         steps_per_epoch=steps_per_epoch,
@@ -88,7 +90,9 @@ def transformers_loss(model, x, labels, weights):
 def small_model(folder):
     x, _, _ = (shards := keras_bpe.Shards(folder))[0]
     size = shards.manifest["tokenizer"]["vocabulary_size"]
-    inputs = {name: keras.Input(row.shape, dtype=row.dtype.name) for name, row in x.items()}
+    inputs = {
+        name: keras.Input(row.shape, dtype=row.dtype.name, name=name) for name, row in x.items()
+    }
     vectors = keras.layers.Embedding(size, 8)(inputs["token_ids"])
     model = keras.Model(inputs, keras.layers.Dense(size)(vectors))
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))

@@ -5,10 +5,9 @@ It walks folders itself, since `glob`, `os.walk` and fsspec leave out one that t
 
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,8 +45,13 @@ def _find(name: PathLike, reading: Reading) -> list[CorpusFile]:
         return [name]
     address = address_of(name)
     found = _find_remote(address) if address else _find_local(os.path.expanduser(name))
-    # By location, since `**` matches both a folder and what is in it.
-    files = sorted(set(found), key=lambda file: re.split(r"[/\\]", file.location))
+    # `**` matches both a folder and what is in it, and a link may lead to a folder that is read.
+    once: dict[tuple[str, str], CorpusFile] = {}
+    real = str if address else cache(os.path.realpath)
+    for file in sorted(found, key=lambda file: re.split(r"[/\\]", file.location)):
+        folder, own_name = os.path.split(file.location)
+        once.setdefault((real(folder), own_name), file)
+    files = list(once.values())
     if not files:
         raise FileNotFoundError(
             f"No file or folder matches {address or os.fspath(name)!r:.200}, or it holds only "
@@ -59,20 +63,17 @@ def _find(name: PathLike, reading: Reading) -> list[CorpusFile]:
 
 def _of_one_kind(files: list[CorpusFile], name: str) -> list[CorpusFile]:
     """A README beside records is no document, and a package.json beside code is no record."""
-    if not (records := [file for file in files if holds_records(file.name)]):
-        return files
-    # As pyarrow does, this takes a name that starts with an underscore for a note on the records.
-    others = [file for file in files if not (holds_records(file.name) or file.name[0] == "_")]
-    if others:
-        ((ending, _),) = Counter(_ending(file.name) for file in records).most_common(1)
+    records = [file.name for file in files if holds_records(file.name)]
+    others = [file.name for file in files if not holds_records(file.name)]
+    if records and others:
         folder = _literal_start(name.rstrip("/"))[0] if _WILDCARD.search(name) else name.rstrip("/")
-        glob = f"{folder or '.'}/**/*{ending}"
+        globs = [f"'{folder or '.'}/**/*{ending}'" for ending in sorted(set(map(_ending, records)))]
         raise ValueError(
-            f"{name} mixes records, such as {records[0].name}, with other files, such as "
-            f"{others[0].name}. For the records, give a glob such as '{glob}'. To take every file "
-            'as one document, give input_format="text" (--input-format text).'
+            f"{name} mixes records, such as {records[0]}, with other files, such as {others[0]}. "
+            f"For the records, give {' and '.join(globs)}. To take every file as one document, "
+            'give input_format="text" (--input-format text).'
         )
-    return records
+    return files
 
 
 def _ending(name: str) -> str:
@@ -88,23 +89,23 @@ def _find_local(path: str) -> Iterator[CorpusFile]:
     folder, patterns = (path, []) if os.path.isdir(path) else _literal_start(Path(path).as_posix())
     if not os.path.isdir(folder := folder or "."):
         return iter([])
-    return _matches(folder, patterns, partial(_list_local, root=Path(folder).resolve(), seen={}))
+    return _matches(folder, patterns, _list_local)
 
 
-def _list_local(folder: str, root: Path, seen: dict[Path, Path]) -> list[_Entry]:
-    """A link to a folder is followed, unless that is read anyway or leads in a circle."""
+def _list_local(folder: str) -> list[_Entry]:
+    """A link that leads nowhere may stand for a folder, so it fails if it is entered."""
     entries = []
     for child in sorted(Path(folder).iterdir()):
-        if not child.is_dir():
+        if child.exists() and not child.is_dir():
             entries.append(_Entry(child.name, str(child), partial(CorpusFile.local, str(child))))
-            continue
-        if child.is_symlink():
-            target = child.resolve()
-            is_circle = child.parent.resolve().is_relative_to(target) or root.is_relative_to(target)
-            if is_circle or target.is_relative_to(root) or seen.setdefault(target, child) != child:
-                continue
-        entries.append(_Entry(child.name, str(child), None))
+        elif not (child.is_symlink() and _leads_in_a_circle(child)):
+            entries.append(_Entry(child.name, str(child), None))
     return entries
+
+
+def _leads_in_a_circle(link: Path) -> bool:
+    target = os.path.realpath(link)
+    return any(way.resolve().is_relative_to(target) for way in Path(os.path.abspath(link)).parents)
 
 
 def _find_remote(address: str) -> Iterator[CorpusFile]:

@@ -1,5 +1,6 @@
 """Reads the documents of files, each in its format."""
 
+import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,20 +30,20 @@ class Reader:
     def files(self, files: Sequence[CorpusFile]) -> Iterator[bytes]:
         """Files in a store are checked for changes at the end, all at once."""
         for file in files:
-            yield from self._file(file, None)
+            yield from self._read(file, None)
             check_unchanged([] if address_of(file.location) else [file])
         check_unchanged([file for file in files if address_of(file.location)])
 
     def file(self, file: CorpusFile, row_groups: Sequence[int] | None = None) -> Iterator[bytes]:
         """With `row_groups`, only that part of a Parquet file."""
-        yield from self._file(file, row_groups)
+        yield from self._read(file, row_groups)
         check_unchanged([file])
 
     def nameless(self, source: Any, usual: InputFormat = "text") -> Iterator[bytes]:
         """The documents of anything that has `read`. It stays open."""
         return self._documents(borrowed(source), self._reading.format_of(None, usual), None)
 
-    def _file(self, file: CorpusFile, row_groups: Sequence[int] | None) -> Iterator[bytes]:
+    def _read(self, file: CorpusFile, row_groups: Sequence[int] | None) -> Iterator[bytes]:
         try:
             with errors_naming(file):
                 format = self._reading.format_of(file.name)
@@ -59,6 +60,12 @@ class Reader:
             yield from self._column(file, format, row_groups)
             return
         field, encoding, codec = self._reading.field, self._reading.encoding, self._reading.codec
+        is_utf8 = codecs.lookup(encoding or "utf-8").name.startswith("utf-8")
+        if not is_utf8 and file.peek().startswith(codecs.BOM_UTF8):
+            raise ValueError(
+                f"This is UTF-8 by its byte order mark, but every file is read as {encoding}. "
+                "Save all files in one encoding."
+            )
         try:
             with io.TextIOWrapper(file, encoding or "utf-8", newline="") as text:
                 if format == "bytes" or (format == "text" and codec):
@@ -74,10 +81,13 @@ class Reader:
                     lines = map(as_bytes, limit.lines(text)) if encoding else limit.lines(file)
                     yield from json_records.read_lines(lines, field)
         except UnicodeError as error:
+            raw = (
+                ' To take any bytes as they are, give input_format="bytes" (--input-format bytes).'
+            )
             raise ValueError(
-                f"This is not {encoding or 'UTF-8'} text ({getattr(error, 'reason', error)}). Give "
-                "its encoding (--input-encoding), save the file as UTF-8, or leave it out. To take "
-                'any bytes as they are, give input_format="bytes" (--input-format bytes).'
+                f"This is not {encoding or 'UTF-8'} text ({getattr(error, 'reason', error)}). Save "
+                "it as UTF-8, leave it out, or if all files are alike, give their encoding "
+                f"(--input-encoding).{raw * (format == 'text')}"
             ) from None
 
     def _column(self, file: Any, format: str, row_groups: Sequence[int] | None) -> Iterator[bytes]:

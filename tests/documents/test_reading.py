@@ -40,14 +40,34 @@ def test_files_folders_and_globs():
 
 
 def test_a_folder_that_mixes_records_with_other_files_is_refused_with_a_glob_that_would_do():
+    Path("corpus/_c.csv").write_text('"a, b",text\n1,  c')
     for name in "corpus", "corpus/*":
         with pytest.raises(ValueError, match="mixes records") as refusal:
             read(name)
-        assert read(str(refusal.value).split("'")[1]) == IN_LINES
+        assert read(list(map(Path, str(refusal.value).split("'")[1::2]))) == [*IN_LINES, b"  c"]
+
+
+def test_a_linked_folder_is_read_once_and_a_broken_link_fails():
+    for name in "d/raw", "d/.store":
+        Path(name).mkdir(parents=True)
+        Path(name, "a.txt").write_text(name)
+    for link, target in {"train_a": "raw", "train_b": ".store", "raw/back": "../.store"}.items():
+        Path("d", link).symlink_to(target)
+    Path("d/.store/forth").symlink_to("../raw")
+    assert read("d") == read("d/train_*/*.txt") == [b"d/raw", b"d/.store"]
+    Path("d/unmounted").symlink_to("nowhere")
+    with pytest.raises(FileNotFoundError, match="unmounted"):
+        read("d/*/a.txt")
+
+
+def test_a_byte_order_mark_that_contradicts_the_encoding_is_refused():
+    Path("a.txt").write_text("café", "utf-8-sig")
+    with pytest.raises(ValueError, match="UTF-8 by its byte order mark"):
+        read("a.txt", encoding="cp1252")
 
 
 def test_sparks_notes_are_skipped_and_a_linked_folder_is_read():
-    for name in "sub/_SUCCESS", "sub/_notes.txt", "code/_common_metadata", "code/__init__.py":
+    for name in "sub/_SUCCESS", "code/_common_metadata", "code/__init__.py":
         Path("corpus", name).parent.mkdir(exist_ok=True)
         Path("corpus", name).write_text(name)
     Path("corpus/code/linked").symlink_to(Path("other").absolute())

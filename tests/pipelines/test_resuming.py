@@ -61,8 +61,11 @@ def test_a_checkpointed_iterator_goes_on_through_later_epochs(format):
 
 
 class Killed(keras.callbacks.Callback):
+    def on_epoch_begin(self, epoch, logs=None):
+        self.epoch = epoch
+
     def on_train_batch_end(self, batch, logs=None):
-        if int(self.model.optimizer.iterations) == 5:
+        if (self.epoch, batch) == (1, 1):
             raise KeyboardInterrupt
 
 
@@ -74,6 +77,7 @@ def test_fit_that_is_killed_in_its_second_epoch_ends_with_the_same_weights(host)
     def run(backup, *callbacks):
         keras.utils.set_random_seed(0)
         model = recipes.small_model(folder)
+        model.compile(keras.optimizers.Adam(gradient_accumulation_steps=3), model.loss)
         recipes.fit(model, folder, backup, 3, 3, callbacks, host=host, hosts=4)
         return model.get_weights()
 

@@ -33,10 +33,10 @@ def read(file: TextIO, field: Field, is_tsv: bool) -> Iterator[bytes]:
     rows = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True)
     try:
         header = [name.strip() for name in next(rows)]
-        column, is_spaced = _column(header, field), f"{delimiter} " in first
-        header[column] = (
-            field.key if header[column].lower() == field.key.lower() else header[column]
-        )
+        column = _column(header, field)
+        is_spaced = f"{delimiter} " in re.sub(r'"[^"]*"', "name", first)
+        if header[column].lower() == field.key.lower():  # A conversation is read by its names.
+            header[column] = field.key
         own_lines.clear()
         for row in rows:
             if is_tsv:

@@ -75,8 +75,8 @@ def _parse_as_python_writes(line: bytes, number: int) -> Any:
     except (ValueError, RecursionError) as error:
         raise ValueError(
             f"Line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): "
-            f"{line[:60]!r}. Put one whole object on each line. If it is no file of records, leave "
-            'it out, or give input_format="text".'
+            f"{line[:60]!r}. Put one whole object on each line, or in a .json file all in one "
+            'array. If it is no file of records, leave it out, or give input_format="text".'
         ) from None
 
 

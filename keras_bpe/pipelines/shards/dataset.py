@@ -95,7 +95,7 @@ def _blocks(
 
     @without_autograph
     def blocks(*stored: tf.Tensor) -> tf.data.Dataset:
-        rows = order.rows(tf.reduce_sum(parts[:, 2]), seed)[skipped:]
+        rows = order.permutation(tf.reduce_sum(parts[:, 2]), seed)[skipped:]
 
         @without_autograph
         def block(first: tf.Tensor) -> Any:

@@ -227,6 +227,7 @@ def _describe_corpus(files: Sequence[CorpusFile], reading: Reading) -> dict[str,
     optional = {
         "input_format": reading.input_format,
         "encoding": reading.encoding,
+        # Release 0.1 read the other formats by other rules, so its jobs on them cannot go on.
         "rules": 2 if formats - {"jsonl", "parquet", "arrow"} else None,
     }
     return {

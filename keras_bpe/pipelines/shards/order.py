@@ -30,13 +30,15 @@ class Order:
             [numbers, (bounds - row_splits)[numbers], np.diff(bounds)[numbers]], 1
         )
         shard_tokens = max(sizes, default=1) * manifest["packing"]["sequence_length"]
-        self._size = 1 if seed is None else min(max(1, _MOST_TOKENS // shard_tokens), _MOST_PARTS)
+        self._group_size = (
+            1 if seed is None else min(max(1, _MOST_TOKENS // shard_tokens), _MOST_PARTS)
+        )
 
     def groups(self, epoch: tf.Tensor, skipped: tf.Tensor) -> tf.data.Dataset:
         """Each group's parts, its seed, and how many of its rows are among the first `skipped`."""
-        count, size = len(self._parts), self._size
+        count, size = len(self._parts), self._group_size
         seed = _folded(tf.constant([self._seed or 0, self._share.start], tf.int64), epoch)
-        parts = tf.gather(tf.constant(self._parts, tf.int64), self.rows(count, seed))
+        parts = tf.gather(tf.constant(self._parts, tf.int64), self.permutation(count, seed))
         starts = tf.cumsum(parts[:, 2], exclusive=True)[::size]
         first = tf.reduce_sum(tf.cast(starts[1:] <= skipped, tf.int64))
 
@@ -47,7 +49,7 @@ class Order:
 
         return tf.data.Dataset.range(first, -(-count // size)).map(group)
 
-    def rows(self, count: Any, seed: tf.Tensor) -> tf.Tensor:
+    def permutation(self, count: Any, seed: tf.Tensor) -> tf.Tensor:
         """The numbers below `count`, in the order that `seed` gives them."""
         numbers = tf.range(count, dtype=tf.int64)
         if self._seed is None:
