@@ -36,6 +36,14 @@ class Stopwatch:
         seconds = perf_counter() - start
         return Run(texts, self.adapter.to_lists(encoded), seconds)
 
+    def speed_on(self, texts):
+        """MB/s, for more text than is worth sending the ids of."""
+        start = perf_counter()
+        encoded = self.adapter.encode(texts)
+        seconds = perf_counter() - start
+        del encoded  # Only now, as a user would keep it.
+        return Run(texts, [], seconds).megabytes_per_second
+
     def time_singly(self, texts):
         """Makes one call for each text. The run's time is that of the median call."""
         runs = [self.time_batch([text]) for text in texts]

@@ -4,7 +4,7 @@ import keras
 import pytest
 import tensorflow as tf
 
-from keras_bpe.engines.native import library
+from keras_bpe import library
 from keras_bpe.layers import callers
 from keras_bpe.spec import steps
 from keras_bpe.tensors import arrays
@@ -15,7 +15,7 @@ from tests.support.processes import run_python
 def test_the_import_hook_registers_the_layers_and_the_ops():
     code = """
         import json, keras_bpe, tensorflow as tf, keras
-        from keras_bpe.engines.native.library import is_built
+        from keras_bpe.library import is_built
         op = is_built() and tf.Graph().op_def_for_type("KerasBpeEncode").name
         print(json.dumps([op, "keras_bpe>BytePairTokenizer" in keras.saving.get_custom_objects()]))
     """

@@ -13,7 +13,7 @@ from benchmarks.stopwatch import Run
 from benchmarks.worker import Worker
 from tests.support import real_tokenizers
 
-LARGEST = "gemma3"
+LARGE = ("qwen3", "gemma3")
 
 METHOD = f"""
     Medians over fresh processes, without imports and TensorFlow's own start-up. "Loaded" is when
@@ -33,7 +33,7 @@ class Start(NamedTuple):
 
 
 def measure(quick):
-    rows = [row for name in ("gpt2", LARGEST) for row in _rows(name, quick)]
+    rows = [row for name in ("gpt2", *LARGE) for row in _rows(name, quick)]
     return table(METHOD, rows)
 
 
@@ -57,7 +57,7 @@ def _rows(name, quick):
         def ratio(field, target):
             pairs = zip(starts, reference, strict=True)
             value = median(getattr(start, field) / other.loaded for start, other in pairs)
-            return times(value, at_most=target if name == LARGEST else None)
+            return times(value, at_most=target if name in LARGE else None)
 
         return {
             "vocabulary": name,
@@ -71,8 +71,8 @@ def _rows(name, quick):
         }
 
     return [
-        row("keras_bpe", from_files, first_ids_within=3),
-        row("keras_bpe from `.keras`", from_model, loaded_within=1, first_ids_within=3),
+        row("keras_bpe", from_files, first_ids_within=1.2),
+        row("keras_bpe from `.keras`", from_model, loaded_within=1, first_ids_within=1.2),
         row(REFERENCE.name, reference),
     ]
 

@@ -1,6 +1,8 @@
 """Cuts text to a number of tokens. `engines/graph/budget.py` does the same within a graph."""
 
 from collections.abc import Iterable
+from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ from keras_bpe.engines.interface import Engine, Texts
 from keras_bpe.spec import checks
 from keras_bpe.spec.budget import cut_at
 from keras_bpe.spec.checks import as_python
+
+_INTEGERS = SimpleNamespace(minimum=min, maximum=max)  # NumPy's take a microsecond a call.
 
 
 def rooms(max_tokens: Any, count: int, added: int) -> list[int]:
@@ -34,12 +38,11 @@ def truncate(engine: Engine, texts: Texts, rooms: list[int], allowed: np.ndarray
             [texts[index] for index in unchecked], allowed, spans="characters"
         )
         assert starts is not None and ends is not None
-        too_long = []
-        for index, first, length in zip(unchecked, row_splits, np.diff(row_splits), strict=False):
-            if length > rooms[index]:
-                extra = first + rooms[index]
-                kept_end, surplus = ends[extra - 1] if rooms[index] else 0, length - rooms[index]
-                cut = cut_at(kept_end, starts[extra], ends[first + length - 1], surplus, np)
+        too_long, splits = [], row_splits.tolist()
+        for index, (first, end) in zip(unchecked, pairwise(splits), strict=True):
+            if (extra := first + rooms[index]) < end:
+                kept_end, surplus = ends.item(extra - 1) if rooms[index] else 0, end - extra
+                cut = cut_at(kept_end, starts.item(extra), ends.item(end - 1), surplus, _INTEGERS)
                 texts[index] = _shortened(texts[index], cut)
                 too_long.append(index)
         unchecked = too_long

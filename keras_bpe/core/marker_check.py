@@ -19,6 +19,12 @@ WAYS_ON = (
 class SpelledMarker(ValueError):
     """Its arguments are the marker, the text's number in its batch, and what to call that text."""
 
+    @classmethod
+    def among(cls, ids: list[int], marker_ids: Mapping[str, int]) -> "SpelledMarker":
+        """For the first marker among the ids of a single text."""
+        markers = {id: marker for marker, id in marker_ids.items()}
+        return cls(next(filter(None, map(markers.get, ids))), 0, "The text")
+
     def __str__(self) -> str:
         marker, number, subject = self.args
         where = subject.format(number)
@@ -46,10 +52,6 @@ class MarkerCheck:
         """
         below, above = self._widest_gap
         return (ids <= below) | (ids >= above)
-
-    def check_one(self, ids: list[int]) -> None:
-        if not self.markers.keys().isdisjoint(ids):
-            raise SpelledMarker(next(filter(None, map(self.markers.get, ids))), 0, "The text")
 
     def check(self, ids: np.ndarray, row_splits: np.ndarray, is_second: bool = False) -> None:
         places = self.suspects(ids).nonzero()[0]

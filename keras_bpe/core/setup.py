@@ -7,7 +7,7 @@ import numpy as np
 from keras_bpe.core.marker_check import MarkerCheck
 from keras_bpe.core.options import AllowedSpecial, Settings, allowed_tokens, required_id
 from keras_bpe.engines.choice import Engines
-from keras_bpe.engines.interface import Engine, TracedEngine
+from keras_bpe.engines.interface import Engine, SingleCalls, TracedEngine
 from keras_bpe.spec.description import Slot, Spec
 from keras_bpe.spec.layout import Layout, Need, framed
 from keras_bpe.spec.lazy import computed_once
@@ -66,6 +66,15 @@ class Setup:
         if layout.needed_tokens is None or (checks_markers and self._normalizes_markers):
             return None
         return Need(layout.needed_tokens, layout.truncation_side, checks_markers)
+
+    def single_calls(self, allowed_special: AllowedSpecial | None) -> SingleCalls:
+        markers, need = self.marker_check(allowed_special), self.need(self.layout, allowed_special)
+        refused = list(markers.markers) if markers else []
+        return self.direct.single_calls(self.allowed_mask(allowed_special), need, refused)
+
+    @computed_once
+    def usual_calls(self) -> SingleCalls:
+        return self.single_calls(None)
 
     @computed_once
     def _normalizes_markers(self) -> bool:

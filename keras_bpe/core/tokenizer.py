@@ -15,6 +15,7 @@ from keras_bpe.core import budget, migration, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
 from keras_bpe.core.ids import NotARow, id_row, id_rows
+from keras_bpe.core.marker_check import SpelledMarker
 from keras_bpe.core.options import (
     OPTIONS,
     SETTINGS,
@@ -181,11 +182,12 @@ class Tokenizer(Settings, VocabularyMethods):
             pair = self.encode_batch([text], [text_pair], allowed_special=allowed_special)
             return pair.token_ids.tolist()
         setup = self._setup
-        ids = setup.direct.encode_one(
-            text, setup.allowed_mask(allowed_special), setup.need(setup.layout, allowed_special)
+        calls = (
+            setup.usual_calls if allowed_special is None else setup.single_calls(allowed_special)
         )
-        if markers := setup.marker_check(allowed_special):
-            markers.check_one(ids)
+        if (ids := calls.ids(text)) is None:
+            whole = setup.direct.encode([text], setup.allowed_mask(allowed_special)).ids.tolist()
+            raise SpelledMarker.among(whole, self._spec.marker_ids)
         return ids if setup.layout.is_text_alone else rows.lay_out_one(setup.layout, ids)
 
     def encode_batch(
@@ -372,11 +374,15 @@ class Tokenizer(Settings, VocabularyMethods):
 
         The template's tokens count, and `sequence_length` does not cut.
         """
-        tokens = self._setup.direct.encode(
-            text_list(texts), self._setup.allowed_mask(allowed_special)
+        setup = self._setup
+        added = len(setup.layout.fixed_ids)
+        if not isinstance(texts, (str, bytes)):
+            tokens = setup.direct.encode(text_list(texts), setup.allowed_mask(allowed_special))
+            return np.diff(tokens.row_splits) + added
+        calls = (
+            setup.usual_calls if allowed_special is None else setup.single_calls(allowed_special)
         )
-        counts = np.diff(tokens.row_splits) + len(self._setup.layout.fixed_ids)
-        return int(counts[0]) if isinstance(texts, Text) else counts
+        return calls.count(texts) + added
 
     def truncate(
         self,
@@ -389,6 +395,9 @@ class Tokenizer(Settings, VocabularyMethods):
         A text is cut between characters, so that its `count` is at most `max_tokens`. That is one
         integer, or one for each text.
         """
+        is_usual = isinstance(texts, Text) and type(max_tokens) is int
+        if is_usual and self.count(texts, allowed_special) <= max_tokens:  # type: ignore[operator]
+            return texts
         listed = text_list(texts)
         rooms = budget.rooms(max_tokens, len(listed), added=len(self._setup.layout.fixed_ids))
         cut = budget.truncate(

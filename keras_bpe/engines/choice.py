@@ -17,8 +17,8 @@ from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
+from keras_bpe import library
 from keras_bpe.engines.interface import Engine, TracedEngine
-from keras_bpe.engines.native import library
 from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.engines.plain import PlainEngine
 from keras_bpe.spec.description import Spec

@@ -6,7 +6,8 @@ spans, and an engine is free to ignore it.
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -39,6 +40,18 @@ class Piece(NamedTuple):
     ids: list[int]
 
 
+@dataclass(frozen=True)
+class SingleCalls:
+    """Functions of one text, with all else bound: for one line, arguments are much of the cost.
+
+    Attributes:
+        ids: Gives `None` if one of them is refused.
+    """
+
+    ids: Callable[[str | bytes], list[int] | None]
+    count: Callable[[str | bytes], int]
+
+
 class Engine(ABC):
     """A direct engine. It needs only `encode` and `pieces`. It may be quicker at the rest."""
 
@@ -60,10 +73,16 @@ class Engine(ABC):
     @abstractmethod
     def pieces(self, texts: Texts, allowed: np.ndarray) -> list[list[Piece]]: ...
 
-    def encode_one(
-        self, text: str | bytes, allowed: np.ndarray, need: Need | None = None
-    ) -> list[int]:
-        return self.encode([text], allowed, need=need).ids.tolist()
+    def single_calls(
+        self, allowed: np.ndarray, need: Need | None, refused: list[int]
+    ) -> SingleCalls:
+        """`refused` is ascending ids."""
+
+        def ids(text: str | bytes) -> list[int] | None:
+            row = self.encode([text], allowed, need=need).ids
+            return None if np.isin(row, refused).any() else row.tolist()
+
+        return SingleCalls(ids, lambda text: len(self.encode([text], allowed).ids))
 
     def count_pieces(self, batches: Iterable[Texts], allowed: np.ndarray) -> Counter[bytes]:
         """Added tokens are left out."""

@@ -1,4 +1,4 @@
-"""Where to cut a text that has too many tokens. The same in NumPy and in a graph."""
+"""Where to cut a text that has too many tokens. The same in Python and in a graph."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ _MOST_TOKENS_IN_A_CHARACTER = 4
 
 
 def cut_at(kept_end: Any, extra_start: Any, text_end: Any, surplus: Any, ops: Any) -> Any:
-    """How many characters to keep. `ops` is the arrays' library: NumPy or TensorFlow.
+    """How many characters to keep. `ops` has the `minimum` and `maximum` for the numbers.
 
     Usually that is where the last token that fits ends. But if the first that does not fit starts
     before there, the two share a character, or a run of marks that a normalizer reordered. Of

@@ -6,6 +6,7 @@ vocabulary once finds all merges that matter, and the tokens that a whole-piece 
 
 import numpy as np
 
+from keras_bpe import library
 from keras_bpe.spec.ragged import Ragged
 
 _MIXER = 0x5851F42D4C957F2D
@@ -20,6 +21,8 @@ def find_live_merges(
     """
     if not len(left):
         return np.zeros(0, np.int32)
+    if library.is_built():
+        return np.flatnonzero(library.kernel().live_merges(*symbols, left, right, result, rank))
     pairs = _PairIndex(left, right)
     rank = np.append(rank, np.iinfo(np.int32).max)
     lengths = symbols.lengths

@@ -3,11 +3,13 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_bpe import library
 from keras_bpe.spec.affixes import CONTINUES, ENDS, Affixes
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS, code_points, unspell
 from keras_bpe.spec.lazy import computed_once
@@ -79,19 +81,16 @@ class Model:
     ) -> "Model":
         """Builds a model from `(left, right)` spellings in rank order, as in merges.txt."""
         model = cls(_tokens_by_id(ids), _NO_MERGES, **settings)
-        id_of, skipped = model.ids.__getitem__, len(model.continuing_subword_prefix)
-        join: Any = (lambda pair: pair[0] + pair[1][skipped:]) if skipped else "".join
-        try:
-            parts = np.fromiter(map(id_of, chain.from_iterable(pairs)), np.int32)
-            result = np.fromiter(map(id_of, map(join, pairs)), np.int32)
-        except KeyError as error:
-            token = error.args[0]
-            rank = next(rank for rank, pair in enumerate(pairs) if token in (*pair, join(pair)))
+        if tuple(ids) == model.tokens and "" not in ids and set(map(type, ids.values())) == {int}:
+            vars(model)["ids"] = dict(ids)  # A copy needs no hashing.
+        left, right, result = found = model._ids_of_pairs(pairs).T
+        if found.min(initial=0) < 0:
+            rank, part = np.argwhere(found.T < 0)[0]
+            token = (*pairs[rank], model._joined(pairs[rank]))[part]
             raise ValueError(
                 f"Merge {rank + 1}, {tuple(pairs[rank])!r}, needs the token {token!r}, which is "
                 "not in the vocabulary. Use the vocabulary and the merges of one model."
-            ) from None
-        left, right = parts.reshape(len(pairs), 2).T
+            )
         merges = Merges(left, right, result, rank=np.arange(len(pairs), dtype=np.int32))
         return model._with_live(merges)
 
@@ -170,6 +169,18 @@ class Model:
         except UnicodeEncodeError as error:
             found = error.object[error.start]
             raise ValueError(f"A token holds the lone surrogate {found!r}. Remove it.") from None
+
+    def _ids_of_pairs(self, pairs: Sequence[Sequence[str]]) -> np.ndarray:
+        """A row for each pair: the ids of its parts and of their join. A missing one is -1."""
+        if library.is_built() and not self.affixes.used:
+            return library.kernel().ids_of_pairs(*self.spellings, tuple(pairs)).reshape(-1, 3)
+        join = self._joined if self.continuing_subword_prefix else "".join
+        columns = map(itemgetter(0), pairs), map(itemgetter(1), pairs), map(join, pairs)
+        ids = [np.fromiter(map(self.ids.get, tokens, repeat(-1)), np.int32) for tokens in columns]
+        return np.stack(ids, axis=1)
+
+    def _joined(self, pair: Sequence[str]) -> str:
+        return pair[0] + pair[1][len(self.continuing_subword_prefix) :]
 
     def _with_live(self, merges: Merges) -> "Model":
         self._check_no_stand_in_merges(merges)  # They would pass for dead, though they happen.

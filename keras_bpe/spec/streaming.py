@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
@@ -16,6 +17,8 @@ ERRORS = ("keep", "replace")
 
 # A leading byte that lacks some of its followers, at the end of the text.
 _UNFINISHED = re.compile(rb"([\xc2-\xff]|[\xe0-\xff][\x80-\xbf]|[\xf0-\xff][\x80-\xbf]{2})?\Z")
+
+_known_pieces: WeakKeyDictionary[Spec, dict[tuple[bool, str], dict[int, Any]]] = WeakKeyDictionary()
 
 
 def skipped_ids(spec: Spec) -> frozenset[int]:
@@ -38,6 +41,7 @@ class StreamRules:
     Attributes:
         run_bytes: The ids whose runs are valid or lost as a whole, and so wait for their end.
         stops: The strings at which the text ends, if any.
+        known_pieces: What ids have given to a stream that held nothing back before or after.
     """
 
     spec: Spec
@@ -46,6 +50,7 @@ class StreamRules:
     skipped: frozenset[int]
     run_bytes: dict[int, int]
     stops: StopStrings | None
+    known_pieces: dict[int, Any]
 
     @classmethod
     def of(
@@ -64,13 +69,16 @@ class StreamRules:
                     f"The stop string {token!r} would never be seen, since skip_special_tokens "
                     "leaves it out. Stop generating at its id instead."
                 )
+        checks.one_of("errors", errors, ERRORS)
+        shared = _known_pieces.setdefault(spec, {}).setdefault((skips, errors), {})
         return cls(
             spec,
-            checks.one_of("errors", errors, ERRORS),
+            errors,
             checks.flag("continues_text", continues_text),
             skipped=skipped_ids(spec) if skips else frozenset(),
             run_bytes=fallback_bytes(spec) if errors == "replace" else {},
             stops=stops,
+            known_pieces={} if stops else shared,
         )
 
 
@@ -85,6 +93,7 @@ class Stream:
         self._run: list[bytes] = []
         self._withheld = b""  # From where a stop string starts, or may.
         self._ended_at_stop = False
+        self._is_clear = False  # Whether the text has started, and nothing is held back.
 
     @property
     def stopped(self) -> bool:
@@ -94,6 +103,17 @@ class Stream:
 
     def push(self, ids: Any) -> Any:
         """Takes one id or a sequence of them, and returns the text that is now certain."""
+        if type(ids) is not int:
+            ids = as_python(ids)
+        if not (self._is_clear and type(ids) is int):
+            return self._push(ids)
+        if (piece := self._rules.known_pieces.get(ids)) is None:
+            piece = self._push(ids)
+            if piece and self._is_clear:
+                self._rules.known_pieces[ids] = piece
+        return piece
+
+    def _push(self, ids: Any) -> Any:
         parts = [self._unfinished]
         for id in list(self._wanted(ids)):  # A list, so that a bad id leaves the stream as it was.
             if id in self._rules.run_bytes:
@@ -104,17 +124,18 @@ class Stream:
         end = next(_UNFINISHED.finditer(text, max(0, len(text) - 3))).start()
         end = min(end, len(text.removesuffix(self._strip.trailing)))
         self._unfinished, self._ended_at_stop = text[end:], False
-        return self._piece(text[:end], is_last=False)
+        piece = self._piece(text[:end], is_last=False)
+        self._is_clear = self._started and not (self._unfinished or self._run or self._withheld)
+        return piece
 
     def finish(self) -> Any:
         """Returns what was held back. The stream is then ready for a new text."""
         rest = self._unfinished.removesuffix(self._strip.trailing) + self._end_run()
-        self._started, self._unfinished = self._rules.continues_text, b""
+        self._started, self._unfinished, self._is_clear = self._rules.continues_text, b"", False
         return self._piece(rest, is_last=True)
 
     def _wanted(self, ids: Any) -> Iterator[int]:
         tokens = self._rules.spec.tokens
-        ids = as_python(ids)
         is_row = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
         for id in map(as_python, ids) if is_row else [ids]:
             if not isinstance(id, int):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from keras_bpe.engines.native import library
+from keras_bpe import library
 from keras_bpe.formats.files import collector_paused
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec

@@ -78,6 +78,17 @@ def debian_package(name):
     return cached(name, fill)
 
 
+def commit(name):
+    """A folder with the package as it was at a commit of this repository."""
+
+    def fill(folder):
+        archive = folder / "package.tar"
+        _run("git", "archive", "-o", str(archive), name, "keras_bpe", cwd=Path(__file__).parents[2])
+        shutil.unpack_archive(archive, folder)
+
+    return cached(f"commit-{name}", fill)
+
+
 def _run(*command, cwd):
     try:
         subprocess.run(command, cwd=cwd, check=True, capture_output=True, text=True)

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from keras_bpe import library
 from keras_bpe.engines.interface import Engine
-from keras_bpe.engines.native import library
 from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.engines.plain import PlainEngine
 from tests.support.downloads import Unavailable
@@ -56,7 +56,7 @@ def without_kernel():
 
 
 def _entry_points():
-    yield "native", NativeEngine, ("encode", "encode_one", "pieces", "count_pieces", "decode")
+    yield "native", NativeEngine, ("encode", "single_calls", "pieces", "count_pieces", "decode")
     yield "plain", PlainEngine, ("pieces",)
     yield "plain", Engine, ("decode",)
     if sys.modules.get("tensorflow"):

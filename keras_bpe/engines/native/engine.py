@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from keras_bpe.engines.interface import Engine, Piece, SpanUnit, Texts, Tokens
-from keras_bpe.engines.native import library, plan
+from keras_bpe import library
+from keras_bpe.engines.interface import Engine, Piece, SingleCalls, SpanUnit, Texts, Tokens
+from keras_bpe.engines.native import plan
 from keras_bpe.engines.native.parts import decoder_of, encoder_of, pretokenizer_of
 from keras_bpe.spec.layout import Need
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.tables import Tables
 
 _MOST_THREADS = 1024
-_SHORT_TEXT = 2**16  # For less, even asking how many cores there are is not worth it.
 
 
 class NativeEngine(Engine):
@@ -45,11 +45,10 @@ class NativeEngine(Engine):
         threads = min(threads or usable_cores(), _MOST_THREADS)
         return Tokens(*self.encoder.encode(tuple(texts), allowed, unit, threads, need))
 
-    def encode_one(
-        self, text: str | bytes, allowed: np.ndarray, need: Need | None = None
-    ) -> list[int]:
-        threads = usable_cores() if len(text) > _SHORT_TEXT else 1
-        return self.encoder.encode_one(text, allowed, threads, need)
+    def single_calls(
+        self, allowed: np.ndarray, need: Need | None, refused: list[int]
+    ) -> SingleCalls:
+        return SingleCalls(*self.encoder.single_calls(allowed, need, refused, usable_cores))
 
     def pieces(self, texts: Texts, allowed: np.ndarray) -> list[list[Piece]]:
         rows = self.encoder.encode_by_piece(self._pretokenizer, tuple(texts), allowed)

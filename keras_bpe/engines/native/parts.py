@@ -6,8 +6,8 @@ from typing import Any, assert_never
 import numpy as np
 
 from keras_bpe.engines.native import program
-from keras_bpe.engines.native.library import kernel
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
+from keras_bpe.library import kernel
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.characters import WHITESPACE, CharSet, lowercase_map, word_characters
 from keras_bpe.spec.decoding import text_strip
@@ -122,9 +122,8 @@ def _splitter(split: program.Program) -> Any:
     instructions = [
         kernel().Instruction(kernel().Operation[name], *rest) for name, *rest in split.instructions
     ]
-    sets = list(map(kernel().SymbolSet, split.sets))
     return kernel().Splitter(
-        split.symbols, sets, automata, instructions, split.starts, split.removed
+        split.symbols, split.sets, automata, instructions, split.starts, split.removed
     )
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from keras_bpe.engines.native import library
+from keras_bpe import library
 from keras_bpe.engines.native.engine import NativeEngine, usable_cores
 from keras_bpe.formats.stored import from_config
 from keras_bpe.spec.tables import Tables

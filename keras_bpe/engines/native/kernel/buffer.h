@@ -6,7 +6,8 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <new>
+
+#include "machine.h"
 
 namespace keras_bpe {
 
@@ -53,16 +54,15 @@ class Buffer {
   }
 
  private:
-  // TensorFlow takes an array that is aligned like this without copying it.
-  static constexpr std::align_val_t kAlignment{64};
+  static constexpr size_t kLeastForHugePages = 1 << 22;  // A caller may keep many smaller results.
   struct Free {
-    void operator()(T* memory) const { operator delete(memory, kAlignment); }
+    void operator()(T* memory) const { std::free(memory); }
   };
   using Storage = std::unique_ptr<T, Free>;
 
   void grow(size_t needed) {
     const size_t capacity = std::max(needed, 2 * capacity_);
-    Storage larger(static_cast<T*>(operator new(capacity * sizeof(T), kAlignment)));
+    Storage larger(static_cast<T*>(allocate_aligned(capacity * sizeof(T), kLeastForHugePages)));
     std::copy_n(data(), size_, larger.get());
     data_ = std::move(larger);
     capacity_ = capacity;

@@ -40,7 +40,7 @@ class Encoder {
 
    private:
     friend Encoder;
-    static constexpr size_t kMostKeptIds = 1 << 21;
+    static constexpr size_t kMostKeptIds = 1 << 22;
     static constexpr size_t kMostKeptText = 1 << 19;  // The split takes some 15 bytes for each.
 
     Pretokenizer::Scratch scratch;
@@ -71,6 +71,20 @@ class Encoder {
     if (request.need.count == 0) return Rows(divide_and_encode(request.documents));
     return Rows(Excerpts(seams_, markers_, request.need)
                     .places(request.documents, request.interruption, divide_and_encode));
+  }
+
+  // The same for one short document, with none of the bookkeeping. The ids lie in the worker.
+  Ids encode_short(const Document& document, Allowed allowed,
+                   std::unique_ptr<Worker>& place) const {
+    static const std::vector<Document> kNone;
+    Worker& worker = prepared(place);
+    worker.tokens.ids.clear();
+    Interruption never([] { return false; });
+    StopToken stop(never);
+    Place row;
+    encode_chunk({&document, &document + 1}, {kNone, allowed, std::nullopt, never}, worker, stop,
+                 &row);
+    return {worker.tokens.ids.data(), row.count};
   }
 
   // Calls `on_piece(text, ids, count)` and `on_boundary(boundary)` in the order of the text. The
@@ -112,9 +126,12 @@ class Encoder {
     const std::vector<Chunk> chunks = chunks_of(parts);
     std::vector<Place> places(parts.size());
     std::atomic<size_t> next_chunk = 0;
-    const size_t threads = std::min(workers.size(), 1 + length_of(parts) / kLeastShare);
+    const size_t length = length_of(parts),
+                 threads = std::min(workers.size(), 1 + length / kLeastShare);
     in_parallel(std::min(threads, chunks.size()), request.interruption, [&](size_t number) {
       Worker& worker = prepared(workers[number]);
+      // Growing would copy the ids. Room that is never written takes no memory.
+      worker.tokens.ids.room(length / threads / 2);
       StopToken stop(request.interruption);
       for (size_t index; (index = next_chunk++) < chunks.size();) {
         Place* const place = &places[chunks[index].begin - parts.data()];

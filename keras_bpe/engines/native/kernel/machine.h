@@ -16,7 +16,11 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "Bytes are read as litt
 // The build names no processor. Where the loader can choose, a function marked VECTORIZED is
 // compiled twice, and the AVX2 version runs if the processor has it.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && !defined(KERAS_BPE_PORTABLE)
+#if __GNUC__ >= 12  // It knows the level that has the instructions on bits too.
+#define VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
+#endif
 #else
 #define VECTORIZED
 #endif
@@ -42,22 +46,28 @@ constexpr uint64_t low_bytes(size_t count) {
 // The top bit of each byte of a word: set in all that are not ASCII.
 constexpr uint64_t kTopBits = 0x8080808080808080;
 
-// Puts a large table on huge pages, which spare its readers most address translations. It leaves
-// plain values unset, so that memory is not taken before it is used.
+// Puts a large block on huge pages. They spare its readers most address translations, and its first
+// writer all but one in 512 page faults. TensorFlow takes an array that is aligned to 64 bytes
+// without copying it.
+inline void* allocate_aligned(size_t bytes, size_t least_for_huge_pages) {
+  constexpr size_t kHugePage = 1 << 21;
+  const size_t unit = bytes < least_for_huge_pages ? 64 : kHugePage;
+  const size_t size = (bytes + unit - 1) / unit * unit;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, unit, size) != 0) throw std::bad_alloc();
+#ifdef __linux__
+  if (unit == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+  return memory;
+}
+
+// It leaves plain values unset, so that memory is not taken before it is used.
 template <class T>
 struct TableAllocator {
   using value_type = T;
 
   static T* allocate(size_t count) {
-    constexpr size_t kHugePage = 1 << 21;
-    const size_t unit = count * sizeof(T) < kHugePage / 4 ? 64 : kHugePage;
-    const size_t size = (count * sizeof(T) + unit - 1) / unit * unit;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, unit, size) != 0) throw std::bad_alloc();
-#ifdef __linux__
-    if (unit == kHugePage) madvise(memory, size, MADV_HUGEPAGE);
-#endif
-    return static_cast<T*>(memory);
+    return static_cast<T*>(allocate_aligned(count * sizeof(T), 1 << 19));
   }
 
   static void deallocate(T* memory, size_t) { std::free(memory); }

@@ -3,6 +3,7 @@
 // A mask has one bit for each character, so an instruction handles 64 characters or more at once.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <functional>
@@ -39,8 +40,10 @@ struct Instruction {
 // Numbered masks of one length. A word of zeros stands between them, for shifts to read.
 class Masks {
  public:
+  static constexpr size_t kFewestWords = 2;
+
   void reset(size_t mask_count, size_t bit_count) {
-    words_ = (bit_count + 63) / 64;
+    words_ = std::max(kFewestWords, (bit_count + 63) / 64);
     stride_ = (words_ + 4) / 4 * 4;
     storage_.reuse((mask_count + 1) * stride_);
     for (size_t mask = 0; mask < mask_count; ++mask) (*this)[mask][-1] = (*this)[mask][words_] = 0;
@@ -71,6 +74,33 @@ void scan_forward(const uint64_t* seeds, const uint64_t* linked, int step, size_
   }
 }
 
+// The same for `|` and a step of 1, without a loop: a carry runs along the links as a seed does.
+//
+//     linked       .xxxx..xx     low bits on the left
+//     entries      ..x......     linked, and after a seed
+//     their sum    .x...x.xx     what it has cleared is reached
+inline void spread_forward(const uint64_t* seeds, const uint64_t* linked, size_t words,
+                           uint64_t* out) {
+  uint64_t previous = 0;
+  for (size_t at = 0; at < words; ++at) {
+    const uint64_t links = linked[at], entries = links & (seeds[at] << 1 | previous >> 63);
+    previous = out[at] = seeds[at] | entries | (links & ~(links + entries));
+  }
+}
+
+// Whether any seed has a link to follow. Rules for rare cases mostly find none, and asking is
+// quick.
+__attribute__((always_inline)) inline bool spreads(const uint64_t* seeds, const uint64_t* linked,
+                                                   int step, ptrdiff_t words) {
+  const uint64_t *low = step > 0 ? seeds : linked, *high = step > 0 ? linked : seeds;
+  const int distance = std::abs(step);
+  uint64_t found = 0;
+  for (ptrdiff_t at = 0; at < words; ++at) {
+    found |= high[at] & (low[at] << distance | low[at - 1] >> (64 - distance));
+  }
+  return found != 0;
+}
+
 // out[i] = seeds[i] | (linked[i] & out[i + step])
 inline void spread_backward(const uint64_t* seeds, const uint64_t* linked, int step, size_t words,
                             uint64_t* out) {
@@ -86,11 +116,11 @@ inline void spread_backward(const uint64_t* seeds, const uint64_t* linked, int s
   }
 }
 
-VECTORIZED inline void execute(const Instruction& instruction, Masks& masks) {
+__attribute__((always_inline)) inline void execute(const Instruction& instruction, Masks& masks,
+                                                   ptrdiff_t words) {
   uint64_t* __restrict out = masks[instruction.out];
   const uint64_t* a = masks[instruction.a];
   const uint64_t* b = masks[instruction.b];
-  const ptrdiff_t words = masks.words();
   const int step = instruction.step;
   switch (instruction.operation) {
     case Operation::kAnd:
@@ -117,9 +147,12 @@ VECTORIZED inline void execute(const Instruction& instruction, Masks& masks) {
       }
       return;
     case Operation::kSpread:
+      if (!spreads(a, b, step, words)) return void(std::copy_n(a, words, out));
+      if (step == 1) return spread_forward(a, b, words, out);
       if (step < 0) return spread_backward(a, b, -step, words, out);
       return scan_forward(a, b, step, words, out, std::bit_or<>());
     case Operation::kParity:
+      if (!spreads(a, b, 1, words)) return void(std::copy_n(a, words, out));
       return scan_forward(a, b, 1, words, out, std::bit_xor<>());
     case Operation::kMatch:
     case Operation::kInside:

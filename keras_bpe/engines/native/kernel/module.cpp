@@ -8,8 +8,10 @@
 #include "pairs.h"
 #include "python_calls.h"
 #include "rewrites.h"
+#include "single_calls.h"
 #include "token_finder.h"
 #include "unicode_form.h"
+#include "vocabulary.h"
 
 namespace keras_bpe {
 namespace {
@@ -58,7 +60,6 @@ void bind_splitter(py::module_& module) {
       .value("INSIDE", Operation::kInside)
       .finalize();
   py::classh<Instruction>(module, "Instruction").def(py::init<Operation, int, int, int, int>());
-  py::classh<SymbolSet>(module, "SymbolSet").def(py::init<std::array<bool, 256>>());
   py::classh<Automaton>(module, "Automaton")
       .def(py::init([](std::array<uint8_t, 256> letters, const Array<uint16_t>& backward,
                        const Array<uint16_t>& forward, const Array<bool>& starts,
@@ -71,7 +72,7 @@ void bind_splitter(py::module_& module) {
         return Automaton{letters, to_vector(backward), to_vector(forward), std::move(flags)};
       }));
   py::classh<Splitter>(module, "Splitter")
-      .def(py::init([](const Array<uint8_t>& symbols, std::vector<SymbolSet> sets,
+      .def(py::init([](const Array<uint8_t>& symbols, std::vector<SymbolSets::Members> sets,
                        std::vector<Automaton> automata, std::vector<Instruction> instructions,
                        int starts, std::optional<int> removed) {
         return Splitter(to_vector(symbols), std::move(sets), std::move(automata),
@@ -136,7 +137,7 @@ void bind_encoder(py::module_& module) {
             Encoder(pretokenizer, std::move(*pieces), seams, std::move(markers), trim, whitespace));
       }))
       .def("encode", encode)
-      .def("encode_one", encode_one)
+      .def("single_calls", SingleCalls::make)
       .def("encode_by_piece", encode_by_piece);
 }
 
@@ -187,5 +188,7 @@ PYBIND11_MODULE(_kernel, module) {
   keras_bpe::bind_encoder(module);
   keras_bpe::bind_decoder(module);
   keras_bpe::bind_pairs(module);
+  module.def("ids_of_pairs", keras_bpe::ids_of_pairs);
+  module.def("live_merges", keras_bpe::live_merges);
   module.def("register_ops", keras_bpe::register_ops);
 }

@@ -28,20 +28,23 @@ struct PieceKey {
 
   // Right for short pieces. For long ones it gives a key that no slot has, and takes no time.
   static PieceKey of_short(std::string_view piece) {
-    static constexpr auto kMasks = [] {
-      std::array<Words, kLong + 1> masks = {};
-      for (size_t length = 0; length < kLong; ++length) {
-        for (size_t at = 0; 8 * at < length; ++at) masks[length][at] = low_bytes(length - 8 * at);
+    struct alignas(32) Form {
+      Words mask;
+      uint64_t length;
+    };
+    static constexpr auto kForms = [] {
+      std::array<Form, kLong + 1> forms = {};
+      for (uint64_t length = 0; length <= kLong; ++length) {
+        forms[length].length = length << 56;
+        for (size_t at = 0; 8 * at < length % kLong; ++at) {
+          forms[length].mask[at] = low_bytes(length - 8 * at);
+        }
       }
-      return masks;
+      return forms;
     }();
-    const uint64_t length = std::min(piece.size(), kLong);
-    PieceKey key;
-    for (size_t at = 0; at < kWords; ++at) {
-      key.words[at] = load_word(piece.data() + 8 * at) & kMasks[length][at];
-    }
-    key.words.back() |= length << 56;
-    return key;
+    const Form& form = kForms[std::min(piece.size(), kLong)];
+    return {{load_word(piece.data()) & form.mask[0],
+             (load_word(piece.data() + 8) & form.mask[1]) | form.length}};
   }
 
   static PieceKey of(std::string_view piece) {
@@ -74,6 +77,11 @@ class PieceCache {
     PieceKey key;
     int32_t ids[kIdsInSlot];
     uint32_t count;
+
+    // One move, which takes the count along. So `out` needs slack.
+    void copy_ids(int32_t* out) const {
+      std::memcpy(out, reinterpret_cast<const char*>(this) + sizeof key, sizeof ids + sizeof count);
+    }
   };
 
   struct alignas(64) Bucket {
@@ -86,6 +94,8 @@ class PieceCache {
   static bool takes(std::string_view piece) { return piece.size() <= kLongestPiece; }
   static size_t index_of(const PieceKey& key) { return key.hash() >> (64 - kBucketBits); }
   const Bucket* buckets() const { return buckets_.data(); }
+
+  void prefetch_bucket(const PieceKey& key) { __builtin_prefetch(&bucket_of(key)); }
 
   // Starts to fetch what `recall` will need beyond the bucket.
   void prefetch_ids(const PieceKey& key) {
@@ -104,7 +114,7 @@ class PieceCache {
     const Slot& slot = bucket.front;
     if (fits_slot(piece, slot.count)) {
       int32_t* const out = ids.room(kIdsInSlot);
-      std::memcpy(out, slot.ids, sizeof slot.ids);
+      slot.copy_ids(out);
       ids.end_at(out + slot.count);
       return true;
     }

@@ -33,9 +33,14 @@ class PieceEncoder {
     PieceKey key;
     uint32_t piece;
     uint32_t hits_before;
-    Source source = kRecalled;
-    uint32_t index = 0;  // Among the recalled ids, or else the number of a piece in the queue.
-    uint32_t count = 0;  // Of recalled ids.
+    Source source;
+    uint32_t index;  // Among the recalled ids, or else the number of a piece in the queue.
+    uint32_t count;  // Of recalled ids.
+  };
+
+  struct Probe {
+    PieceKey key;
+    const PieceCache::Slot* slot;
   };
 
  public:
@@ -45,6 +50,7 @@ class PieceEncoder {
       Buffer<char> respelled;
       Buffer<int32_t> symbols;
       Buffer<uint32_t> offsets;
+      Buffer<Probe> probes;
       Buffer<int32_t> hits;
       Buffer<Miss> misses;
       Buffer<int32_t> recalled;
@@ -125,36 +131,37 @@ class PieceEncoder {
   template <bool kNotesEnds>
   VECTORIZED static void serve_common_pieces(const Pieces pieces, Memory& memory,
                                              size_t* piece_ends) {
-    // The slots of a block are fetched from memory while its further keys are made.
-    constexpr uint32_t kBlock = 128;
-    PieceKey keys[kBlock];
-    const PieceCache::Slot* slots[kBlock];
+    // A slot is fetched from memory while so many earlier pieces are served.
+    constexpr size_t kLead = 48;
     const PieceCache::Bucket* const buckets = memory.cache.buckets();
+    Probe* const __restrict probes = memory.scratch.probes.reuse(pieces.count);
     int32_t* const hits = memory.scratch.hits.reuse(pieces.count * PieceCache::kIdsInSlot);
     int32_t* out = hits;
     Miss* miss = memory.scratch.misses.reuse(pieces.count);
-    for (uint32_t first = 0; first < pieces.count; first += kBlock) {
-      const Pieces block = pieces.slice(first, kBlock);
-#pragma GCC unroll 4
-      for (size_t at = 0; at < block.count; ++at) {
-        const PieceKey key = PieceKey::of_short(block[at]);
-        __builtin_prefetch(slots[at] = &buckets[PieceCache::index_of(key)].front);
-        keys[at].words[0] = key.words[0], keys[at].words[1] = key.words[1];
+    size_t begin = pieces.bounds[0];
+    const auto ask = [&](size_t at) __attribute__((always_inline)) {
+      const size_t end = pieces.bounds[at + 1];
+      const PieceKey key = PieceKey::of_short({pieces.bytes + begin, end - begin});
+      __builtin_prefetch(probes[at].slot = &buckets[PieceCache::index_of(key)].front);
+      probes[at].key.words[0] = key.words[0], probes[at].key.words[1] = key.words[1];
+      begin = end;
+    };
+    const auto serve = [&](size_t at) __attribute__((always_inline)) {
+      const PieceCache::Slot& slot = *probes[at].slot;
+      const uint32_t count = slot.count;
+      if (__builtin_expect(slot.key == probes[at].key && count <= PieceCache::kIdsInSlot, 1)) {
+        slot.copy_ids(out);
+        out += count;
+      } else {
+        miss->piece = at, miss++->hits_before = out - hits;
       }
+      if constexpr (kNotesEnds) piece_ends[at] = out - hits;
+    };
+    const size_t lead = std::min(kLead, pieces.count);
+    for (size_t at = 0; at < lead; ++at) ask(at);
 #pragma GCC unroll 4
-      for (size_t at = 0; at < block.count; ++at) {
-        const PieceCache::Slot& slot = *slots[at];
-        if (__builtin_expect(slot.key == keys[at] && slot.count <= PieceCache::kIdsInSlot, true)) {
-          std::memcpy(out, slot.ids, sizeof slot.ids);
-          out += slot.count;
-        } else {
-          const PieceKey key = PieceKey::of(block[at].substr(0, PieceCache::kLongestPiece));
-          *miss++ = {key, static_cast<uint32_t>(first + at), static_cast<uint32_t>(out - hits)};
-          __builtin_prefetch(&buckets[PieceCache::index_of(key)]);
-        }
-        if constexpr (kNotesEnds) piece_ends[first + at] = out - hits;
-      }
-    }
+    for (size_t at = lead; at < pieces.count; ++at) ask(at), serve(at - kLead);
+    for (size_t at = pieces.count - lead; at < pieces.count; ++at) serve(at);
     memory.scratch.hits.end_at(out);
     memory.scratch.misses.end_at(miss);
   }
@@ -163,6 +170,11 @@ class PieceEncoder {
     auto& scratch = memory.scratch;
     Miss* const misses = scratch.misses.data();
     const uint32_t count = scratch.misses.size();
+    for (Miss* miss = misses; miss < misses + count; ++miss) {
+      miss->key = PieceKey::of(pieces[miss->piece].substr(0, PieceCache::kLongestPiece));
+      miss->source = Miss::kRecalled;
+      memory.cache.prefetch_bucket(miss->key);
+    }
     for (uint32_t at = 0; at < count; ++at) memory.cache.prefetch_ids(misses[at].key);
     scratch.recalled.reuse(0), scratch.queue.clear();
     for (uint32_t at = 0, queued = 0; at < count; ++at) {

@@ -13,24 +13,19 @@
 
 namespace keras_bpe {
 
+// Less text is done sooner than another thread would give the GIL back.
+constexpr size_t kLeastWithoutGil = 1 << 10;
+
 // Calls `use(rows)`, which may be without the GIL.
 template <class Use>
 void encode_for_python(SharedEncoder& encoder, const std::vector<Document>& documents,
                        Allowed allowed, std::optional<SpanUnit> spans, size_t threads, Need need,
                        Use use) {
-  // Less text is done sooner than another thread would give the GIL back.
-  constexpr size_t kLeastWithoutGil = 1 << 10;
   until_a_signal_raises([&](Interruption& interruption) {
     std::optional<WithoutGil> unlocked;
     if (length_of(documents) + documents.size() >= kLeastWithoutGil) unlocked.emplace();
     encoder.encode({documents, allowed, spans, interruption, need}, threads, use);
   });
-}
-
-inline Buffer<int32_t> column_of(const Rows& rows, Tokens::Column column) {
-  Buffer<int32_t> values;
-  values.end_at(rows.write(column, values.room(rows.token_count())));
-  return values;
 }
 
 // Returns the ids and the row splits, then the starts and ends if `spans` are asked for.
@@ -40,10 +35,10 @@ inline py::tuple encode(SharedEncoder& encoder, const py::tuple& texts, const Ar
   Buffer<int64_t> splits;
   const auto gather = [&](const Rows& rows) {
     splits.end_at(rows.write_splits(splits.room(rows.size() + 1)));
-    tokens.ids = column_of(rows, &Tokens::ids);
+    tokens.ids = rows.take(&Tokens::ids);
     if (!spans) return;
-    tokens.starts = column_of(rows, &Tokens::starts);
-    tokens.ends = column_of(rows, &Tokens::ends);
+    tokens.starts = rows.take(&Tokens::starts);
+    tokens.ends = rows.take(&Tokens::ends);
   };
   encode_for_python(encoder, to_documents(texts), allowed.data(), spans, threads, to_need(need),
                     gather);
@@ -52,14 +47,6 @@ inline py::tuple encode(SharedEncoder& encoder, const py::tuple& texts, const Ar
   if (!spans) return py::make_tuple(ids, row_splits);
   return py::make_tuple(ids, row_splits, to_array(std::move(tokens.starts)),
                         to_array(std::move(tokens.ends)));
-}
-
-inline py::list encode_one(SharedEncoder& encoder, py::handle text, const Array<bool>& allowed,
-                           size_t threads, py::handle need) {
-  Buffer<int32_t> ids;
-  encode_for_python(encoder, {to_document(text, 0)}, allowed.data(), std::nullopt, threads,
-                    to_need(need), [&](const Rows& rows) { ids = column_of(rows, &Tokens::ids); });
-  return to_list(ids.data(), ids.size());
 }
 
 // Returns a list for each text, of `(piece, whether it is an added token, ids)`.

@@ -25,7 +25,7 @@ struct Tokens {
 
 // Where the tokens of a document are, or those of a part of one.
 struct Place {
-  const Tokens* tokens;
+  Tokens* tokens;
   size_t begin;
   size_t count;
   size_t row;
@@ -55,7 +55,30 @@ class Rows {
     return out;
   }
 
+  // As `write`, once. A large column that one worker has in order is taken from it, not copied.
+  Buffer<int32_t> take(Tokens::Column column) const {
+    if (token_count_ >= kLeastToTake && lie_in_order()) {
+      Buffer<int32_t>& own = places_[0].tokens->*column;
+      if (own.size() == token_count_ && own.capacity() <= 3 * token_count_) {
+        return std::exchange(own, {});
+      }
+    }
+    Buffer<int32_t> values;
+    values.end_at(write(column, values.room(token_count_)));
+    return values;
+  }
+
  private:
+  static constexpr size_t kLeastToTake = 1 << 19;  // Fewer are copied within the processor's cache.
+
+  bool lie_in_order() const {
+    size_t next = 0;
+    return std::all_of(places_.begin(), places_.end(), [&](const Place& place) {
+      return place.tokens == places_[0].tokens &&
+             place.begin == std::exchange(next, next + place.count);
+    });
+  }
+
   std::vector<Place> places_;
   size_t token_count_ = 0;
 };

@@ -34,6 +34,15 @@ class SharedEncoder {
     use(encoder_.encode(request, loan.workers));
   }
 
+  // Returns `use(ids)`.
+  template <class Use>
+  auto encode_short(const Document& document, Allowed allowed, Use use) {
+    std::unique_ptr<Encoder::Worker> worker = take();
+    auto result = use(encoder_.encode_short(document, allowed, worker));
+    keep(std::move(worker));
+    return result;
+  }
+
   template <class OnPiece, class OnBoundary>
   void encode_by_piece(const Pretokenizer& pretokenizer, const Request& request, OnPiece on_piece,
                        OnBoundary on_boundary) {

@@ -33,7 +33,7 @@ class Splitter {
   };
 
   // The arguments are a Program of program.py.
-  Splitter(std::vector<uint8_t> symbol_of_point, std::vector<SymbolSet> sets,
+  Splitter(std::vector<uint8_t> symbol_of_point, std::vector<SymbolSets::Members> sets,
            std::vector<Automaton> automata, std::vector<Instruction> instructions, int starts,
            std::optional<int> removed)
       : symbol_of_point_(std::move(symbol_of_point)),
@@ -54,19 +54,18 @@ class Splitter {
     Masks& masks = scratch.masks;
     // What lies past the text is a segment of its own, so no rule sees it.
     masks.reset(spare_ + 1, count + 1);
+    if (!automata_.empty()) scratch.states.reuse(64 * masks.words());  // `run` must not throw.
     std::fill_n(masks[0], masks.words(), 0);
     masks[0][0] = 1;
     for (const size_t end : scratch.segment_ends) masks[0][end / 64] |= uint64_t{1} << end % 64;
-    for (size_t index = 0; index < sets_.size(); ++index) {
-      sets_[index].mark(scratch.symbols.data(), masks.words(), masks[1 + index]);
-    }
-    for (const Instruction& instruction : instructions_) run(instruction, scratch);
+    sets_.mark(scratch.symbols.data(), masks);
+    masks.words() == Masks::kFewestWords ? run<Masks::kFewestWords>(scratch) : run<0>(scratch);
 
     const auto write_offsets = [&](uint64_t* mask, Buffer<uint32_t>& out) {
       mask[count / 64] &= ~uint64_t{0} >> (63 - count % 64);
       uint32_t* const room = out.reuse(count + 1);
-      out.end_at(by_bytes ? select(mask, masks.words(), Counting(), room)
-                          : select(mask, masks.words(), scratch.offsets.data(), room));
+      out.end_at(by_bytes ? select(mask, count / 64 + 1, Counting(), room)
+                          : select(mask, count / 64 + 1, scratch.offsets.data(), room));
     };
     write_offsets(masks[starts_], scratch.bounds);
     scratch.removed.clear();
@@ -76,15 +75,20 @@ class Splitter {
  private:
   static constexpr uint32_t kChunk = 16;
 
-  void run(const Instruction& instruction, Scratch& scratch) const {
+  // For one line, loops of unknown length would take longer to set up than to run.
+  template <size_t kKnownWords>
+  VECTORIZED void run(Scratch& scratch) const {
     Masks& masks = scratch.masks;
-    if (instruction.operation == Operation::kMatch) {
-      automata_[instruction.step].mark(scratch.symbols.data(), masks[instruction.a], masks.words(),
-                                       scratch.states, masks[instruction.out], masks[spare_]);
-    } else if (instruction.operation == Operation::kInside) {
-      std::copy_n(masks[spare_], masks.words(), masks[instruction.out]);
-    } else {
-      execute(instruction, masks);
+    const size_t words = kKnownWords ? kKnownWords : masks.words();
+    for (const Instruction& instruction : instructions_) {
+      if (instruction.operation < Operation::kMatch) {
+        execute(instruction, masks, words);
+      } else if (instruction.operation == Operation::kMatch) {
+        automata_[instruction.step].mark(scratch.symbols.data(), masks[instruction.a], words,
+                                         scratch.states, masks[instruction.out], masks[spare_]);
+      } else {
+        std::copy_n(masks[spare_], words, masks[instruction.out]);
+      }
     }
   }
 
@@ -97,14 +101,14 @@ class Splitter {
   // Each byte is a character, and its own symbol.
   static size_t read_bytes(const Text& text, Scratch& scratch) {
     const size_t count = text.bytes.size();
-    std::fill_n(std::copy_n(text.bytes.data(), count, scratch.symbols.reuse(count)), 64, 0);
+    std::fill_n(std::copy_n(text.bytes.data(), count, scratch.symbols.reuse(count + 64)), 128, 0);
     scratch.segment_ends.clear();
     for (const Segment& segment : text.segments) scratch.segment_ends.push_back(segment.end);
     return count;
   }
 
   VECTORIZED size_t read_characters(const Text& text, Scratch& scratch) const {
-    char* __restrict symbols = scratch.symbols.reuse(text.bytes.size());
+    char* __restrict symbols = scratch.symbols.reuse(text.bytes.size() + 64);
     uint32_t* __restrict offsets = scratch.offsets.reuse(text.bytes.size());
     const uint8_t* symbol_of_point = symbol_of_point_.data();
     scratch.segment_ends.clear();
@@ -134,7 +138,7 @@ class Splitter {
       }
       scratch.segment_ends.push_back(count);
     }
-    std::fill_n(symbols + count, 64, 0);
+    std::fill_n(symbols + count, 128, 0);
     std::fill_n(offsets + count, 64, at);
     return count;
   }
@@ -162,7 +166,7 @@ class Splitter {
   }
 
   std::vector<uint8_t> symbol_of_point_;
-  std::vector<SymbolSet> sets_;
+  SymbolSets sets_;
   std::vector<Automaton> automata_;
   std::vector<Instruction> instructions_;
   int starts_;

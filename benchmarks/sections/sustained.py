@@ -1,0 +1,77 @@
+"""The native engine on a whole corpus, by when every tokenizer's cache is warm."""
+
+from statistics import median
+
+from benchmarks import samples
+from benchmarks.contestants import NATIVE, REFERENCE
+from benchmarks.race import Result
+from benchmarks.report import figure, table, times
+from benchmarks.sections.native import PEERS
+from benchmarks.worker import Worker, workers
+from tests.support import real_tokenizers
+
+NAMES = ("gpt2", "qwen3", "gptoss")
+
+LONG_RUN = f"""
+    320 MB of distinct files of GCC 12's source, as Python strings in batches of 8 MB, which every
+    contestant can share between cores. They take turns, and figures are medians over the batches
+    of the second half. Each ratio is over whichever is fastest there of
+    {", ".join(peer.name for peer in PEERS)}. The ids of ours equal {REFERENCE.name}'s on a sample.
+"""
+LARGE_CALL = """
+    The same text on one core. Two tokenizers are given all of it: the first 128 MB in batches, and
+    then each 64 MB in one call, or in batches of 2 MB. Figures are medians of those three rounds.
+"""
+
+
+def measure(quick):
+    texts = samples.long_run()[: 400 if quick else None]
+    megabyte, names = (10**4, NAMES[:1]) if quick else (10**6, NAMES)
+    batches = list(samples.in_batches(texts, 8 * megabyte))
+    rows = [_long_run(name, batches, all_cores) for all_cores in (False, True) for name in names]
+    large = [_large_call(name, texts, megabyte) for name in names]
+    return "\n\n".join([table(LONG_RUN, rows), table(LARGE_CALL, large)])
+
+
+def _long_run(name, batches, all_cores):
+    with workers(NATIVE, *PEERS, all_cores=all_cores) as field, Worker(REFERENCE) as reference:
+        for worker in *field, reference:
+            worker.load(real_tokenizers.folder(name))
+        speeds = {worker.contestant: [] for worker in field}
+        for number, batch in enumerate(batches):
+            for worker in reversed(field) if number % 2 else field:
+                speeds[worker.contestant].append(worker.speed_on(batch))
+        sample = [field[0].time_batch(batches[-1][:50])], [reference.time_batch(batches[-1][:50])]
+    Result(NATIVE, sample[0]).check_ids(Result(REFERENCE, sample[1]))
+    warm = {who: all_speeds[len(batches) // 2 :] for who, all_speeds in speeds.items()}
+    ratios = {
+        peer: median(ours / its for ours, its in zip(warm[NATIVE], warm[peer], strict=True))
+        for peer in PEERS
+    }
+    fastest = min(ratios, key=ratios.get)
+    return {
+        "cores": "all" if all_cores else "one",
+        "model": name,
+        "MB/s": figure(median(warm[NATIVE])),
+        "ratio": times(ratios[fastest], at_least=1.3),
+        "over": fastest.name,
+    }
+
+
+def _large_call(name, texts, megabyte):
+    rounds = []
+    with workers(NATIVE, NATIVE) as (at_once, in_steps):
+        for worker in at_once, in_steps:
+            worker.load(real_tokenizers.folder(name))
+        for number, share in enumerate(samples.in_batches(texts, 63 * megabyte)):
+            steps = list(samples.in_batches(share, 2 * megabyte))
+            stepwise = median(map(in_steps.speed_on, steps))
+            if number >= 2:
+                rounds.append((at_once.speed_on(share), stepwise))
+            else:
+                list(map(at_once.speed_on, steps))
+    return {
+        "model": name,
+        "one call, MB/s": figure(median(whole for whole, _ in rounds)),
+        "over the speed in batches": times(median(a / b for a, b in rounds), at_least=0.85),
+    }
