@@ -41,7 +41,7 @@ class OnTheKernel(OnStockOps):
         return self.tokenizer.encode_batch(texts).padded()
 
     def to_lists(self, encoded):
-        return encoded.token_ids.tolist()
+        return encoded["token_ids"].tolist()
 
 
 class Released(adapters.KerasBpe):

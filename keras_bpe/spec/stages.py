@@ -48,7 +48,16 @@ def stages_of(spec: Spec) -> list[Stage]:
     if searched_tokens(spec, normalized=True):
         stages.append(FindTokens(normalized=True))
     stages += (stage for step in spec.pre_tokenizers for stage in lowered(step))
-    return stages
+    pairs = zip([None, *stages], stages, strict=False)
+    return [stage for before, stage in pairs if not _finds_nothing(stage, before)]
+
+
+def _finds_nothing(stage: Stage, before: Stage | None) -> bool:
+    """Gemma replaces every space, and then splits at spaces."""
+    match before, stage:
+        case steps.Replace(" ", content), steps.Split(pattern=" ", invert=False):
+            return " " not in content
+    return False
 
 
 def lowered(step: steps.Normalizer | steps.PreTokenizer) -> Iterator[Stage]:

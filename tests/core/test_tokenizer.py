@@ -116,6 +116,18 @@ def test_any_bytes_come_back(gpt2, data):
     assert "".join(map(stream.push, ids)) + stream.finish() == gpt2.decode(ids)
 
 
+@given(
+    st.lists(st.sampled_from([1, 2, 13, 35, 198, 172, 229, 259, 450, 29871, 30210])), st.booleans()
+)
+def test_a_stream_gives_the_same_for_an_id_that_it_knows(ids, skips):
+    """A list of one id is never looked up among the ids that streams have seen."""
+    llama = real_tokenizers.core("llama2")
+    quick, slow = (llama.stream(skip_special_tokens=skips) for _ in range(2))
+    pieces = [*map(quick.push, ids), quick.finish()]
+    assert pieces == [*(slow.push([id]) for id in ids), slow.finish()]
+    assert "".join(pieces) == real_tokenizers.shared_reference("llama2").decode(ids, skips)
+
+
 @settings(max_examples=50)
 @given(st.lists(st.sampled_from(TRICKY)).map("".join), st.integers(1, 12))
 def test_a_cut_text_fits_its_budget(gpt2, text, budget):

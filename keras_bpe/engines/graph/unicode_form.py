@@ -1,5 +1,6 @@
 """NFC and the other Unicode forms: the one stage that needs tensorflow-text."""
 
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 from unicodedata import ucd_3_2_0
@@ -19,6 +20,14 @@ _BEYOND_16_BITS = 0x10000
 
 
 def unicode_form(text: Text, form: str) -> Text:
+    """No form changes ASCII. The branch gets its own Text, so that no cached tensor leaks out."""
+    nothing = [tf.zeros([0], dtype) for dtype in (tf.int32, tf.int32, tf.string)]
+    changes = arrays.if_any(text.data >= 0x80, lambda: _changes(replace(text), form), nothing)
+    return text.rewrite(*changes)
+
+
+def _changes(text: Text, form: str) -> list[tf.Tensor]:
+    """The starts and ends of the spans that change, and what they become."""
     characters = Characters(text)
     changing, attaching = map(characters.of, unicode_forms.form_sets(form))
     base = characters.next(attaching) & ~characters.of(category("Cs"))
@@ -29,7 +38,7 @@ def unicode_form(text: Text, form: str) -> Text:
     is_long = ends - starts >= _LONG_CLUSTER
     ordered = arrays.if_any(is_long, lambda: _marks_in_order(clusters, form), clusters)
     normalized = _tensorflow_text(form).normalize_utf8(_vetted(ordered, form), form)
-    return text.rewrite(*arrays.keep(tf.not_equal(clusters, normalized), starts, ends, normalized))
+    return arrays.keep(tf.not_equal(clusters, normalized), starts, ends, normalized)
 
 
 def _vetted(clusters: tf.Tensor, form: str) -> tf.Tensor:

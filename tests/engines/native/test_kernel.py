@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
+from keras_bpe.spec.model import Model
 from keras_bpe.spec.plain import PlainEncoder
 from keras_bpe.training import start
 from keras_bpe.training.counting import PieceCounter
@@ -166,3 +167,41 @@ def test_many_threads_at_once():
         calls = [pool.submit(encode, texts[n:], threads=1 + n % 4) for n in range(16)]
     for skipped, call in enumerate(calls):
         assert call.result().to_list() == expected[skipped:]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(*[st.text("abé😀", min_size=1, max_size=3)] * 2), max_size=30), st.data())
+def test_a_model_loads_the_same_without_the_kernel(merges, data):
+    tokens = dict.fromkeys([*"abé😀", *(part for a, b in merges for part in (a, b, a + b))])
+    if merges and data.draw(st.booleans()):
+        del tokens[data.draw(st.sampled_from(list(tokens)))]
+    ids = {token: 2 * id for id, token in enumerate(tokens)}
+
+    def loaded():
+        try:
+            model = Model.from_pairs(ids, merges, byte_level=False)
+        except ValueError as error:
+            return str(error)
+        return [column.tolist() for column in model.merges], model.ids
+
+    with engines.without_kernel():
+        expected = loaded()
+    assert loaded() == expected
+
+
+def test_a_large_result_outlives_later_calls():
+    core, reference = real_tokenizers.core("gpt2"), real_tokenizers.shared_reference("gpt2")
+    texts = corpora.documents("code")[:20]
+    large = core.encode_batch(texts * 25, threads=1)
+    core.encode_batch(texts[::-1] * 25, threads=1)
+    assert len(large.token_ids) > 2**19 and large.to_list() == reference_ids(reference, texts) * 25
+
+
+@pytest.mark.parametrize("name", mostly_slow(real_tokenizers.NAMES, ["gptoss", "llama2"]))
+def test_single_calls_on_texts_of_every_length(name):
+    core = real_tokenizers.core(name).replace(allowed_special="all", add_special_tokens=False)
+    text = "".join(hard_texts(core.special_tokens[:3], 200)) + corpora.documents("code")[0]
+    texts = [text[start : start + length] for start, length in enumerate([*range(300), 1023, 5000])]
+    expected = reference_ids(real_tokenizers.shared_reference(name), texts)
+    assert_rows_equal(texts, list(map(core.encode, texts)), expected)
+    assert list(map(core.count, texts)) == list(map(len, expected))
