@@ -51,13 +51,13 @@ class Stopwatch:
 
     def time_and_weigh(self, texts):
         """Returns the seconds that a batch takes and the megabytes that it adds at its peak."""
-        return self._time_and_weigh(self.adapter.encode, texts)
+        return self.weigh(self.adapter.encode, texts)
 
     def time_training(self, size):
         """Likewise for training a vocabulary."""
-        return self._time_and_weigh(self.adapter.train, size)
+        return self.weigh(self.adapter.train, size)
 
-    def _time_and_weigh(self, work, argument):
+    def weigh(self, work, argument):
         before = self.reset_peak_memory()
         start = perf_counter()
         work(argument)

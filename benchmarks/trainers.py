@@ -29,7 +29,7 @@ class KerasBpe(Trainer):
         self.library = keras_bpe
 
     def train(self, size):
-        self.tokenizer = self.library.train(self.corpus, size, progress=False)
+        self.tokenizer = self.library.train(self.corpus, size, special_tokens=[], progress=False)
 
     def count_tokens(self, texts):
         return len(self.tokenizer(texts).flat_values)

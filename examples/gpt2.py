@@ -65,6 +65,7 @@ class GPT2(keras.Model):
 
     def __init__(self, config):
         super().__init__()
+        self.config = config
         width, epsilon = config["n_embd"], config["layer_norm_epsilon"]
         self.tokens = keras.layers.Embedding(config["vocab_size"], width, "zeros")
         self.positions = keras.layers.Embedding(config["n_positions"], width, "zeros")

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from keras_bpe.pipelines.shards.dataset import read_shards as read_shards
     from keras_bpe.pipelines.shards.sequence import Shards as Shards
     from keras_bpe.pipelines.train import train as train
+    from keras_bpe.training.embeddings import transfer_embeddings as transfer_embeddings
+    from keras_bpe.training.pruning import prune as prune
 
 _MODULES = {
     "BytePairTokenizer": "layers.byte_pair_tokenizer",
@@ -38,8 +40,10 @@ _MODULES = {
     "Tokenizer": "core.tokenizer",
     "export": "pipelines.serving",
     "pack": "pipelines.pack",
+    "prune": "training.pruning",
     "read_shards": "pipelines.shards.dataset",
     "train": "pipelines.train",
+    "transfer_embeddings": "training.embeddings",
 }
 
 if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name.

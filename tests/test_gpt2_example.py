@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import keras_bpe
-from examples import gpt2
+from examples import gpt2, prune_gpt2
 from tests.support.downloads import Unavailable
 from tests.support.processes import run_python
 
@@ -99,6 +99,16 @@ def test_the_script_learns_its_documents(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["gpt2.py", str(tmp_path / "saved"), "--steps", "12"])
     gpt2.main()
     assert capsys.readouterr().out.splitlines()[-1] == gpt2.DOCUMENTS[0]
+
+
+@pytest.mark.integration
+def test_a_pruned_model_gives_the_logits_of_the_original(capsys):
+    prune_gpt2.main(gpt2.DOCUMENTS)
+    vocabulary, tokens, weights, logits = capsys.readouterr().out.splitlines()
+    size = int(vocabulary.split()[-2])
+    assert "50,257 ids before" in vocabulary and 257 < size < 500 and "(+0.00%)" in tokens
+    assert weights == f"Weights: 81,912,576 before, {81_912_576 - (50_257 - size) * 768:,} after"
+    assert float(logits.split()[-1]) < 1e-3
 
 
 def test_the_script_refuses_to_train_for_ever(monkeypatch, capsys):

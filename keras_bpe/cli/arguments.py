@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.codec import MODES, DocumentCodec
 from keras_bpe.formats.files import errors_naming
+from keras_bpe.spec import checks
 
 
 def add_model(parser: ArgumentParser) -> None:
@@ -73,6 +74,7 @@ def template_options(options: Namespace) -> dict[str, Any]:
 
 
 def loading_options(options: Namespace) -> dict[str, Any]:
+    checks.no_slips(options.special_token or ())
     return {
         "revision": options.revision,
         "subfolder": options.subfolder,

@@ -2,9 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from keras_bpe.cli import arguments
-from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats.saving import save_tokenizer_json
+from keras_bpe.cli import arguments, destination
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,8 +13,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    tokenizer = arguments.load_tokenizer(options)
-    if options.output.lower().endswith(".json"):
-        save_tokenizer_json(setup_of(tokenizer).spec, options.output)
-    else:
-        tokenizer.save_pretrained(options.output)
+    destination.save(arguments.load_tokenizer(options), options.output)

@@ -19,7 +19,8 @@ _COMMANDS = {
     "explain": "Show each text as a table of piece, placeholder, token and id.",
     "check": "Say what a model's files give and what its tokenizer loses, and round-trip files.",
     "convert": "Write a tokenizer of any format as tokenizer.json.",
-    "train": "Learn a byte-level BPE tokenizer from documents, save it, and report on it.",
+    "train": "Learn a BPE tokenizer from documents, or continue one, and save it.",
+    "prune": "Keep the tokens that a corpus needs, save that tokenizer, and report the cost.",
     "pack": "Pack a corpus into rows for training, as TFRecord or NumPy shards. A rerun resumes.",
     "export": "Write a tokenizer as a SavedModel for TensorFlow Serving.",
 }

@@ -1,15 +1,12 @@
 """`keras-bpe train`."""
 
 import json
-import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Mapping
-from pathlib import Path
 
-from keras_bpe.cli import corpus
-from keras_bpe.formats.addresses import local_output
-from keras_bpe.formats.saving import save_folder, save_tokenizer_json
-from keras_bpe.training.progress import count, learn
+from keras_bpe.cli import corpus, destination
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.training.progress import learn, watched
 from keras_bpe.training.start import FAMILIES, starting_point
 from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
 
@@ -17,9 +14,16 @@ from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     corpus.add_corpus(parser)
-    add("-o", "--output", required=True, help="a folder, or a .json file")
+    destination.add_output(parser)
     add("--vocabulary-size", type=int, required=True, help="with special tokens and the 256 bytes")
-    add("--special-token", action="append", default=[], help="reserve an id (repeatable)")
+    add("--special-token", action="append", help="in place of <|endoftext|> (repeatable)")
+    add(
+        "--no-special-tokens",
+        dest="special_token",
+        action="store_const",
+        const=[],
+        help="not even that",
+    )
     add("--pattern", help=f"a regex, or one of {', '.join(FAMILIES)}. The default is gpt2")
     add("--min-frequency", type=int, default=1, help="a rarer pair is not merged")
     add("--max-token-length", type=int, default=DEFAULT_MAX_TOKEN_LENGTH, help="in bytes")
@@ -36,8 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    is_file = options.output.lower().endswith(".json")
-    _check_writable(local_output(options.output), is_file)
+    destination.check(options.output)
     corpus.check_output_is_outside(options)
     trainer = Trainer(
         starting_point(options.pattern, options.special_token, options.continue_from),
@@ -48,30 +51,18 @@ def run(options: Namespace) -> None:
     )
     progress = False if options.quiet else None
     trained = learn(trainer, _count(trainer, options, progress), progress)
-    (save_tokenizer_json if is_file else save_folder)(trained.spec, options.output)
+    destination.save(Tokenizer(trained.spec), options.output)
     if not options.quiet:
         print(trained.report())
 
 
 def _count(trainer: Trainer, options: Namespace, progress: bool | None) -> Mapping[bytes, int]:
     if options.beam is None:
-        return count(trainer, corpus.read(options), progress)
+        return trainer.count(watched(corpus.read(options), progress))
     from keras_bpe.pipelines import beam
 
     files, reading = corpus.files(options), corpus.reading(options).for_beam()
     return beam.count_pieces(files, trainer.start, options=options.beam, **reading)
-
-
-def _check_writable(output: Path, is_file: bool) -> None:
-    """A wrong destination should not cost a whole run."""
-    if is_file and output.is_dir():
-        raise IsADirectoryError(f"{output} is a folder. Name a file to write.")
-    folder = output.absolute().parent if is_file else output.absolute()
-    nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    if not nearest.is_dir():
-        raise NotADirectoryError(f"{nearest} is a file. Name a folder, or a .json file.")
-    if not os.access(nearest, os.W_OK):
-        raise PermissionError(f"{nearest} cannot be written to. Choose another output.")
 
 
 def _with_escapes(text: str) -> str:

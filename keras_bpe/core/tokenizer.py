@@ -156,11 +156,9 @@ class Tokenizer(Settings, VocabularyMethods):
 
         To give one a role: `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
-        spec = self._spec.with_specials(checks.token_list("tokens", tokens))
-        if spec is self._spec:
-            return self.replace(**options)
-        settings: Any = vars(self._setup.settings) | options
-        return type(self)(spec, **settings)
+        tokens = checks.token_list("tokens", tokens)
+        checks.no_slips(token for token in tokens if token not in self._spec.ids)
+        return self._with_spec(self._spec.with_specials(tokens), **options)
 
     def encode(
         self,
@@ -451,6 +449,11 @@ class Tokenizer(Settings, VocabularyMethods):
         changed = [name for name in SETTINGS if getattr(self, name) != getattr(usual, name)]
         options = "".join(f", {name}={getattr(self, name)!r}" for name in changed)
         return f"<Tokenizer of {self.vocabulary_size():,} ids{options}>"
+
+    def _with_spec(self, spec: Spec, **options: Any) -> Self:
+        if spec is self._spec:
+            return self.replace(**options)
+        return type(self)(spec, **vars(self._setup.settings) | options)
 
     def _decode(self, ids: Any, skips_special: bool, replaces: bool) -> Any:
         row = id_row(ids)

@@ -1,6 +1,11 @@
-"""What a tokenizer tells about its tokens."""
+"""What a tokenizer tells about its tokens, and how it gets other ones."""
+
+from collections.abc import Iterable
+from typing import Self, TypeVar
 
 from keras_bpe.core.setup import Setup
+from keras_bpe.core.words import with_words
+from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 
 _USUAL_MASK_TOKENS = ("<mask>", "[MASK]")
@@ -14,6 +19,16 @@ class VocabularyMethods:
     @property
     def _spec(self) -> Spec:
         return self._setup.spec
+
+    def _with_spec(self, spec: Spec) -> Self:
+        raise NotImplementedError
+
+    def with_tokens(self, tokens: Iterable[str]) -> Self:
+        """Returns a tokenizer in which each of these words is one ordinary token. No id moves.
+
+        New words get the next ids. They match wherever they stand, within longer words too.
+        """
+        return self._with_spec(with_words(self._setup.engines, checks.token_list("tokens", tokens)))
 
     def vocabulary_size(self) -> int:
         """One more than the largest id: the size that an `Embedding` needs."""
@@ -94,3 +109,11 @@ class VocabularyMethods:
 def setup_of(tokenizer: VocabularyMethods) -> Setup:
     """How the rest of the package looks inside a `Tokenizer` or its layer."""
     return tokenizer._setup  # noqa: SLF001
+
+
+Either = TypeVar("Either", bound=VocabularyMethods)
+
+
+def with_spec(tokenizer: Either, spec: Spec) -> Either:
+    """A `Tokenizer` or a layer like this one, with its options, and another vocabulary."""
+    return tokenizer._with_spec(spec)  # noqa: SLF001

@@ -14,7 +14,15 @@ from keras_bpe.spec.patterns import PATTERNS
 
 _WHISPER_START, _NO_TIMESTAMPS = "<|startoftranscript|>", "<|notimestamps|>"
 _USUAL_NAMES = {
-    "start": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "[CLS]", "<|endoftext|>"),
+    "start": (
+        "<s>",
+        "<bos>",
+        "<|begin_of_text|>",
+        "<|beginoftext|>",
+        "<|startoftext|>",
+        "[CLS]",
+        "<|endoftext|>",
+    ),
     "end": ("</s>", "<eos>", "<|end_of_text|>", "[SEP]", "<|endoftext|>"),
     "pad": ("<pad>", "[PAD]"),
     "unknown": ("<unk>", "[UNK]"),

@@ -16,7 +16,7 @@ from keras_bpe.core.options import (
     KeywordOptions,
 )
 from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
-from keras_bpe.core.vocabulary import VocabularyMethods, setup_of
+from keras_bpe.core.vocabulary import VocabularyMethods, setup_of, with_spec
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers import callers
@@ -128,6 +128,9 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         """
         options, others = _split_options(kwargs)
         return with_core(self, self.core.with_special_tokens(tokens, **options), **others)
+
+    def _with_spec(self, spec: Spec) -> Self:
+        return with_core(self, with_spec(self.core, spec))
 
     @without_autograph
     def tokenize(

@@ -10,7 +10,8 @@ from keras_bpe.documents.options import InputFormat
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec.checks import token_list
-from keras_bpe.training.progress import count, learn
+from keras_bpe.training.counting import checked_counts
+from keras_bpe.training.progress import learn, watched
 from keras_bpe.training.start import starting_point
 from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
 
@@ -19,7 +20,7 @@ def train(
     documents: Source,
     vocabulary_size: int,
     *,
-    special_tokens: Iterable[str] = (),
+    special_tokens: Iterable[str] | None = None,
     pattern: str | None = None,
     min_frequency: int = 1,
     max_token_length: int = DEFAULT_MAX_TOKEN_LENGTH,
@@ -33,7 +34,7 @@ def train(
     report: bool = False,
     **options: Any,
 ) -> BytePairTokenizer:
-    """Learns a byte-level BPE tokenizer: the same one on every run, in any order of documents.
+    """Learns or continues a BPE tokenizer: the same one on every run, in any order of documents.
 
     Warns, and gives fewer tokens, if the corpus is too small for `vocabulary_size`.
 
@@ -43,7 +44,8 @@ def train(
             A `Counter` of `bytes` is taken as pieces that are counted already.
         vocabulary_size: The number of ids, with the special tokens and the 256 bytes.
         special_tokens: They get the first ids. Text that spells one is trained on as text.
-            `<|endoftext|>` becomes the end token.
+            Those with a usual name, such as `</s>`, get its role. A new vocabulary has
+            `<|endoftext|>` by default.
         pattern: How text is cut before merging: `"gpt2"` (the default), `"digits"` (that, with
             digits one by one), `"cl100k"`, `"llama3"`, `"qwen"`, `"qwen3.5"`, `"o200k"`,
             `"tekken"`, `"deepseek"`, or a regex.
@@ -60,8 +62,8 @@ def train(
         report: Prints bytes per token, the longest tokens and the whitespace tokens.
         **options: Further options of `BytePairTokenizer`, such as `pad_token`.
 
-    >>> tokenizer = train(["low lower lowest"], 258)
-    >>> tokenizer.get_vocabulary()[256:]
+    >>> tokenizer = train(["low lower lowest"], 259)
+    >>> tokenizer.get_vocabulary()[257:]
     ['lo', 'low']
     """
     first = starting_point(pattern, special_tokens, continue_from)
@@ -75,7 +77,7 @@ def train(
         forced_tokens=token_list("forced_tokens", forced_tokens),
     )
     if isinstance(documents, Counter):
-        counts = _ready(documents)
+        counts = checked_counts(documents)
     else:
         texts = read_documents(
             documents,
@@ -84,18 +86,8 @@ def train(
             input_format=input_format,
             encoding=encoding,
         )
-        counts = count(trainer, texts, progress)
+        counts = trainer.count(watched(texts, progress))
     trained = learn(trainer, counts, progress)
     if report:
         print(trained.report())
     return BytePairTokenizer(trained.spec, **options)
-
-
-def _ready(counts: Counter[Any]) -> Counter[bytes]:
-    for piece, times in counts.items():
-        if not (isinstance(piece, bytes) and piece and isinstance(times, int) and times > 0):
-            raise ValueError(
-                "A Counter of pieces maps non-empty bytes to positive integers. "
-                f"It holds {piece!r:.60}: {times!r:.60}."
-            )
-    return counts

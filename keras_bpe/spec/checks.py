@@ -1,5 +1,6 @@
 """Checks the plain values that users pass, with errors that name the argument."""
 
+import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -59,3 +60,15 @@ def as_python(value: Any) -> Any:
         if hasattr(value, method):
             return getattr(value, method)()
     return as_python(value.numpy()) if hasattr(value, "numpy") else value
+
+
+def no_slips(tokens: Iterable[str]) -> None:
+    """Refuses new tokens that look like the lines of a file as they were read, or like a list."""
+    for token in tokens:
+        if "\ufeff" in token or (token.strip() and {"\n", "\r"} & set(token)):
+            raise ValueError(
+                f"The token {token!r:.60} holds a line break or a byte order mark. If it comes "
+                'from a file, read that with read_text("utf-8-sig").splitlines().'
+            )
+        if re.search(r">\s*[, ]\s*<|\]\s*[, ]\s*\[", token):
+            raise ValueError(f"{token!r:.60} looks like several tokens. Give each by itself.")

@@ -239,6 +239,16 @@ class Spec:
         model = self.model.without_merges_into(self.marker_ids.values())
         return self if model is self.model else replace(self, model=model)
 
+    def within_a_text(self) -> "Spec":
+        """Returns a Spec that puts no space or mark before a text, as for a part of one."""
+        splits = (
+            replace(step, prepend_scheme="never") if isinstance(step, steps.Metaspace) else step
+            for step in self.pre_tokenizers
+            if not isinstance(step, steps.PrefixSpace)
+        )
+        normalizers = (step for step in self.normalizers if not isinstance(step, steps.Prepend))
+        return replace(self, normalizers=tuple(normalizers), pre_tokenizers=tuple(splits))
+
     def _check_byte_splits(self) -> None:
         on_bytes = [isinstance(step, steps.ByteSplit) for step in self.pre_tokenizers]
         if any(on_bytes) and (on_bytes != sorted(on_bytes) or not self.model.byte_level):

@@ -30,12 +30,12 @@ class Need(NamedTuple):
     """How much of each text its row needs. An engine may leave out the other tokens.
 
     Attributes:
-        count: So many tokens, or all that the text has.
+        tokens: So many tokens, or all that the text has.
         loses: The side on which tokens may be left out.
         checks_markers: Whether a text that spells a chat marker must keep it, to be refused.
     """
 
-    count: int
+    tokens: int
     loses: Side
     checks_markers: bool
 

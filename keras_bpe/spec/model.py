@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -120,6 +120,16 @@ class Model:
         if not doomed.any():
             return self
         return self._with_live(self.merges.select(~doomed))
+
+    def extended(self, tokens: Sequence[str], triples: Sequence[tuple[int, int, int]]) -> "Model":
+        """Returns a model with all these `tokens`, and further merges: left, right and result.
+
+        They rank after the old, so they only ever join what the old ones give.
+        """
+        ranks = self.merges.rank.max(initial=-1) + 1 + np.arange(len(triples), dtype=np.int32)
+        new = Merges(*np.array(triples, np.int32).reshape(-1, 3).T, ranks)  # type: ignore[call-arg]
+        merges = Merges(*map(np.append, self.merges, new))
+        return replace(self, tokens=tuple(tokens))._with_live(merges)  # noqa: SLF001
 
     @property
     def affixes(self) -> Affixes:

@@ -1,1 +1,1 @@
-"""Learns byte-level BPE: counts the pieces of a corpus, then merges pairs. Gives a Spec."""
+"""Learns, continues and prunes vocabularies, and carries their embeddings over."""

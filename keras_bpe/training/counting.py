@@ -7,6 +7,7 @@ from typing import Any
 from keras_bpe.documents.batches import batches
 from keras_bpe.engines.choice import Engines
 from keras_bpe.spec.description import Spec
+from keras_bpe.training.characters import cut_into_words
 
 
 class PieceCounter:
@@ -17,11 +18,22 @@ class PieceCounter:
     """
 
     def __init__(self, spec: Spec) -> None:
-        self._engines = Engines(spec)
+        self._spec, self._engines = spec, Engines(cut_into_words(spec))
         self._allowed = self._engines.tables.allowed_mask(())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._engines.tables.spec,)
+        return type(self), (self._spec,)
 
     def __call__(self, documents: Iterable[bytes]) -> Counter[bytes]:
         return self._engines.direct().count_pieces(batches(documents), self._allowed)
+
+
+def checked_counts(counts: Counter[Any]) -> Counter[bytes]:
+    """For pieces that a caller has counted."""
+    for piece, times in counts.items():
+        if not (isinstance(piece, bytes) and piece and isinstance(times, int) and times > 0):
+            raise ValueError(
+                "A Counter of pieces maps non-empty bytes to positive integers. "
+                f"It holds {piece!r:.60}: {times!r:.60}."
+            )
+    return counts

@@ -1,6 +1,5 @@
 """Counts and learns with progress bars, which `progress=None` shows only on a terminal."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,14 +9,11 @@ from keras_bpe.training.report import Trained
 from keras_bpe.training.trainer import Trainer
 
 
-def count(trainer: Trainer, documents: Iterable[bytes], progress: bool | None) -> Counter[bytes]:
-    def watched(bar: tqdm) -> Iterator[bytes]:
+def watched(documents: Iterable[bytes], progress: bool | None) -> Iterator[bytes]:
+    with _bar("Counting", progress, unit="B", unit_scale=True) as bar:
         for document in documents:
             yield document
             bar.update(len(document))
-
-    with _bar("Counting", progress, unit="B", unit_scale=True) as bar:
-        return trainer.count(watched(bar))
 
 
 def learn(trainer: Trainer, counts: Mapping[bytes, int], progress: bool | None) -> Trained:

@@ -3,8 +3,8 @@
 import heapq
 from dataclasses import dataclass
 
-from keras_bpe.spec.alphabet import unspell
 from keras_bpe.spec.description import Spec
+from keras_bpe.spec.tables import Tables
 
 _SHOWN = 10
 
@@ -19,8 +19,8 @@ class Trained:
 
     def report(self) -> str:
         spec, added = self.spec, set(self.spec.added_ids)
-        spellings = {id: unspell(token) for id, token in enumerate(spec.tokens) if id not in added}
-        tokens = [(id, data) for id, data in spellings.items() if data and len(data) > 1]
+        decoded = enumerate(Tables(spec).decoded.to_bytes())
+        tokens = [(id, data) for id, data in decoded if len(data) > 1 and id not in added]
         blanks = [(id, data) for id, data in tokens if data.isspace()]
         lines = [
             f"Vocabulary: {len(spec.tokens):,} ids, {len(spec.special_ids):,} of them special",

@@ -8,13 +8,14 @@ from typing import Any
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.formats.conventions import usual_id
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.patterns import DEEPSEEK_WORDS, DIGIT, PATTERNS
 
-_ROLES = {"<|beginoftext|>": "start_id", "<|endoftext|>": "end_id", "<pad>": "pad_id"}
+_DEFAULT_SPECIALS = ("<|endoftext|>",)
 
 FAMILIES = {
     **{name: (pattern,) for name, pattern in PATTERNS.items()},
@@ -23,8 +24,10 @@ FAMILIES = {
 }
 
 
-def starting_point(pattern: str | None, special_tokens: Iterable[str], base: Any) -> Spec:
+def starting_point(pattern: str | None, special_tokens: Iterable[str] | None, base: Any) -> Spec:
     """`base` is a tokenizer to continue, its name, folder or file, or `None`."""
+    if special_tokens is None:
+        special_tokens = _DEFAULT_SPECIALS if base is None else ()
     specials = checks.token_list("special_tokens", special_tokens)
     if base is None:
         return from_bytes("gpt2" if pattern is None else pattern, specials)
@@ -44,11 +47,6 @@ def from_bytes(pattern: str, special_tokens: Sequence[str]) -> Spec:
 
 def from_tokenizer(base: Spec, special_tokens: Sequence[str]) -> Spec:
     """`base`, and after its last id the special tokens that it lacks."""
-    if not base.model.byte_level:
-        raise ValueError(
-            "Training continues only from a byte-level tokenizer, and this one merges characters, "
-            "as SentencePiece does. Choose another, or train a new one."
-        )
     if base.model.affixes.used:
         raise ValueError(
             "Training does not continue from a tokenizer whose tokens mark their place in a word, "
@@ -70,6 +68,7 @@ def _splits(pattern: str) -> tuple[steps.Split, ...]:
 
 
 def _check_specials(tokens: Sequence[str], ordinary: set[str]) -> None:
+    checks.no_slips(tokens)
     seen = set()
     for token in tokens:
         if not token:
@@ -86,9 +85,10 @@ def _check_specials(tokens: Sequence[str], ordinary: set[str]) -> None:
 
 def _with_specials(spec: Spec, tokens: Sequence[str]) -> Spec:
     spec = spec.with_added_tokens(AddedToken(t) for t in tokens if t not in spec.special_ids)
+    given = [spec.ids[token] for token in tokens]
     roles: dict[str, Any] = {
-        role: spec.ids[token]
-        for token, role in _ROLES.items()
-        if token in tokens and getattr(spec, role) is None
+        f"{role}_id": id
+        for role in ("start", "end", "pad", "unknown")
+        if (id := usual_id(spec, role)) in given and getattr(spec, f"{role}_id") is None
     }
     return replace(spec, **roles)

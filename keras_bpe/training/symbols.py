@@ -16,15 +16,20 @@ class StartEncoder:
 
     def __init__(self, start: Spec) -> None:
         self._start = start
-        self._engines = Engines(replace(start, normalizers=(), pre_tokenizers=()))
+        self._engines = Engines(for_pieces(start))
 
     def __call__(self, pieces: Collection[bytes]) -> Ragged:
         model = self._start.model
         byte_ids = [model.ids.get(letter) for letter in BYTE_LETTERS]
         only_bytes = not (len(model.merges.rank) or model.ignore_merges or None in byte_ids)
-        if pieces and not only_bytes:
+        if pieces and not (model.byte_level and only_bytes):
             none_allowed = np.zeros(len(self._start.added_tokens), bool)
             return Ragged(*self._engines.direct().encode(list(pieces), none_allowed)[:2])
         data = np.frombuffer(b"".join(pieces), np.uint8)
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
         return Ragged.from_lengths(np.array([id or 0 for id in byte_ids], np.int32)[data], lengths)
+
+
+def for_pieces(spec: Spec) -> Spec:
+    """For text that has been normalized and split already."""
+    return replace(spec, normalizers=(), pre_tokenizers=())

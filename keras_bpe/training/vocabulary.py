@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.model import Model
+from keras_bpe.training.characters import is_word
 
 
 class Vocabulary:
@@ -11,34 +11,33 @@ class Vocabulary:
         self._start = start
         self._max_token_length = max_token_length
         self._tokens = list(start.tokens)
-        self._new_merges: list[tuple[int, int]] = []
+        self._new_merges: list[tuple[int, int, int]] = []
+        self._stand_ins = {start.model.unknown_id, *start.model.fallback_ids}
 
     def __len__(self) -> int:
         return len(self._tokens)
 
-    def allows(self, left: int, right: int) -> bool:
+    def can_merge(self, left: int, right: int) -> bool:
         """A merge must give a new token: never a special one, nor one that has an id already."""
         token = self._tokens[left] + self._tokens[right]
         return (
-            len(token) <= self._max_token_length
+            len(token if self._start.model.byte_level else token.encode()) <= self._max_token_length
             and token not in self._start.ids
-            and self._start.model.unknown_id not in (left, right)
+            and self._stand_ins.isdisjoint((left, right))
+        )
+
+    def may_learn(self, left: int, right: int) -> bool:
+        return self.can_merge(left, right) and (
+            self._start.model.byte_level or is_word(self._tokens[left] + self._tokens[right])
         )
 
     def merge(self, left: int, right: int) -> None:
+        self._new_merges.append((left, right, len(self)))
         self._tokens.append(self._tokens[left] + self._tokens[right])
-        self._new_merges.append((left, right))
 
     def to_spec(self) -> Spec:
-        """New merges rank after the old, so they only ever join what the old ones give."""
-        old, tokens = self._start.model, self._tokens
-        old_merges = zip(old.merges.left.tolist(), old.merges.right.tolist(), strict=True)
-        first_new = len(self._start.tokens)
-        model = Model.from_pairs(
-            old.ids | {token: id for id, token in enumerate(tokens[first_new:], first_new)},
-            [(tokens[left], tokens[right]) for left, right in (*old_merges, *self._new_merges)],
-            ignore_merges=old.ignore_merges,
-            unknown_id=old.unknown_id,
-            fuse_unknown=old.fuse_unknown,
-        )
-        return replace(self._start, model=model)
+        """Added tokens that were no entries of the model stay out of it."""
+        old, first_new = self._start.model, len(self._start.tokens)
+        new = self._tokens[first_new:]
+        gap = [""] * (first_new - len(old.tokens)) if new else []
+        return replace(self._start, model=old.extended([*old.tokens, *gap, *new], self._new_merges))

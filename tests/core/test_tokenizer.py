@@ -175,7 +175,7 @@ def test_the_engine_falls_back(monkeypatch):
             assert "eĴ0" in str(plain.explain("<e>"))
         assert len(caught) == 1
         with pytest.raises(ImportError, match="Spans and truncate need"):
-            plain.truncate("ab", 1)
+            plain.truncate("abab", 1)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 
@@ -6,7 +7,7 @@ import tensorflow as tf
 
 from benchmarks.contestants import KERAS_HUB
 from keras_bpe import KerasHubTokenizer
-from tests.support import pairs
+from tests.support import pairs, real_tokenizers
 from tests.support.environments import python_with
 from tests.support.processes import ROOT
 from tests.support.variants import mostly_slow
@@ -21,6 +22,22 @@ def test_with_real_keras_hub(backend):
     environment = {**os.environ, "KERAS_BACKEND": backend}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-5000:] + result.stderr[-1000:]
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("backend", mostly_slow(["jax", "torch"], quick=["jax"]))
+def test_with_grain_and_no_tensorflow(backend):
+    texts, script = ["Très bien", "Hi!"], "tests/layers/without_tensorflow.py"
+    command = [python_with(KERAS_HUB.clashes), script, real_tokenizers.folder("gpt2")]
+    environment = {**os.environ, "KERAS_BACKEND": backend, "PYTHONPATH": str(ROOT)}
+    result = subprocess.run(
+        [*command, json.dumps(texts)], cwd=ROOT, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    ids, generated = json.loads(result.stdout.splitlines()[-1])
+    rows = pairs.reference_ids(real_tokenizers.shared_reference("gpt2"), texts)
+    assert ids == [[50256, *row, 50256, *[0] * 8][:8] for row in rows]
+    assert all(map(str.startswith, generated, texts))
 
 
 def test_text_comes_back_as_str_outside_a_graph():

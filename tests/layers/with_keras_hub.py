@@ -138,6 +138,23 @@ def test_roberta_preprocessors():
         assert as_lists(x["token_ids"]) == masked
 
 
+def test_gemma3_with_images():
+    tokenizer = KerasHubTokenizer.of(pairs.real("gemma3"))
+    converter = keras_hub.layers.Gemma3ImageConverter(image_size=(4, 4))
+    preprocessor = models.Gemma3CausalLMPreprocessor(
+        tokenizer, converter, 16, max_images_per_prompt=1, num_vision_tokens_per_image=3
+    )
+    x = {"prompts": ["See <start_of_image>"], "images": [[np.ones((4, 4, 3))]]}
+    text = "See \n\n<start_of_image><img><img><img><end_of_image>\n\n"
+    expected = real_tokenizers.reference("gemma3").encode(text).ids
+    row = preprocessor.generate_preprocess(x)
+    assert as_lists(row["token_ids"]) == [(expected + [0] * 16)[:16]]
+    assert as_lists(row["vision_indices"]) == [[5, 6, 7]] and expected[5:8] == [219] * 3
+    assert preprocessor.generate_postprocess(row) == ["See \n\n<start_of_image>\n\n"]
+    features, _, _ = preprocessor(x | {"responses": ["Red"]})
+    assert as_lists(features["vision_indices"]) == [[5, 6, 7]]
+
+
 def byte_level_parts(name):
     if name == "clip":
         files = real_tokenizers.clip_folder()

@@ -114,12 +114,16 @@ def test_continuing_moves_no_id(name, tmp_path, capsys):
         ({"pattern": "qwen", "continue_from": "anywhere"}, "keeps its own split"),
         ({"special_tokens": "<s>"}, "collection of strings"),
         ({"special_tokens": ["<s>", "<s>"]}, "twice"),
+        ({"special_tokens": ["<s>\n"]}, "line break"),
+        ({"special_tokens": ["\ufeff<s>"]}, "byte order mark"),
+        ({"special_tokens": ["<a>,<b>"]}, "several tokens"),
+        ({"forced_tokens": [" spin_lock"]}, "with_tokens"),
         ({"special_tokens": ["§"]}, "ordinary token already"),
         ({"special_tokens": ["<s>"], "forced_tokens": ["<s>"]}, "is a special token"),
         ({"special_tokens": ["aa"], "forced_tokens": ["aaa"]}, "No merges can reach"),
         ({"forced_tokens": ["two words"]}, r"turns it into \['two', ' words'\]"),
         ({"forced_tokens": ["long"], "max_token_length": 3}, "max_token_length=3"),
-        ({"forced_tokens": ["abcd"], "vocabulary_size": 257}, "Use 259 or more"),
+        ({"forced_tokens": ["abcd"], "vocabulary_size": 257}, "Use 260 or more"),
         ({"pad_token": "<pad>"}, "not in the vocabulary"),
     ],
 )
@@ -162,6 +166,20 @@ def test_the_example(monkeypatch, capsys):
 def test_the_usual_special_tokens_get_their_roles():
     tokenizer = keras_bpe.train(["abab"], 260, special_tokens=SPECIALS[::-1])
     assert (tokenizer.end_token_id, tokenizer.start_token_id, tokenizer.pad_token_id) == (0, 1, 2)
+
+
+@pytest.mark.parametrize("tokens", [["<s>", "</s>"], ["<bos>", "<eos>"]])
+def test_other_usual_names_get_their_roles(tokens):
+    tokenizer = keras_bpe.train(["abab"], 260, special_tokens=tokens)
+    assert [tokenizer.start_token, tokenizer.end_token] == tokens
+
+
+def test_what_train_gives_by_default_can_pack():
+    tokenizer = keras_bpe.train(["abab"], 258)
+    assert tokenizer.special_tokens == [tokenizer.end_token] == ["<|endoftext|>"]
+    _, labels, _ = next(iter(keras_bpe.pack(["abab"], tokenizer, 2)))
+    assert labels.numpy().tolist() == [257, 0]
+    assert not keras_bpe.train(["abab"], 258, special_tokens=[]).special_tokens
 
 
 def test_the_command_never_trains_on_its_own_output(tmp_path, capsys):

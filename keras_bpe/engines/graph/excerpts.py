@@ -50,7 +50,7 @@ class Excerpts:
             saves = tf.reduce_sum(tf.maximum(lengths - reach, 0)) > LEAST_SAVING
             excerpts = arrays.only_if(saves, lambda: cut(texts, reach[None]), texts)
             splits, new_ids = encode(excerpts)
-            is_short = splits[1:] - splits[:-1] < need.count
+            is_short = splits[1:] - splits[:-1] < need.tokens
             again = arrays.keep(is_short & (tf.strings.length(excerpts) < lengths), texts, rows)
             # A later round overwrites what an earlier one said of a row.
             ids, bounds = done
@@ -61,7 +61,7 @@ class Excerpts:
 
         count = tf.size(strings)
         nothing = tf.zeros([0], tf.int32), tf.zeros([count, 2], tf.int32)
-        start = strings, tf.range(count), need.count * _BYTES_A_TOKEN, *nothing
+        start = strings, tf.range(count), need.tokens * _BYTES_A_TOKEN, *nothing
         *_, ids, bounds = arrays.loop(lambda texts, *_: arrays.any_in(texts), one_round, *start)
         places = arrays.ranges(bounds[:, 0], bounds[:, 1])
         return places.row_splits, arrays.take(ids, places.values)

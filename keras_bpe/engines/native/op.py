@@ -38,7 +38,7 @@ class NativeOps(TracedEngine):
     ) -> list[tf.Tensor]:
         flags: dict[str, int] = {"spans": spans is not None, "in_characters": spans == "characters"}
         if need:
-            flags |= {"needed": need.count, "loses_left": need.loses == "left"}
+            flags |= {"needed": need.tokens, "loses_left": need.loses == "left"}
             flags["checks_markers"] = need.checks_markers
         outputs = self._add_op("KerasBpeEncode", [strings, tf.constant(allowed)], flags)
         return outputs if spans else outputs[:2]
