@@ -1,6 +1,7 @@
 """A decorator for the methods that users call inside `tf.function`."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -21,6 +22,6 @@ def without_autograph(method: Callable[Arguments, Any]) -> Callable[Arguments, A
 
     @functools.wraps(method)
     def unconverted(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        return guarded()(*args, **kwargs)
+        return (guarded() if sys.modules.get("tensorflow") else method)(*args, **kwargs)
 
     return unconverted
