@@ -103,6 +103,25 @@ class KerasBpeNative(KerasBpe):
         return encoded.to_list()
 
 
+class KerasBpeCore(Adapter):
+    """`Tokenizer`, in a process without TensorFlow."""
+
+    def __init__(self):
+        from keras_bpe import Tokenizer
+
+        self.tokenizer_class = Tokenizer
+
+    def load(self, path):
+        options = {"add_special_tokens": False, "allowed_special": "all"}
+        self.tokenizer = self.tokenizer_class.from_pretrained(path, **options)
+
+    def encode(self, texts):
+        return self.tokenizer.encode_batch(texts)
+
+    def to_lists(self, encoded):
+        return encoded.to_list()
+
+
 class KerasHub(TensorFlowLayer):
     """For GPT-2 only."""
 

@@ -20,11 +20,12 @@ class Contestant:
 
     @property
     def is_ours(self):
-        return issubclass(self.adapter, adapters.KerasBpe)
+        return issubclass(self.adapter, adapters.KerasBpe | adapters.KerasBpeCore)
 
 
 OURS = Contestant("keras_bpe", adapters.KerasBpe)
 OURS_EAGER = Contestant("keras_bpe, eager", adapters.KerasBpeEager)
+CORE = Contestant("keras_bpe, Tokenizer", adapters.KerasBpeCore)
 NATIVE = Contestant("keras_bpe, native", adapters.KerasBpeNative)
 GIGATOKEN = Contestant("gigatoken 0.10", adapters.Gigatoken, ("gigatoken==0.10.0",))
 FASTOKENS = Contestant("fastokens 0.3", adapters.Fastokens, ("fastokens==0.3.5",))

@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from benchmarks import samples
-from benchmarks.contestants import OURS_EAGER, REFERENCE
+from benchmarks.contestants import CORE, OURS_EAGER, REFERENCE
 from benchmarks.race import Result
 from benchmarks.report import figure, table, times
 from benchmarks.stopwatch import Run
@@ -45,12 +45,12 @@ def _rows(name, quick):
         with Worker(OURS_EAGER) as worker:
             worker.load(folder)
             worker.save(model)
-        ways = (OURS_EAGER, folder), (OURS_EAGER, model), (REFERENCE, folder)
+        ways = (CORE, folder), (OURS_EAGER, folder), (OURS_EAGER, model), (REFERENCE, folder)
         rounds = [[_start(*way, batch) for way in ways] for _ in range(1 if quick else 3)]
-    from_files, from_model, reference = zip(*rounds, strict=True)
+    core, from_files, from_model, reference = zip(*rounds, strict=True)
 
     expected = Result(REFERENCE, [start.batch for start in reference])
-    for starts in from_files, from_model:
+    for starts in core, from_files, from_model:
         Result(OURS_EAGER, [start.batch for start in starts]).check_ids(expected)
 
     def row(label, starts, *, loaded_within=None, first_ids_within=None):
@@ -71,8 +71,9 @@ def _rows(name, quick):
         }
 
     return [
-        row("keras_bpe", from_files, first_ids_within=1.2),
-        row("keras_bpe from `.keras`", from_model, loaded_within=1, first_ids_within=1.2),
+        row("`Tokenizer`", core, first_ids_within=1.2),
+        row("the layer", from_files, first_ids_within=1.2),
+        row("the layer, from `.keras`", from_model, loaded_within=1, first_ids_within=1.2),
         row(REFERENCE.name, reference),
     ]
 

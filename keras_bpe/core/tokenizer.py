@@ -46,6 +46,7 @@ from keras_bpe.spec.ragged import row_splits_of
 from keras_bpe.spec.streaming import Stream, StreamRules
 
 Text = str | bytes
+_TEXT_TYPES = (str, bytes)  # `isinstance` is quicker with a tuple.
 Vocabulary = Mapping[str, int] | PathLike
 Merges = Sequence[str | Sequence[str]] | PathLike
 
@@ -174,7 +175,7 @@ class Tokenizer(Settings, VocabularyMethods):
             allowed_special: Replaces the tokenizer's setting for this call.
             text_pair: A second text for the same row.
         """
-        if not isinstance(text, (str, bytes)):
+        if not isinstance(text, _TEXT_TYPES):
             raise _not_one_text("encode", text, " For several, use encode_batch.")
         if text_pair is not None:
             pair = self.encode_batch([text], [text_pair], allowed_special=allowed_special)
@@ -374,7 +375,7 @@ class Tokenizer(Settings, VocabularyMethods):
         """
         setup = self._setup
         added = len(setup.layout.fixed_ids)
-        if not isinstance(texts, (str, bytes)):
+        if not isinstance(texts, _TEXT_TYPES):
             tokens = setup.direct.encode(text_list(texts), setup.allowed_mask(allowed_special))
             return np.diff(tokens.row_splits) + added
         calls = (

@@ -54,11 +54,7 @@ struct PieceKey {
     return key;
   }
 
-  uint64_t hash() const {
-    uint64_t hash = 0;
-    for (size_t at = 0; at < kWords; ++at) hash += words[at] * kOddNumbers[at];
-    return hash;
-  }
+  uint64_t hash() const { return (words[0] + 9 * words[1]) * kOddNumbers[0]; }
 
   bool operator==(const PieceKey& other) const {
     uint64_t difference = 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -64,8 +65,10 @@ class Splitter {
     const auto write_offsets = [&](uint64_t* mask, Buffer<uint32_t>& out) {
       mask[count / 64] &= ~uint64_t{0} >> (63 - count % 64);
       uint32_t* const room = out.reuse(count + 1);
-      out.end_at(by_bytes ? select(mask, count / 64 + 1, Counting(), room)
-                          : select(mask, count / 64 + 1, scratch.offsets.data(), room));
+      uint32_t* const end = select(mask, count / 64 + 1, room);
+      const uint32_t* const offsets = scratch.offsets.data();
+      for (uint32_t* place = room; !by_bytes && place < end; ++place) *place = offsets[*place];
+      out.end_at(end);
     };
     write_offsets(masks[starts_], scratch.bounds);
     scratch.removed.clear();
@@ -143,24 +146,28 @@ class Splitter {
     return count;
   }
 
-  // The offsets of characters that are one byte each.
-  struct Counting {
-    uint32_t operator[](size_t index) const { return index; }
-  };
-
-  // Writes the values at the set bits, eight at a time, since a branch for each would cost more.
-  template <class Values>
-  VECTORIZED static uint32_t* select(const uint64_t* mask, size_t words, Values values,
-                                     uint32_t* out) {
-    for (size_t at = 0; at < words; ++at) {
-      uint64_t word = mask[at];
-      uint32_t* const end = out + __builtin_popcountll(word);
-      while (out < end) {
-        for (int index = 0; index < 8; ++index, word &= word - 1) {
-          *out++ = values[64 * at + __builtin_ctzll(word | uint64_t{1} << 63)];
+  // Writes the places of the set bits, without a branch. For each byte of the mask it writes eight
+  // from a table, and keeps as many as the byte has.
+  VECTORIZED static uint32_t* select(const uint64_t* mask, size_t words, uint32_t* __restrict out) {
+    using Places = uint32_t __attribute__((vector_size(32)));
+    alignas(Places) static constexpr auto kPlaces = [] {
+      std::array<std::array<uint32_t, 8>, 256> places = {};
+      for (uint32_t byte = 0; byte < 256; ++byte) {
+        for (uint32_t bit = 0, count = 0; bit < 8; ++bit) {
+          if (byte >> bit & 1) places[byte][count++] = bit;
         }
       }
-      out = end;
+      return places;
+    }();
+    const auto* const bytes = reinterpret_cast<const uint8_t*>(mask);
+    Places first = {}, places;
+#pragma GCC unroll 8
+    for (size_t at = 0; at < 8 * words; ++at, first += 8) {
+      const uint32_t byte = bytes[at];
+      std::memcpy(&places, &kPlaces[byte], sizeof places);
+      places += first;
+      std::memcpy(out, &places, sizeof places);
+      out += __builtin_popcount(byte);
     }
     return out;
   }

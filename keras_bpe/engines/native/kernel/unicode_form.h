@@ -62,8 +62,11 @@ class UnicodeForm : public SegmentStage {
 
   // The next one that may change, or an empty one at the end. It holds no invalid byte.
   Span next_cluster(std::string_view text, uint32_t at) const {
+    const auto word = [&](size_t index) { return load_word(text.data() + at + 8 * index); };
+    while (at + 32 <= text.size() && !((word(0) | word(1) | word(2) | word(3)) & kTopBits))
+      at += 32;
     while (at < text.size()) {
-      if (at + 8 <= text.size() && (load_word(text.data() + at) & kTopBits) == 0) {
+      if (at + 8 <= text.size() && (word(0) & kTopBits) == 0) {
         at += 8;
         continue;
       }
