@@ -9,6 +9,7 @@ import time
 import uuid
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -181,6 +182,15 @@ def test_a_rerun_does_not_tokenize_what_is_finished(monkeypatch):
 def bucket():
     with s3_server():
         yield new_bucket()
+
+
+@pytest.mark.integration
+def test_a_store_reads_what_another_machine_has_just_written(bucket):
+    store = Store.at(f"{bucket}/out")
+    store.write("a", b"1")
+    assert store.sizes() == {"a": 1}
+    fsspec.filesystem("s3", skip_instance_cache=True).pipe_file(store.path("b"), b"22")
+    assert store.read("b") == b"22"
 
 
 @pytest.mark.integration

@@ -127,7 +127,6 @@ class RemoteStore(Store):
         """Not by `exists`, which takes any failure for a missing folder."""
         try:
             with self._connected() as (filesystem, folder):
-                filesystem.invalidate_cache()
                 listed = filesystem.ls(folder, detail=True)
         except FileNotFoundError:
             return {}
@@ -163,4 +162,6 @@ class RemoteStore(Store):
     def _connected(self, name: str = "") -> Iterator[tuple[Any, str]]:
         address = self.path(name) if name else self.location
         with failures_naming(address):
-            yield filesystem_of(address)
+            filesystem, path = filesystem_of(address)
+            filesystem.invalidate_cache(path)  # Other machines write here too.
+            yield filesystem, path
