@@ -20,16 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     destination.check(options.output)
     corpus.check_output_is_outside(options)
-    model, output = Path(options.model).resolve(), Path(options.output).resolve()
-    if model.exists() and output in (
-        model,
-        model / "tokenizer.json",
-        model.parent if model.is_file() else None,
-    ):
-        raise ValueError(
-            f"{options.output} is where the model's own tokenizer is, which its weights and "
-            "transfer_embeddings still need. Write the pruned one elsewhere."
-        )
+    _check_original_stays(options)
     tokenizer = arguments.load_tokenizer(options)
     pruner = Pruner(tokenizer, options.vocabulary_size)
     pruner.count(watched(corpus.read(options), False if options.quiet else None))
@@ -37,3 +28,14 @@ def run(options: Namespace) -> None:
     destination.save(with_spec(tokenizer, spec), options.output)
     if not options.quiet:
         print(pruner.report(spec))
+
+
+def _check_original_stays(options: Namespace) -> None:
+    model, output = Path(options.model).resolve(), Path(options.output).resolve()
+    folder = model.parent if model.is_file() else (model / (options.subfolder or "")).resolve()
+    is_its_file = output.parent == folder and (output.is_file() or output.name == "tokenizer.json")
+    if model.exists() and (output == folder or is_its_file):
+        raise ValueError(
+            f"{options.output} is where the model's own tokenizer is, which its weights and "
+            "transfer_embeddings still need. Write the pruned one elsewhere."
+        )

@@ -1,6 +1,8 @@
 """Adds ordinary words to a vocabulary, and checks that they work."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import combinations
 
 from keras_bpe.engines.choice import Engines
 from keras_bpe.spec import checks, steps
@@ -12,13 +14,10 @@ _BY_MERGES = "To make it a token by merges, use train(..., continue_from=..., fo
 
 
 def with_words(old: Engines, words: list[str]) -> Spec:
-    """A word that is one token already stays as it is, or it would be cut out of longer tokens."""
     spec, words = old.tables.spec, list(dict.fromkeys(words))
     if controls := [word for word in words if word in spec.control_ids]:
         raise ValueError(f"{controls[0]!r} is a special token or a chat marker. Leave it out.")
-    rows = zip(words, _ids(old, words), strict=True)
-    words = [word for word, ids in rows if len(ids) != 1 or ids[0] == spec.model.unknown_id]
-    if not words:
+    if not (words := _needed(words, spec)):
         return spec
     checks.no_slips(words)
     tokens = [_added_token(word, spec) for word in words]
@@ -27,6 +26,20 @@ def with_words(old: Engines, words: list[str]) -> Spec:
         new = replace(new, model=replace(new.model, tokens=new.tokens))
     _check(words, [new.ids[token.content] for token in tokens], old, Engines(new))
     return new
+
+
+def _needed(words: list[str], spec: Spec) -> list[str]:
+    """A word that is one token already stays as it is, or it would be cut out of longer tokens.
+
+    But GPT-2's ` kernels` is needed beside `kernels`, which would otherwise be cut out of it.
+    """
+    rows = zip(words, _ids(Engines(spec.within_a_text()), words), strict=True)
+    new = {word for word, ids in rows if len(ids) != 1 or ids[0] == spec.model.unknown_id}
+    return [word for word in words if word in new or not new.isdisjoint(_parts(word))]
+
+
+def _parts(word: str) -> Iterator[str]:
+    return (word[start:end] for start, end in combinations(range(len(word) + 1), 2))
 
 
 def _added_token(word: str, spec: Spec) -> AddedToken:

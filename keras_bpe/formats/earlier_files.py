@@ -44,6 +44,13 @@ class EarlierFiles:
             return [f"{NAMED_TEMPLATES}/{path.name}" for path in paths]
         return []
 
+    def new_id(self, id: int) -> int | None:
+        """That of the token that had `id`. With no earlier tokenizer, only control ids stand."""
+        if self._earlier is None:
+            return id if id in self._spec.control_ids.values() else None
+        tokens = self._earlier.tokens
+        return self._spec.ids.get(tokens[id]) if 0 <= id < len(tokens) else None
+
     @cached_property
     def _earlier(self) -> Spec | None:
         try:

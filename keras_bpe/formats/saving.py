@@ -76,7 +76,7 @@ def _files(spec: Spec, folder: Path) -> dict[str, bytes | None]:
     files |= {name: content for name, content in older.items() if (folder / name).exists()}
     if (folder / CHAT_TEMPLATE).exists() or (folder / NAMED_TEMPLATES).exists():
         files |= dict.fromkeys(earlier.stale_templates()) | _jinja_files(spec)
-    return files | _generation_config(spec, earlier.surviving_keys(_GENERATION_CONFIG))
+    return files | _generation_config(spec, earlier)
 
 
 def _jinja_files(spec: Spec) -> dict[str, bytes | None]:
@@ -91,17 +91,25 @@ def _jinja_files(spec: Spec) -> dict[str, bytes | None]:
     return files
 
 
-def _generation_config(spec: Spec, earlier: dict[str, Any]) -> dict[str, bytes]:
+def _generation_config(spec: Spec, earlier: EarlierFiles) -> dict[str, bytes]:
     """The only file that can list several end tokens. It is the model's, so its own ends stay."""
     ends = [id for id in dict.fromkeys([spec.end_id, *spec.preferences.end_ids]) if id is not None]
-    listed = earlier.get("eos_token_id", ends[:1])
-    listed = listed if isinstance(listed, list) else [listed]
-    if not (missing := [id for id in ends if id not in listed]):
+    config = earlier.surviving_keys(_GENERATION_CONFIG)
+    if set(ends) <= set(_listed(config.get("eos_token_id", ends[:1]))):
         return {}
-    # A list that shares no end with this tokenizer is left over from another.
-    ends = ends if missing == ends else listed + missing
+    # It was written for another tokenizer, perhaps one with other ids.
     usual = {"bos_token_id": spec.start_id, "pad_token_id": spec.pad_id}
-    return {_GENERATION_CONFIG: _as_json((earlier or usual) | {"eos_token_id": ends})}
+    for key in [key for key in config if key.endswith("_token_id") and config[key] is not None]:
+        ids = [id for id in map(earlier.new_id, _listed(config[key])) if id is not None]
+        config[key] = ids if isinstance(config[key], list) else next(iter(ids), usual.get(key))
+    own_ends = _listed(config.get("eos_token_id"))
+    if set(own_ends) & set(ends):
+        ends = list(dict.fromkeys(own_ends + ends))
+    return {_GENERATION_CONFIG: _as_json((config or usual) | {"eos_token_id": ends})}
+
+
+def _listed(ids: Any) -> list[int]:
+    return [id for id in (ids if isinstance(ids, list) else [ids]) if isinstance(id, int)]
 
 
 def _as_json(content: dict[str, Any]) -> bytes:

@@ -52,9 +52,9 @@ class KerasHubTokenizer(BytePairTokenizer):
             if specials[token] != self.end_token_id:
                 self.end_token2_id = specials[token]
         for name, tokens in _GEMMA3_IMAGE_TOKENS.items() if "<start_of_image>" in specials else ():
-            for token in [token for token in tokens if token in self._spec.literal_tokens][:1]:
-                setattr(self, name, token)
-                setattr(self, f"{name}_id", self.token_to_id(token))
+            if known := [token for token in tokens if token in self._spec.literal_tokens]:
+                setattr(self, name, known[0])
+                setattr(self, f"{name}_id", self.token_to_id(known[0]))
 
     @property
     def special_token_ids(self) -> list[int]:
@@ -84,7 +84,8 @@ class KerasHubTokenizer(BytePairTokenizer):
     def tokenize(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
     ) -> Any:
-        if _has_tensorflow() or self._request != Request() or self.return_padding_mask:
+        wants_more = self._request != Request() or self.return_padding_mask
+        if _has_tensorflow() or wants_more or self.dtype == "string":
             return super().tokenize(texts, allowed_special, text_pair=text_pair)
         texts, text_pair = checks.as_python(texts), checks.as_python(text_pair)
         if is_one := isinstance(texts, str | bytes):

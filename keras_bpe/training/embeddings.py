@@ -29,8 +29,8 @@ def transfer_embeddings(matrix: Any, old: VocabularyMethods, new: VocabularyMeth
     before, after = (setup_of(core_of(tokenizer)).spec for tokenizer in (old, new))
     if before.model.byte_level != after.model.byte_level:
         raise ValueError("One tokenizer merges bytes and one characters, so new is not from old.")
-    matrix = np.asarray(matrix.detach().cpu().float() if hasattr(matrix, "detach") else matrix)
-    _check(matrix, before)
+    matrix = _as_array(matrix)
+    _check(matrix, before, after)
 
     old_ids = np.array([before.ids.get(token, -1) for token in after.tokens])
     has_row = (old_ids >= 0) & (old_ids < len(matrix))
@@ -42,6 +42,13 @@ def transfer_embeddings(matrix: Any, old: VocabularyMethods, new: VocabularyMeth
     return result
 
 
+def _as_array(matrix: Any) -> np.ndarray:
+    if hasattr(matrix, "detach"):  # PyTorch cannot hand its bfloat16 to NumPy.
+        matrix = matrix.detach().cpu()
+        matrix = matrix.float() if "bfloat16" in str(matrix.dtype) else matrix
+    return np.asarray(matrix)
+
+
 def _old_pieces(ids: list[int], before: Spec, after: Spec) -> list[np.ndarray]:
     if not ids:
         return []
@@ -51,18 +58,22 @@ def _old_pieces(ids: list[int], before: Spec, after: Spec) -> list[np.ndarray]:
     return Ragged(*engines.direct().encode(texts, engines.tables.allowed_mask(()))[:2]).rows()
 
 
-def _check(matrix: np.ndarray, spec: Spec) -> None:
+def _check(matrix: np.ndarray, old: Spec, new: Spec) -> None:
     if not matrix.ndim or "float" not in matrix.dtype.name:
         raise TypeError(
-            "matrix is an array of floats, with a row for each id. For a Keras layer, pass its "
-            f"`embeddings`, and dequantize first. Received: {matrix.dtype} of shape {matrix.shape}"
+            "matrix is an array of floats, with a row for each id. For a layer, pass its "
+            "`embeddings` or `weight`, and dequantize first. "
+            f"Received: {matrix.dtype} of shape {matrix.shape}"
         )
-    if not _fits(len(matrix), spec):
-        is_turned = _fits(matrix.shape[-1], spec)
+    is_within_new = old.ids.keys() < new.ids.keys() and not old.ids.items() < new.ids.items()
+    if is_within_new and len(matrix) != len(old.tokens) and _fits(len(matrix), new):
+        raise ValueError("old is pruned from new. Pass the matrix's own tokenizer first.")
+    if not _fits(len(matrix), old):
+        is_turned = _fits(matrix.shape[-1], old)
         advice = "Transpose it." if is_turned else "Pass the tokenizer that it was trained with."
         raise ValueError(
             f"A matrix of shape {matrix.shape} cannot be that of the old tokenizer, which has "
-            f"{len(spec.tokens):,} ids. {advice}"
+            f"{len(old.tokens):,} ids. {advice}"
         )
 
 

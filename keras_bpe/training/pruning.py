@@ -14,8 +14,9 @@ from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
 from keras_bpe.training.counting import checked_counts
+from keras_bpe.training.essentials import essential_ids
 from keras_bpe.training.progress import watched
-from keras_bpe.training.subset import essential_ids, subset
+from keras_bpe.training.subset import subset
 from keras_bpe.training.usage import Usage
 
 

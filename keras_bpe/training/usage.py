@@ -14,8 +14,10 @@ SAMPLE_BYTES = 2**23
 
 
 class Usage:
-    """Attributes:
-    counts: For each id. A text that spells a control token counts both ways: with it, and as text.
+    """What a corpus needs of a tokenizer.
+
+    Attributes:
+        counts: For each id. A text that spells a control token counts with it, and as text too.
     """
 
     def __init__(self, engines: Engines) -> None:

@@ -1,5 +1,6 @@
 """Adding words, continuing, pruning, and carrying the embeddings over."""
 
+import json
 import random
 from collections import Counter
 from functools import cache
@@ -60,8 +61,18 @@ def test_added_words_are_ordinary_tokens(name, tmp_path):
     text = "Call kmalloc(n), then spin_lock; naïveté’s"
     ids = new.encode(text, "none")
     assert [id for id in ids if id >= size] == list(range(size, new.vocabulary_size()))
-    assert new.vocabulary_size() >= size + 2 and new.decode(ids, skip_special_tokens=True) == text
+    assert new.vocabulary_size() == size + 3 and new.decode(ids, skip_special_tokens=True) == text
     assert_works(new, old, [text, "kmalloc", "vkmallocs", " spin_lock"], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama2", "mistral"])
+def test_each_listed_spelling_is_one_token_and_no_other_word_is_cut(name, tmp_path):
+    old = core(name)
+    words = ["kernels", " kernels", "beautiful", " beautiful", " the", "in"]
+    new, other = old.with_tokens(words), "a theory inside there"
+    assert new.encode(other) == old.encode(other)
+    assert [new.count(f"a({word})") - old.count("a(x)") for word in words] == [0] * len(words)
+    assert_works(new, old, [other, *(f"a({word})" for word in words)], tmp_path)
 
 
 def test_added_words_match_in_chat_and_in_pack():
@@ -178,6 +189,48 @@ def test_a_pruned_layer_keeps_its_options_and_the_words_of_its_template():
     assert after == before
 
 
+def test_added_tokens_stay_but_for_spare_slots():
+    new = prune(core("gpt2").with_tokens(["<|fim|>", "<unused7>", "kmalloc"]), ["hi"])
+    assert new.get_vocabulary()[-2:] == ["<|fim|>", "kmalloc"]
+
+
+def test_the_date_in_a_template_keeps_its_tokens():
+    template = "{{ strftime_now('%d %B') }} {% for m in messages %}{{ m.content }}{% endfor %}"
+    old = core("gpt2").replace(chat_template=template)
+    kept = prune(old, ["hi"]).get_vocabulary()
+    assert {"15", "31", "ĠJanuary", "ĠSeptember"} <= set(kept)
+
+
+@pytest.mark.parametrize("has_the_old_tokenizer", [False, True])
+def test_saving_a_pruned_tokenizer_leaves_no_old_id_to_stop_at(has_the_old_tokenizer, tmp_path):
+    core("gpt2").with_special_tokens(["<a>", "<b>"], end_token="<a>").save_pretrained(tmp_path)
+    config = {"eos_token_id": [5, 50257, 50258], "bos_token_id": 50256, "top_k": 300}
+    (path := tmp_path / "generation_config.json").write_text(json.dumps(config))
+    new = prune(Tokenizer.from_pretrained(tmp_path), ["hi"])
+    if not has_the_old_tokenizer:
+        (tmp_path / "tokenizer.json").unlink()
+    new.save_pretrained(tmp_path)
+    saved = json.loads(path.read_text())
+    assert sorted(map(new.id_to_token, saved["eos_token_id"])) == ["&", "<a>", "<b>"]
+    assert (new.id_to_token(saved["bos_token_id"]), saved["top_k"]) == ("<|endoftext|>", 300)
+
+
+@pytest.mark.parametrize("output", ["inner", "inner/tokenizer.json", "inner/vocab.json"])
+def test_the_command_does_not_replace_the_original(output, tmp_path, capsys):
+    Tokenizer({"a": 0}, []).save_pretrained(tmp_path / "inner")
+    (tmp_path / "inner/vocab.json").write_text('{"a": 0}')
+    command = ["prune", str(tmp_path), __file__, "--subfolder=inner", "-o", str(tmp_path / output)]
+    assert main(command) == 1 and "Write the pruned one" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["qwen3", "gemma3"])
+def test_unseen_text_needs_few_more_tokens(name):
+    documents, old = corpora.documents("languages"), core(name)
+    unseen, seen = documents[: len(documents) // 10], documents[len(documents) // 10 :]
+    assert prune(old, seen, 32_000).count(unseen).sum() <= 1.06 * old.count(unseen).sum()
+
+
 def test_a_wrong_size_fails_before_the_corpus_is_read():
     unread = iter(["a"])
     for size in 100, 60_000:
@@ -192,7 +245,6 @@ def test_the_command_reports_the_cost(tmp_path, capsys, monkeypatch):
     model, text = str(real_tokenizers.folder("gpt2")), corpus()[0]
     (tmp_path / "a.txt").write_bytes(text.encode())
     command = ["prune", model, str(tmp_path / "a.txt"), "--vocabulary-size=400", "-o"]
-    assert main([*command, model]) == 1 and "Write the pruned one" in capsys.readouterr().err
     assert main([*command, str(tmp_path / "out")]) == 0
     small = tokenizers.Tokenizer.from_file(str(tmp_path / "out/tokenizer.json"))
     before, after = (
@@ -236,6 +288,13 @@ def test_rows_are_kept_or_start_from_their_old_pieces(name):
 def test_a_matrix_of_another_tokenizer_is_refused(shape, message):
     with pytest.raises(ValueError, match=message):
         transfer_embeddings(np.zeros(shape), core("gpt2"), core("gpt2"))
+
+
+def test_swapped_tokenizers_are_refused():
+    old = core("smollm2")
+    new = prune(old, [old.decode([49_000])], 48_000)
+    with pytest.raises(ValueError, match="old is pruned from new"):
+        transfer_embeddings(np.zeros(49_152), new, old)
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def no_such_field(culprit: str, kind: str, text_key: str, names: Iterable[object
         f"{culprit} has no {kind} {text_key!r}, only {names!r:.120}. Name the one that "
         "holds the text, with text_key or --text-key."
         + (
-            " For conversations, give chat=True or --chat."
+            " Only pack reads conversations, with chat=True or --chat. Elsewhere, pass their texts."
             if any(key in names for key in MESSAGE_KEYS) and text_key == "text"
             else ""
         )
