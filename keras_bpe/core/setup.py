@@ -68,13 +68,24 @@ class Setup:
         return Need(layout.needed_tokens, layout.truncation_side, checks_markers)
 
     def single_calls(self, allowed_special: AllowedSpecial | None) -> SingleCalls:
-        markers, need = self.marker_check(allowed_special), self.need(self.layout, allowed_special)
-        refused = list(markers.markers) if markers else []
-        return self.direct.single_calls(self.allowed_mask(allowed_special), need, refused)
+        if not isinstance(allowed_special, str):
+            return self._single_calls(allowed_special)
+        if allowed_special not in self._calls_by_name:
+            self._calls_by_name[allowed_special] = self._single_calls(allowed_special)
+        return self._calls_by_name[allowed_special]
 
     @computed_once
     def usual_calls(self) -> SingleCalls:
-        return self.single_calls(None)
+        return self._single_calls(None)
+
+    @computed_once
+    def _calls_by_name(self) -> dict[str, SingleCalls]:
+        return {}
+
+    def _single_calls(self, allowed_special: AllowedSpecial | None) -> SingleCalls:
+        markers, need = self.marker_check(allowed_special), self.need(self.layout, allowed_special)
+        refused = list(markers.markers) if markers else []
+        return self.direct.single_calls(self.allowed_mask(allowed_special), need, refused)
 
     @computed_once
     def _normalizes_markers(self) -> bool:

@@ -94,6 +94,42 @@ def test_rows_equal_the_uncut_ones(length, side, truncation, is_pair, seed):
         assert row(*pair, spans=None) == row(*pair, spans="bytes")
 
 
+@pytest.mark.parametrize("marker", ["<|turn|>", "<t>", "[INST]", "§", "~"])
+def test_markers_in_markup(marker):
+    engines.require_kernel()
+    markers = ["<|turn|>", "[INST]", marker]
+    template = " ".join([*markers, "{{ messages }}"])
+    core = real_tokenizers.core("gpt2").with_special_tokens(
+        markers, chat_template=template, sequence_length=4, allowed_special="auto"
+    )
+    markup = "<td>a [b] <| c</td> " * 50
+    assert len(core.encode(markup + "<")) == 4
+    with pytest.raises(ValueError, match="a marker"):
+        core.encode(markup + marker)
+
+
+def test_users_calls_tell_the_engine_what_they_need(engine, monkeypatch):
+    layer = BytePairTokenizer(real_tokenizers.core("gpt2"), engine=engine, sequence_length=16)
+    setup, calls = setup_of(layer), []
+
+    def spy_on(kind):
+        def encode(*args, **kwargs):
+            calls.append([*args, *kwargs.values()])
+            return original(*args, **kwargs)
+
+        original = kind.encode
+        patch.setattr(kind, "encode", encode)
+
+    with monkeypatch.context() as patch:
+        spy_on(type(setup.traced))
+        tf.function(layer)(tf.constant(["a"]))
+    with monkeypatch.context() as patch:
+        spy_on(type(setup.direct))
+        layer.core.encode_batch(["a"])
+    needs = [[it.tokens for it in call if isinstance(it, Need)] for call in calls]
+    assert len(needs) >= 2 and all(need == [17] for need in needs)
+
+
 @pytest.mark.optimized
 @pytest.mark.parametrize("side", mostly_slow(SIDES, ["left"]))
 def test_a_traced_layer_cuts_and_still_refuses_a_marker_in_the_rest(side, engine):

@@ -1,4 +1,4 @@
-"""Encodes only the end of each text that its row needs. `kernel/excerpts.h` does the same."""
+"""Encodes only the end of each text that its row needs. `kernel/excerpts.h` is the kernel's."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

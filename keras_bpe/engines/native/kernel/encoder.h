@@ -34,13 +34,13 @@ class Encoder {
    public:
     // So that one huge batch or document does not hold its memory for good.
     void release_large_buffers() {
-      if (tokens.ids.capacity() > kMostKeptIds) tokens = {};
+      if (tokens.capacity() > kMostKeptValues) tokens = {};
       if (scratch.capacity() > kMostKeptText) scratch = {}, memory.scratch = {};
     }
 
    private:
     friend Encoder;
-    static constexpr size_t kMostKeptIds = 1 << 22;
+    static constexpr size_t kMostKeptValues = 1 << 22;
     static constexpr size_t kMostKeptText = 1 << 19;  // The split takes some 15 bytes for each.
 
     Pretokenizer::Scratch scratch;
@@ -126,6 +126,7 @@ class Encoder {
     const std::vector<Chunk> chunks = chunks_of(parts);
     std::vector<Place> places(parts.size());
     std::atomic<size_t> next_chunk = 0;
+    // Excerpts may be far shorter than the documents for which the workers were lent.
     const size_t length = length_of(parts),
                  threads = std::min(workers.size(), 1 + length / kLeastShare);
     in_parallel(std::min(threads, chunks.size()), request.interruption, [&](size_t number) {
@@ -207,7 +208,7 @@ class Encoder {
   std::shared_ptr<const Pretokenizer> pretokenizer_;
   PieceEncoder piece_encoder_;
   Seams seams_;
-  std::vector<std::string> markers_;
+  Markers markers_;
   Trim trim_;
   CharSet whitespace_;
 };

@@ -1,7 +1,9 @@
-// Takes from documents only the ends that their rows need. graph/excerpts.py does the same.
+// Takes from documents only the ends that their rows need. A further round is cheap here, so this
+// takes less at first than graph/excerpts.py, and then goes on where it stopped.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,9 +21,49 @@ struct Need {
   bool checks_markers = false;
 };
 
+// Markers mostly start alike, and markup is full of `<`. So they are looked for together.
+class Markers {
+ public:
+  explicit Markers(std::vector<std::string> markers) : markers_(std::move(markers)) {
+    for (const std::string& marker : markers_) {
+      if (firsts_.find(marker[0]) == firsts_.npos) firsts_ += marker[0];
+      for (size_t at = 0; at < kOpening; ++at) {
+        if (at >= marker.size()) may_stand_at_[at].fill(true);
+        if (at < marker.size()) may_stand_at_[at][static_cast<uint8_t>(marker[at])] = true;
+      }
+    }
+  }
+
+  bool are_in(std::string_view text) const {
+    for (const char first : firsts_) {
+      for (size_t at = 0; (at = text.find(first, at)) != text.npos; ++at) {
+        if (one_starts(text.substr(at))) return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  static constexpr size_t kOpening = 4;  // Enough to tell `</td>` from `</think>`.
+
+  bool one_starts(std::string_view text) const {
+    bool may = true;
+    for (size_t at = 1; at < std::min(kOpening, text.size()); ++at) {
+      may &= may_stand_at_[at][static_cast<uint8_t>(text[at])];
+    }
+    return may && std::any_of(markers_.begin(), markers_.end(), [&](const std::string& marker) {
+             return text.substr(0, marker.size()) == marker;
+           });
+  }
+
+  std::vector<std::string> markers_;
+  std::string firsts_;
+  std::array<std::array<bool, 256>, kOpening> may_stand_at_ = {};
+};
+
 class Excerpts {
  public:
-  Excerpts(const Seams& seams, const std::vector<std::string>& markers, Need need)
+  Excerpts(const Seams& seams, const Markers& markers, Need need)
       : seams_(seams), markers_(markers), need_(need) {}
 
   // `encode(parts)` gives their places. A row with too few tokens gets a further part each round.
@@ -67,16 +109,13 @@ class Excerpts {
   bool hides_marker(const Document& rest, Interruption& interruption) {
     if (!need_.checks_markers) return false;
     for (const Document& part : seams_.parts_of({rest}, interruption)) {
-      const std::string_view text = part.as_utf8(scratch_);
-      for (const std::string& marker : markers_) {
-        if (text.find(marker) != text.npos) return true;
-      }
+      if (markers_.are_in(part.as_utf8(scratch_))) return true;
     }
     return false;
   }
 
   const Seams& seams_;
-  const std::vector<std::string>& markers_;
+  const Markers& markers_;
   Need need_;
   Text scratch_;
 };

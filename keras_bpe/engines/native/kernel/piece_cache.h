@@ -54,6 +54,8 @@ struct PieceKey {
     return key;
   }
 
+  // One multiplication, since it is made for each piece. A collision costs only a miss. The factor
+  // 9 takes no time, and tells a piece from one with its halves swapped.
   uint64_t hash() const { return (words[0] + 9 * words[1]) * kOddNumbers[0]; }
 
   bool operator==(const PieceKey& other) const {

@@ -19,6 +19,7 @@ struct Tokens {
   Buffer<int32_t> starts;
   Buffer<int32_t> ends;
 
+  size_t capacity() const { return ids.capacity() + starts.capacity() + ends.capacity(); }
   void clear() { ids.reuse(0), starts.reuse(0), ends.reuse(0); }
   void add_span(Span span) { starts.push_back(span.begin), ends.push_back(span.end); }
 };

@@ -75,7 +75,7 @@ inline Array<int32_t> ids_of_pairs(const Array<int32_t>& points, const Array<int
     ids.push_back(id_of(text + middle, text + end));
     ids.push_back(id_of(text, text + end));
   }
-  ids.room(0);
+  ids.room(0);  // An array needs memory, even if there is no merge.
   return to_array(std::move(ids));
 }
 
