@@ -1,6 +1,6 @@
 """The native engine on a whole corpus, by when every tokenizer's cache is warm."""
 
-from statistics import median
+from statistics import harmonic_mean, median
 
 from benchmarks import samples
 from benchmarks.contestants import NATIVE, REFERENCE
@@ -20,7 +20,8 @@ LONG_RUN = f"""
 """
 LARGE_CALL = """
     The same text on one core. Two tokenizers are given all of it: the first 128 MB in batches, and
-    then each 64 MB in one call, or in batches of 2 MB. Figures are medians of those three rounds.
+    then each 64 MB in one call, or in batches of 2 MB. Figures are medians of those three rounds,
+    in each of which the batches' times are summed.
 """
 
 
@@ -65,7 +66,8 @@ def _large_call(name, texts, megabyte):
             worker.load(real_tokenizers.folder(name))
         for number, share in enumerate(samples.in_batches(texts, 63 * megabyte)):
             steps = list(samples.in_batches(share, 2 * megabyte))
-            stepwise = median(map(in_steps.speed_on, steps))
+            sizes = [sum(len(text.encode()) for text in step) for step in steps]
+            stepwise = harmonic_mean(list(map(in_steps.speed_on, steps)), sizes)
             if number >= 2:
                 rounds.append((at_once.speed_on(share), stepwise))
             else:

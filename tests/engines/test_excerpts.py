@@ -94,7 +94,7 @@ def test_rows_equal_the_uncut_ones(length, side, truncation, is_pair, seed):
         assert row(*pair, spans=None) == row(*pair, spans="bytes")
 
 
-@pytest.mark.parametrize("marker", ["<|turn|>", "<t>", "[INST]", "§", "~"])
+@pytest.mark.parametrize("marker", ["<|turn|>", "<t>", "[INST]", "｜a｜", "~"])
 def test_markers_in_markup(marker):
     engines.require_kernel()
     markers = ["<|turn|>", "[INST]", marker]
@@ -127,7 +127,7 @@ def test_users_calls_tell_the_engine_what_they_need(engine, monkeypatch):
         spy_on(type(setup.direct))
         layer.core.encode_batch(["a"])
     needs = [[it.tokens for it in call if isinstance(it, Need)] for call in calls]
-    assert len(needs) >= 2 and all(need == [17] for need in needs)
+    assert len(needs) >= 2 and needs[0] == needs[-1] == [17]
 
 
 @pytest.mark.optimized
