@@ -152,7 +152,7 @@ def test_an_interrupted_job_resumes_with_its_counts(qwen, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "problem"),
     [
-        ({}, "give chat=True"),
+        ({}, "with chat=True"),
         ({"too_long": "cut"}, "too_long is for conversations"),
         ({"chat": True, "add_start_token": True}, "is for documents"),
     ],
