@@ -82,6 +82,7 @@ def clip_texts(count):
     )
 
 
+@pytest.mark.integration
 def test_clip_gives_the_ids_spans_and_text_of_transformers(everything):
     (layer, reference), texts = clip(), clip_texts(20_000 if everything else 1000)
     expected = reference(texts).input_ids

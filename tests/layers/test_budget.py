@@ -56,6 +56,7 @@ def test_plain_words_are_cut_after_the_last_token_that_fits(name, engine):
     assert pairs.reference_ids(reference, cuts) == [ids[:budget] for budget in budgets]
 
 
+@pytest.mark.integration
 def test_with_a_normalizer_a_prefix_space_and_trimmed_offsets(engine):
     layer, reference = pairs.made_up(
         [("Ġ", "a"), ("Ġ", "Ġ"), ("Ġa", "Ã"), ("f", "f")],

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from keras_bpe import ChatEncoder, StreamingDecoder
 from tests.support import engines, pairs
-from tests.support.variants import mostly_slow
+from tests.support.variants import every, mostly_slow
 
 CALLS = {
     "rows": lambda layer, text, ids: layer(text, text_pair=text),
@@ -48,7 +48,7 @@ def traced(layer, *names):
     return tf.function(call, autograph=False).get_concrete_function(*specs).graph
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", every(3, list(CALLS)))
 def test_ops_are_pinned_since_some_have_no_gpu_kernel(layer, name):
     ops = traced(layer, name).get_operations()
     made = [op for op in ops if op.type not in ("Placeholder", "Const", "NoOp")]

@@ -9,6 +9,7 @@ from examples import resume_training as recipes
 from keras_bpe import read_shards
 from tests.support.packing import expected_rows
 from tests.support.shards import FORMATS, save_corpus, write
+from tests.support.variants import every, mostly_in_integration
 
 pytestmark = pytest.mark.usefixtures("small_batches_in_a_scratch_folder")
 
@@ -34,7 +35,7 @@ def test_the_order_follows_from_the_seed_and_the_epoch_in_either_format():
     assert order_of(read_shards(shards("tfrecord"), epochs=None, **options).take(141)) == whole
 
 
-@pytest.mark.parametrize("options", [{}, {"shuffle": True, "shard": (1, 2)}])
+@pytest.mark.parametrize("options", every(2, [{"shuffle": True, "shard": (1, 2)}, {}]))
 def test_start_equals_skip(options):
     whole = order_of(read_shards(folder := shards(), epochs=3, **options))
     for start in 3, 20, 47, 69, 10**15:
@@ -43,7 +44,7 @@ def test_start_equals_skip(options):
     assert len(order_of(read_shards(folder, epochs=None, start=10**15, **options).take(2))) == 2
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", mostly_in_integration(FORMATS, ["npy"]))
 def test_a_checkpointed_iterator_goes_on_through_later_epochs(format):
     folder = shards(format)
 

@@ -20,7 +20,7 @@ from keras_bpe.training import usage
 from tests.support import corpora, pairs, real_tokenizers
 from tests.support.pairs import reference_ids
 from tests.support.random_text import hard_texts
-from tests.support.variants import mostly_slow
+from tests.support.variants import every, mostly_slow
 
 FAMILIES = mostly_slow([*real_tokenizers.NAMES, "sentencepiece"], ["smollm2", "llama2"])
 TAMIL = "தமிழ் ஒரு செம்மொழி ஆகும், and தமிழ் 2024 has 🦩 many speakers. "
@@ -65,7 +65,7 @@ def test_added_words_are_ordinary_tokens(name, tmp_path):
     assert_works(new, old, [text, "kmalloc", "vkmallocs", " spin_lock"], tmp_path)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "llama2", "mistral"])
+@pytest.mark.parametrize("name", every(3, ["llama2", "gpt2", "mistral"]))
 def test_each_listed_spelling_is_one_token_and_no_other_word_is_cut(name, tmp_path):
     old = core(name)
     words = ["kernels", " kernels", "beautiful", " beautiful", " the", "in"]

@@ -30,7 +30,7 @@ class Alphabet:
                 pieces += map(self.markers.__getitem__, run)
             else:
                 stream = Stream(self._rules)
-                pieces += stream.push(list(run)), stream.finish()
+                pieces += *map(stream.push, run), stream.finish()  # Single ids are remembered.
         return "".join(pieces)
 
     def as_text(self, spelled: str) -> str:
