@@ -21,7 +21,7 @@ _COMMANDS = {
     "convert": "Write a tokenizer of any format as tokenizer.json.",
     "train": "Learn a BPE tokenizer from documents, or continue one, and save it.",
     "prune": "Keep the tokens that a corpus needs, save that tokenizer, and report the cost.",
-    "pack": "Pack a corpus into rows for training, as TFRecord or NumPy shards. A rerun resumes.",
+    "pack": "Pack a corpus into rows for training, in shards. A rerun resumes.",
     "export": "Write a tokenizer as a SavedModel for TensorFlow Serving.",
 }
 # TensorFlow logs to standard error, and looks for a GPU, unless it is told not to beforehand.
