@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import string
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -29,11 +30,14 @@ class AliasedSpec:
         plain = spec.with_specials([*spec.marker_ids, *spec.literal_tokens.intersection(ends)])
         controls = [token for token in plain.added_tokens if token.special]
         secret = f"{secrets.randbelow(10**24):024}"
-        self.aliases = {token.content: f"[{secret}{at}]" for at, token in enumerate(controls)}
+        left, right = _brackets(plain)
+        self.aliases = {
+            token.content: f"{left}{secret}{at}{right}" for at, token in enumerate(controls)
+        }
         self.spec = plain.with_added_tokens(
             replace(token, content=self.aliases[token.content], id=None) for token in controls
         )
-        self.alias_pattern = re.compile(rf"\[{secret}[0-9]+\]")
+        self.alias_pattern = re.compile(rf"\{left}{secret}[0-9]+\{right}")
         self.token_pattern, self.marker_pattern = _any_of(self.aliases), _any_of(spec.marker_ids)
         self.end_tokens = frozenset(filter(None, map(self.aliases.get, ends)))
         self.end_token = self.aliases.get(ends[0], "") if ends else ""
@@ -59,6 +63,15 @@ class AliasedSpec:
 
     def real_ids(self, ids: np.ndarray) -> np.ndarray:
         return self._real_ids.take(ids)
+
+
+def _brackets(spec: Spec) -> tuple[str, str]:
+    """A pair that completes no added token. MiniMax's `[e~[` would take the `[` after `[e~`."""
+    taken = {token.content[1:].rstrip(string.digits)[-1:] for token in spec.added_tokens}
+    for left, right in "[]", "()", "{}":
+        if left not in taken:
+            return left, right
+    raise ValueError("Chat cannot be kept safe with added tokens that end in each of [, ( and {.")
 
 
 def _any_of(tokens: Iterable[str]) -> re.Pattern[str]:

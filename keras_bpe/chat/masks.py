@@ -13,6 +13,8 @@ from keras_bpe.chat.sandbox import Rendered
 
 Replies = dict[int, list[Span]]  # By the index of the assistant's message.
 
+_LONGEST_ALIAS = 40
+
 
 class Framing(NamedTuple):
     """What a template puts around the assistant's own text. Control tokens are aliases here.
@@ -54,6 +56,7 @@ class ReplyFinder:
     def __init__(self, framing: Framing, markers: re.Pattern[str]) -> None:
         self.framing, self._markers = framing, markers
         self._next_marker = re.compile(rf"\s*({markers.pattern})")
+        self._last_marker = re.compile(rf"{markers.pattern}\Z")
 
     def __call__(
         self, rendered: Rendered, messages: Sequence[Message], places: Sequence[list[Span]]
@@ -82,7 +85,7 @@ class ReplyFinder:
     def last_marker(self, text: str, span: Span) -> str:
         """The marker that ends `span`, whitespace aside, or else `""`."""
         end = _stripped_end(text, span)
-        last = self._markers.fullmatch(text, max(span[0], text.rfind("[", span[0], end)), end)
+        last = self._last_marker.search(text, max(span[0], end - _LONGEST_ALIAS), end)
         return last[0] if last else ""
 
     def _start(self, text: str, turn: Span, prompts: list[str], own: list[Span]) -> int:

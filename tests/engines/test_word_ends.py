@@ -14,6 +14,7 @@ import keras_bpe
 from keras_bpe import BytePairTokenizer, StreamingDecoder
 from tests.formats import samples
 from tests.formats.pipelines import pipelines
+from tests.formats.test_gguf import cases_in_nfc
 from tests.support import corpora, other_references, pairs, real_tokenizers
 from tests.support.random_text import TRICKY, hard_texts, mixtures
 from tests.support.variants import mostly_in_integration, mostly_slow
@@ -132,10 +133,7 @@ def test_saving_and_exporting(name, tmp_path):
         source, texts = real_tokenizers.mistral_file("tokenizer.model.v1"), mixtures(TRICKY, 50)
         expected = other_references.sentencepiece_processor(source.name).encode(texts)
     else:
-        source, (texts, expected) = (
-            real_tokenizers.gguf_file(name),
-            real_tokenizers.gguf_cases(name),
-        )
+        source, (texts, expected) = real_tokenizers.gguf_file(name), cases_in_nfc(name)
     layer = BytePairTokenizer.from_pretrained(source, add_special_tokens=False)
     keras.Sequential([keras.Input((), dtype="string"), layer]).save(tmp_path / "model.keras")
     again = keras.saving.load_model(tmp_path / "model.keras")

@@ -352,7 +352,7 @@ def test_dates_are_written_as_by_python(day):
 SAME_ROWS = ["glm4_7", "qwen3_5_think", "qwen3_training", "cohere2", "mistral", "phi3", "llama3_2"]
 
 
-@pytest.mark.parametrize("name", mostly_slow(SAME_ROWS, quick=["glm4_7"]))
+@pytest.mark.parametrize("name", mostly_slow(SAME_ROWS, quick=["glm4_7", "cohere2"]))
 def test_rows_and_masks_are_those_of_encode_chat(name):
     core, chats = pair(name)[0], ordinary_conversations(["hi", "so é", " x\n"], 20)
     chats[0][-1]["weight"] = 0

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bpe import ChatEncoder
-from tests.support import pairs
+from tests.support import other_references, pairs, real_tokenizers
 from tests.support.chat import conversation, expected_ids, ordinary_conversations, real_reference
 from tests.support.random_text import TRICKY, mixtures
 from tests.support.variants import mostly_slow
@@ -95,7 +95,9 @@ def test_hostile_contents_give_no_control_id(model, data):
 
 
 def test_the_control_ids(model):
-    assert model.chat.control_token_ids == sorted(model.control.values())
+    # The class that `AutoTokenizer` picks makes further tokens special, such as Gemma's `<mask>`.
+    of_class = other_references.auto_tokenizer(real_tokenizers.folder(model.name)).all_special_ids
+    assert model.chat.control_token_ids == sorted({*model.control.values(), *of_class})
 
 
 def test_a_hostile_role_is_text_or_refused(model):

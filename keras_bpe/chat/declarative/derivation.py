@@ -84,7 +84,7 @@ def _with_mask(form: ChatTemplate, template: Template, options: ChatOptions) -> 
     written = Writer(template, options)({0: read([one._asdict() for one in messages])})[0]
     if isinstance(written, str):
         raise ValueError(written)
-    margins = {}
+    margins, stop_follows = {}, False
     turns = {"assistant": form.turns["assistant"], "last_assistant": form.last_assistant}
     for (name, turn), message in zip(turns.items(), messages[1::2], strict=True):
         if turn:
@@ -97,11 +97,15 @@ def _with_mask(form: ChatTemplate, template: Template, options: ChatOptions) -> 
                 commonprefix([before[::-1], turn[:start][::-1]])[::-1],
                 commonprefix([after, turn[end:]]),
             ]
+            # As in Command R7B, where the form has each turn begin with the end of the one before.
+            if name == "assistant" and (closing := turn[end:]):
+                stop_follows = after.startswith(closing) and after != closing
     last = form.last_assistant or form.turns["assistant"]
     ending = _as_form(written.text, template).rpartition(messages[-1].content)[2]
     ending = ending.removeprefix(last[content_bounds(last)[1] :])
+    ending = ending if ending != form.end else ""
     return replace(
-        form, reply_margins=margins, end_after_reply=ending if ending != form.end else ""
+        form, reply_margins=margins, end_after_reply=ending, stop_follows_reply=stop_follows
     )
 
 

@@ -79,6 +79,7 @@ class ChatTemplate:
         end_after_reply: Replaces `end` after a reply that counts for loss, to give that its stop.
         reply_margins: For `"assistant"` and `"last_assistant"`, the text under loss before and
             after the content.
+        stop_follows_reply: Whether the marker after a reply's turn is its stop, and under loss.
         exact_roles: Whether roles are taken as they are, and not by their usual names.
     """
 
@@ -93,6 +94,7 @@ class ChatTemplate:
     allow_blank: bool = True
     end_after_reply: str = ""
     reply_margins: Mapping[str, Sequence[str]] | None = None
+    stop_follows_reply: bool = False
     exact_roles: bool = False
 
     def __post_init__(self) -> None:
@@ -113,7 +115,7 @@ class ChatTemplate:
                     f'"forbidden" holds pairs of the roles {list(self.turns)}, of which one may '
                     f"be None. Received: {pair!r:.80}"
                 )
-        for name in "allow_blank", "exact_roles":
+        for name in "allow_blank", "stop_follows_reply", "exact_roles":
             if not isinstance(flag := getattr(self, name), bool):
                 raise ValueError(f'"{name}" is True or False. Received: {flag!r:.80}')
         if not isinstance(self.reply_margins or {}, Mapping):

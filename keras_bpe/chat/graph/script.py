@@ -112,7 +112,11 @@ class Writer:
         self._markers = np.array([part.marker for part in parts], np.int32)
         self._is_reply = np.array([part.is_reply for part in parts])
         self._is_unclosed = np.array(
-            [part is form[-1] and _is_unclosed(form) for form in forms for part in form]
+            [
+                part is form[-1] and (template.stop_follows_reply or _is_unclosed(form))
+                for form in forms
+                for part in form
+            ]
         )
         self._trims: dict[Field, list[int]] = {}
         for number, form in enumerate(self.turns.forms):
