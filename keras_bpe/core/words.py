@@ -8,7 +8,6 @@ from keras_bpe.engines.choice import Engines
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.plain import normalize
-from keras_bpe.spec.ragged import Ragged
 
 _BY_MERGES = "To make it a token by merges, use train(..., continue_from=..., forced_tokens=...)."
 
@@ -33,7 +32,7 @@ def _needed(words: list[str], spec: Spec) -> list[str]:
 
     But GPT-2's ` kernels` is needed beside `kernels`, which would otherwise be cut out of it.
     """
-    rows = zip(words, _ids(Engines(spec.within_a_text()), words), strict=True)
+    rows = zip(words, Engines(spec.within_a_text()).ids(words).to_list(), strict=True)
     new = {word for word, ids in rows if len(ids) != 1 or ids[0] == spec.model.unknown_id}
     return [word for word in words if word in new or not new.isdisjoint(_parts(word))]
 
@@ -53,7 +52,8 @@ def _added_token(word: str, spec: Spec) -> AddedToken:
 def _check(words: list[str], ids: list[int], old: Engines, new: Engines) -> None:
     markers = new.tables.spec.marker_ids.values()
     texts = [f"a {word} b({word})" for word in words]
-    results = zip(_ids(new, words), _ids(new, texts), _ids(old, texts), strict=True)
+    rows = new.ids(words), new.ids(texts), old.ids(texts)
+    results = zip(*(one.to_list() for one in rows), strict=True)
     for word, id, text, (alone, after, before) in zip(words, ids, texts, results, strict=True):
         if id in markers:
             raise ValueError(
@@ -71,8 +71,3 @@ def _check(words: list[str], ids: list[int], old: Engines, new: Engines) -> None
                 f"With {word!r} as an added token, this tokenizer would decode {text!r} as "
                 f"{decoded!r}. Give plain text, not a vocabulary's spelling of it. {_BY_MERGES}"
             )
-
-
-def _ids(engines: Engines, texts: list[str]) -> list[list[int]]:
-    ids, row_splits, *_ = engines.direct().encode(texts, engines.tables.allowed_mask(None))
-    return Ragged(ids, row_splits).to_list()

@@ -11,7 +11,7 @@ The trainer's merge loop is no engine. It is the kernel's wherever that is built
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -23,6 +23,7 @@ from keras_bpe.engines.native.engine import NativeEngine
 from keras_bpe.engines.plain import PlainEngine
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.lazy import computed_once
+from keras_bpe.spec.ragged import Ragged
 from keras_bpe.spec.tables import Tables
 
 if TYPE_CHECKING:
@@ -87,6 +88,10 @@ class Engines:
         if wanted == "graph" or find_spec("tensorflow"):
             return self._graph_on_host
         return self._plain
+
+    def ids(self, texts: Sequence[str | bytes], allowed: tuple[()] | None = None) -> Ragged:
+        """A row for each text, with no template. With `allowed=()`, control tokens are text."""
+        return Ragged(*self.direct().encode(texts, self.tables.allowed_mask(allowed))[:2])
 
     def traced(self, wanted: EngineName) -> TracedEngine:
         """What gives ids, spans and text within a TensorFlow graph."""

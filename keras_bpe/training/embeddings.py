@@ -8,7 +8,6 @@ from keras_bpe.core.tokenizer import core_of
 from keras_bpe.core.vocabulary import VocabularyMethods, setup_of
 from keras_bpe.engines.choice import Engines
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.ragged import Ragged
 from keras_bpe.spec.tables import Tables
 
 # Models pad their rows to a round number. Qwen 3 has 267 spare ones, and Phi-2 has 905.
@@ -54,8 +53,7 @@ def _old_pieces(ids: list[int], before: Spec, after: Spec) -> list[np.ndarray]:
         return []
     merged, added = Tables(after).token_bytes.to_bytes(), set(after.added_ids)
     texts = [after.tokens[id].encode() if id in added else merged[id] for id in ids]
-    engines = Engines(before.within_a_text())
-    return Ragged(*engines.direct().encode(texts, engines.tables.allowed_mask(()))[:2]).rows()
+    return Engines(before.within_a_text()).ids(texts, allowed=()).rows()
 
 
 def _check(matrix: np.ndarray, old: Spec, new: Spec) -> None:

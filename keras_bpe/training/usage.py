@@ -7,7 +7,6 @@ import numpy as np
 from keras_bpe.documents.batches import batches
 from keras_bpe.engines.choice import Engines
 from keras_bpe.spec.description import Spec
-from keras_bpe.spec.ragged import Ragged
 from keras_bpe.training.symbols import StartEncoder
 
 SAMPLE_BYTES = 2**23
@@ -31,10 +30,10 @@ class Usage:
 
     def add(self, documents: Iterable[bytes]) -> None:
         for batch in batches(documents):
-            rows = _encoded(self._engines, batch, allowed=None)
+            rows = self._engines.ids(batch)
             np.add.at(self.counts, rows.values, 1)
             if len(spelling := np.flatnonzero(rows.any(self._is_control[rows.values]))):
-                as_text = _encoded(self._engines, [batch[row] for row in spelling], allowed=())
+                as_text = self._engines.ids([batch[row] for row in spelling], allowed=())
                 np.add.at(self.counts, as_text.values, 1)
             for document in batch:
                 self._offer(document)
@@ -54,7 +53,7 @@ class Usage:
         if self._pieces:
             rows = StartEncoder(engines.tables.spec)(self._pieces)
             return int(rows.lengths @ list(self._pieces.values()))
-        return sum(len(_encoded(engines, batch, None).values) for batch in batches(self._sample))
+        return sum(len(engines.ids(batch).values) for batch in batches(self._sample))
 
     def _offer(self, document: bytes) -> None:
         """A corpus may be read only once, so an even sample of it is kept for `cost_of`."""
@@ -65,7 +64,3 @@ class Usage:
         while self._sampled_bytes > SAMPLE_BYTES:
             self._sample, self._stride = self._sample[::2], 2 * self._stride
             self._sampled_bytes = sum(map(len, self._sample))
-
-
-def _encoded(engines: Engines, texts: list[bytes], allowed: tuple[()] | None) -> Ragged:
-    return Ragged(*engines.direct().encode(texts, engines.tables.allowed_mask(allowed))[:2])
