@@ -19,7 +19,7 @@ kernel = Pybind11Extension(
 
 setup(
     name="keras-bpe",
-    version="0.2.0",
+    version="0.3.0",
     description="Exact, fast byte-pair tokenization as a Keras layer, inside the TensorFlow graph",
     long_description=README.read_text("utf-8"),
     long_description_content_type="text/markdown",

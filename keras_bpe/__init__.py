@@ -3,7 +3,6 @@
 Each name is imported when it is first used, so `Tokenizer` costs neither Keras nor TensorFlow.
 """
 
-from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -70,9 +69,8 @@ def _register_layers() -> None:
 
 
 def _register_ops() -> None:
-    """TensorFlow reads a graph only if it knows its ops. Tracing one says why this failed."""
-    with suppress(ImportError, RuntimeError):
-        import_module(f"{__name__}.engines.native.registry").register_ops()
+    """TensorFlow reads a graph only if it knows its ops."""
+    import_module(f"{__name__}.engines.native.registry").can_register_ops()
 
 
 after_import("keras", _register_layers)

@@ -38,7 +38,7 @@ def test_keras_files_open_in_any_order(imports):
         assert keras.saving.load_model(sys.argv[1]).layers[0].core.encode("ab") == [2]
     """
     names = "BytePairTokenizer", "ChatEncoder", "DeviceTokenizer", "KerasHubTokenizer"
-    names += ("TokenEmbedding",)
+    names += "TokenEmbedding", "TokenMask"
     registered = run_python(code, DATA / "model_v1.keras")
     assert registered == [f"keras_bpe>{name}" for name in names]
 

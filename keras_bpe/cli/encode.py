@@ -31,12 +31,12 @@ def run(options: Namespace) -> None:
         try:
             rows = tokenizer.encode_batch(batch)
         except SpelledMarker as error:
-            marker, number, _ = error.args
+            marker, number, _, excerpt = error.args
             raise ValueError(
                 f"{'Line' if options.lines else 'Text'} {done + number + 1} of the input spells "
-                f"{marker!r}, a marker of the chat template. For a prompt that you wrote, pass "
-                "--allowed-special all. For text from others, pass --allowed-special none. For a "
-                "conversation, use encode_chat in Python."
+                f"{marker!r}, a marker of the chat template, in {excerpt!r}. For a prompt that you "
+                "wrote, pass --allowed-special all. For text from others, pass --allowed-special "
+                "none. For a conversation, use encode_chat in Python."
             ) from None
         for ids in rows.to_list():
             print(json.dumps({"ids": ids}))

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from keras_bpe.spec import checks
+from keras_bpe.spec import checks, rows
+from keras_bpe.spec.array_ops import NUMPY
 from keras_bpe.spec.layout import FILLERS, Layout
 from keras_bpe.spec.ragged import Ragged
 
@@ -82,13 +83,10 @@ class Encodings:
         They are as wide as the tokenizer's `sequence_length`. Without one, or with
         `padding="longest"`, they are as wide as the longest row.
         """
-        layout, lengths = self._layout, np.diff(self.row_splits)
-        columns = np.arange(layout.width or lengths.max(initial=0))
-        mask = (columns if layout.padding_side == "right" else columns[::-1]) < lengths[:, None]
-        matrices = {}
-        for name, filler in FILLERS.items():
-            if (values := getattr(self, name)) is not None:
-                padding = layout.pad_id if name == "token_ids" else filler
-                matrices[name] = np.full(mask.shape, padding, values.dtype)
-                matrices[name][mask] = values
-        return matrices | {"padding_mask": mask}
+        layout, splits = self._layout, self.row_splits
+        matrices = {
+            name: rows.padded(layout, name, values, splits, NUMPY)
+            for name in FILLERS
+            if (values := getattr(self, name)) is not None
+        }
+        return matrices | {"padding_mask": rows.padding_mask(layout, splits, NUMPY)}

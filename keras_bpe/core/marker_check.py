@@ -10,25 +10,26 @@ from typing import Any
 
 import numpy as np
 
+from keras_bpe.documents.text import as_bytes
+from keras_bpe.engines.interface import Texts
+from keras_bpe.spec.ragged import Ragged
+
 WAYS_ON = (
     'For a prompt that you wrote, pass allowed_special="all". For text from others, pass '
     'allowed_special="none". For a conversation, use encode_chat, or in a graph ChatEncoder.'
 )
+SHOWN_BYTES = 40  # On each side of the marker.
 
 
 class SpelledMarker(ValueError):
-    """Its arguments are the marker, the text's number in its batch, and what to call that text."""
-
-    @classmethod
-    def among(cls, ids: list[int], marker_ids: Mapping[str, int]) -> "SpelledMarker":
-        """For the first marker among the ids of a single text."""
-        markers = {id: marker for marker, id in marker_ids.items()}
-        return cls(next(filter(None, map(markers.get, ids))), 0, "The text")
+    """Its arguments: the marker, the text's number, what to call that text, and the words there."""
 
     def __str__(self) -> str:
-        marker, number, subject = self.args
+        marker, number, subject, excerpt = self.args
         where = subject.format(number)
-        return f"{where} spells {marker!r}, a marker of the chat template. {WAYS_ON}"
+        return (
+            f"{where} spells {marker!r}, a marker of the chat template, in {excerpt!r}. {WAYS_ON}"
+        )
 
 
 class MarkerCheck:
@@ -53,9 +54,26 @@ class MarkerCheck:
         below, above = self._widest_gap
         return (ids <= below) | (ids >= above)
 
-    def check(self, ids: np.ndarray, row_splits: np.ndarray, is_second: bool = False) -> None:
-        places = self.suspects(ids).nonzero()[0]
-        if len(places) and len(places := places[np.isin(ids[places], self.ids)]):
-            number = int(row_splits.searchsorted(places[0], "right")) - 1
+    def check(
+        self, texts: Texts, ids: Ragged, word_splits: np.ndarray | None, is_second: bool
+    ) -> None:
+        """`ids` has a row for each of `texts`. With `word_splits`, those are words."""
+        places = self.suspects(ids.values).nonzero()[0]
+        if len(places) and len(places := places[np.isin(ids.values[places], self.ids)]):
+            at = _row_of(places[0], ids.row_splits)
+            number = at if word_splits is None else _row_of(at, word_splits)
             subject = "Text {} of text_pair" if is_second else "Text {}"
-            raise SpelledMarker(self.markers[ids[places[0]]], number, subject)
+            raise self.error(texts[at], [ids.values[places[0]]], number, subject)
+
+    def error(
+        self, text: str | bytes, ids: list[int], number: int = 0, subject: str = "The text"
+    ) -> SpelledMarker:
+        """For the first marker among the ids of one text."""
+        marker, data = next(filter(None, map(self.markers.get, ids))), as_bytes(text)
+        at = len(data.partition(marker.encode())[0])
+        excerpt = data[max(at - SHOWN_BYTES, 0) : at + len(marker.encode()) + SHOWN_BYTES]
+        return SpelledMarker(marker, number, subject, excerpt.decode(errors="ignore"))
+
+
+def _row_of(place: int, row_splits: np.ndarray) -> int:
+    return int(row_splits.searchsorted(place, "right")) - 1

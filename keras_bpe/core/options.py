@@ -1,6 +1,6 @@
 """The options of a tokenizer: those that change its Spec, and the settings that it keeps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict, get_args
 
@@ -31,6 +31,7 @@ class KeywordOptions(TypedDict, total=False):
     truncation: Truncation
     truncation_side: Side
     padding: Padding | None
+    pad_to_multiple_of: int | None
     padding_side: Side
     document_codec: DocumentCodec | str | None
     engine: EngineName
@@ -49,10 +50,11 @@ class PretrainedOptions(Options, LoadOptions, total=False):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Settings:
-    """The options that leave the Spec as it is, with their defaults. See `preferred` too."""
+    """The options that a tokenizer keeps beside its Spec, with their defaults. See `preferred`."""
 
     sequence_length: int | None = None
     allowed_special: str | tuple[str, ...] = "auto"
+    unsplittable_tokens: tuple[str, ...] = ()
     add_start_token: bool = False
     add_end_token: bool = False
     add_special_tokens: bool = True
@@ -60,6 +62,7 @@ class Settings:
     truncation: Truncation = "longest_first"
     truncation_side: Side = "right"
     padding: Padding | None = None
+    pad_to_multiple_of: int | None = None
     padding_side: Side = "right"
     pad_with_end_token: bool = True
     document_codec: DocumentCodec | None = None
@@ -90,9 +93,20 @@ def preferred(spec: Spec) -> Settings:
     )
 
 
-def checked_setting(name: str, value: Any) -> Any:
+def checked_settings(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the options that are settings. `unsplittable_tokens=None` changes nothing."""
+    return {
+        name: _checked_setting(name, value)
+        for name, value in options.items()
+        if name in SETTINGS and not (name == "unsplittable_tokens" and value is None)
+    }
+
+
+def _checked_setting(name: str, value: Any) -> Any:
     match name:
-        case "sequence_length":
+        case "unsplittable_tokens":
+            return tuple(checks.token_list(name, value))
+        case "sequence_length" | "pad_to_multiple_of":
             return None if value is None else checks.integer(name, value, 1, MAX_SEQUENCE_LENGTH)
         case "allowed_special":
             return value if isinstance(value, str) else tuple(checks.token_list(name, value))
@@ -122,10 +136,9 @@ def checked_stride(stride: Any, sequence_length: int | None) -> int | None:
     return checks.integer("stride", stride, 0, sequence_length - 1)
 
 
-def changed_spec(spec: Spec, options: Options) -> Spec:
-    """Applies the options that are no settings. Gives `spec` itself if they change nothing."""
-    if (unsplittable := options.get("unsplittable_tokens")) is not None:
-        unsplittable = checks.token_list("unsplittable_tokens", unsplittable)
+def changed_spec(spec: Spec, options: Mapping[str, Any]) -> Spec:
+    """Applies the options that concern a Spec. Gives `spec` itself if they change nothing."""
+    if unsplittable := options.get("unsplittable_tokens"):
         for token in unsplittable:
             _known_id(spec, "unsplittable_tokens", token)
         spec = spec.with_specials(unsplittable)

@@ -171,6 +171,7 @@ class Packer:
             allowed_special="none",
             sequence_length=None,
             padding=None,
+            pad_to_multiple_of=None,
             add_start_token=False,
             add_end_token=False,
             add_special_tokens=False,

@@ -58,7 +58,15 @@ class Setup:
     def marker_check(self, allowed_special: AllowedSpecial | None = None) -> MarkerCheck | None:
         """The check that a text's ids must pass before a model gets them, if there is one."""
         setting = self.settings.allowed_special if allowed_special is None else allowed_special
-        return self._marker_check if isinstance(setting, str) and setting == "auto" else None
+        is_auto = isinstance(setting, str) and setting == "auto"
+        return self.markers if is_auto and self.markers.markers else None
+
+    @computed_once
+    def markers(self) -> MarkerCheck:
+        """A caller who names a marker in `unsplittable_tokens` wants its id."""
+        named = self.settings.unsplittable_tokens
+        refused = {marker: id for marker, id in self.spec.marker_ids.items() if marker not in named}
+        return MarkerCheck(refused, len(self.spec.tokens))
 
     def need(self, layout: Layout, allowed_special: AllowedSpecial | None = None) -> Need | None:
         """For rows of whole texts, without spans or windows. `None` stands for all tokens."""
@@ -99,12 +107,7 @@ class Setup:
     def _allowed(self) -> np.ndarray:
         return self.allowed_mask(self.settings.allowed_special)
 
-    @computed_once
-    def _marker_check(self) -> MarkerCheck | None:
-        markers = self.spec.marker_ids
-        return MarkerCheck(markers, len(self.spec.tokens)) if markers else None
-
     def _layout(self, pair: bool) -> Layout:
-        names = "truncation_side", "padding_side", "truncation", "padding"
+        names = "truncation_side", "padding_side", "truncation", "padding", "pad_to_multiple_of"
         manner = {name: getattr(self.settings, name) for name in names}
         return Layout(self.slots(pair), self.settings.sequence_length, self.pad_id or 0, **manner)

@@ -15,7 +15,6 @@ from keras_bpe.core import budget, migration, rows
 from keras_bpe.core.encodings import Encodings
 from keras_bpe.core.explanation import Explanation
 from keras_bpe.core.ids import NotARow, id_row, id_rows
-from keras_bpe.core.marker_check import SpelledMarker
 from keras_bpe.core.options import (
     OPTIONS,
     SETTINGS,
@@ -24,7 +23,7 @@ from keras_bpe.core.options import (
     PretrainedOptions,
     Settings,
     changed_spec,
-    checked_setting,
+    checked_settings,
     checked_stride,
     has_prefix_space,
     preferred,
@@ -42,7 +41,8 @@ from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
 from keras_bpe.spec import checks
 from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.description import Spec, Template
-from keras_bpe.spec.ragged import row_splits_of
+from keras_bpe.spec.ragged import Ragged
+from keras_bpe.spec.rows import one_row
 from keras_bpe.spec.streaming import Stream, StreamRules
 
 Text = str | bytes
@@ -62,7 +62,8 @@ class Tokenizer(Settings, VocabularyMethods):
         merges: The merges in rank order, as `"a b"` or `("a", "b")`, or the path of a merges.txt.
         sequence_length: Truncates each row to this length. Padding fills rows up to it.
         add_prefix_space: Puts a space before text that starts without one.
-        unsplittable_tokens: Tokens of the vocabulary to treat as special.
+        unsplittable_tokens: Tokens of the vocabulary to treat as special. A text may spell them
+            even if they are chat markers.
         allowed_special: The special tokens and chat markers that are recognised in text: `"all"`,
             `"none"` or a collection. The default, `"auto"`, recognises special tokens, and refuses
             a text that spells a marker of the chat template.
@@ -78,6 +79,8 @@ class Tokenizer(Settings, VocabularyMethods):
             `"only_first"` or `"only_second"`.
         truncation_side: Where a text loses tokens: `"right"` or `"left"`. By default, the model's.
         padding: With `"longest"`, rows are padded only as far as the batch needs.
+        pad_to_multiple_of: Pads each batch to the next multiple of this, so that a compiled step
+            sees few widths. It must divide `sequence_length`.
         padding_side: Where padding goes: `"right"` or `"left"`. By default, the model's.
         return_padding_mask: Makes a layer return `(ids, mask)`. The mask is false on padding.
         document_codec: How `pack` cuts files into documents: a `DocumentCodec` or its mode.
@@ -104,8 +107,8 @@ class Tokenizer(Settings, VocabularyMethods):
         if unknown := [name for name in options if name not in OPTIONS]:
             raise TypeError(f"There is no option {unknown[0]!r}. There are: {', '.join(OPTIONS)}.")
         base = setup_of(vocabulary) if isinstance(vocabulary, Tokenizer) else None
-        spec = changed_spec(_spec_of(vocabulary, merges), options)
-        given = {name: checked_setting(name, options[name]) for name in options if name in SETTINGS}  # type: ignore[literal-required]
+        given = checked_settings(options)
+        spec = changed_spec(_spec_of(vocabulary, merges), {**options, **given})
         settings = replace(base.settings if base else preferred(spec), **given)
         setup = Setup(spec, base.engines if base and spec is base.spec else Engines(spec), settings)
         roles = {f"{role}_id": id for role, id in spec.preferences.other_roles.items()}
@@ -186,8 +189,8 @@ class Tokenizer(Settings, VocabularyMethods):
         )
         if (ids := calls.ids(text)) is None:
             whole = setup.direct.encode([text], setup.allowed_mask(allowed_special)).ids.tolist()
-            raise SpelledMarker.among(whole, self._spec.marker_ids)
-        return ids if setup.layout.is_text_alone else rows.lay_out_one(setup.layout, ids)
+            raise setup.markers.error(text, whole)
+        return ids if setup.layout.is_text_alone else one_row(setup.layout, ids)
 
     def encode_batch(
         self,
@@ -230,22 +233,10 @@ class Tokenizer(Settings, VocabularyMethods):
                 f"text_pair must have one text for each of the {len(sides[0]):,} texts. "
                 f"It has {len(sides[1]):,}."
             )
-        setup = self._setup
-        allowed, markers = setup.allowed_mask(allowed_special), setup.marker_check(allowed_special)
-        layout = setup.layout if text_pair is None else setup.pair_layout
-        is_simple = spans is None and stride is None and not is_split_into_words
-        need = setup.need(layout, allowed_special) if is_simple else None
-
-        def encoded(side: list[Any]) -> rows.Columns:
-            flat = [word for words in side for word in words] if is_split_into_words else side
-            columns = rows.Columns.of(setup.direct.encode(flat, allowed, spans, threads, need))
-            if is_split_into_words:
-                columns = columns.as_words(row_splits_of(list(map(len, side))))
-            if markers:
-                markers.check(columns.values["token_ids"], columns.row_splits, side is not sides[0])
-            return columns
-
-        return rows.lay_out(layout, list(map(encoded, sides)), stride)
+        if is_split_into_words:
+            sides = list(map(Ragged.from_lists, sides))
+        made = rows.of_texts(self._setup, sides, allowed_special, spans, stride, threads)
+        return rows.as_encodings(made)
 
     def encode_chat(
         self,
@@ -425,6 +416,7 @@ class Tokenizer(Settings, VocabularyMethods):
         allowed = self.allowed_special
         return vars(self._setup.settings) | {
             "allowed_special": allowed if isinstance(allowed, str) else list(allowed),
+            "unsplittable_tokens": list(self.unsplittable_tokens),
             "add_prefix_space": self.add_prefix_space,
             "document_codec": self.document_codec and self.document_codec.mode,
             "vocabulary": to_config(self._spec),

@@ -1,10 +1,13 @@
 """The one place that says which engine runs.
 
-| `engine`   | Called directly                                          | Traced by TensorFlow |
-|------------|----------------------------------------------------------|----------------------|
-| `"auto"`   | The kernel, else the graph engine, else the plain encoder | The graph engine     |
-| `"native"` | The kernel                                               | The kernel           |
-| `"graph"`  | The graph engine                                         | The graph engine     |
+| `engine`   | Called directly                    | In `tf.data` and Keras's loops | Other graphs |
+|------------|------------------------------------|--------------------------------|--------------|
+| `"auto"`   | The kernel, else graph, else plain | The kernel's op, else graph    | Graph        |
+| `"native"` | The kernel                         | The kernel's op                | The op       |
+| `"graph"`  | Graph                              | Graph                          | Graph        |
+
+So `"auto"` is the fastest engine that is safe where the graph will run: the op exists only in a
+process that has this package. `tracing.py` tells which graphs stay in it.
 
 In a graph, only the graph engine gives pieces, truncates, streams and encodes chat.
 The trainer's merge loop is no engine. It is the kernel's wherever that is built.
@@ -56,16 +59,15 @@ def available_here(stored: EngineName) -> EngineName:
     return "auto"
 
 
-def fastest_in_graphs(wanted: EngineName) -> EngineName:
-    """For a graph that is never exported, such as `pack`'s: `"auto"` takes the kernel's op."""
-    if wanted != "auto":
-        return wanted
-    from keras_bpe.engines.native.registry import register_ops
+def _for_this_graph(wanted: EngineName) -> EngineName:
+    if (chosen := _overriding.get() or wanted) != "auto":
+        return chosen
+    from keras_bpe.engines import tracing
+    from keras_bpe.engines.native.registry import can_register_ops
 
-    try:
-        register_ops()
-    except (ImportError, RuntimeError):
+    if not (tracing.stays_in_this_process() and library.is_built() and can_register_ops()):
         return "graph"
+    tracing.keep_from_being_saved()
     return "native"
 
 
@@ -95,15 +97,12 @@ class Engines:
 
     def traced(self, wanted: EngineName) -> TracedEngine:
         """What gives ids, spans and text within a TensorFlow graph."""
-        return self._native_ops if (_overriding.get() or wanted) == "native" else self.graph
-
-    def is_quicker_directly(self, wanted: EngineName) -> bool:
-        """Whether an eager call should leave its tensors for the direct engine."""
-        return isinstance(self.direct(wanted), NativeEngine)
+        return self._native_ops if _for_this_graph(wanted) == "native" else self.graph
 
     def resources(self, wanted: EngineName) -> list[Any]:
-        """What an export must track: the graph engine's tables, if it is wanted or has run."""
-        return list(self.graph.hash_tables) if wanted != "native" or "graph" in vars(self) else []
+        """What an export must track: the graph engine's tables, if it may run or has run."""
+        is_needed = (_overriding.get() or wanted) != "native" or "graph" in vars(self)
+        return list(self.graph.hash_tables) if is_needed else []
 
     @computed_once
     def graph(self) -> "GraphEngine":

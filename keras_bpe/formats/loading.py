@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict, TypeGuard, Unpack
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -143,9 +143,9 @@ def _locate(source: PathLike, options: LoadOptions) -> tuple[list[Path], dict[st
     elif path.exists():
         named = _with_sibling(path)
         files = folders.files_in(path.parent) if folders.belongs_to_its_folder(path) else {}
-    elif _may_be_hub_name(source):
-        access = {name: options.get(name) for name in ("revision", "token", "cache_dir")}
-        files = hub.download(source, subfolder, **access)
+    elif name := _hub_name(source):
+        access = {key: options.get(key) for key in ("revision", "token", "cache_dir")}
+        files = hub.download(name, subfolder, **access)
     else:
         raise FileNotFoundError(f"There is no file or folder {str(source)!r}. Check the path.")
     with errors_naming(source):
@@ -163,12 +163,13 @@ def _locate(source: PathLike, options: LoadOptions) -> tuple[list[Path], dict[st
     return main, files
 
 
-def _may_be_hub_name(source: PathLike) -> TypeGuard[str]:
-    return (
-        isinstance(source, str)
-        and bool(_HUB_NAME.fullmatch(source))
-        and not _FILE_NAME.fullmatch(source)
-    )
+def _hub_name(source: PathLike) -> str | None:
+    """The repository that `source` may name, also in keras-hub's spelling `hf://owner/model`."""
+    if not isinstance(source, str):
+        return None
+    name = source.removeprefix("hf://")
+    is_file = name == source and _FILE_NAME.fullmatch(name)
+    return name if _HUB_NAME.fullmatch(name) and not is_file else None
 
 
 def _with_sibling(path: Path) -> list[Path]:

@@ -2,36 +2,28 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 import keras
-import numpy as np
 
 from keras_bpe.core.explanation import Explanation
-from keras_bpe.core.options import (
-    KERAS_HUB_DEFAULTS,
-    OPTIONS,
-    SETTINGS,
-    AllowedSpecial,
-    KeywordOptions,
-)
+from keras_bpe.core.options import KERAS_HUB_DEFAULTS, AllowedSpecial, KeywordOptions
 from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
-from keras_bpe.core.vocabulary import VocabularyMethods, setup_of, with_spec
 from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
+from keras_bpe.layers.calls import Calls, is_tracing
+from keras_bpe.layers.configurable import Configurable, split_options
+from keras_bpe.layers.on_host import OnHost
 from keras_bpe.layers.outputs import REQUEST_OPTIONS, Request
-from keras_bpe.layers.padding import with_mask
-from keras_bpe.layers.shell import Shell, freeze
+from keras_bpe.layers.shell import freeze
+from keras_bpe.layers.tokens import Tokens, with_mask
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.streaming import ERRORS
 
-Layer = TypeVar("Layer", bound="BytePairTokenizer")
-
 _NOT_GIVEN: Any = object()
-_ROLE_IDS = ("start_token_id", "end_token_id", "pad_token_id")
 
 
 class LayerOptions(KeywordOptions, total=False):
@@ -44,12 +36,15 @@ class LayerOptions(KeywordOptions, total=False):
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
-class BytePairTokenizer(VocabularyMethods, Shell):
+class BytePairTokenizer(Configurable):
     """Turns strings into the ids of a BPE model, inside the TensorFlow graph.
 
     Text of any rank gives ids with one more dimension: ragged, or dense with `sequence_length`
-    or `padding="longest"`. Make a layer with `from_pretrained` or from a `Tokenizer`. Made from a
-    vocabulary and its merges, it stands in for keras-hub's class, and has that one's defaults.
+    or `padding="longest"`. On JAX and PyTorch, a call outside a graph gives NumPy arrays, or lists
+    for ragged rows and for text.
+
+    Make a layer with `from_pretrained` or from a `Tokenizer`. Made from a vocabulary and its
+    merges, it stands in for keras-hub's class, and has that one's defaults.
 
     Args:
         vocabulary: A `Tokenizer`, whose options the layer keeps unless they are given here. Or
@@ -65,8 +60,8 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         stride: As in `Tokenizer.encode_batch`. The rows of all texts then come as one batch.
         is_split_into_words: The input's last axis holds the words of one text.
         **kwargs: The other options of `Tokenizer`, such as `allowed_special`, `add_special_tokens`
-            and `return_padding_mask`. With `engine="auto"`, the default, eager calls run on the
-            C++ kernel and traced calls on stock ops.
+            and `return_padding_mask`. With `engine="auto"`, the default, the C++ kernel runs
+            eager calls, `tf.data` and `fit`, and whatever may be exported has stock ops.
 
     Example:
 
@@ -78,7 +73,6 @@ class BytePairTokenizer(VocabularyMethods, Shell):
 
     sequence_length: int | None
     return_padding_mask: bool
-    _request: Request
 
     def __init__(
         self,
@@ -90,7 +84,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         dtype: Any = "int32",
         **kwargs: Unpack[LayerOptions],
     ) -> None:
-        options, for_keras = _split_options(kwargs)
+        options, for_keras = split_options(kwargs)
         request = Request(
             **{name: for_keras.pop(name) for name in REQUEST_OPTIONS if name in for_keras}
         )
@@ -116,22 +110,6 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         """As `Tokenizer.save_pretrained`."""
         self.core.save_pretrained(folder)
 
-    def replace(self, **kwargs: Any) -> Self:
-        """Returns a new layer with these options changed. It shares this one's tables if it can."""
-        return self.with_special_tokens(**kwargs)
-
-    def with_special_tokens(self, tokens: Iterable[str] = (), **kwargs: Any) -> Self:
-        """Returns a new layer that also has these special tokens. No id moves.
-
-        Tokens that are not in the vocabulary get the next ids. `kwargs` replace this layer's
-        options, as in `with_special_tokens(["<pad>"], pad_token="<pad>")`.
-        """
-        options, others = _split_options(kwargs)
-        return with_core(self, self.core.with_special_tokens(tokens, **options), **others)
-
-    def _with_spec(self, spec: Spec) -> Self:
-        return with_core(self, with_spec(self.core, spec))
-
     @without_autograph
     def tokenize(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, *, text_pair: Any = None
@@ -145,10 +123,10 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         """
         names = self._output_names()
         if "token_ids" not in names or "padding_mask" in names or not self._setup.layout.is_dense:
-            return self._arranged(self._tokenize(texts, text_pair, allowed_special, names))
+            return self._request.arranged(self._tokenize(texts, text_pair, allowed_special, names))
         outputs = self._tokenize(texts, text_pair, allowed_special, (*names, "padding_mask"))
         outputs["token_ids"] = with_mask(outputs["token_ids"], outputs.pop("padding_mask"))
-        return self._arranged(outputs)
+        return self._request.arranged(outputs)
 
     @without_autograph
     def tokenize_with_offsets(
@@ -165,12 +143,12 @@ class BytePairTokenizer(VocabularyMethods, Shell):
     @without_autograph
     def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
         """Returns the pieces that get merged. An added token shows as its placeholder."""
-        return self._run("pretokenize", texts, allowed_special)
+        return self._calls().pretokenize(texts, allowed_special)
 
     @without_autograph
     def count_tokens(self, texts: Any, allowed_special: AllowedSpecial | None = None) -> Any:
         """Returns how many ids each text gives, before `sequence_length` cuts or pads them."""
-        return self._run("count_tokens", texts, allowed_special)
+        return self._calls().count_tokens(texts, allowed_special)
 
     @without_autograph
     def truncate(
@@ -180,7 +158,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
 
         `max_tokens` is one integer, or one for each text. It is counted as by `count_tokens`.
         """
-        return self._run("truncate", texts, max_tokens, allowed_special)
+        return self._calls().truncate(texts, max_tokens, allowed_special)
 
     def explain(
         self, text: str | bytes, allowed_special: AllowedSpecial | None = None
@@ -196,7 +174,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         padding_mask: Any = None,
         errors: str = "keep",
     ) -> Any:
-        """Returns a string tensor with one dimension less than `ids`.
+        """Returns text with one dimension less than `ids`.
 
         Args:
             ids: Integers in lists, arrays or tensors, dense or ragged.
@@ -209,15 +187,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         if keras.backend.is_keras_tensor(ids):  # A model can only call a layer.
             decoding = {"skip_special_tokens": skip_special_tokens, "errors": errors}
             return super().__call__(ids, decoding=decoding, padding_mask=padding_mask)
-        return self._run("detokenize", ids, skip_special_tokens, padding_mask, errors)
-
-    @property
-    def add_prefix_space(self) -> bool:
-        return self.core.add_prefix_space
-
-    @property
-    def dtype(self) -> str:
-        return self.dtype_policy.name
+        return self._calls().detokenize(ids, skip_special_tokens, padding_mask, errors)
 
     @property
     def compute_dtype(self) -> str:
@@ -248,15 +218,19 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         if decoding is not None:
             return self.detokenize(texts, padding_mask=padding_mask, **decoding)
         outputs = self.tokenize(texts, allowed_special, text_pair=text_pair)
-        self._check_backend_takes(outputs)
+        if is_tracing():
+            self._check_traced(outputs)
         return outputs
 
     def build(self, input_shape: Any = None) -> None:
         """The layer has no weights, but an export must find the tables of the graph engine."""
-        self._resources = self._setup.engines.resources(self.core.engine)
+        if keras.backend.backend() == "tensorflow":
+            from keras_bpe.layers.exported_tables import ExportedTables
+
+            self._tables = ExportedTables(self._setup)
 
     def compute_output_shape(self, input_shape: Sequence[int | None]) -> Any:
-        return self._arranged(self._output_shapes(tuple(input_shape)))
+        return self._request.arranged(self._output_shapes(input_shape))
 
     def compute_output_spec(
         self, texts: Any, allowed_special: AllowedSpecial | None = None, **named: Any
@@ -271,7 +245,7 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         keeps_axes = self._request.stride is None and not self._request.is_split_into_words
         ragged = (texts.ragged and keeps_axes) or not self._setup.layout.is_dense
         dtypes = {"token_ids": self.dtype, "padding_mask": "bool"}
-        return self._arranged(
+        return self._request.arranged(
             {
                 name: keras.KerasTensor(
                     shape, dtypes.get(name, "int32"), ragged=ragged and len(shape) > 1
@@ -280,100 +254,33 @@ class BytePairTokenizer(VocabularyMethods, Shell):
             }
         )
 
-    def get_config(self) -> dict[str, Any]:
-        # The vocabulary is in the config, since `from_config` and `clone_model` get no assets.
-        return super().get_config() | self.core.get_config() | vars(self._request)
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        options, others = _split_options(config)
-        core = Tokenizer.from_config({"vocabulary": others.pop("vocabulary"), **options})
-        layer = cls(**others, vocabulary=core, **vars(setup_of(core).settings))
-        layer._stored_version = config["vocabulary"]["version"]  # noqa: SLF001
-        return layer
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        if hidden := vars(cls).keys() & {*OPTIONS, *REQUEST_OPTIONS, *_ROLE_IDS}:
-            raise TypeError(
-                f"{cls.__name__}.{min(hidden)} would hide the layer's option, and change nothing. "
-                "Pass the value to super().__init__ instead."
-            )
-
-    if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name.
-
-        def __getattr__(self, name: str) -> Any:
-            if name in REQUEST_OPTIONS:
-                return getattr(self._request, name)
-            if name in SETTINGS or (name.endswith("_token_id") and name in vars(self.core)):
-                return getattr(self.core, name)
-            if not name.startswith("_") and name in vars(Tokenizer):
-                raise AttributeError(
-                    f"A layer has no {name}, but its Tokenizer has. Use layer.core.{name}."
-                )
-            # On PyTorch, a layer finds some of its attributes in this way too.
-            return getattr(super(), "__getattr__", super().__getattribute__)(name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in _ROLE_IDS:
-            self._assign_option(name.removesuffix("_id"), self.id_to_token(value))
-        elif name in REQUEST_OPTIONS:
-            self._assign_option(name, value)
-        else:
-            super().__setattr__(name, value)
-
-    def _assign_option(self, name: str, value: Any) -> None:
-        if self._frozen_since and name != "engine":  # All engines give the same ids.
-            raise AttributeError(
-                f"This layer {self._frozen_since}, which would keep the old {name}. "
-                f"Use layer.replace({name}=...), which gives a new layer."
-            )
-        if name in REQUEST_OPTIONS:
-            self._hold(self.core, replace(self._request, **{name: value}))
-        elif value is None and name not in SETTINGS:
-            raise ValueError(f"{name} cannot be taken away. Assign a value other than None.")
-        else:
-            self._hold(self.core.replace(**{name: value}), self._request)
-
-    def _hold(self, core: Tokenizer, request: Request) -> None:
-        """The one place where the layer's options change. It takes all of them or none."""
-        _check_dtype(self.dtype, core.vocabulary_size())
-        request = request.checked(core.sequence_length)
-        self._take(core)
-        self._request = request
-        if self.built:
-            self.build()
-
-    def _run(self, method: str, *arguments: Any) -> Any:
-        """Calls a function of the module that does the work here and now: `eager` or `in_graph`."""
-        import tensorflow as tf
-
-        from keras_bpe.layers import eager, in_graph
-
+    def _calls(self) -> Calls:
+        """What does the work here and now."""
         if not self.built:
             self.build()
-        if tf.executing_eagerly():
-            if self._setup.engines.is_quicker_directly(self.core.engine):
-                return getattr(eager, method)(self.core, *arguments)
-            return getattr(in_graph, method)(self._setup, *arguments)
+        if not is_tracing() and keras.backend.backend() != "tensorflow":
+            return OnHost(self.core)
+        from keras_bpe.layers import in_graph
+
+        if not is_tracing():
+            return in_graph.eager_calls(self.core)
         callers.check_string_layer(self)
-        result = getattr(in_graph, method)(self._setup, *arguments)
         freeze(self, "is already part of a traced graph")
-        self.build()  # Some calls need the graph engine's tables on any engine.
-        return result
+        return in_graph.InGraph(self._setup)
 
-    def _check_backend_takes(self, outputs: Any) -> None:
-        """A dataset that gives ragged ids fails on PyTorch, with an error that names no cause."""
-        if keras.backend.backend() != "torch":
-            return
-        import tensorflow as tf
+    def _check_traced(self, outputs: Any) -> None:
+        """Refuses what would go wrong between a dataset and its model."""
+        from keras_bpe.engines.tracing import is_in_a_dataset
 
-        is_ragged = any(isinstance(rows, tf.RaggedTensor) for rows in tf.nest.flatten(outputs))
-        if is_ragged and not tf.executing_eagerly():
+        tensors = keras.tree.flatten(outputs)
+        if keras.backend.backend() == "torch" and any(hasattr(t, "row_splits") for t in tensors):
             raise ValueError(
                 'PyTorch cannot take ragged ids. Pass padding="longest" or a sequence_length. To '
                 "go on with ragged ids within tf.data, call layer.tokenize(texts)."
             )
+        ids, mask, _ = Tokens.of(outputs)
+        if ids is not None and ids.shape.as_list() == [None] and mask is None and is_in_a_dataset():
+            self._note_single_texts()
 
     def _tokenize(
         self,
@@ -382,13 +289,8 @@ class BytePairTokenizer(VocabularyMethods, Shell):
         allowed_special: AllowedSpecial | None,
         names: tuple[str, ...],
     ) -> dict[str, Any]:
-        from keras_bpe.layers import in_graph
-
         request = replace(self._request, outputs=names)
-        outputs = self._run("tokenize", texts, text_pair, allowed_special, request)
-        if "token_ids" in outputs and (dtype := self.dtype) != "int32":
-            outputs["token_ids"] = in_graph.as_type(self._setup, outputs["token_ids"], dtype)
-        return outputs
+        return self._calls().tokenize(texts, text_pair, allowed_special, request, self.dtype)
 
     def _with_mask(self, *names: str) -> tuple[str, ...]:
         return (*names, "padding_mask") if self.return_padding_mask else names
@@ -396,40 +298,6 @@ class BytePairTokenizer(VocabularyMethods, Shell):
     def _output_names(self) -> tuple[str, ...]:
         return self._request.outputs or self._with_mask("token_ids")
 
-    def _arranged(self, outputs: dict[str, Any]) -> Any:
-        """A dict if `outputs` are named, and otherwise the ids, with the mask if it is wanted."""
-        if self._request.outputs:
-            return outputs
-        return tuple(outputs.values()) if len(outputs) > 1 else outputs["token_ids"]
-
-    def _output_shapes(self, input_shape: tuple[int | None, ...]) -> dict[str, Any]:
-        outer = input_shape[:-1] if self._request.is_split_into_words else input_shape
-        shape = (*(outer if self._request.stride is None else [None]), self._setup.layout.width)
-        return {name: (None,) if name == "text_index" else shape for name in self._output_names()}
-
-
-def with_core(layer: Layer, core: Tokenizer, **kwargs: Any) -> Layer:
-    """A layer like this one, with another core."""
-    # The settings go by keyword too, or else a subclass's own defaults would win.
-    own = vars(setup_of(core).settings) | {name: getattr(layer, name) for name in REQUEST_OPTIONS}
-    if type(layer).get_config is not BytePairTokenizer.get_config:  # It has further arguments.
-        usual = BytePairTokenizer.get_config(layer)
-        own |= {name: value for name, value in layer.get_config().items() if name not in usual}
-    return type(layer)(core, **{"dtype": layer.dtype, **own, **kwargs})
-
-
-def _split_options(kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those that are the core's, and the others."""
-    options = {name: value for name, value in kwargs.items() if name in OPTIONS}
-    return options, {name: value for name, value in kwargs.items() if name not in options}
-
-
-def _check_dtype(dtype: str, vocabulary_size: int) -> None:
-    if dtype == "string":
-        return
-    if not dtype.startswith(("int", "uint")):
-        raise ValueError(f'dtype is an integer type or "string". Received: {dtype!r}')
-    if np.iinfo(dtype).max < vocabulary_size - 1:
-        raise ValueError(
-            f'dtype={dtype!r} cannot hold ids up to {vocabulary_size - 1}. Use "int32".'
-        )
+    def _output_shapes(self, input_shape: Sequence[int | None]) -> dict[str, Any]:
+        width = self._setup.layout.width
+        return self._request.output_shapes(self._output_names(), input_shape, width)

@@ -8,6 +8,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import keras
@@ -17,6 +18,7 @@ from keras_bpe.spec import steps
 OLDEST_OPSET = 12  # Before it, ONNX cannot gather within each row.
 
 _CONVERTED_FORMATS = ("litert", "onnx", "openvino")
+_SEQUENTIAL_BUILD = inspect.unwrap(keras.Sequential.build).__code__
 
 
 class _Target(NamedTuple):
@@ -28,6 +30,12 @@ def is_loading() -> bool:
     """Whether Keras is rebuilding a stored model, and so repeats the calls that it recorded."""
     loaders = keras.Model.from_config, keras.Sequential.from_config
     return _locals_of(keras.saving.deserialize_keras_object, *loaders) is not None
+
+
+def is_sequential_choosing_its_input() -> bool:
+    """Whether a `Sequential` without an `Input` is what reads the property that calls this."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    return any(frame.f_code is _SEQUENTIAL_BUILD for frame, _ in islice(frames, 2, 3))
 
 
 def check_string_layer(layer: keras.layers.Layer) -> None:

@@ -17,7 +17,8 @@ from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
-from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer, with_core
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.layers.configurable import with_core
 from keras_bpe.layers.shell import Shell, freeze
 from keras_bpe.spec import checks
 from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, Layout
@@ -35,7 +36,7 @@ class ChatEncoder(Shell):
     `assistant_mask` (bool): ragged, or with `sequence_length` dense and with a `padding_mask`.
 
     Args:
-        tokenizer: The model's tokenizer. Its pad token, `padding` and `padding_side` apply.
+        tokenizer: The model's tokenizer. Its pad token and its options for padding apply.
         template: Replaces the model's chat template: the declarative form as a dict, or Jinja.
         sequence_length: Pads rows to this length, and makes longer conversations lose their
             oldest exchanges. The default is the tokenizer's.
@@ -91,6 +92,7 @@ class ChatEncoder(Shell):
             pad_id=core.pad_token_id,
             padding_side=core.padding_side,
             padding=core.padding,
+            pad_to_multiple_of=core.pad_to_multiple_of,
         )
         self._template = _declarative(core, template, template_variables, date)
         self._take(_with_markers_of(self._template, core))

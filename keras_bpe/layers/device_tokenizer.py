@@ -23,6 +23,7 @@ MAX_BYTES = 2**24
 
 _OPTIONS = (
     "allowed_special",
+    "unsplittable_tokens",
     "add_special_tokens",
     "add_start_token",
     "add_end_token",
@@ -47,9 +48,10 @@ class DeviceTokenizer(Shell):
         sequence_length: Truncates and pads each row to this length.
         app_normalizes: Says that whoever runs an export does the steps of `to_bytes`, such as NFC.
             Without it, a tokenizer that has such steps is not exported. It can be assigned.
-        **kwargs: `allowed_special`, `add_special_tokens`, `add_start_token`, `add_end_token`,
-            `truncation_side`, `padding_side` and `pad_with_end_token` replace the tokenizer's
-            settings. A model with chat markers needs an `allowed_special` other than `"auto"`.
+        **kwargs: `allowed_special`, `unsplittable_tokens`, `add_special_tokens`, `add_start_token`,
+            `add_end_token`, `truncation_side`, `padding_side` and `pad_with_end_token` replace the
+            tokenizer's settings. A model with chat markers needs an `allowed_special` other than
+            `"auto"`.
 
     Attributes:
         core: The `Tokenizer` that gives the same ids on the host.
@@ -80,7 +82,8 @@ class DeviceTokenizer(Shell):
         self.app_normalizes = app_normalizes
         length = checks.integer("sequence_length", sequence_length, 1, MAX_SEQUENCE_LENGTH)
         options = {name: value for name, value in chosen.items() if value is not None}
-        self._take(core_of(tokenizer).replace(sequence_length=length, padding=None, **options))
+        options |= {"sequence_length": length, "padding": None, "pad_to_multiple_of": None}
+        self._take(core_of(tokenizer).replace(**options))
         self._check_choice(None)
         self._engine = DeviceEngine(self._setup.engines.tables, self._setup.layout)
         self._vectors = [self._add_vector(*entry) for entry in enumerate(self._engine.vectors)]
@@ -173,9 +176,9 @@ class DeviceTokenizer(Shell):
         """Saves nothing: the tables follow from the config, so their layout is free to change."""
 
     def _check_choice(self, allowed_special: AllowedSpecial | None) -> None:
-        if self._setup.marker_check(allowed_special):
+        if check := self._setup.marker_check(allowed_special):
             raise ValueError(
-                f"This model has chat markers, such as {min(self._setup.spec.marker_ids)!r}, and a "
+                f"This model has chat markers, such as {min(check.markers.values())!r}, and a "
                 f"compiled step cannot refuse a text that spells one. So choose now. {WAYS_ON}"
             )
 

@@ -1,120 +1,119 @@
-"""The tokenizer layer's methods as TensorFlow ops. `eager.py` has the same on the kernel."""
+"""The tokenizer layer's methods as TensorFlow ops."""
 
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import tensorflow as tf
 
-from keras_bpe.core.marker_check import WAYS_ON, MarkerCheck
 from keras_bpe.core.options import AllowedSpecial
 from keras_bpe.core.setup import Setup
+from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.layers.calls import Calls
+from keras_bpe.layers.markers_in_graph import checked
+from keras_bpe.layers.on_host import OnHost
 from keras_bpe.layers.outputs import Request
 from keras_bpe.spec.description import Spec
+from keras_bpe.spec.rows import Columns, Rows
 from keras_bpe.tensors import arrays, batches
-from keras_bpe.tensors.batches import Nested
-from keras_bpe.tensors.inputs import as_budgets, as_strings, masked_rows
-from keras_bpe.tensors.rows import Columns, Rows
+from keras_bpe.tensors.array_ops import TENSORFLOW
+from keras_bpe.tensors.batches import Batch
+from keras_bpe.tensors.inputs import as_budgets, as_strings, masked_rows, to_tensor
 
 _spellings: WeakKeyDictionary[Spec, tf.Tensor] = WeakKeyDictionary()
 
 
-@arrays.on_cpu
-def tokenize(
-    setup: Setup,
-    texts: Any,
-    text_pair: Any,
-    allowed_special: AllowedSpecial | None,
-    request: Request,
-) -> dict[str, Nested]:
-    allowed = setup.allowed_mask(allowed_special)
-    flatten = batches.flatten_words if request.is_split_into_words else batches.flatten
-    layout = setup.layout if text_pair is None else setup.pair_layout
-    is_simple = not (request.span_unit or request.is_split_into_words) and request.stride is None
-    need = setup.need(layout, allowed_special) if is_simple else None
-
-    def encoded(flat: Nested) -> Columns:
-        splits, *values = setup.traced.encode(
-            getattr(flat, "values", flat), allowed, request.span_unit, need
-        )
-        if markers := setup.marker_check(allowed_special):
-            splits, values[0] = _checked(markers, splits, values[0])
-        columns = Columns(splits, dict(zip(("token_ids", "starts", "ends"), values, strict=False)))
-        return columns.as_words(flat.row_splits) if request.is_split_into_words else columns
-
-    texts = as_strings(texts)
-    flat, restore = flatten(texts)
-    sides = [encoded(flat)]
-    if text_pair is not None:
-        pair = as_strings(text_pair)
-        with tf.control_dependencies(
-            [batches.check_pair(texts, pair, request.is_split_into_words)]
-        ):
-            sides.append(encoded(flatten(pair)[0]))
-    rows = Rows(layout, sides, request.stride)
-    if request.stride is not None:  # The rows no longer follow the input's shape.
-        return {name: rows[name] for name in request.names}
-    return {
-        name: rows[name] if name == "text_index" else restore(rows[name]) for name in request.names
-    }
+def eager_calls(core: Tokenizer) -> Calls:
+    """For outside a graph, with the tensors and the errors that a graph would give."""
+    if core.active_engine == "graph":
+        return InGraph(setup_of(core))
+    return OnHost(core, to_tensor, lambda text: tf.errors.InvalidArgumentError(None, None, text))
 
 
-@arrays.on_cpu
-def pretokenize(setup: Setup, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
-    graph, placeholders = setup.engines.graph, setup.engines.tables.placeholders.values()
-    strings, restore = batches.flatten(as_strings(texts))
-    splits, pieces, added = graph.pieces(strings, setup.allowed_mask(allowed_special))
-    shown = tf.where(added < 0, pieces, arrays.take(["", *placeholders], added + 1))
-    rows = tf.RaggedTensor.from_row_splits(shown, tf.cast(splits, tf.int64), validate=False)
-    return restore(rows)
+@dataclass(frozen=True)
+class InGraph:
+    """Implements `Calls`."""
 
+    setup: Setup
 
-@arrays.on_cpu
-def count_tokens(setup: Setup, texts: Any, allowed_special: AllowedSpecial | None) -> Nested:
-    texts = as_strings(texts)
-    strings, _ = batches.flatten(texts)
-    splits, _ = setup.traced.encode(strings, setup.allowed_mask(allowed_special))
-    return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(setup.layout.fixed_ids))
+    @arrays.on_cpu
+    def tokenize(
+        self,
+        texts: Any,
+        text_pair: Any,
+        allowed_special: AllowedSpecial | None,
+        request: Request,
+        dtype: str,
+    ) -> dict[str, Batch]:
+        setup, are_words = self.setup, request.is_split_into_words
+        allowed = setup.allowed_mask(allowed_special)
+        flatten = batches.flatten_words if are_words else batches.flatten
+        layout = setup.layout if text_pair is None else setup.pair_layout
+        is_simple = request.span_unit is None and request.stride is None and not are_words
+        need = setup.need(layout, allowed_special) if is_simple else None
 
+        def encoded(flat: Batch, is_second: bool) -> Columns:
+            strings = flat.values if are_words else flat
+            word_splits = tf.cast(flat.row_splits, tf.int32) if are_words else None
+            splits, ids, *spans = setup.traced.encode(strings, allowed, request.span_unit, need)
+            if markers := setup.marker_check(allowed_special):
+                splits, ids = checked(markers, strings, splits, ids, word_splits, is_second)
+            columns = Columns.of(splits, ids, *spans)
+            return columns.as_words(word_splits, TENSORFLOW) if are_words else columns
 
-@arrays.on_cpu
-def truncate(
-    setup: Setup, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
-) -> Nested:
-    texts = as_strings(texts)
-    strings, _ = batches.flatten(texts)
-    budgets, added = as_budgets(texts, max_tokens), len(setup.layout.fixed_ids)
-    cut = setup.engines.graph.truncate(strings, budgets, added, setup.allowed_mask(allowed_special))
-    return batches.shaped_like(texts, cut)
+        texts = as_strings(texts)
+        flat, restore = flatten(texts)
+        sides = [encoded(flat, is_second=False)]
+        if text_pair is not None:
+            pair = as_strings(text_pair)
+            with tf.control_dependencies([batches.check_pair(texts, pair, are_words)]):
+                sides.append(encoded(flatten(pair)[0], is_second=True))
+        rows = Rows(layout, sides, request.stride, TENSORFLOW)
 
+        def output(name: str) -> Batch:
+            values = self._as_type(rows[name], dtype) if name == "token_ids" else rows[name]
+            # With windows, the rows no longer follow the input's shape.
+            return restore(values) if request.stride is None and name != "text_index" else values
 
-@arrays.on_cpu
-def detokenize(
-    setup: Setup, ids: Any, skip_special_tokens: bool, padding_mask: Any, errors: str
-) -> Nested:
-    rows, wanted, restore = masked_rows(ids, padding_mask)
-    return restore(setup.traced.decode(rows, wanted, skip_special_tokens, errors))
+        return {name: output(name) for name in request.names}
 
+    @arrays.on_cpu
+    def pretokenize(self, texts: Any, allowed_special: AllowedSpecial | None) -> Batch:
+        engines, allowed = self.setup.engines, self.setup.allowed_mask(allowed_special)
+        strings, restore = batches.flatten(as_strings(texts))
+        splits, pieces, added = engines.graph.pieces(strings, allowed)
+        placeholders = arrays.take(["", *engines.tables.placeholders.values()], added + 1)
+        return restore(TENSORFLOW.ragged(tf.where(added < 0, pieces, placeholders), splits))
 
-@arrays.on_cpu
-def as_type(setup: Setup, ids: Nested, dtype: str) -> Nested:
-    if dtype != "string":
-        return tf.cast(ids, dtype)
-    if setup.spec not in _spellings:
-        _spellings[setup.spec] = arrays.constant(setup.spec.tokens, tf.string)
-    return tf.gather(_spellings[setup.spec], ids)
+    @arrays.on_cpu
+    def count_tokens(self, texts: Any, allowed_special: AllowedSpecial | None) -> Batch:
+        setup, texts = self.setup, as_strings(texts)
+        strings, _ = batches.flatten(texts)
+        splits, _ = setup.traced.encode(strings, setup.allowed_mask(allowed_special))
+        return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(setup.layout.fixed_ids))
 
+    @arrays.on_cpu
+    def truncate(
+        self, texts: Any, max_tokens: Any, allowed_special: AllowedSpecial | None
+    ) -> Batch:
+        setup, texts = self.setup, as_strings(texts)
+        strings, _ = batches.flatten(texts)
+        budgets, added = as_budgets(texts, max_tokens), len(setup.layout.fixed_ids)
+        allowed = setup.allowed_mask(allowed_special)
+        cut = setup.engines.graph.truncate(strings, budgets, added, allowed)
+        return batches.shaped_like(texts, cut)
 
-def _checked(markers: MarkerCheck, splits: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:
-    """Returns both tensors again, which the graph then cannot use without making the check."""
-    if tf.executing_eagerly():
-        markers.check(ids.numpy(), splits.numpy())
-        return [splits, ids]
-    (suspects,) = arrays.keep(markers.suspects(ids), ids)
-    nearest = arrays.count_below(markers.ids[:-1], suspects)
-    (found,) = arrays.keep(tf.equal(arrays.take(markers.ids, nearest), suspects), nearest)
-    names = arrays.take(list(markers.markers.values()), found[:1])
-    ways_on = WAYS_ON.replace('"', "")  # TensorFlow would print a backslash before each quote.
-    advice = f", a marker of the chat template. {ways_on} An exported tokenizer has tokenize_plain."
-    message = tf.strings.reduce_join(tf.concat([["A text spells "], names, [advice]], 0))
-    with tf.control_dependencies([arrays.fail_unless(~arrays.any_in(found), message)]):
-        return tf.identity_n([splits, ids])
+    @arrays.on_cpu
+    def detokenize(
+        self, ids: Any, skip_special_tokens: bool, padding_mask: Any, errors: str
+    ) -> Batch:
+        rows, wanted, restore = masked_rows(ids, padding_mask)
+        return restore(self.setup.traced.decode(rows, wanted, skip_special_tokens, errors))
+
+    def _as_type(self, ids: Batch, dtype: str) -> Batch:
+        if dtype != "string":
+            return tf.cast(ids, dtype)
+        if (spec := self.setup.spec) not in _spellings:
+            _spellings[spec] = arrays.constant(spec.tokens, tf.string)
+        return tf.gather(_spellings[spec], ids)

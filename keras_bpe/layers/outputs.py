@@ -1,8 +1,8 @@
 """What the tokenizer layer is asked to give."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import get_args
+from typing import Any, get_args
 
 from keras_bpe.core.options import checked_stride
 from keras_bpe.engines.interface import SpanUnit
@@ -34,6 +34,19 @@ class Request:
     @property
     def names(self) -> tuple[str, ...]:
         return self.outputs or ()
+
+    def output_shapes(
+        self, names: tuple[str, ...], input_shape: Sequence[int | None], width: int | None
+    ) -> dict[str, tuple[int | None, ...]]:
+        outer = input_shape[:-1] if self.is_split_into_words else input_shape
+        shape = (*(outer if self.stride is None else [None]), width)
+        return {name: (None,) if name == "text_index" else shape for name in names}
+
+    def arranged(self, outputs: dict[str, Any]) -> Any:
+        """A dict if `outputs` are named, and otherwise the ids, with the mask if it is there."""
+        if self.outputs:
+            return outputs
+        return tuple(outputs.values()) if len(outputs) > 1 else outputs["token_ids"]
 
     @property
     def span_unit(self) -> SpanUnit | None:

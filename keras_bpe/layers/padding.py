@@ -1,5 +1,6 @@
 """Tells a tokenizer's padding from its tokens, on any Keras backend."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -8,17 +9,13 @@ import keras
 from keras import ops
 
 from keras_bpe.core.setup import Setup
-from keras_bpe.spec.description import Side, Spec
+from keras_bpe.spec.description import Side, Slot, Spec
 
-
-def with_mask(ids: Any, mask: Any) -> Any:
-    """Attaches the mask to dense ids. Unlike a Keras mask, it changes nothing for other layers."""
-    ids.keras_bpe_mask = mask
-    return ids
-
-
-def attached_mask(ids: Any) -> Any:
-    return getattr(ids, "keras_bpe_mask", None)
+HOW_TO_KEEP_THE_MASK = (
+    "Give the tokenizer return_padding_mask=True, and pass (ids, mask) on. Or batch the texts "
+    'first, and let it pad them, with padding="longest" or a sequence_length. Choose that before '
+    "you make the TokenEmbedding."
+)
 
 
 @dataclass(frozen=True)
@@ -26,10 +23,14 @@ class PaddingRule:
     """All that a `TokenEmbedding` keeps of its tokenizer. The fields are a stored format.
 
     Attributes:
-        is_dense: Whether the tokenizer pads its rows itself.
+        is_dense: Whether the tokenizer pads its batches itself.
         pad_is_special: Whether ordinary text never gives the pad id.
         framing: How many tokens go around a text.
         framing_pads: How many of those, next to the padding, have the pad id too.
+        closing_pads: If padding is also looked for on the right although `side` is left: how many
+            pad ids after a text are tokens.
+        ragged_side: Where the embedding pads ragged ids.
+        trusts_others: Whether dense ids are taken to be padded by this rule, whoever padded them.
     """
 
     vocabulary_size: int
@@ -39,32 +40,32 @@ class PaddingRule:
     pad_is_special: bool
     framing: int
     framing_pads: int
+    closing_pads: int | None
+    sequence_length: int | None = field(compare=False)
+    ragged_side: Side = "right"
+    trusts_others: bool = False
 
     @classmethod
     def of(cls, setup: Setup) -> "PaddingRule":
-        layout = setup.layout
-        inward = layout.slots if layout.padding_side == "left" else layout.slots[::-1]
+        layout, pad_id = setup.layout, setup.layout.pad_id
+
+        def pads_at_the_start_of(slots: Iterable[Slot]) -> int:
+            return len(list(takewhile(lambda slot: slot.content == pad_id, slots)))
+
+        opening, closing = map(pads_at_the_start_of, (layout.slots, layout.slots[::-1]))
+        is_left = layout.padding_side == "left"
         return cls(
-            len(setup.spec.tokens),
-            layout.pad_id,
-            layout.padding_side,
-            layout.is_dense,
-            not _is_ordinary(layout.pad_id, setup.spec),
-            len(layout.fixed_ids),
-            len(list(takewhile(lambda slot: slot.content == layout.pad_id, inward))),
+            vocabulary_size=len(setup.spec.tokens),
+            pad_id=pad_id,
+            side=layout.padding_side,
+            is_dense=layout.is_dense,
+            pad_is_special=not _is_ordinary(pad_id, setup.spec),
+            framing=len(layout.fixed_ids),
+            framing_pads=opening if is_left else closing,
+            # A packed row is padded on the right, after the end token of its last document.
+            closing_pads=max(closing, int(pad_id == setup.spec.end_id)) if is_left else None,
+            sequence_length=layout.length,
         )
-
-    def padded(self, ids: Any) -> tuple[Any, Any]:
-        """Ragged ids as dense ones, and their mask."""
-        import tensorflow as tf
-
-        def dense(rows: Any, filler: Any) -> Any:
-            if self.side == "right":
-                return rows.to_tensor(filler)
-            last = [rows.shape.rank - 1]
-            return tf.reverse(tf.reverse(rows, last).to_tensor(filler), last)
-
-        return dense(ids, self.pad_id), dense(tf.ones_like(ids, tf.bool), False)
 
     def mask_of(self, ids: Any) -> Any:
         """For dense ids that have lost their mask, as in `tf.data`: the pad ids at the padded end.
@@ -74,23 +75,25 @@ class PaddingRule:
         """
         if len(ids.shape) == 1 and not self.is_dense:  # One text, as it is.
             return ops.ones_like(ids, "bool")
-        self._check_shows_padding()
-        places = self._places(ids)
-        lengths = ops.where(ops.not_equal(ids, self.pad_id), places + 1, 0)
-        length = ops.max(lengths, -1, keepdims=True, initial=0)
-        return places < ops.maximum(length + self.framing_pads, self.framing)
+        mask = self._without_pads_on(self.side, ids, self.framing_pads, self.framing)
+        if self.closing_pads is None:
+            return mask
+        width = ops.shape(ids)[-1]
+        has_no_text = ops.all(ops.equal(ids, self.pad_id), -1, keepdims=True)
+        least = ops.cast(has_no_text, "int32") * width  # Then the template's pads are on the right.
+        return ops.logical_and(mask, self._without_pads_on("right", ids, self.closing_pads, least))
 
-    def never_empty(self, mask: Any) -> Any:
-        """Sets one place in each row that has none."""
-        is_empty = ops.logical_not(ops.any(mask, -1, keepdims=True))
-        return ops.logical_or(mask, ops.logical_and(is_empty, ops.equal(self._places(mask), 0)))
-
-    def _check_shows_padding(self) -> None:
-        if not self.is_dense and keras.backend.backend() != "tensorflow":
+    def check_shows_padding(self, ids: Any) -> None:
+        """Raises unless `mask_of` is right for these ids."""
+        if len(ids.shape) == 1 and not self.is_dense:
+            return
+        # On JAX, Keras itself fills ragged ids up, with id 0.
+        is_trusted = self.trusts_others and keras.backend.backend() == "tensorflow"
+        if not (self.is_dense or is_trusted):
             raise ValueError(
-                "This tokenizer gives ragged ids, which only the TensorFlow backend can take: JAX "
-                'fills them up with id 0. Give it padding="longest" or a sequence_length, before '
-                "you make the TokenEmbedding."
+                "These ids are dense, but their tokenizer gives ragged ids or single texts. So "
+                "something else padded them, such as padded_batch, and that padding cannot be told "
+                f"from text. {HOW_TO_KEEP_THE_MASK}"
             )
         if not self.pad_is_special:
             raise ValueError(
@@ -99,11 +102,25 @@ class PaddingRule:
                 'token with with_special_tokens(["<pad>"], pad_token="<pad>").'
             )
 
-    def _places(self, rows: Any) -> Any:
-        """Numbers the columns from the end that has no padding."""
-        width = ops.shape(rows)[-1]
-        places = ops.arange(width, dtype="int32")
-        return places if self.side == "right" else width - 1 - places
+    def never_empty(self, mask: Any) -> Any:
+        """Sets one place in each row that has none."""
+        is_empty = ops.logical_not(ops.any(mask, -1, keepdims=True))
+        is_first = ops.equal(_places(mask, self.ragged_side), 0)
+        return ops.logical_or(mask, ops.logical_and(is_empty, is_first))
+
+    def _without_pads_on(self, side: Side, ids: Any, kept: int, least: Any) -> Any:
+        """False on the run of pad ids at `side`, but for `kept` of them and `least` columns."""
+        places = _places(ids, side)
+        lengths = ops.where(ops.not_equal(ids, self.pad_id), places + 1, 0)
+        length = ops.max(lengths, -1, keepdims=True, initial=0)
+        return places < ops.maximum(length + kept, least)
+
+
+def _places(rows: Any, padded_side: Side) -> Any:
+    """Numbers the columns from the end that has no padding."""
+    width = ops.shape(rows)[-1]
+    places = ops.arange(width, dtype="int32")
+    return places if padded_side == "right" else width - 1 - places
 
 
 def _is_ordinary(id: int, spec: Spec) -> bool:

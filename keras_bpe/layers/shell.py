@@ -1,5 +1,6 @@
 """What the layers share that are a shell around a `Tokenizer`, their `core`."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -10,7 +11,7 @@ from keras_bpe.core.setup import Setup
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers import callers
-from keras_bpe.layers.padding import PaddingRule
+from keras_bpe.layers.padding import HOW_TO_KEEP_THE_MASK, PaddingRule
 from keras_bpe.spec import checks
 
 
@@ -21,6 +22,7 @@ class Shell(keras.layers.Layer):
     _setup: Setup
     _frozen_since: str | None = None
     _promised: PaddingRule | None = None
+    _gives_single_texts: bool = False  # To a dataset, as ids of any length and without a mask.
     _stored_version: int | None = None  # That of the config which it was made from.
 
     @property
@@ -48,6 +50,15 @@ class Shell(keras.layers.Layer):
     def _assign_option(self, name: str, value: Any) -> None:
         raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made. Make another.")
 
+    def _note_single_texts(self) -> None:
+        """Whatever batches those will pad them, which a `TokenEmbedding` must know."""
+        if self._promised and self._promised.is_dense:
+            raise ValueError(
+                "This dataset tokenizes one text at a time, so something else will pad the ids. "
+                f"The layer's TokenEmbedding would read that as text. {HOW_TO_KEEP_THE_MASK}"
+            )
+        self._gives_single_texts = True
+
     def _recorded(self, allowed_special: AllowedSpecial | None) -> AllowedSpecial | None:
         """A call's `allowed_special`, in the form in which a model records it."""
         if not isinstance(allowed_special, str | None):
@@ -61,8 +72,8 @@ class Shell(keras.layers.Layer):
         if (backend := keras.backend.backend()) != "tensorflow" and not callers.is_loading():
             raise ValueError(
                 f"On the {backend} backend a model cannot take strings, so it cannot hold a "
-                f'{type(self).__name__}. Tokenize in tf.data, with padding="longest", and give '
-                "the model the ids. Or use keras_bpe.DeviceTokenizer, which takes bytes."
+                f'{type(self).__name__}. Tokenize in the input pipeline, with padding="longest", '
+                "and give the model the ids. Or use keras_bpe.DeviceTokenizer, which takes bytes."
             )
 
 
@@ -73,5 +84,8 @@ def freeze(layer: Shell, reason: str) -> None:
 
 def promised_padding(layer: Shell) -> PaddingRule:
     """The layer keeps to it from then on."""
-    layer._promised = rule = PaddingRule.of(setup_of(layer.core))  # noqa: SLF001
+    rule = PaddingRule.of(setup_of(layer.core))
+    if layer._gives_single_texts:  # noqa: SLF001
+        rule = replace(rule, is_dense=False)
+    layer._promised = rule  # noqa: SLF001
     return rule

@@ -1,6 +1,7 @@
 """The layer that turns a tokenizer's output into vectors, and tells Keras which are padding."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import keras
@@ -8,16 +9,20 @@ from keras import ops
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.layers.padding import PaddingRule, attached_mask
+from keras_bpe.layers import callers, embedding_v1
+from keras_bpe.layers.padding import PaddingRule
 from keras_bpe.layers.shell import Shell, promised_padding
+from keras_bpe.layers.tokens import Tokens, for_keras, mask_for
 from keras_bpe.spec import checks
+
+_VERSION = 2
 
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
-class TokenEmbedding(keras.layers.Layer):
-    """Looks up a vector for each token, and masks the padding for the layers that follow.
+class TokenEmbedding(keras.layers.ReversibleEmbedding):
+    """A Keras embedding that knows its tokenizer's padding, and masks it for the next layers.
 
-    It takes what a tokenizer layer gives: ragged or dense ids, `(ids, mask)`, or a dict with
+    It takes what a tokenizer gives: ragged or dense ids, `(ids, mask)`, or a dict with
     `token_ids`. It returns dense vectors with a Keras mask. Padding has vectors of zeros. An empty
     text keeps one of those unmasked, so that an average over it is zero and not NaN.
 
@@ -26,13 +31,23 @@ class TokenEmbedding(keras.layers.Layer):
         output_dim: The length of a vector.
         embeddings_initializer: As in `keras.layers.Embedding`.
         embeddings_regularizer: Likewise.
+        add_positions: Adds a learned vector for each token's place in its text, of which there
+            are as many as the tokenizer's `sequence_length`. Padding takes no place.
+        weights: The matrix to start from, with a row for each id.
+        **kwargs: The other arguments of `keras.layers.ReversibleEmbedding`, such as `lora_rank`.
+
+    Call arguments:
+        tokens: The tokenizer's output. A dict may bring its own `positions`, as packed rows do.
+        reverse: Takes vectors instead, and gives a logit for each id, by the same matrix.
+        mask: False on the ids that are padding.
 
     Example:
 
     >>> tokenizer = Tokenizer({"a": 0, "b": 1, "ab": 2}, ["a b"])
     >>> embedding = TokenEmbedding(tokenizer, 4)
-    >>> tuple(embedding(tokenizer.encode_batch(["abba", ""]).padded()).shape)
-    (2, 3, 4)
+    >>> vectors = embedding(tokenizer.encode_batch(["abba", ""]).padded())
+    >>> tuple(vectors.shape), tuple(embedding(vectors, reverse=True).shape)
+    ((2, 3, 4), (2, 3, 3))
     """
 
     def __init__(
@@ -41,119 +56,141 @@ class TokenEmbedding(keras.layers.Layer):
         output_dim: int,
         embeddings_initializer: Any = "uniform",
         embeddings_regularizer: Any = None,
+        *,
+        add_positions: bool = False,
+        weights: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        if isinstance(tokenizer, Shell):
-            tokenizer = promised_padding(tokenizer)
-        elif not isinstance(tokenizer, PaddingRule):
-            tokenizer = PaddingRule.of(setup_of(core_of(tokenizer)))
-        self._rule = tokenizer
-        self.output_dim = checks.integer("output_dim", output_dim, 1)
-        self._embedding = keras.layers.Embedding(
-            self._rule.vocabulary_size,
-            self.output_dim,
-            embeddings_initializer,
-            embeddings_regularizer,
-            dtype=self.dtype_policy,
-            name="embedding",
+        if given := sorted(kwargs.keys() & {"input_dim", "mask_zero"}):
+            raise TypeError(f"A TokenEmbedding has that from its tokenizer. Leave {given[0]} out.")
+        rule = _rule_of(tokenizer)
+        if checks.flag("add_positions", add_positions) and rule.sequence_length is None:
+            raise ValueError(
+                "add_positions learns a vector for each place, so it must know how many there "
+                'are. Give the tokenizer a sequence_length. With padding="longest" too, a batch '
+                "is still only as wide as it needs."
+            )
+        super().__init__(
+            rule.vocabulary_size,
+            checks.integer("output_dim", output_dim, 1),
+            embeddings_initializer=embeddings_initializer,
+            embeddings_regularizer=embeddings_regularizer,
+            **kwargs,
         )
+        self._rule, self.add_positions = rule, bool(add_positions)
         self.supports_masking = True
         self.build()
+        if weights is not None:
+            is_listed = isinstance(weights, list) and len(weights) == 1  # As `Embedding` takes it.
+            self.weights[0].assign(weights[0] if is_listed else weights)
 
-    @property
-    def embeddings(self) -> Any:
-        """The matrix, with a row for each id."""
-        return self._embedding.embeddings
+    def build(self, input_shape: Any = None) -> None:
+        if self.built:
+            return
+        super().build(input_shape)
+        if self.add_positions:
+            self.position_embeddings = self.add_weight(
+                shape=(self._rule.sequence_length, self.output_dim),
+                initializer=self.embeddings_initializer,
+                regularizer=self.embeddings_regularizer,
+                name="position_embeddings",
+            )
 
-    @property
-    def dtype(self) -> str:
-        return self._embedding.dtype
+    def __call__(self, tokens: Any, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("reverse"):
+            tokens = for_keras(tokens, self._rule)
+        return super().__call__(tokens, *args, **kwargs)
+
+    def call(self, tokens: Any, reverse: bool = False, mask: Any = None) -> Any:
+        return self._call_with(super().call, tokens, reverse, mask)
+
+    def quantized_call(self, tokens: Any, reverse: bool = False, mask: Any = None) -> Any:
+        return self._call_with(super().quantized_call, tokens, reverse, mask)
+
+    def compute_mask(self, tokens: Any, mask: Any = None) -> Any:
+        """False on padding. Logits keep the mask of the vectors that they came from."""
+        if "float" in str(getattr(tokens, "dtype", "")):
+            return mask
+        return mask_for(for_keras(tokens, self._rule), mask, self._rule)
+
+    def compute_output_shape(self, input_shape: Any, reverse: bool = False) -> tuple[Any, ...]:
+        if isinstance(input_shape, Mapping):
+            input_shape = input_shape["token_ids"]
+        elif input_shape and isinstance(input_shape[0], tuple | list):
+            input_shape = input_shape[0]
+        return tuple(super().compute_output_shape(input_shape, reverse))
+
+    def compute_output_spec(self, tokens: Any, reverse: bool = False, **_: Any) -> Any:
+        return super().compute_output_spec(Tokens.of(tokens).ids, reverse)
 
     @property
     def compute_dtype(self) -> str:
-        return "int32"  # A `Sequential` without an `Input` takes this for its input's type.
+        # Such a model would turn the ids into floats, and bfloat16 holds none above 256 for sure.
+        return "int32" if callers.is_sequential_choosing_its_input() else super().compute_dtype
 
-    variable_dtype = compute_dtype  # Keras casts automatically where the two differ.
+    def quantize(self, mode: Any = None, type_check: bool = True, config: Any = None) -> None:
+        """Keras would pass over any subclass of its own embedding."""
+        is_checked = type_check and type(self) is not TokenEmbedding
+        super().quantize(mode, type_check=is_checked, config=config)
 
-    def build(self, input_shape: Any = None) -> None:
-        if not self._embedding.built:
-            self._embedding.build()
+    @property
+    def variable_serialization_spec(self) -> dict[str | None, list[str]]:
+        own = ["position_embeddings"] if self.add_positions else []
+        return {mode: names + own for mode, names in super().variable_serialization_spec.items()}
 
-    def __call__(self, tokens: Any, *, training: bool | None = None, mask: Any = None) -> Any:
-        ids, padding_mask = _ids_and_mask(tokens)
-        if _is_ragged(ids):
-            ids, padding_mask = self._rule.padded(ids)
-        # Keras would not convert arrays of another backend, which the tokenizer gives in all.
-        parts = [ids] if padding_mask is None else [ids, padding_mask]
-        return super().__call__([_as_own_tensor(part) for part in parts])
+    def load_own_variables(self, store: Any) -> None:
+        if len(store.keys()):
+            super().load_own_variables(store)
+        else:
+            self._embedding.is_awaited = True
 
-    def call(self, parts: list[Any]) -> Any:
-        ids, is_token = self._tokens(parts)
-        vectors = self._embedding(ids)
-        return ops.where(ops.expand_dims(is_token, -1), vectors, ops.zeros_like(vectors))
-
-    def compute_mask(self, parts: list[Any], previous_mask: Any = None) -> Any:
-        if keras.backend.is_keras_tensor(parts[0]):
-            return keras.KerasTensor(parts[0].shape, "bool")
-        return self._rule.never_empty(self._tokens(parts)[1])
-
-    def compute_output_spec(self, parts: list[Any]) -> keras.KerasTensor:
-        return keras.KerasTensor((*parts[0].shape, self.output_dim), self._embedding.compute_dtype)
+    @cached_property  # Not an attribute, since Keras 3.15 quantizes no layer that holds another.
+    def _embedding(self) -> embedding_v1.InnerEmbedding:
+        return embedding_v1.InnerEmbedding(self, super().load_own_variables)
 
     def get_config(self) -> dict[str, Any]:
-        inner = self._embedding.get_config()
-        own = ("output_dim", "embeddings_initializer", "embeddings_regularizer")
-        stored = {"version": 1, **vars(self._rule)}
-        return super().get_config() | {name: inner[name] for name in own} | {"tokenizer": stored}
+        config = super().get_config()
+        del config["input_dim"], config["mask_zero"]
+        stored = {"version": _VERSION, **vars(self._rule)}
+        return config | {"tokenizer": stored, "add_positions": self.add_positions}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         stored = dict(config["tokenizer"])
-        if stored.pop("version") != 1:
+        if (version := stored.pop("version")) not in (1, _VERSION):
             raise ValueError("This TokenEmbedding was saved by a later keras_bpe. Upgrade it.")
-        others = {name: value for name, value in config.items() if name != "tokenizer"}
-        return cls(PaddingRule(**stored), **others)
+        rule = PaddingRule(**embedding_v1.rule_fields(stored) if version == 1 else stored)
+        return super().from_config({**config, "tokenizer": rule})
 
-    def _tokens(self, parts: list[Any]) -> tuple[Any, Any]:
-        """The ids, at least one wide, and the mask of those that are no padding."""
-        ids = parts[0]
-        is_token = ops.cast(parts[1], "bool") if len(parts) > 1 else self._rule.mask_of(ids)
-        return _at_least_one_wide(ids), _at_least_one_wide(is_token)
+    def _call_with(self, look_up: Callable[..., Any], given: Any, reverse: bool, mask: Any) -> Any:
+        if reverse:
+            return look_up(given, reverse=True)
+        tokens = Tokens.of(for_keras(given, self._rule)).dense(self._rule, mask)
+        is_token = tokens.padding_mask
+        vectors = look_up(ops.where(is_token, tokens.ids, 0))  # Others may pad with -1.
+        if self.add_positions:
+            vectors = vectors + ops.cast(self._position_vectors(tokens), vectors.dtype)
+        return ops.where(ops.expand_dims(is_token, -1), vectors, ops.zeros_like(vectors))
 
-
-def _ids_and_mask(tokens: Any) -> tuple[Any, Any]:
-    if isinstance(tokens, Mapping) and "token_ids" in tokens:
-        parts = [tokens["token_ids"], tokens.get("padding_mask")]
-    else:
-        parts = [*tokens, None] if isinstance(tokens, tuple | list) else [tokens, None]
-    if len(parts) not in (2, 3) or not _holds_integers(parts[0]):
-        raise TypeError(
-            "Expected what a tokenizer layer gives: a tensor of ids, (ids, mask), or a dict with "
-            f'"token_ids". An Input for ids needs dtype="int32". Received: {tokens!r:.80}'
-        )
-    return parts[0], attached_mask(parts[0]) if parts[1] is None else parts[1]
-
-
-def _holds_integers(value: Any) -> bool:
-    return "int" in str(getattr(value, "dtype", ""))
-
-
-def _is_ragged(ids: Any) -> bool:
-    return hasattr(ids, "row_splits")
+    def _position_vectors(self, tokens: Tokens) -> Any:
+        table, width = self.position_embeddings, ops.shape(tokens.ids)[-1]
+        if isinstance(width, int) and width > table.shape[0]:
+            raise ValueError(
+                f"These rows have {width:,} columns, and the TokenEmbedding has {table.shape[0]:,} "
+                "positions. Make it from a tokenizer whose sequence_length is that of the rows."
+            )
+        positions = tokens.positions
+        if positions is None:
+            positions = ops.cumsum(ops.cast(tokens.padding_mask, "int32"), -1) - 1
+            # This fails for a width that only a run knows, where a GPU's look-up would give zeros.
+            with keras.name_scope("rows_must_fit_the_sequence_length_of_the_tokenizer"):
+                table = ops.reshape(table[:width], (width, self.output_dim))
+        return ops.take(table, ops.where(tokens.padding_mask, positions, 0), axis=0)
 
 
-def _as_own_tensor(value: Any) -> Any:
-    if keras.backend.is_keras_tensor(value) or ops.is_tensor(value):
-        return value
-    return ops.convert_to_tensor(value.numpy() if hasattr(value, "numpy") else value)
-
-
-def _at_least_one_wide(rows: Any) -> Any:
-    """A batch of empty texts, padded to the longest, has no column."""
-    if rows.shape[-1]:
-        return rows
-    width = ops.shape(rows)[-1]
-    column = ops.zeros((*ops.shape(rows)[:-1], 1), rows.dtype)
-    longer = ops.concatenate([rows, column], -1)
-    return longer if rows.shape[-1] == 0 else longer[..., : ops.maximum(width, 1)]
+def _rule_of(tokenizer: Tokenizer | Shell | PaddingRule) -> PaddingRule:
+    if isinstance(tokenizer, PaddingRule):
+        return tokenizer
+    if isinstance(tokenizer, Shell):
+        return promised_padding(tokenizer)
+    return PaddingRule.of(setup_of(core_of(tokenizer)))

@@ -15,8 +15,10 @@ from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.packed_dataset import pack_conversations, pack_dataset, pack_documents
 from keras_bpe.spec import checks
+from keras_bpe.tensors.arrays import on_cpu
 
 
+@on_cpu
 def pack(
     dataset: Source,
     tokenizer: Tokenizer | BytePairTokenizer,

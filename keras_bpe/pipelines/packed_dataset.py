@@ -14,7 +14,6 @@ from keras_bpe.core.chat_packing import ChatPacker
 from keras_bpe.core.packing import FIELD_TYPES, Packer, Packing, Tally, for_fit
 from keras_bpe.documents.batches import batches
 from keras_bpe.documents.sources import text_of
-from keras_bpe.engines.choice import fastest_in_graphs
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.overlap import overlapped, tokenized
@@ -68,8 +67,7 @@ def pack_dataset(dataset: tf.data.Dataset, packer: Packer, text_key: str) -> tf.
     """Tokenizes without Python, so that a `tf.data` service can run the result."""
     packing, core = packer.packing, packer.tokenizer
     documents = _unbatched(dataset, text_key)
-    layer = BytePairTokenizer(core.replace(engine=fastest_in_graphs(core.engine)))
-    layer.build()
+    layer = BytePairTokenizer(core)
 
     @without_autograph
     def tokenize(batch: Any) -> _Tokens:

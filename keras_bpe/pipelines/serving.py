@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -10,14 +10,16 @@ from typing import Any, Literal
 import keras
 import tensorflow as tf
 
-from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.choice import Engines, traced_on
 from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.atomic import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
+from keras_bpe.layers.exported_tables import ExportedTables
 from keras_bpe.pipelines import warmup
+from keras_bpe.pipelines.model_export import save_model
 from keras_bpe.pipelines.warmup import Endpoint
 from keras_bpe.spec import checks
 
@@ -28,11 +30,15 @@ def export(
     tokenizer_or_model: Tokenizer | BytePairTokenizer | ChatEncoder | keras.Model,
     folder: str | os.PathLike[str],
     *,
+    tokenizer: Tokenizer | BytePairTokenizer | None = None,
     engine: Literal["graph", "native"] = "graph",
 ) -> None:
     """Writes a SavedModel, whole or not at all. It replaces an earlier one in `folder`.
 
-    A model gets Keras's `serve` endpoint. A tokenizer gets these signatures, with dense tensors:
+    A model gets Keras's `serve` endpoint. For a model that takes ids, on any backend, pass the
+    `tokenizer` that it was trained with. `serve` then takes a vector of strings, named `text`.
+
+    A tokenizer gets these signatures, with dense tensors:
 
     - `tokenize` (also `serve` and `serving_default`): `text` to `token_ids` and `padding_mask`.
     - `tokenize_plain`: the same, with no special token or chat marker recognised in the text.
@@ -59,6 +65,10 @@ def export(
             "Expected a Tokenizer, a BytePairTokenizer, a ChatEncoder or a keras.Model. "
             f"Received: {tokenizer_or_model!r:.80}"
         )
+    if tokenizer is not None and not isinstance(tokenizer_or_model, keras.Model):
+        raise TypeError("tokenizer is for a model that takes ids. Export a tokenizer by itself.")
+    if tokenizer is not None and not isinstance(tokenizer, BytePairTokenizer):
+        tokenizer = BytePairTokenizer(core_of(tokenizer))
     target = local_output(folder)
     if others := _other_files(target):
         raise FileExistsError(
@@ -66,7 +76,7 @@ def export(
         )
     with whole_folder(target) as draft, traced_on(engine), _failed_writes_naming(target):
         if isinstance(tokenizer_or_model, keras.Model):
-            _save_model(tokenizer_or_model, draft)
+            save_model(tokenizer_or_model, tokenizer, draft, engine)
         elif isinstance(tokenizer_or_model, ChatEncoder):
             _save_tokenizer(tokenizer_or_model.tokenizer, tokenizer_or_model, draft)
         else:
@@ -91,26 +101,6 @@ def _failed_writes_naming(target: Path) -> Iterator[None]:
         raise OSError(f"{target} cannot be written: {cause}") from None
 
 
-def _save_model(model: keras.Model, folder: Path) -> None:
-    model.export(str(folder), verbose=False)
-    saved = tf.saved_model.load(str(folder))  # Only the export knows what its inputs are called.
-    endpoints = {
-        name: Endpoint(function, list(function.structured_input_signature[1].values()))
-        for name, function in saved.signatures.items()
-    }
-    warmup.write_requests(folder, endpoints, _special_tokens_in(model))
-
-
-def _special_tokens_in(layer: keras.layers.Layer) -> list[str]:
-    """But for chat markers, which a request may be refused for."""
-    if isinstance(layer, BytePairTokenizer):
-        return [
-            token for token in layer.special_tokens if token not in setup_of(layer).spec.marker_ids
-        ]
-    inner = layer.layers if isinstance(layer, keras.Model) else []
-    return [token for each in inner for token in _special_tokens_in(each)]
-
-
 def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
     if tokenizer.chat_template is None:
         return None
@@ -123,15 +113,9 @@ def _default_chat(tokenizer: BytePairTokenizer) -> ChatEncoder | None:
 
 def _save_tokenizer(layer: BytePairTokenizer, chat: ChatEncoder | None, folder: Path) -> None:
     module = tf.Module()
-    module.layers = []  # A SavedModel holds the tables of the layers that it tracks.
-
-    def giving(*more: str) -> BytePairTokenizer:
-        module.layers.append(variant := _dense_variant(layer, more))
-        return variant
-
-    shape = [None, None] if layer.is_split_into_words else [None]
-    text, text_pair = (tf.TensorSpec(shape, tf.string, name) for name in ("text", "text_pair"))
-    usual, with_spans = giving(), giving("starts", "ends")
+    module.tables = ExportedTables(setup_of(layer))
+    text, text_pair = (warmup.text_spec(layer, name) for name in ("text", "text_pair"))
+    usual, with_spans = _dense_variant(layer), _dense_variant(layer, "starts", "ends")
     endpoints = {
         "tokenize": Endpoint(lambda text: usual(text), [text]),
         "tokenize_plain": Endpoint(lambda text: usual(text, "none"), [text]),
@@ -139,13 +123,13 @@ def _save_tokenizer(layer: BytePairTokenizer, chat: ChatEncoder | None, folder: 
         "detokenize": _detokenize_endpoint(usual),
     }
     if _has_room_for_pairs(layer):
-        paired = giving("segment_ids")
+        paired = _dense_variant(layer, "segment_ids")
         endpoints["tokenize_pair"] = Endpoint(
             lambda text, text_pair: paired(text, text_pair=text_pair), [text, text_pair]
         )
     if chat is not None:
-        module.chat_encoder = _dense_chat(chat)
-        endpoints["chat"] = _chat_endpoint(module.chat_encoder)
+        endpoints["chat"] = _chat_endpoint(chat := _dense_chat(chat))
+        module.chat_tables = ExportedTables(setup_of(chat.core))
     signatures = {
         name: tf.function(function, input_signature=inputs, autograph=False)
         for name, (function, inputs) in endpoints.items()
@@ -155,10 +139,10 @@ def _save_tokenizer(layer: BytePairTokenizer, chat: ChatEncoder | None, folder: 
     for name, function in signatures.items():
         setattr(module, name, function)
     tf.saved_model.save(module, str(folder), signatures)
-    warmup.write_requests(folder, endpoints, _special_tokens_in(layer))
+    warmup.write_requests(folder, endpoints, layer)
 
 
-def _dense_variant(layer: BytePairTokenizer, more_outputs: Iterable[str]) -> BytePairTokenizer:
+def _dense_variant(layer: BytePairTokenizer, *more_outputs: str) -> BytePairTokenizer:
     # With windows, a caller must be able to tell which input a row belongs to.
     usual = ["token_ids", "padding_mask", *(() if layer.stride is None else ["text_index"])]
     outputs = list(dict.fromkeys([*usual, *(layer.outputs or ()), *more_outputs]))

@@ -12,7 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats.protobuf import delimited
+from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.tensors.arrays import on_cpu
 
 FOLDER = "assets.extra"
 
@@ -28,13 +31,18 @@ class Endpoint(NamedTuple):
     inputs: Sequence[tf.TensorSpec]
 
 
+def text_spec(layer: BytePairTokenizer, name: str) -> tf.TensorSpec:
+    return tf.TensorSpec([None, None] if layer.is_split_into_words else [None], tf.string, name)
+
+
+@on_cpu
 def write_requests(
-    folder: Path, endpoints: Mapping[str, Endpoint], special_tokens: Sequence[str]
+    folder: Path, endpoints: Mapping[str, Endpoint], layer: BytePairTokenizer | None
 ) -> None:
     (folder / FOLDER).mkdir(exist_ok=True)
     with tf.io.TFRecordWriter(str(folder / _FILE)) as records:
         for name, endpoint in endpoints.items():
-            for inputs in _accepted_requests(endpoint, _sample_texts(special_tokens)):
+            for inputs in _accepted_requests(endpoint, _sample_texts(layer)):
                 records.write(_prediction_log(name, inputs))
 
 
@@ -44,6 +52,7 @@ def own_files(folder: Path) -> set[str]:
     return {_FILE} if path.is_file() and _holds_only_our_requests(path) else set()
 
 
+@on_cpu
 def _holds_only_our_requests(path: Path) -> bool:
     try:
         records = list(tf.data.TFRecordDataset(str(path)).as_numpy_iterator())
@@ -54,7 +63,11 @@ def _holds_only_our_requests(path: Path) -> bool:
     return all(_MODEL_NAME in record for record in records)
 
 
-def _sample_texts(special_tokens: Sequence[str]) -> list[str]:
+def _sample_texts(layer: BytePairTokenizer | None) -> list[str]:
+    special_tokens = []
+    if layer is not None:  # A request that spells a marker may be refused.
+        spec = setup_of(layer).spec
+        special_tokens = [token for token in spec.special_ids if token not in spec.marker_ids]
     short = "Hello, zyxwvut!"
     unusual = f"{short} {''.join(special_tokens[:1])}  Cafe\u0301 日本語 😀 2024\n"
     long_words = f"{'tokenization' * 50} e{chr(0x301) * 130}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
+from keras_bpe.spec.array_ops import ArrayOps
 from keras_bpe.spec.description import Side, Slot
 from keras_bpe.spec.lazy import computed_once
 
@@ -49,6 +50,7 @@ class Layout:
         length: The length that rows are truncated and padded to, if any.
         truncation: Which text of a pair loses tokens.
         padding: With `"longest"`, rows are padded only as far as the batch needs.
+        pad_to_multiple_of: Rounds that width up.
     """
 
     slots: tuple[Slot, ...] = (Slot("A"),)
@@ -58,12 +60,18 @@ class Layout:
     padding_side: Side = "right"
     truncation: Truncation = "longest_first"
     padding: Padding | None = None
+    pad_to_multiple_of: int | None = None
 
     def __post_init__(self) -> None:
         if self.length is not None and self.length < len(self.fixed_ids):
             raise ValueError(
                 f"sequence_length={self.length} has no room for the {len(self.fixed_ids)} tokens "
                 "that go around each text. Raise it, or add fewer special tokens."
+            )
+        if self.length and self.length % (self.pad_to_multiple_of or 1):
+            raise ValueError(
+                f"sequence_length={self.length} is no multiple of "
+                f"pad_to_multiple_of={self.pad_to_multiple_of}. Change one of them."
             )
 
     @computed_once
@@ -81,7 +89,7 @@ class Layout:
 
     @property
     def is_dense(self) -> bool:
-        return self.length is not None or self.padding == "longest"
+        return bool(self.length or self.padding or self.pad_to_multiple_of)
 
     @property
     def width(self) -> int | None:
@@ -97,8 +105,8 @@ class Layout:
         # The longer of two long texts gets the odd token.
         return None if is_pair and room % 2 and self.truncation == "longest_first" else room + 1
 
-    def kept_lengths(self, lengths: Sequence[Any], ops: Any) -> Sequence[Any]:
-        """How many tokens of each text fit. `ops` is the arrays' library: NumPy or TensorFlow.
+    def kept_lengths(self, lengths: Sequence[Any], ops: ArrayOps) -> Sequence[Any]:
+        """How many tokens of each text fit.
 
         Of a pair the longer text is cut first, as in the reference: with room for 7 tokens, texts
         of 2 and 9 keep 2 and 5, and texts of 6 and 9 keep 3 and 4.

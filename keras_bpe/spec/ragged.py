@@ -1,6 +1,6 @@
 """Rows of unequal length, as two NumPy arrays."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,16 @@ import numpy as np
 class Ragged(NamedTuple):
     """Rows laid end to end: row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
 
-    values: np.ndarray
+    values: Any  # A vector, or for texts a list.
     row_splits: np.ndarray
 
     @classmethod
     def from_lengths(cls, values: np.ndarray, lengths: Any) -> "Ragged":
         return cls(values, row_splits_of(lengths))
+
+    @classmethod
+    def from_lists(cls, rows: list[list[Any]]) -> "Ragged":
+        return cls(list(chain.from_iterable(rows)), row_splits_of(list(map(len, rows))))
 
     @classmethod
     def from_bytes(cls, rows: list[bytes]) -> "Ragged":

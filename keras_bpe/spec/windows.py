@@ -1,12 +1,13 @@
 """Overflow windows: the rows that show all of a text that is longer than one row.
 
 With room for 3 tokens and a stride of 1, the text `a b c d e f` has the windows `a b c`, `c d e`
-and `e f`. The functions take their arrays' library as `ops`: NumPy or TensorFlow.
+and `e f`. The functions work on NumPy's and TensorFlow's vectors alike.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from keras_bpe.spec.array_ops import ArrayOps
 from keras_bpe.spec.description import Side
 from keras_bpe.spec.layout import Layout
 
@@ -19,7 +20,9 @@ class Window(NamedTuple):
     number: Any
 
 
-def window_counts(lengths: Sequence[Any], kept: Sequence[Any], stride: int, ops: Any) -> list[Any]:
+def window_counts(
+    lengths: Sequence[Any], kept: Sequence[Any], stride: int, ops: ArrayOps
+) -> list[Any]:
     """For each text, how many windows it has."""
     steps = (ops.maximum(part - stride, 1) for part in kept)
     return [
@@ -28,7 +31,7 @@ def window_counts(lengths: Sequence[Any], kept: Sequence[Any], stride: int, ops:
     ]
 
 
-def window_numbers(counts: Sequence[Any], row: Any, ops: Any) -> list[Any]:
+def window_numbers(counts: Sequence[Any], row: Any, ops: ArrayOps) -> list[Any]:
     """Which window of each text the input's `row` shows.
 
     Where both texts have several, the order is the reference's: for 2 and 2, 00, 10, 11 and 01.
@@ -42,7 +45,12 @@ def window_numbers(counts: Sequence[Any], row: Any, ops: Any) -> list[Any]:
     return [first, second]
 
 
-def window(whole: Any, kept: Any, number: Any, stride: int, side: Side, ops: Any) -> Window:
+def first(whole: Any, kept: Any, side: Side) -> Window:
+    """The window that truncation alone leaves."""
+    return Window(0 if side == "right" else whole - kept, kept, 0)
+
+
+def window(whole: Any, kept: Any, number: Any, stride: int, side: Side, ops: ArrayOps) -> Window:
     passed = number * (kept - stride)
     length = ops.minimum(kept, whole - passed)
     return Window(passed if side == "right" else whole - passed - length, length, number)

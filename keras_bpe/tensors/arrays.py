@@ -162,7 +162,10 @@ def fail_unless(condition: tf.Tensor, message: Any) -> tf.Operation | None:
 
 
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Pins the ops that a function makes to the host. Some have no kernel for a GPU."""
+    """Pins the ops that a function makes to the host.
+
+    Some have no kernel for a GPU. Others would reserve its memory, which JAX or PyTorch may need.
+    """
 
     @functools.wraps(function)
     def pinned(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:

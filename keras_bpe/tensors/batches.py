@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-Nested: TypeAlias = tf.Tensor | tf.RaggedTensor
-Restore = Callable[[Nested], Nested]
+from keras_bpe.documents import nested
+
+Batch: TypeAlias = tf.Tensor | tf.RaggedTensor
+Restore = Callable[[Batch], Batch]
 
 
-def flatten(batch: Nested) -> tuple[tf.Tensor, Restore]:
+def flatten(batch: Batch) -> tuple[tf.Tensor, Restore]:
     """Returns the elements as a vector, and a function that gives one row for each their shape."""
     if isinstance(batch, tf.RaggedTensor):
         ragged = batch.with_row_splits_dtype(tf.int64)
@@ -25,7 +27,7 @@ def flatten(batch: Nested) -> tuple[tf.Tensor, Restore]:
     return tf.reshape(batch, [-1]), lambda rows: unflatten(rows, _dimensions(batch))
 
 
-def flatten_rows(ids: Nested) -> tuple[tf.RaggedTensor, Restore]:
+def flatten_rows(ids: Batch) -> tuple[tf.RaggedTensor, Restore]:
     """As `flatten`, for a batch whose elements are the sequences along its last axis."""
     if isinstance(ids, tf.RaggedTensor):
         if ids.shape.rank == 2:
@@ -39,35 +41,31 @@ def flatten_rows(ids: Nested) -> tuple[tf.RaggedTensor, Restore]:
     return rows, lambda texts: tf.reshape(texts, outer)
 
 
-def flatten_words(words: Nested) -> tuple[tf.RaggedTensor, Restore]:
+def flatten_words(words: Batch) -> tuple[tf.RaggedTensor, Restore]:
     """As `flatten`, for one list of words or a batch of them."""
-    if words.shape.rank not in (1, 2):
-        raise ValueError(
-            "With is_split_into_words, the input is a list of words, or a batch of such lists. "
-            f"It has the shape {words.shape}."
-        )
+    nested.check_words(words.shape.rank)
     is_batch = words.shape.rank == 2
     return flatten_rows(words)[0], lambda rows: rows if is_batch else unflatten(rows, [])
 
 
-def shaped_like(batch: Nested, values: tf.Tensor) -> Nested:
+def shaped_like(batch: Batch, values: tf.Tensor) -> Batch:
     """Undoes `flatten`, for one value for each element."""
     if isinstance(batch, tf.RaggedTensor):
         return batch.with_flat_values(shaped_like(batch.flat_values, values))
     return tf.ensure_shape(tf.reshape(values, tf.shape(batch)), batch.shape)
 
 
-def check_pair(texts: Nested, text_pair: Nested, are_words: bool = False) -> tf.Operation | None:
+def check_pair(texts: Batch, text_pair: Batch, are_words: bool = False) -> tf.Operation | None:
     if are_words:  # Then only the numbers of lists must agree.
         texts, text_pair = (flatten_words(words)[0].row_starts() for words in (texts, text_pair))
-    return check_alike(texts, text_pair, "text_pair must have the shape of texts.")
+    return check_alike(texts, text_pair, nested.PAIR_SHAPE)
 
 
-def check_mask(ids: Nested, padding_mask: Nested) -> tf.Operation | None:
-    return check_alike(ids, padding_mask, "padding_mask must have the shape of the ids.")
+def check_mask(ids: Batch, padding_mask: Batch) -> tf.Operation | None:
+    return check_alike(ids, padding_mask, nested.MASK_SHAPE)
 
 
-def check_alike(first: Nested, second: Nested, message: str) -> tf.Operation | None:
+def check_alike(first: Batch, second: Batch, message: str) -> tf.Operation | None:
     """Fails with `message` unless both have one shape: at once, or through the op returned."""
     if _is_ragged(first) != _is_ragged(second) or not first.shape.is_compatible_with(second.shape):
         raise ValueError(f"{message} Received: {first.shape} and {second.shape}")
@@ -79,7 +77,7 @@ def check_alike(first: Nested, second: Nested, message: str) -> tf.Operation | N
     return tf.debugging.Assert(same, [message])
 
 
-def for_each(batch: Nested, setting: Nested, message: str) -> tf.Tensor:
+def for_each(batch: Batch, setting: Batch, message: str) -> tf.Tensor:
     """Flattens a `setting` that has one value for all of `batch`, or one for each element."""
     if setting.shape.rank == 0:
         return tf.fill([tf.size(batch)], setting)
@@ -87,7 +85,7 @@ def for_each(batch: Nested, setting: Nested, message: str) -> tf.Tensor:
         return tf.identity(flatten(setting)[0])
 
 
-def _shape_text(batch: Nested) -> tf.Tensor:
+def _shape_text(batch: Batch) -> tf.Tensor:
     parts = [
         *getattr(batch, "nested_row_splits", ()),
         tf.shape(getattr(batch, "flat_values", batch)),
@@ -104,7 +102,7 @@ def _dimensions(batch: tf.Tensor) -> list[Any]:
     return [dynamic[axis] if size is None else size for axis, size in enumerate(batch.shape)]
 
 
-def unflatten(rows: Nested, outer: list[Any]) -> Nested:
+def unflatten(rows: Batch, outer: list[Any]) -> Batch:
     """Gives a batch of rows the `outer` dimensions. With none, that is its only row."""
     if not _is_ragged(rows):
         return tf.reshape(rows, [*outer, _dimensions(rows)[-1]])

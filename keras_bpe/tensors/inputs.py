@@ -1,34 +1,27 @@
 """Converts what users pass, from lists to other frameworks' arrays, to tensors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.documents.text import as_bytes, is_table, text_list
-from keras_bpe.spec.checks import as_python
+from keras_bpe.documents import nested
+from keras_bpe.documents.text import as_bytes
 from keras_bpe.tensors import batches
-from keras_bpe.tensors.batches import Nested
-
-Check = Callable[[Any, Any], object]  # Takes a value and its row, and raises if the value is wrong.
+from keras_bpe.tensors.batches import Batch
 
 
-def as_strings(texts: Any) -> Nested:
-    if is_table(texts):
-        text_list(texts)  # Raises.
-    tensor = _convert(texts, tf.string, {str, bytes}, as_bytes)
+def as_strings(texts: Any) -> Batch:
+    tensor = _convert(texts, _encoded_texts)
     if tensor.dtype != tf.string:
-        raise TypeError(
-            f"Expected text (str or bytes). Received a tensor of {tensor.dtype.name}. A model that "
-            'takes text needs Input((), dtype="string"), or in a subclass, input_dtype = "string".'
-        )
+        raise nested.not_strings(tensor.dtype.name)
     return tensor
 
 
-def as_integers(values: Any) -> Nested:
+def as_integers(values: Any) -> Batch:
     """A tensor keeps its own integer or boolean type."""
-    tensor = _convert(values, tf.int64, {int}, _check_integer)
+    tensor = _convert(values, nested.Nested.of_integers)
     if not (tensor.dtype.is_integer or tensor.dtype.is_bool):
         raise TypeError(f"Expected integers. Received a tensor of {tensor.dtype.name}.")
     return tensor
@@ -45,69 +38,38 @@ def masked_rows(ids: Any, mask: Any) -> tuple[tf.RaggedTensor, tf.Tensor, batche
         return rows, tf.cast(batches.flatten_rows(mask)[0].values, tf.bool), restore
 
 
-def as_budgets(texts: Nested, max_tokens: Any) -> tf.Tensor:
-    problem = "max_tokens is one integer, or has the shape of the texts."
-    return batches.for_each(texts, tf.cast(as_integers(max_tokens), tf.int64), problem)
+def as_budgets(texts: Batch, max_tokens: Any) -> tf.Tensor:
+    return batches.for_each(texts, tf.cast(as_integers(max_tokens), tf.int64), nested.BUDGET_SHAPE)
 
 
-def _convert(value: Any, dtype: tf.DType, kinds: set[type], check: Check) -> Nested:
-    if isinstance(value, tf.Tensor | tf.RaggedTensor):
-        return value
-    if isinstance(value, tf.SparseTensor):
-        raise TypeError("Expected a dense or ragged tensor. Received a SparseTensor.")
-    if isinstance(value, np.ndarray) and value.size == 0:
-        return tf.zeros(value.shape, dtype)
-    if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and dtype.is_integer:
-        return tf.constant(value)
-    found: set[type] = set()
-    value = _as_lists(value, kinds, found)
-    if any(issubclass(kind, tf.Tensor) for kind in found):  # Tensors of a graph, in a list.
-        return tf.convert_to_tensor(value)
-    if not found <= kinds:
-        _check_each(value, check)
-    try:
-        return _dense(value, dtype)
-    except (ValueError, TypeError):
-        _check_each(value, check)
-        return tf.ragged.constant(value, dtype)
-
-
-def _dense(value: Any, dtype: tf.DType) -> tf.Tensor:
-    """Raises a ValueError if the lists are ragged."""
-    tensor = tf.constant(value, dtype)
-    if 0 in tensor.shape:  # After an empty first row, TensorFlow drops the others unread.
-        return tf.zeros(np.shape(value), dtype)
+def to_tensor(batch: nested.Nested) -> Batch:
+    """Dense, or ragged down to the last of the axes that is. One row alone is a vector."""
+    values = np.array(batch.values, object) if isinstance(batch.values, list) else batch.values
+    dtype = tf.string if values.dtype == object else None
+    ragged = [at for at, axis in enumerate(batch.axes) if not isinstance(axis, int)]
+    if ragged in ([], [0]):
+        return tf.constant(values if ragged else values.reshape(batch.axes), dtype)
+    splits = batch.row_splits()
+    count, inner = splits[ragged[-1]][-1], batch.axes[ragged[-1] + 1 :]
+    tensor = tf.constant(values.reshape(count, *inner), dtype)
+    for at in range(ragged[-1], 0, -1):
+        if isinstance(length := batch.axes[at], int):
+            sizes = np.int64(length), np.int64(len(splits[at]) - 1)
+            tensor = tf.RaggedTensor.from_uniform_row_length(tensor, *sizes, validate=False)
+        else:
+            tensor = tf.RaggedTensor.from_row_splits(tensor, tf.constant(length), validate=False)
     return tensor
 
 
-def _as_lists(value: Any, kinds: set[type], found: set[type]) -> Any:
-    """Gives nested lists, and adds to `found` the types in them that are not plainly `kinds`."""
-    if type(value) in kinds:
+def _convert(value: Any, read: Callable[[Any], nested.Nested]) -> Batch:
+    if isinstance(value, tf.Tensor | tf.RaggedTensor):
         return value
-    if not tf.is_symbolic_tensor(value):
-        value = as_python(value)
-    if isinstance(value, list | tuple):
-        if set(map(type, value)) <= kinds:  # Far quicker than a call for each.
-            return value
-        return [_as_lists(item, kinds, found) for item in value]
-    value = int(value) if isinstance(value, bool) and int in kinds else value
-    found.add(type(value))
-    return value
+    if isinstance(value, list | tuple) and any(map(tf.is_symbolic_tensor, tf.nest.flatten(value))):
+        return tf.convert_to_tensor(value)
+    return to_tensor(read(value))
 
 
-def _check_each(value: Any, check: Check) -> None:
-    for place, leaf in _leaves(value, ()):
-        check(leaf, place[0] if len(place) == 1 else place or None)
-
-
-def _leaves(value: Any, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], Any]]:
-    if isinstance(value, list | tuple):
-        for index, item in enumerate(value):
-            yield from _leaves(item, (*place, index))
-    else:
-        yield place, value
-
-
-def _check_integer(value: Any, _: Any) -> None:
-    if not isinstance(value, int):
-        raise TypeError(f"Expected integers. Received {type(value).__name__}: {value!r:.80}")
+def _encoded_texts(texts: Any) -> nested.Nested:
+    """TensorFlow's own error for a lone surrogate would not name the row."""
+    values, axes = nested.Nested.of_texts(texts)
+    return nested.Nested([as_bytes(text, row) for row, text in enumerate(values)], axes)

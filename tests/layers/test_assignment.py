@@ -29,6 +29,7 @@ VALUES = {
     "truncation": "only_first",
     "truncation_side": "left",
     "padding": "longest",
+    "pad_to_multiple_of": 2,
     "padding_side": "left",
     "document_codec": "eof",
     "engine": "graph",

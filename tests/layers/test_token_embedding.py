@@ -18,6 +18,7 @@ FORMS = {
     "ragged": {},
     "ragged with a mask": {"return_padding_mask": True},
     "longest": {"padding": "longest"},
+    "multiple": {"pad_to_multiple_of": 4},
     "short": {"sequence_length": 8},
     "long": {"sequence_length": 64},
     "with a mask": {"sequence_length": 8, "return_padding_mask": True},
@@ -44,9 +45,8 @@ def expected_averages(embedding, tokenizer):
 @pytest.mark.parametrize("framing", [None, "add_start_token", "add_end_token"])
 def test_only_the_tokens_are_averaged(form, side, framing):
     """GPT-2's start, end and pad id are one and the same."""
-    tokenizer = gpt2(padding_side=side, **{framing: True} if framing else {})
-    embedding = TokenEmbedding(tokenizer, 3)
-    tokens = tokenizer.replace(**FORMS[form])(TEXTS)
+    tokenizer = gpt2(padding_side=side, **{framing: True} if framing else {}).replace(**FORMS[form])
+    embedding, tokens = TokenEmbedding(tokenizer, 3), tokenizer(TEXTS)
     for same in tokens, tf.nest.map_structure(tf.identity, tokens):  # As after `tf.data`.
         found = averaged(embedding, same)
         np.testing.assert_allclose(found, expected_averages(embedding, tokenizer), atol=1e-7)
@@ -139,6 +139,108 @@ def test_padding_that_text_can_give_needs_its_mask():
 def test_what_is_no_output_of_a_tokenizer_is_refused(wrong):
     with pytest.raises(TypeError, match="Expected what a tokenizer layer gives"):
         TokenEmbedding(gpt2(), 2)(wrong)
+
+
+def test_lists_are_ragged_rows_and_never_ids_with_a_mask():
+    tokenizer = gpt2()
+    embedding, rows = TokenEmbedding(tokenizer, 3), [[15496, 995], [1, 0]]
+    expected = embedding.embeddings.numpy()[rows].mean(1)
+    for given in rows, tuple(rows), list(map(np.array, rows)), list(map(tf.constant, rows)):
+        np.testing.assert_allclose(averaged(embedding, given), expected, atol=1e-7)
+    uneven = tokenizer.core.encode_batch(TEXTS).to_list()
+    masks = [[True] * len(row) for row in uneven]
+    for given in uneven, (uneven, masks), {"token_ids": uneven, "padding_mask": masks}:
+        np.testing.assert_allclose(
+            averaged(embedding, given), expected_averages(embedding, tokenizer), atol=1e-7
+        )
+
+
+def test_a_padded_matrix_may_come_as_lists():
+    tokenizer = gpt2(sequence_length=8)
+    embedding = TokenEmbedding(tokenizer, 3)
+    found = averaged(embedding, tokenizer(TEXTS).numpy().tolist())
+    np.testing.assert_allclose(found, expected_averages(embedding, tokenizer), atol=1e-7)
+
+
+def usual(name, **options):
+    return BytePairTokenizer(real_tokenizers.loaded(name).spec, **options)
+
+
+BATCHINGS = {
+    "padded": lambda data: data.padded_batch(2),
+    "bucketed": lambda data: data.bucket_by_sequence_length(
+        lambda *tokens: tf.size(tokens[0]), [64], [2, 2]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ["gpt2", "gemma3"])
+@pytest.mark.parametrize("batched", BATCHINGS.values(), ids=BATCHINGS)
+def test_padding_that_a_dataset_added_is_masked_or_refused(name, batched):
+    texts = ["Hi", "one two three four five"]
+    data, lengths = tf.data.Dataset.from_tensor_slices(texts), usual(name).core.count(texts)
+    for options in {}, {"padding": "longest"}:
+        tokenizer = usual(name, **options)
+        (ids,) = batched(data.map(tokenizer))
+        with pytest.raises(ValueError, match="something else padded.*return_padding_mask=True"):
+            TokenEmbedding(tokenizer, 2)(ids)
+        tokenizer = usual(name, **options, return_padding_mask=True)
+        embedding = TokenEmbedding(tokenizer, 2)
+        (tokens,) = batched(data.map(tokenizer))
+        assert embedding.compute_mask(tokens).numpy().sum(1).tolist() == lengths.tolist()
+    TokenEmbedding(tokenizer := usual(name, padding="longest"), 2)
+    with pytest.raises(ValueError, match="one text at a time.*return_padding_mask=True"):
+        data.map(tokenizer)
+
+
+def test_others_may_pad_with_any_id_on_any_side():
+    embedding = TokenEmbedding(gpt2(sequence_length=4), 3, add_positions=True)
+    ids = np.array([[7, 8, -1, -1], [-1, -1, 7, 8], [99999, 7, 8, 0]])
+    mask = np.isin(ids, [7, 8])
+    alone = embedding(ids[:1, :2]).numpy()[0]
+    for vectors in embedding((ids, mask)), embedding(ids, mask=mask), embedding([ids, mask * 1]):
+        np.testing.assert_array_equal(vectors.numpy()[mask], np.tile(alone, (3, 1)))
+        assert not vectors.numpy()[~mask].any()
+    with pytest.raises(ValueError, match="must have the shape of the ids"):
+        embedding(ids, mask=mask[:, 0])
+
+
+@pytest.mark.parametrize("name", ["llama2", "gemma3"])
+def test_ragged_ids_are_padded_on_the_right_as_cudnn_needs(name):
+    tokenizer = usual(name, add_special_tokens=False)
+    assert tokenizer.padding_side == "left"
+    mask = TokenEmbedding(tokenizer, 2).compute_mask(tokenizer(["Hi", "", "a b c"]))
+    assert mask.numpy().tolist() == [[1, 0, 0], [1, 0, 0], [1, 1, 1]]
+
+
+@pytest.mark.parametrize("name", ["llama2", "gemma3"])
+def test_a_packed_row_alone_is_masked_although_the_tokenizer_pads_on_the_left(name):
+    tokenizer = usual(name, sequence_length=12)
+    ((x, _, _),) = keras_bpe.pack(["Hi", "a b"], tokenizer, 12).batch(1)
+    mask = TokenEmbedding(tokenizer, 2).compute_mask(x["token_ids"])
+    assert mask.numpy().tolist() == x["padding_mask"].numpy().tolist() != [[True] * 12]
+
+
+def test_a_packed_row_brings_its_positions():
+    tokenizer = gpt2(sequence_length=8)
+    embedding = TokenEmbedding(tokenizer, 2, add_positions=True)
+    ((x, _, _),) = keras_bpe.pack(["a b", "a b"], tokenizer, 8).batch(1)
+    (vectors,) = embedding(x).numpy()
+    ids = x["token_ids"].numpy()[0, :3]
+    expected = embedding.embeddings.numpy()[ids] + embedding.position_embeddings.numpy()[:3]
+    np.testing.assert_allclose(vectors, [*expected, *expected, [0, 0], [0, 0]])
+
+
+def test_positions_need_a_length_that_the_rows_keep_to():
+    with pytest.raises(ValueError, match="Give the tokenizer a sequence_length"):
+        TokenEmbedding(gpt2(), 2, add_positions=True)
+    embedding, ragged = TokenEmbedding(gpt2(sequence_length=2), 2, add_positions=True), gpt2()
+    with pytest.raises(ValueError, match="3 columns, and the TokenEmbedding has 2 positions"):
+        embedding(ragged(["a b c"]))
+    traced = tf.function(embedding, input_signature=[tf.RaggedTensorSpec([None, None], tf.int32)])
+    assert traced(ragged(["a b", "c"])).shape == (2, 2, 2)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must_fit_the_sequence_length"):
+        traced(ragged(["a b c"]))
 
 
 @pytest.mark.integration

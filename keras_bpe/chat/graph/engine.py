@@ -14,8 +14,9 @@ from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.graph.resources import Function
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.rows import Columns, Rows
 from keras_bpe.tensors import arrays, batches
-from keras_bpe.tensors.rows import Columns, Rows
+from keras_bpe.tensors.array_ops import TENSORFLOW
 
 
 class ChatEngine:
@@ -48,7 +49,7 @@ class ChatEngine:
         prompted = _one_for_each(conversations, prompted)
         splits, ids, is_reply = self._encode(*conversations, prompted)
         values = {"token_ids": ids, "assistant_mask": tf.cast(is_reply, tf.bool)}
-        rows = Rows(self._layout, [Columns(splits, values)])
+        rows = Rows(self._layout, [Columns(splits, values)], None, TENSORFLOW)
         names = [*values, "padding_mask"] if self._layout.is_dense else [*values]
         outputs = {name: rows[name] for name in names}
         return outputs if is_batch else {name: batch[0] for name, batch in outputs.items()}

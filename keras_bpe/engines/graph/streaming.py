@@ -15,7 +15,7 @@ from keras_bpe.engines.graph.resources import Function
 from keras_bpe.spec.stop_strings import StopStrings
 from keras_bpe.spec.streaming import StreamRules
 from keras_bpe.tensors import arrays, batches
-from keras_bpe.tensors.batches import Nested
+from keras_bpe.tensors.batches import Batch
 from keras_bpe.tensors.inputs import as_integers, as_strings, masked_rows
 
 _BASE64 = r"([\w-]{4})*([\w-]{2,3})?"
@@ -36,7 +36,7 @@ class Stepper:
         self._advance = Function(self._step, tf.int64, tf.int64, tf.bool, tf.string, tf.bool)
 
     @arrays.on_cpu
-    def __call__(self, ids: Any, state: Any, mask: Any, final: Any) -> tuple[Nested, Nested]:
+    def __call__(self, ids: Any, state: Any, mask: Any, final: Any) -> tuple[Batch, Batch]:
         rows, wanted, restore = masked_rows(ids, mask)
         texts = restore(tf.zeros([rows.nrows()], tf.string))
         problem = "is one value, or has the shape of the ids without their last axis."
@@ -47,7 +47,7 @@ class Stepper:
         return restore(texts), restore(state)
 
     @arrays.on_cpu
-    def stopped(self, state: Any) -> Nested:
+    def stopped(self, state: Any) -> Batch:
         states, restore = batches.flatten(as_strings(state))
         held, withheld = _read(states)
         if not self._rules.stops:

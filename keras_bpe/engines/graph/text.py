@@ -126,9 +126,10 @@ class Text:
 
 
 def _join(strings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    string = tf.strings.reduce_join(strings, axis=0)
-    data = tf.io.decode_raw(string, tf.uint8)
     message = f"A batch holds at most {MAX_BATCH_BYTES} bytes of text. Use smaller batches."
-    fits = tf.size(data, tf.int64) <= MAX_BATCH_BYTES
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[tf.constant(message)])]):
-        return string, tf.identity(data)
+    # A length wraps around at 2 GiB, and is right again without its sign.
+    lengths = tf.cast(tf.bitcast(tf.strings.length(strings), tf.uint32), tf.int64)
+    fits = tf.reduce_sum(lengths) <= MAX_BATCH_BYTES
+    with tf.control_dependencies([arrays.fail_unless(fits, message)]):
+        string = tf.strings.reduce_join(strings, axis=0)
+    return string, tf.io.decode_raw(string, tf.uint8)

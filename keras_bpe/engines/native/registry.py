@@ -29,6 +29,15 @@ def register_ops() -> None:
     library.kernel().register_ops(str(Path(tf.sysconfig.get_lib(), name)), _Compiler())
 
 
+def can_register_ops() -> bool:
+    """Registers them if it can. Asking for the native engine by name says why it cannot."""
+    try:
+        register_ops()
+    except (ImportError, RuntimeError):
+        return False
+    return True
+
+
 class _Compiler:
     """What the kernel calls when TensorFlow makes an op, on any thread."""
 

@@ -14,10 +14,12 @@ from keras_bpe.pipelines.shards.order import Order, pass_numbers
 from keras_bpe.pipelines.shards.sequence import Shards
 from keras_bpe.pipelines.shards.store import Store
 from keras_bpe.spec import checks
+from keras_bpe.tensors.arrays import on_cpu
 
 _TOKENS_AT_ONCE = 2**16
 
 
+@on_cpu
 def read_shards(
     folder: PathLike,
     *,

@@ -51,6 +51,7 @@ class Document {
 
   // Adds the document to `text` as one row.
   void write_to(Text& text) const {
+    Text::check_size(length_);  // Before the copy, for which there may be no memory.
     switch (form_) {
       case kBytes:
         text.append(bytes());

@@ -48,11 +48,15 @@ struct Text {
 
   void append(std::string_view plain) { bytes.append(plain.data(), plain.size()); }
 
-  // Ends the segment that is being written.
-  void close(Boundary boundary) {
-    if (bytes.size() > INT32_MAX) {
+  static void check_size(size_t size) {
+    if (size > INT32_MAX) {
       throw std::length_error("A text takes over 2 GiB as normalized UTF-8. Cut it into several.");
     }
+  }
+
+  // Ends the segment that is being written.
+  void close(Boundary boundary) {
+    check_size(bytes.size());
     segments.push_back({static_cast<uint32_t>(bytes.size()), boundary});
   }
 

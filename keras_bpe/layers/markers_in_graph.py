@@ -1,0 +1,48 @@
+"""The check of `core/marker_check.py`, as TensorFlow ops."""
+
+import tensorflow as tf
+
+from keras_bpe.core.marker_check import SHOWN_BYTES, WAYS_ON, MarkerCheck
+from keras_bpe.spec.ragged import Ragged
+from keras_bpe.tensors import arrays
+
+# TensorFlow would print a backslash before each quote.
+_ADVICE = WAYS_ON.replace('"', "") + " An exported tokenizer has tokenize_plain."
+
+
+def checked(
+    markers: MarkerCheck,
+    texts: tf.Tensor,
+    splits: tf.Tensor,
+    ids: tf.Tensor,
+    word_splits: tf.Tensor | None,
+    is_second: bool,
+) -> list[tf.Tensor]:
+    """Returns `splits` and `ids` again, which the graph then cannot use without the check."""
+    if tf.executing_eagerly():
+        words = None if word_splits is None else word_splits.numpy()
+        markers.check(texts.numpy(), Ragged(ids.numpy(), splits.numpy()), words, is_second)
+        return [splits, ids]
+    places = arrays.positions(markers.suspects(ids))
+    suspects = arrays.take(ids, places)
+    nearest = arrays.count_below(markers.ids[:-1], suspects)
+    is_marker = tf.equal(arrays.take(markers.ids, nearest), suspects)
+    # From here on, a vector has the first marker's value, or is empty.
+    place, which = (found[:1] for found in arrays.keep(is_marker, places, nearest))
+    marker = arrays.take(list(markers.markers.values()), which)
+    at = arrays.count_up_to(splits, place) - 1
+    number = at if word_splits is None else arrays.count_up_to(word_splits, at) - 1
+    subject = "Text ", tf.as_string(number), " of text_pair" if is_second else ""
+    excerpt = _words_around(marker, arrays.take(texts, at))
+    problem = " spells ", marker, ", a marker of the chat template, in: ", excerpt
+    message = tf.strings.reduce_join(tf.strings.join([*subject, *problem, " ... ", _ADVICE]))
+    with tf.control_dependencies([arrays.fail_unless(~arrays.any_in(place), message)]):
+        return tf.identity_n([splits, ids])
+
+
+def _words_around(marker: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
+    separator = tf.strings.reduce_join(marker)
+    before = tf.raw_ops.StringSplitV2(input=text, sep=separator, maxsplit=1).values[:1]
+    start = tf.maximum(tf.strings.length(before) - SHOWN_BYTES, 0)
+    length = tf.strings.length(before) - start + tf.strings.length(marker) + SHOWN_BYTES
+    return tf.strings.substr(text, start, length)
