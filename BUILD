@@ -39,6 +39,7 @@ py_binary(
 TEST_FILES = glob(
     ["tests/**/test_*.py"],
     exclude = [
+        "tests/layers/test_other_backends.py",
         "tests/test_fine_tuning_examples.py",
         "tests/test_installs.py",
     ],

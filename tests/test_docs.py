@@ -15,7 +15,7 @@ import pytest
 from nbclient import NotebookClient
 
 import keras_bpe
-from tests.support import real_tokenizers
+from tests.support import real_tokenizers, recipes
 from tests.support.bucket import new_bucket
 from tests.support.cluster import dask_cluster
 from tests.support.processes import ROOT
@@ -55,6 +55,8 @@ def blocks_of(page):
 
 def examples():
     for page in PAGES:
+        if page == recipes.PAGE:  # test_building_models.py runs it.
+            continue
         blocks = blocks_of(page)
         if usual := [block for block in blocks if not block.installs]:
             is_quick = all(
@@ -143,6 +145,8 @@ def test_a_public_class_shows_only_what_the_manual_has(name):
         "TokenEmbedding": lambda core: public(core, 4),
     }.get(name, public)(keras_bpe.Tokenizer({"a": 0}, []))
     inherited = dir(keras.layers.Layer() if isinstance(instance, keras.layers.Layer) else ())
+    if isinstance(instance, keras.layers.ReversibleEmbedding):
+        inherited = dir(keras.layers.ReversibleEmbedding(1, 1))
     manual = " ".join(page.read_text("utf-8") for page in PAGES if page.name != "architecture.md")
     members = [member for member in dir(instance) if member[0] != "_" and member not in inherited]
     assert [member for member in members if not re.search(rf"[`.]{member}\b", manual)] == []

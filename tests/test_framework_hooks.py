@@ -1,11 +1,14 @@
-"""Three things count on how Keras and TensorFlow behave. If that changes, these tests say which."""
+"""Some things count on how Keras and TensorFlow behave. If that changes, these tests say which."""
 
 import keras
 import pytest
 import tensorflow as tf
 
-from keras_bpe import library
+from keras_bpe import Tokenizer, library
+from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.engines import tracing
 from keras_bpe.layers import callers
+from keras_bpe.layers.exported_tables import ExportedTables
 from keras_bpe.spec import steps
 from keras_bpe.tensors import arrays
 from tests.support.processes import run_python
@@ -84,3 +87,32 @@ def test_the_executor_trick_keeps_a_loop_from_being_lowered():
 
     assert attributes(lambda *parts: tf.while_loop(*parts, [0]))["_lower_using_switch_merge"].b
     assert not attributes(lambda *parts: arrays.loop(*parts, 0))["_lower_using_switch_merge"].b
+
+
+def test_the_names_of_graphs_tell_which_stay_in_the_process():
+    seen = []
+
+    def noting(_):
+        seen.append(tracing.stays_in_this_process())
+
+    model, numbers = checking_model(noting), tf.zeros(2)
+    model.compile(loss="mse", jit_compile=False)
+    data = tf.data.Dataset.from_tensors(numbers)
+    for stays, run in [
+        (True, lambda: data.map(model)),
+        (True, lambda: model.evaluate(numbers, numbers, verbose=0)),
+        (True, lambda: model.predict(numbers, verbose=0)),
+        (False, lambda: tf.function(model)(numbers)),
+        (False, lambda: tf.function(lambda: data.map(model)).get_concrete_function()),
+    ]:
+        seen.clear()
+        run()
+        assert set(seen) == {stays}
+
+
+def test_an_export_reads_a_modules_properties_before_it_lists_what_that_tracks(tmp_path):
+    setup = setup_of(Tokenizer({"a": 0}, []))
+    tables = ExportedTables(setup)
+    assert not hasattr(tables, "tables")
+    tf.saved_model.save(tables, str(tmp_path))
+    assert len(tf.saved_model.load(str(tmp_path)).tables) == len(setup.engines.graph.hash_tables)

@@ -1,4 +1,4 @@
-"""Tells whether the graph that TensorFlow is tracing will stay in this process.
+"""Tells what TensorFlow is tracing: above all, whether that graph will stay in this process.
 
 Neither TensorFlow nor Keras says so. This goes by the names of the graph and of those around it,
 and takes any that it does not know for a user's function, which its owner may save.
@@ -28,6 +28,10 @@ def stays_in_this_process() -> bool:
 
 def is_in_a_dataset() -> bool:
     return any(graph.name.startswith(_DATASET_FUNCTION) for graph in _graphs())
+
+
+def is_in_default_signature() -> bool:
+    return any(graph.name == "serving_default" for graph in _graphs())
 
 
 def keep_from_being_saved() -> None:

@@ -20,6 +20,10 @@ def without_autograph(method: Callable[Arguments, Any]) -> Callable[Arguments, A
 
         return tf.autograph.experimental.do_not_convert(method)
 
+    if sys.modules.get("tensorflow"):
+        return guarded()
+
+    # AutoGraph rewrites only this, which leaves the choice for later, and so imports nothing.
     @functools.wraps(method)
     def unconverted(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
         return (guarded() if sys.modules.get("tensorflow") else method)(*args, **kwargs)

@@ -25,8 +25,7 @@ class InnerEmbedding(keras.layers.Layer):
         self._load = lambda store: _load_matrix(owner, load, store)
 
     def load_own_variables(self, store: Any) -> None:
-        is_awaited, self.is_awaited = self.is_awaited, False
-        if is_awaited:
+        if self.is_awaited:
             self._load(store)
 
 

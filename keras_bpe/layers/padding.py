@@ -83,24 +83,25 @@ class PaddingRule:
         least = ops.cast(has_no_text, "int32") * width  # Then the template's pads are on the right.
         return ops.logical_and(mask, self._without_pads_on("right", ids, self.closing_pads, least))
 
-    def check_shows_padding(self, ids: Any) -> None:
-        """Raises unless `mask_of` is right for these ids."""
+    def why_padding_is_hidden(self, ids: Any) -> str | None:
+        """`None` if `mask_of` is right for these ids."""
         if len(ids.shape) == 1 and not self.is_dense:
-            return
+            return None
         # On JAX, Keras itself fills ragged ids up, with id 0.
         is_trusted = self.trusts_others and keras.backend.backend() == "tensorflow"
         if not (self.is_dense or is_trusted):
-            raise ValueError(
+            return (
                 "These ids are dense, but their tokenizer gives ragged ids or single texts. So "
                 "something else padded them, such as padded_batch, and that padding cannot be told "
                 f"from text. {HOW_TO_KEEP_THE_MASK}"
             )
         if not self.pad_is_special:
-            raise ValueError(
+            return (
                 f"This tokenizer pads with id {self.pad_id}, which ordinary text can give too. So "
                 "the ids need their mask: pass it return_padding_mask=True, or give it a pad "
                 'token with with_special_tokens(["<pad>"], pad_token="<pad>").'
             )
+        return None
 
     def never_empty(self, mask: Any) -> Any:
         """Sets one place in each row that has none."""

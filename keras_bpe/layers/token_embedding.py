@@ -139,10 +139,9 @@ class TokenEmbedding(keras.layers.ReversibleEmbedding):
         return {mode: names + own for mode, names in super().variable_serialization_spec.items()}
 
     def load_own_variables(self, store: Any) -> None:
-        if len(store.keys()):
+        self._embedding.is_awaited = not len(store.keys())
+        if not self._embedding.is_awaited:
             super().load_own_variables(store)
-        else:
-            self._embedding.is_awaited = True
 
     @cached_property  # Not an attribute, since Keras 3.15 quantizes no layer that holds another.
     def _embedding(self) -> embedding_v1.InnerEmbedding:

@@ -10,6 +10,7 @@ from keras import ops
 
 from keras_bpe.documents.nested import Nested
 from keras_bpe.layers import callers
+from keras_bpe.layers.calls import is_tracing
 from keras_bpe.layers.padding import PaddingRule
 from keras_bpe.spec import rows
 from keras_bpe.spec.array_ops import NUMPY
@@ -43,9 +44,8 @@ class Tokens(NamedTuple):
         return cls(*given) if _is_ids_and_mask(given) else cls(given)
 
     def check_type(self) -> None:
-        # Keras rebuilds a stored subclass of `Model` on dense floats, whatever it takes.
-        if "int" not in str(getattr(self.ids, "dtype", "")) and not callers.is_loading():
-            raise _not_tokens(self.ids)
+        if "int" not in str(getattr(self.ids, "dtype", "")):
+            _refuse(_not_tokens(self.ids))
 
     def dense(self, rule: PaddingRule, keras_mask: Any) -> "Tokens":
         """With a boolean mask, and at least one column."""
@@ -58,8 +58,8 @@ class Tokens(NamedTuple):
         elif not masks and hasattr(ids, "keras_bpe_mask"):
             masks.append(ids.keras_bpe_mask)
         elif not masks:
-            if not callers.is_loading():
-                rule.check_shows_padding(ids)
+            if problem := rule.why_padding_is_hidden(ids):
+                _refuse(ValueError(problem))
             masks.append(rule.mask_of(ops.cast(ids, "int32")))
 
         def matrix(values: Any, dtype: str) -> Any:
@@ -169,6 +169,24 @@ def _check_shape(other: Any, ids: Any) -> None:
         None not in two and two[0] != two[1] for two in sizes
     ):
         raise ValueError(f"{_ONE_SHAPE} Received: {tuple(other.shape)} and {tuple(ids.shape)}")
+
+
+def _refuse(error: Exception) -> None:
+    """Raises, unless Keras has made the input up: dense, and perhaps of floats.
+
+    It does so to rebuild a stored subclass of `Model`, and for a signature that it gives every
+    model within an export. That signature then fails if it is ever called.
+    """
+    if callers.is_loading():
+        return
+    if is_tracing():
+        from keras_bpe.engines.tracing import is_in_default_signature
+        from keras_bpe.tensors.arrays import fail_unless
+
+        if is_in_default_signature():
+            fail_unless(False, str(error))
+            return
+    raise error
 
 
 def _not_tokens(given: Any) -> TypeError:

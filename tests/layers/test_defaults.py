@@ -76,8 +76,34 @@ def test_a_marker_is_refused_by_name(marker, core, engine):
     ):
         with pytest.raises(ValueError, match=message):
             call()
-    with pytest.raises(ValueError, match="Text 1 spells"):
-        core.encode_batch(texts)
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_the_error_has_the_row_and_the_words_around_the_marker(core, engine, is_traced):
+    text = f"{'far ' * 50}say <turn> now{' away' * 50}"
+    texts, layer = ["a"] * 700 + [text, "<think>"], BytePairTokenizer(core, engine=engine)
+    words = tf.ragged.constant([["a", "b"], [], ["c", text]])
+    for subject, call in {
+        "Text 700": lambda: layer(tf.constant(texts)),
+        "Text 1 of text_pair": lambda: layer(["a", "b"], text_pair=["c", text]),
+        "Text 2": lambda: layer.replace(is_split_into_words=True)(words),
+    }.items():
+        with pytest.raises((ValueError, tf.errors.InvalidArgumentError)) as error:
+            tf.function(call, autograph=False)() if is_traced else call()
+        assert f"{subject} spells" in str(error.value)
+        assert f"{'far ' * 9}say <turn> now{' away' * 7}" in str(error.value)
+        assert "far " * 11 not in str(error.value)
+
+
+def test_a_marker_that_the_caller_names_as_unsplittable_gives_its_id(core, engine):
+    named = core.replace(engine=engine, unsplittable_tokens=["<turn>"])
+    layer = BytePairTokenizer.from_config(BytePairTokenizer(named).replace(name="a").get_config())
+    for same in named, pickle.loads(pickle.dumps(named)), layer.core:
+        assert same.encode("a<turn>") == same.encode_batch(["a<turn>"])[0].tolist() == [64, TURN]
+    assert tf.function(layer)(tf.constant("a<turn>")).numpy().tolist() == [64, TURN]
+    for still in lambda: named.encode("<think>"), lambda: layer(["<think>"]):
+        with pytest.raises(ValueError, match="a marker of the chat template"):
+            still()
 
 
 @pytest.mark.optimized

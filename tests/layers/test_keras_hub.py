@@ -67,3 +67,8 @@ def test_adapting_a_layer_leaves_the_row_to_the_preprocessor():
     assert (adapted.allowed_special, adapted.end_token_id) == ("none", 50256)
     with pytest.raises(TypeError, match="from_pretrained"):
         KerasHubTokenizer.of("gpt2")
+
+
+def test_only_the_tokens_with_a_role_are_left_out_of_generated_text():
+    tokenizer = KerasHubTokenizer.of(real_tokenizers.core("gptoss"))
+    assert set(tokenizer.special_tokens) == {"<|startoftext|>", "<|return|>", "<|endoftext|>"}

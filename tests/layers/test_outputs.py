@@ -7,7 +7,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_bpe import BytePairTokenizer, Tokenizer, export
+from keras_bpe import BytePairTokenizer, ChatEncoder, Tokenizer, export
 from tests.support import pairs, real_tokenizers
 from tests.support.variants import mostly_in_integration
 
@@ -203,3 +203,34 @@ def test_a_subclass_exports_through_its_own_methods(tmp_path):
     export(Shifted(small().core), tmp_path / "export")
     saved = tf.saved_model.load(tmp_path / "export")
     assert saved.tokenize(tf.constant(["ab"]))["token_ids"].numpy().tolist() == [[257]]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(("multiple", "length"), [(8, None), (3, 12), (1, None)])
+def test_padding_to_a_multiple(engine, side, multiple, length):
+    options = {"padding_side": side, "pad_to_multiple_of": multiple, "sequence_length": length}
+    core = real_tokenizers.core("roberta").replace(
+        **options, padding="longest", add_special_tokens=True, engine=engine
+    )
+    layer = BytePairTokenizer(core, outputs=["token_ids", "padding_mask"])
+    traced = tf.function(layer, input_signature=[tf.TensorSpec([None], tf.string)])
+    reference = real_tokenizers.reference("roberta")
+    reference.enable_padding(direction=side, pad_id=1, pad_to_multiple_of=multiple)
+    if length:
+        reference.enable_truncation(length)
+    for texts in QUESTIONS, CONTEXTS, ["a b c d e f"], [""]:
+        expected = reference.encode_batch(texts)
+        for rows in core.encode_batch(texts).padded(), layer(texts), traced(texts):
+            assert np.array(rows["token_ids"]).tolist() == [row.ids for row in expected]
+            assert np.array_equal(rows["padding_mask"], [row.attention_mask for row in expected])
+
+
+def test_a_multiple_pads_by_itself_and_must_divide_the_length():
+    layer = BytePairTokenizer({"a": 0}, [], pad_to_multiple_of=4)
+    chat = ChatEncoder(layer, {"turns": {"*": "{content}"}})
+    assert layer(["aaaaa", ""]).shape == (2, 8)
+    assert chat([[{"role": "user", "content": "a"}]])["token_ids"].shape == (1, 4)
+    with pytest.raises(
+        ValueError, match="sequence_length=6 is no multiple of pad_to_multiple_of=4"
+    ):
+        layer.replace(sequence_length=6)

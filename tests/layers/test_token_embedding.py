@@ -1,4 +1,3 @@
-from importlib.util import find_spec
 from pathlib import Path
 
 import keras
@@ -9,7 +8,6 @@ import tensorflow as tf
 import keras_bpe
 from keras_bpe import BytePairTokenizer, DeviceTokenizer, TokenEmbedding, Tokenizer
 from tests.support import real_tokenizers
-from tests.support.processes import run_python
 from tests.support.variants import mostly_slow
 
 TEXTS = ["Wow!", "", "A<|endoftext|>b", "Wow", "a rather dull film"]
@@ -241,16 +239,6 @@ def test_positions_need_a_length_that_the_rows_keep_to():
     assert traced(ragged(["a b", "c"])).shape == (2, 2, 2)
     with pytest.raises(tf.errors.InvalidArgumentError, match="must_fit_the_sequence_length"):
         traced(ragged(["a b c"]))
-
-
-@pytest.mark.integration
-@pytest.mark.parametrize("backend", ["jax", "torch"])
-def test_other_backends(backend, tmp_path):
-    if not find_spec(backend):
-        pytest.skip(f"{backend} is not installed")
-    classifier(gpt2()).save(tmp_path / "model.keras")
-    code = "import sys, tests.layers.on_other_backends as m; print(m.main(*sys.argv[1:]))"
-    assert run_python(code, real_tokenizers.folder("gpt2"), tmp_path, KERAS_BACKEND=backend)
 
 
 def test_a_stored_embedding_opens():

@@ -23,7 +23,7 @@ def fresh(**options):
 
 @engines.only("graph")
 def test_tf_data(texts, expected, tmp_path):
-    layer = fresh()  # Its first call is inside the pipeline.
+    layer = fresh(engine="graph")  # Its first call is inside the pipeline.
     path = tmp_path / "lines.txt"
     path.write_text("\n".join(texts * 16), "utf-8")
     lines = tf.data.TextLineDataset(path)
@@ -48,7 +48,7 @@ def test_the_graph_has_no_python_callback_and_no_state():
 @engines.only("graph")
 def test_fit_and_predict_on_raw_strings(texts, sequence_length):
     keras.utils.set_random_seed(0)
-    layer = fresh(sequence_length=sequence_length)
+    layer = fresh(sequence_length=sequence_length, engine="graph")
     model = keras.Sequential(
         [
             layer,

@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras_hub import models
 
 from keras_bpe import BytePairTokenizer, KerasHubTokenizer, Tokenizer
+from keras_bpe.spec.checks import as_python
 from tests.support import other_references, pairs, real_tokenizers
 
 TEXTS = ["Très  bien\n\n😀 12345 ĴA", "Hi!"]
@@ -66,7 +67,7 @@ def test_a_preset_keeps_the_vocabulary(gpt2, tmp_path):
         keras_hub.models.Tokenizer.from_preset(str(tmp_path)),
     ):
         assert isinstance(tokenizer, KerasHubTokenizer)
-        assert tokenizer(TEXTS).to_list() == expected
+        assert as_python(tokenizer(TEXTS)) == expected
 
 
 def test_a_preset_loaded_with_another_preprocessor(gpt2, tmp_path):
@@ -118,6 +119,12 @@ def test_causal_preprocessors(name, kind, start, end, pad):
         assert as_lists(x["token_ids"]) == expected_rows(name, 24, start, end, pad)
     for texts in TEXTS, TEXTS[0]:
         assert preprocessor.generate_postprocess(preprocessor.generate_preprocess(texts)) == texts
+
+
+def test_generated_text_keeps_its_markers():
+    preprocessor = models.GptOssCausalLMPreprocessor(KerasHubTokenizer.of(pairs.real("gptoss")), 16)
+    text = "<|channel|>analysis<|message|>secret<|end|><|start|>assistant<|channel|>final"
+    assert preprocessor.generate_postprocess(preprocessor.generate_preprocess(text)) == text
 
 
 def test_roberta_preprocessors():
