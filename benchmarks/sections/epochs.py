@@ -98,12 +98,12 @@ class Tiktoken(Epochs, adapters.Tiktoken):
             return tf.ensure_shape(matrix, [None, LENGTH])
 
         super().load(path)
-        self.layer = keras.layers.Lambda(tokenize, output_shape=[LENGTH])
+        self.layer = keras.layers.Lambda(tokenize, output_shape=(LENGTH,))
 
 
 DEFAULT, NATIVE = Contestant("keras_bpe", Default), Contestant('engine="native"', Native)
 OTHERS = (
-    Contestant("keras_bpe, as exported", StockOps),
+    Contestant("keras_bpe, stock ops", StockOps),
     Contestant("tiktoken", Tiktoken),
     Contestant("keras-hub 0.32", KerasHub, contestants.KERAS_HUB.clashes),
 )

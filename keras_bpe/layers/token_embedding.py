@@ -181,9 +181,10 @@ class TokenEmbedding(keras.layers.ReversibleEmbedding):
         positions = tokens.positions
         if positions is None:
             positions = ops.cumsum(ops.cast(tokens.padding_mask, "int32"), -1) - 1
-            # This fails for a width that only a run knows, where a GPU's look-up would give zeros.
+        if not isinstance(width, int):
+            # XLA drops assertions, and its look-up would not fail. A negative size does.
             with keras.name_scope("rows_must_fit_the_sequence_length_of_the_tokenizer"):
-                table = ops.reshape(table[:width], (width, self.output_dim))
+                positions += ops.sum(ops.zeros((table.shape[0] - width,), "int32"))
         return ops.take(table, ops.where(tokens.padding_mask, positions, 0), axis=0)
 
 

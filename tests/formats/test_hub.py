@@ -57,6 +57,10 @@ def test_only_the_needed_files_are_fetched_and_then_work_offline(hub, go_offline
     assert_is_whole(load(NAME, **options))
 
 
+def test_keras_hubs_spelling_of_a_name(hub):
+    assert_is_whole(load(f"hf://{NAME}"))
+
+
 @pytest.mark.parametrize("status", [429, 503])
 @pytest.mark.parametrize("failing", [0, 1, 2])
 def test_a_passing_failure_is_retried(status, failing, hub):

@@ -117,7 +117,7 @@ def test_any_rank(engine):
 
 @engines.only("graph")
 def test_in_a_graph():
-    layer = pairs.real("gpt2")
+    layer = pairs.real("gpt2", "graph")
     rows = tf.data.Dataset.from_tensor_slices((["one two three", "日本語", "a"], [2, 3, -1])).batch(
         2
     )

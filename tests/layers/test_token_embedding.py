@@ -95,8 +95,8 @@ def classifier(tokenizer, middle=keras.layers.GlobalAveragePooling1D):
 
 
 @pytest.mark.optimized
-def test_a_classifier_trains_on_empty_texts_and_saves(tmp_path):
-    model, texts = classifier(gpt2()), tf.constant(TEXTS)
+def test_a_classifier_trains_on_empty_texts_and_saves(tmp_path, engine):
+    model, texts = classifier(gpt2(engine=engine)), tf.constant(TEXTS)
     model.compile(keras.optimizers.Adam(0.1), "binary_crossentropy")
     losses = model.fit(texts, LABELS, batch_size=1, epochs=3, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
@@ -104,7 +104,7 @@ def test_a_classifier_trains_on_empty_texts_and_saves(tmp_path):
     model.save(tmp_path / "model.keras")
     others = [keras.saving.load_model(tmp_path / "model.keras")]
     for length in 8, 64:
-        others.append(classifier(gpt2(sequence_length=length)))
+        others.append(classifier(gpt2(sequence_length=length, engine=engine)))
         others[-1].set_weights(model.get_weights())
     for other in others:
         np.testing.assert_allclose(other(texts), expected, atol=1e-6)
@@ -229,6 +229,7 @@ def test_a_packed_row_brings_its_positions():
     np.testing.assert_allclose(vectors, [*expected, *expected, [0, 0], [0, 0]])
 
 
+@pytest.mark.optimized
 def test_positions_need_a_length_that_the_rows_keep_to():
     with pytest.raises(ValueError, match="Give the tokenizer a sequence_length"):
         TokenEmbedding(gpt2(), 2, add_positions=True)
@@ -239,11 +240,16 @@ def test_positions_need_a_length_that_the_rows_keep_to():
     assert traced(ragged(["a b", "c"])).shape == (2, 2, 2)
     with pytest.raises(tf.errors.InvalidArgumentError, match="must_fit_the_sequence_length"):
         traced(ragged(["a b c"]))
+    compiled = tf.function(embedding, [tf.TensorSpec([None, None], tf.int32)], jit_compile=True)
+    assert compiled(tf.constant([[1, 2]])).shape == (1, 2, 2)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        compiled(tf.constant([[1, 2, 3]]))
 
 
-def test_a_stored_embedding_opens():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_embedding_opens(version):
     """Its vector for an id is that id, and it pads on the left with id 3."""
-    model = keras.saving.load_model(Path(__file__).parents[1] / "data" / "embedding_v1.keras")
+    model = keras.saving.load_model(Path(__file__).parents[1] / f"data/embedding_v{version}.keras")
     assert model(np.array([[3, 3, 1, 2], [3, 3, 3, 3]])).numpy().tolist() == [[1.5], [0]]
 
 

@@ -63,9 +63,9 @@ def test_fit_and_predict_on_raw_strings(texts, sequence_length):
     assert model.predict(tf.constant(texts), verbose=0).round().ravel().tolist() == LABELS.tolist()
 
 
-def test_a_functional_model_with_a_mask_and_pairs(texts, expected):
+def test_a_functional_model_with_a_mask_and_pairs(texts, expected, engine):
     first, second = keras.Input((), dtype="string"), keras.Input((), dtype="string")
-    layer = fresh(sequence_length=16, return_padding_mask=True)
+    layer = fresh(sequence_length=16, return_padding_mask=True, engine=engine)
     model = keras.Model([first, second], layer(first, {"<|endoftext|>"}, text_pair=second))
     model = keras.Model.from_config(model.get_config())
     ids, mask = model.predict([tf.constant(texts), tf.constant(["!"] * 4)], verbose=0)

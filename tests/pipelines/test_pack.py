@@ -119,3 +119,8 @@ def test_fit_takes_the_rows():
 def test_bad_arguments_fail_at_once(source, length, options, message):
     with pytest.raises((ValueError, TypeError, OSError), match=message):
         pack(source, small()[0], length, **options)
+
+
+def test_autograph_has_nothing_to_warn_of(monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")  # Its warning is then an error.
+    assert list(pack(["Hi"], small()[0], 4))
