@@ -1,9 +1,9 @@
 """Takes conversations from lists and tables. What each one holds is read in `chat/messages.py`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from keras_bpe.documents.text import is_table
+from keras_bpe.documents.text import as_json, is_table
 from keras_bpe.spec.checks import as_python
 
 MESSAGE_KEYS = ("messages", "conversations", "conversation")
@@ -30,6 +30,30 @@ def conversation_records(source: Any) -> Iterator[Any]:
     first = source[0] if isinstance(source, list | tuple) and source else None
     is_message = isinstance(first, Mapping) and ("role" in first or "from" in first)
     return iter([source] if is_message or isinstance(source, Mapping) else as_python(source))
+
+
+def as_document(record: Any, key: str | None) -> bytes:
+    """One record of a corpus, as the JSON that `encode_chat` takes. `key` is that of its messages.
+
+    What is wrong with the record is left for `encode_chat` to find, which can also skip it.
+    """
+    if isinstance(record, str | bytes):
+        return record.encode(errors="surrogatepass") if isinstance(record, str) else record
+    if isinstance(record, Mapping):
+        keys = RECORD_KEYS if key is None else COMPANION_KEYS
+        wanted = {name: record[name] for name in keys if name in record}
+        record = (wanted if key is None else wanted | {"messages": record[key]}) or record
+    return as_json(record).encode(errors="surrogatepass")
+
+
+def has_conversations(columns: Collection[str]) -> bool:
+    """Whether a table with these columns holds them under one of the usual names."""
+    return any(key in columns for key in (*MESSAGE_KEYS, "completion"))
+
+
+def arrow_records(table: Any) -> Iterator[dict[str, Any]]:
+    """Those of an Arrow table or record batch."""
+    return map(from_arrow, table.to_pylist())
 
 
 def from_arrow(record: Mapping[str, Any]) -> dict[str, Any]:

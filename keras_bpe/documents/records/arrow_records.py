@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from keras_bpe.documents.conversations import RECORD_KEYS, from_arrow
+from keras_bpe.documents.conversations import RECORD_KEYS, arrow_records
 from keras_bpe.documents.limit import CHUNK_BYTES
 from keras_bpe.documents.records.columns import Field
 from keras_bpe.documents.remote import StoreError
@@ -90,8 +90,9 @@ def _conversations(batches: Iterable[Any], field: Field) -> Iterator[bytes]:
     for batch in batches:
         batch.validate(full=True)
         for start in range(0, len(batch), _MOST_ROWS_AT_ONCE):
-            records = batch.slice(start, _MOST_ROWS_AT_ONCE).to_pylist()
-            yield from map(field.conversation, map(from_arrow, records))
+            yield from map(
+                field.conversation, arrow_records(batch.slice(start, _MOST_ROWS_AT_ONCE))
+            )
 
 
 def _texts(batches: Iterable[Any], text_key: str, row: int) -> Iterator[bytes]:

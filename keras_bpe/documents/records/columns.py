@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from keras_bpe.documents.conversations import COMPANION_KEYS, MESSAGE_KEYS, RECORD_KEYS
-from keras_bpe.documents.text import as_json
+from keras_bpe.documents.conversations import (
+    MESSAGE_KEYS,
+    RECORD_KEYS,
+    as_document,
+    has_conversations,
+)
 
 
 class Field(NamedTuple):
@@ -14,23 +18,17 @@ class Field(NamedTuple):
     is_chat: bool = False
 
     def conversation(self, record: Any) -> bytes:
-        """What is wrong with it is left for `encode_chat` to find, which can also skip it."""
-        if isinstance(record, str | bytes):
-            return record.encode(errors="surrogatepass") if isinstance(record, str) else record
-        if isinstance(record, Mapping):
-            if self.key != "messages" and self.key not in record:
-                raise no_such_field("A record", "key", self.key, record)
-            keys = RECORD_KEYS if self.key == "messages" else COMPANION_KEYS
-            wanted = {key: record[key] for key in keys if key in record}
-            record = (
-                wanted | {"messages": record[self.key]} if self.key in record else wanted
-            ) or record
-        return as_json(record).encode(errors="surrogatepass")
+        if self.key == "messages" or not isinstance(record, Mapping):
+            return as_document(record, None)
+        if self.key not in record:
+            raise no_such_field("A record", "key", self.key, record)
+        return as_document(record, self.key)
 
     def column(self, names: list[str], culprit: str) -> int:
         """That of the text. Conversations may go by several names, unless one is given."""
-        known = (*MESSAGE_KEYS, "completion") if self.is_chat and self.key == "messages" else ()
-        key = next((key for key in known if key in names), self.key)
+        if self.is_chat and self.key == "messages" and has_conversations(names):
+            return next(at for at, name in enumerate(names) if name in RECORD_KEYS)
+        key = self.key
         alike = [name for name in names if name.casefold() == key.casefold()]
         key = alike[0] if len(alike) == 1 else key
         if key not in names:
