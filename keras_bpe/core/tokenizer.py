@@ -79,8 +79,8 @@ class Tokenizer(Settings, VocabularyMethods):
             `"only_first"` or `"only_second"`.
         truncation_side: Where a text loses tokens: `"right"` or `"left"`. By default, the model's.
         padding: With `"longest"`, rows are padded only as far as the batch needs.
-        pad_to_multiple_of: Pads each batch to the next multiple of this, so that a compiled step
-            sees few widths. It must divide `sequence_length`.
+        pad_to_multiple_of: Rounds the longest row's width up to a multiple of this, so that a
+            compiled step sees few widths. It must divide `sequence_length`.
         padding_side: Where padding goes: `"right"` or `"left"`. By default, the model's.
         return_padding_mask: Makes a layer return `(ids, mask)`. The mask is false on padding.
         document_codec: How `pack` cuts files into documents: a `DocumentCodec` or its mode.

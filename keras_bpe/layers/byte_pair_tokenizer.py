@@ -18,7 +18,7 @@ from keras_bpe.layers.configurable import Configurable, split_options
 from keras_bpe.layers.on_host import OnHost
 from keras_bpe.layers.outputs import REQUEST_OPTIONS, Request
 from keras_bpe.layers.shell import freeze
-from keras_bpe.layers.tokens import Tokens, with_mask
+from keras_bpe.layers.tokens import carrying_mask
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.streaming import ERRORS
@@ -125,7 +125,7 @@ class BytePairTokenizer(Configurable):
         if "token_ids" not in names or "padding_mask" in names or not self._setup.layout.is_dense:
             return self._request.arranged(self._tokenize(texts, text_pair, allowed_special, names))
         outputs = self._tokenize(texts, text_pair, allowed_special, (*names, "padding_mask"))
-        outputs["token_ids"] = with_mask(outputs["token_ids"], outputs.pop("padding_mask"))
+        outputs["token_ids"] = carrying_mask(outputs["token_ids"], outputs.pop("padding_mask"))
         return self._request.arranged(outputs)
 
     @without_autograph
@@ -219,7 +219,7 @@ class BytePairTokenizer(Configurable):
             return self.detokenize(texts, padding_mask=padding_mask, **decoding)
         outputs = self.tokenize(texts, allowed_special, text_pair=text_pair)
         if is_tracing():
-            self._check_traced(outputs)
+            self._check_backend_takes(outputs)
         return outputs
 
     def build(self, input_shape: Any = None) -> None:
@@ -268,19 +268,14 @@ class BytePairTokenizer(Configurable):
         freeze(self, "is already part of a traced graph")
         return in_graph.InGraph(self._setup)
 
-    def _check_traced(self, outputs: Any) -> None:
-        """Refuses what would go wrong between a dataset and its model."""
-        from keras_bpe.engines.tracing import is_in_a_dataset
-
+    def _check_backend_takes(self, outputs: Any) -> None:
+        """A dataset that gives ragged ids fails on PyTorch, with an error that names no cause."""
         tensors = keras.tree.flatten(outputs)
         if keras.backend.backend() == "torch" and any(hasattr(t, "row_splits") for t in tensors):
             raise ValueError(
                 'PyTorch cannot take ragged ids. Pass padding="longest" or a sequence_length. To '
                 "go on with ragged ids within tf.data, call layer.tokenize(texts)."
             )
-        ids, mask, _ = Tokens.of(outputs)
-        if ids is not None and ids.shape.as_list() == [None] and mask is None and is_in_a_dataset():
-            self._note_single_texts()
 
     def _tokenize(
         self,
@@ -290,7 +285,10 @@ class BytePairTokenizer(Configurable):
         names: tuple[str, ...],
     ) -> dict[str, Any]:
         request = replace(self._request, outputs=names)
-        return self._calls().tokenize(texts, text_pair, allowed_special, request, self.dtype)
+        outputs = self._calls().tokenize(texts, text_pair, allowed_special, request, self.dtype)
+        if is_tracing() and "token_ids" in names and "padding_mask" not in self._output_names():
+            self._note_traced(outputs["token_ids"])
+        return outputs
 
     def _with_mask(self, *names: str) -> tuple[str, ...]:
         return (*names, "padding_mask") if self.return_padding_mask else names

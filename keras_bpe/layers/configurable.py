@@ -37,7 +37,10 @@ class Configurable(VocabularyMethods, Shell):
         options, as in `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
         options, others = split_options(kwargs)
-        return with_core(self, self.core.with_special_tokens(tokens, **options), **others)
+        core = self.core.with_special_tokens(tokens, **options)
+        layer = with_core(self, core, **others)
+        layer._is_trusted_to_pad = self._is_trusted_to_pad and setup_of(core).layout.is_dense  # noqa: SLF001
+        return layer
 
     @property
     def add_prefix_space(self) -> bool:

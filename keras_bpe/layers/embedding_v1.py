@@ -1,4 +1,4 @@
-"""Opens the `TokenEmbedding`s that release 0.2 stored. No other code knows their form."""
+"""Opens the `TokenEmbedding`s that release 0.2 stored. It gives them fields that keep their ways."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import keras
 
 def rule_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Such a layer padded ragged ids on its model's side, and took all dense ids for its own."""
-    later = {"closing_pads": None, "sequence_length": None, "trusts_others": True}
+    later = {"closing_pads": None, "sequence_length": None, "width": None, "trusts_others": True}
     return {**stored, **later, "ragged_side": stored["side"]}
 
 

@@ -98,7 +98,7 @@ class KerasHubTokenizer(BytePairTokenizer):
             return super().detokenize(ids, skip_special_tokens, padding_mask, errors)
         return OnHost(self.core).detokenize(ids, skip_special_tokens, padding_mask, errors)
 
-    def _check_traced(self, outputs: Any) -> None:
+    def _check_backend_takes(self, outputs: Any) -> None:
         """A preprocessor pads the ids."""
 
     def save_to_preset(self, preset_dir: PathLike) -> None:

@@ -1,6 +1,6 @@
 """Tells a tokenizer's padding from its tokens, on any Keras backend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -9,8 +9,11 @@ import keras
 from keras import ops
 
 from keras_bpe.core.setup import Setup
+from keras_bpe.layers import embedding_v1
 from keras_bpe.spec.description import Side, Slot, Spec
 
+_VERSION = 2
+_IN_WORDS = {"framing": "number of tokens around a text", "width": "fixed width"}
 HOW_TO_KEEP_THE_MASK = (
     "Give the tokenizer return_padding_mask=True, and pass (ids, mask) on. Or batch the texts "
     'first, and let it pad them, with padding="longest" or a sequence_length. Choose that before '
@@ -29,6 +32,7 @@ class PaddingRule:
         framing_pads: How many of those, next to the padding, have the pad id too.
         closing_pads: If padding is also looked for on the right although `side` is left: how many
             pad ids after a text are tokens.
+        width: That of every batch, if it is fixed.
         ragged_side: Where the embedding pads ragged ids.
         trusts_others: Whether dense ids are taken to be padded by this rule, whoever padded them.
     """
@@ -42,6 +46,7 @@ class PaddingRule:
     framing_pads: int
     closing_pads: int | None
     sequence_length: int | None = field(compare=False)
+    width: int | None = field(compare=False)
     ragged_side: Side = "right"
     trusts_others: bool = False
 
@@ -65,7 +70,27 @@ class PaddingRule:
             # A packed row is padded on the right, after the end token of its last document.
             closing_pads=max(closing, int(pad_id == setup.spec.end_id)) if is_left else None,
             sequence_length=layout.length,
+            width=layout.width,
         )
+
+    def get_config(self) -> dict[str, Any]:
+        return {"version": _VERSION, **vars(self)}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "PaddingRule":
+        stored = dict(config)
+        if (version := stored.pop("version")) not in (1, _VERSION):
+            raise ValueError("This TokenEmbedding was saved by a later keras_bpe. Upgrade it.")
+        return cls(**embedding_v1.rule_fields(stored) if version == 1 else stored)
+
+    def difference_from(self, other: "PaddingRule") -> str | None:
+        """The first way in which the other tokenizer would give an embedding other rows."""
+        names = ["vocabulary_size", "pad_id", "framing"]
+        names += [] if self.trusts_others else ["sequence_length", "width"]
+        for name in names:
+            if (own := getattr(self, name)) != (others := getattr(other, name)):
+                return f"{_IN_WORDS.get(name, name)} is {others}, and was {own}"
+        return None
 
     def mask_of(self, ids: Any) -> Any:
         """For dense ids that have lost their mask, as in `tf.data`: the pad ids at the padded end.
@@ -93,7 +118,7 @@ class PaddingRule:
             return (
                 "These ids are dense, but their tokenizer gives ragged ids or single texts. So "
                 "something else padded them, such as padded_batch, and that padding cannot be told "
-                f"from text. {HOW_TO_KEEP_THE_MASK}"
+                f"from text. {HOW_TO_KEEP_THE_MASK} If they have no padding, pass them as lists."
             )
         if not self.pad_is_special:
             return (

@@ -22,6 +22,7 @@ class Shell(keras.layers.Layer):
     _setup: Setup
     _frozen_since: str | None = None
     _promised: PaddingRule | None = None
+    _is_trusted_to_pad: bool = False  # By the embedding of this layer, or of one that it replaces.
     _gives_single_texts: bool = False  # To a dataset, as ids of any length and without a mask.
     _stored_version: int | None = None  # That of the config which it was made from.
 
@@ -50,9 +51,13 @@ class Shell(keras.layers.Layer):
     def _assign_option(self, name: str, value: Any) -> None:
         raise AttributeError(f"{name} is fixed when a {type(self).__name__} is made. Make another.")
 
-    def _note_single_texts(self) -> None:
-        """Whatever batches those will pad them, which a `TokenEmbedding` must know."""
-        if self._promised and self._promised.is_dense:
+    def _note_traced(self, ids: Any) -> None:
+        """Whatever batches single texts will pad them, which a `TokenEmbedding` must know."""
+        from keras_bpe.engines.tracing import is_in_a_dataset
+
+        if ids.shape.as_list() != [None] or not is_in_a_dataset():
+            return
+        if self._is_trusted_to_pad:
             raise ValueError(
                 "This dataset tokenizes one text at a time, so something else will pad the ids. "
                 f"The layer's TokenEmbedding would read that as text. {HOW_TO_KEEP_THE_MASK}"
@@ -87,5 +92,5 @@ def promised_padding(layer: Shell) -> PaddingRule:
     rule = PaddingRule.of(setup_of(layer.core))
     if layer._gives_single_texts:  # noqa: SLF001
         rule = replace(rule, is_dense=False)
-    layer._promised = rule  # noqa: SLF001
+    layer._promised, layer._is_trusted_to_pad = rule, rule.is_dense  # noqa: SLF001
     return rule

@@ -15,8 +15,6 @@ from keras_bpe.layers.shell import Shell, promised_padding
 from keras_bpe.layers.tokens import Tokens, for_keras, mask_for
 from keras_bpe.spec import checks
 
-_VERSION = 2
-
 
 @keras.saving.register_keras_serializable(package="keras_bpe")
 class TokenEmbedding(keras.layers.ReversibleEmbedding):
@@ -49,6 +47,8 @@ class TokenEmbedding(keras.layers.ReversibleEmbedding):
     >>> tuple(vectors.shape), tuple(embedding(vectors, reverse=True).shape)
     ((2, 3, 4), (2, 3, 3))
     """
+
+    lora_rank: int | None
 
     def __init__(
         self,
@@ -87,6 +87,7 @@ class TokenEmbedding(keras.layers.ReversibleEmbedding):
     def build(self, input_shape: Any = None) -> None:
         if self.built:
             return
+        rank, self.lora_rank = self.lora_rank, None  # After LoRA, no weight can be added.
         super().build(input_shape)
         if self.add_positions:
             self.position_embeddings = self.add_weight(
@@ -95,9 +96,11 @@ class TokenEmbedding(keras.layers.ReversibleEmbedding):
                 regularizer=self.embeddings_regularizer,
                 name="position_embeddings",
             )
+        if rank:
+            self.enable_lora(rank, self.lora_alpha)
 
     def __call__(self, tokens: Any, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs.get("reverse"):
+        if not (args or kwargs.get("reverse")):
             tokens = for_keras(tokens, self._rule)
         return super().__call__(tokens, *args, **kwargs)
 
@@ -150,15 +153,11 @@ class TokenEmbedding(keras.layers.ReversibleEmbedding):
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
         del config["input_dim"], config["mask_zero"]
-        stored = {"version": _VERSION, **vars(self._rule)}
-        return config | {"tokenizer": stored, "add_positions": self.add_positions}
+        return config | {"tokenizer": self._rule.get_config(), "add_positions": self.add_positions}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        stored = dict(config["tokenizer"])
-        if (version := stored.pop("version")) not in (1, _VERSION):
-            raise ValueError("This TokenEmbedding was saved by a later keras_bpe. Upgrade it.")
-        rule = PaddingRule(**embedding_v1.rule_fields(stored) if version == 1 else stored)
+        rule = PaddingRule.from_config(config["tokenizer"])
         return super().from_config({**config, "tokenizer": rule})
 
     def _call_with(self, look_up: Callable[..., Any], given: Any, reverse: bool, mask: Any) -> Any:

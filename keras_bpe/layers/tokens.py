@@ -21,7 +21,7 @@ _KEYS = ("token_ids", "padding_mask", "positions")
 _ONE_SHAPE = "A mask and positions must have the shape of the ids."
 
 
-def with_mask(ids: Any, mask: Any) -> Any:
+def carrying_mask(ids: Any, mask: Any) -> Any:
     """Lets a tensor of dense ids bring its mask along to a `TokenEmbedding`.
 
     A Keras mask would reach every other layer too, and change what stored models compute.
@@ -45,7 +45,7 @@ class Tokens(NamedTuple):
 
     def check_type(self) -> None:
         if "int" not in str(getattr(self.ids, "dtype", "")):
-            _refuse(_not_tokens(self.ids))
+            _raise_unless_made_up(_not_tokens(self.ids))
 
     def dense(self, rule: PaddingRule, keras_mask: Any) -> "Tokens":
         """With a boolean mask, and at least one column."""
@@ -59,7 +59,7 @@ class Tokens(NamedTuple):
             masks.append(ids.keras_bpe_mask)
         elif not masks:
             if problem := rule.why_padding_is_hidden(ids):
-                _refuse(ValueError(problem))
+                _raise_unless_made_up(ValueError(problem))
             masks.append(rule.mask_of(ops.cast(ids, "int32")))
 
         def matrix(values: Any, dtype: str) -> Any:
@@ -97,7 +97,7 @@ class TokenMask(keras.Operation):
 
     def __init__(self, rule: PaddingRule | Mapping[str, Any], name: str | None = None) -> None:
         super().__init__(name=name)
-        self._rule = rule if isinstance(rule, PaddingRule) else PaddingRule(**rule)
+        self._rule = rule if isinstance(rule, PaddingRule) else PaddingRule.from_config(rule)
 
     def call(self, tokens: Any, keras_mask: Any = None) -> Any:
         return mask_for(tokens, keras_mask, self._rule)
@@ -106,7 +106,7 @@ class TokenMask(keras.Operation):
         return keras.KerasTensor(Tokens.of(tokens).ids.shape, "bool")
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "rule": vars(self._rule)}
+        return {"name": self.name, "rule": self._rule.get_config()}
 
 
 def mask_for(tokens: Any, keras_mask: Any, rule: PaddingRule) -> Any:
@@ -127,7 +127,9 @@ def _is_ids_and_mask(given: Any) -> bool:
         return True
     if hasattr(last, "dtype"):
         return len(last.shape) > 1 or "bool" in str(last.dtype)
-    return isinstance(given, tuple) and all(type(flag) is bool for flag in keras.tree.flatten(last))
+    flags = keras.tree.flatten(last)
+    is_mask = all(type(flag) is bool for flag in flags) and (flags or not keras.tree.flatten(given))
+    return isinstance(given, tuple) and bool(is_mask)
 
 
 def _is_foreign_ragged(ids: Any) -> bool:
@@ -171,7 +173,7 @@ def _check_shape(other: Any, ids: Any) -> None:
         raise ValueError(f"{_ONE_SHAPE} Received: {tuple(other.shape)} and {tuple(ids.shape)}")
 
 
-def _refuse(error: Exception) -> None:
+def _raise_unless_made_up(error: Exception) -> None:
     """Raises, unless Keras has made the input up: dense, and perhaps of floats.
 
     It does so to rebuild a stored subclass of `Model`, and for a signature that it gives every

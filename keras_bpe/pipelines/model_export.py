@@ -20,13 +20,14 @@ def save_model(
     model: keras.Model, tokenizer: BytePairTokenizer | None, folder: Path, engine: EngineName
 ) -> None:
     """With a `tokenizer`, the model is one that takes its ids."""
-    backend, expected = keras.backend.backend(), None
+    backend = keras.backend.backend()
     if tokenizer is not None:
-        tokenizer = on_ids.fitted_to(model, tokenizer)
-        expected = _steady_predictions(model, tokenizer)
+        tokenizer = on_ids.tokenizer_for(model, tokenizer)
+        on_ids.sample_predictions(model, tokenizer)  # It names what does not fit.
     if backend == "tensorflow" or (backend == "jax" and tokenizer is None):
         _write(model, tokenizer, folder, engine)
     else:
+        expected = None if tokenizer is None else _steady_predictions(model, tokenizer)
         on_tensorflow(
             partial(_write_rebuilt, tokenizer, expected, folder.absolute(), engine), model
         )
@@ -44,7 +45,9 @@ def _write(
             archive.track(tokenizer)
             archive.track(model)
             text = warmup.text_spec(tokenizer, "text")
-            archive.add_endpoint("serve", lambda text: model(tokenizer(text)), [text])
+            archive.add_endpoint(
+                "serve", lambda text: model(_as_in_training(tokenizer(text))), [text]
+            )
             archive.write_out(str(folder), verbose=False)
     saved = tf.saved_model.load(str(folder))  # Only the export knows what its inputs are called.
     endpoints = {
@@ -54,6 +57,11 @@ def _write(
     layers = (part for part in on_ids.parts_of(model) if isinstance(part, BytePairTokenizer))
     warmup.write_requests(folder, endpoints, next(layers, tokenizer))
     return saved
+
+
+def _as_in_training(tokens: Any) -> Any:
+    """Ids that come through an input pipeline have lost the mask that they carried."""
+    return tf.nest.map_structure(tf.identity, tokens)
 
 
 def _write_rebuilt(

@@ -7,20 +7,18 @@ import keras
 
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
-from keras_bpe.layers.token_embedding import TokenEmbedding
+from keras_bpe.layers.padding import PaddingRule
 
-_SAMPLE = ["Hi", "A few more words, and 12 digits."]
+_SAMPLE = ["Hi", "A few more words, and 12 digits. " * 8]
 
 
-def fitted_to(model: keras.Model, layer: BytePairTokenizer) -> BytePairTokenizer:
+def tokenizer_for(model: keras.Model, layer: BytePairTokenizer) -> BytePairTokenizer:
     """The tokenizer, with the outputs that the model takes."""
-    sizes = {part.input_dim for part in parts_of(model) if isinstance(part, TokenEmbedding)}
-    if sizes and layer.vocabulary_size() not in sizes:
-        raise ValueError(
-            f"The tokenizer has {layer.vocabulary_size():,} ids, and the model's TokenEmbedding "
-            f"{min(sizes):,}. Pass the tokenizer that the model was trained with."
-        )
-    if isinstance(inputs := getattr(model, "input", None), Mapping):
+    _check_is_the_models_own(model, layer)
+    inputs = getattr(model, "input", None)
+    if isinstance(inputs, tuple | list) and [part.dtype for part in inputs[1:]] == ["bool"]:
+        layer = layer.replace(return_padding_mask=True)
+    elif isinstance(inputs, Mapping):
         if others := sorted(inputs.keys() - {"token_ids", "padding_mask", *(layer.outputs or ())}):
             raise ValueError(
                 f"The model takes {others[0]!r}, which the tokenizer does not give. Name it in "
@@ -37,6 +35,20 @@ def fitted_to(model: keras.Model, layer: BytePairTokenizer) -> BytePairTokenizer
             'Pass it with the options that it had in training, such as padding="longest".'
         )
     return layer
+
+
+def _check_is_the_models_own(model: keras.Model, layer: BytePairTokenizer) -> None:
+    if any(tensor.dtype == "string" for tensor in getattr(model, "inputs", None) or ()):
+        raise ValueError("This model takes text already. Leave tokenizer out.")
+    own = PaddingRule.of(setup_of(layer))
+    differences = [
+        part.difference_from(own) for part in parts_of(model) if isinstance(part, PaddingRule)
+    ]
+    if differences and all(differences):
+        raise ValueError(
+            f"This tokenizer's {differences[0]} for the model's TokenEmbedding. Pass the tokenizer "
+            "that the model was made with."
+        )
 
 
 def sample_for(layer: BytePairTokenizer) -> list[Any]:

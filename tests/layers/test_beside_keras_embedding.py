@@ -226,3 +226,9 @@ def test_no_id_is_rounded_in_a_sequential_without_an_input(policy, tmp_path):
     np.testing.assert_array_equal(numbers(reloaded(model, tmp_path)(IDS)), numbers(model(IDS)))
     with pytest.raises(TypeError, match='An Input for ids needs dtype="int32"'):
         ours(dtype=policy)(keras.Input((4,)))
+
+
+def test_lora_with_positions_trains_and_loads(tmp_path):
+    model = trained(classifier(ours(add_positions=True, lora_rank=2)))
+    assert len(model.layers[0].trainable_weights) == 3
+    np.testing.assert_allclose(numbers(reloaded(model, tmp_path)(IDS)), numbers(model(IDS)), 1e-5)

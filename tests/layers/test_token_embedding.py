@@ -145,6 +145,7 @@ def test_lists_are_ragged_rows_and_never_ids_with_a_mask():
     expected = embedding.embeddings.numpy()[rows].mean(1)
     for given in rows, tuple(rows), list(map(np.array, rows)), list(map(tf.constant, rows)):
         np.testing.assert_allclose(averaged(embedding, given), expected, atol=1e-7)
+    assert embedding(([1, 2], [])).shape == (2, 2, 3)
     uneven = tokenizer.core.encode_batch(TEXTS).to_list()
     masks = [[True] * len(row) for row in uneven]
     for given in uneven, (uneven, masks), {"token_ids": uneven, "padding_mask": masks}:
@@ -187,8 +188,9 @@ def test_padding_that_a_dataset_added_is_masked_or_refused(name, batched):
         (tokens,) = batched(data.map(tokenizer))
         assert embedding.compute_mask(tokens).numpy().sum(1).tolist() == lengths.tolist()
     TokenEmbedding(tokenizer := usual(name, padding="longest"), 2)
-    with pytest.raises(ValueError, match="one text at a time.*return_padding_mask=True"):
-        data.map(tokenizer)
+    for call in tokenizer, tokenizer.tokenize, tokenizer.replace(sequence_length=9):
+        with pytest.raises(ValueError, match="one text at a time.*return_padding_mask=True"):
+            data.map(call)
 
 
 def test_others_may_pad_with_any_id_on_any_side():

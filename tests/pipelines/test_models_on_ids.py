@@ -27,7 +27,7 @@ def model_on(tokens, tokenizer):
 @pytest.mark.integration
 @pytest.mark.parametrize("form", ["ragged", "longest", "pair", "dict"])
 def test_the_export_takes_strings(form, tmp_path):
-    options = {"longest": {"padding": "longest"}, "pair": {"return_padding_mask": True}}
+    options = {"longest": {"padding": "longest"}}
     tokenizer, named = CORE.replace(**options.get(form, {})), inputs("token_ids", "padding_mask")
     tokens = {"pair": tuple(named.values()), "dict": named}.get(form, named["token_ids"])
     model = model_on(tokens, tokenizer)
@@ -37,15 +37,24 @@ def test_the_export_takes_strings(form, tmp_path):
     saved = tf.saved_model.load(str(tmp_path))
     found = saved.signatures["serving_default"](text=tf.constant(TEXTS))["output_0"]
     np.testing.assert_allclose(found, [(ab + b + a) / 3, 0 * a, b], atol=1e-7)
+    if form == "longest":  # As in training, where the ids come alone.
+        np.testing.assert_allclose(saved.serve(tf.constant(["b<p>"])), [b], atol=1e-7)
 
 
 def test_a_tokenizer_that_does_not_fit_is_refused_and_nothing_is_written(tmp_path):
     layer = BytePairTokenizer(CORE)
+    framed = CORE.replace(end_token="<p>", add_end_token=True)
     on_text = keras.Sequential([keras.Input((), dtype="string"), layer])
     for model, tokenizer, message in [
-        (model_on(inputs("token_ids"), CORE), CORE.with_special_tokens(["<s>"]), "has 5 ids"),
+        (
+            model_on(inputs("token_ids"), CORE),
+            CORE.with_special_tokens(["<s>"]),
+            "vocabulary_size is 5",
+        ),
+        (model_on(inputs("token_ids"), CORE.replace(sequence_length=4)), CORE, "length is None"),
+        (model_on(inputs("token_ids"), framed), CORE, "tokens around a text is 0, and was 1"),
         (model_on(inputs("token_ids", "positions"), CORE), CORE, "takes 'positions'"),
-        (on_text, CORE, "It must take ids"),
+        (on_text, CORE, "Leave tokenizer out"),
     ]:
         with pytest.raises(ValueError, match=message):
             keras_bpe.export(model, tmp_path / "served", tokenizer=tokenizer)
