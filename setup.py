@@ -52,6 +52,7 @@ setup(
             "ai-edge-litert",
             "apache-beam[dask]",
             "datasets",
+            "deltalake",
             "grain",
             "hypothesis",
             "ipykernel",

@@ -36,6 +36,8 @@ def fit(model, folder, backup_folder, steps_per_epoch, epochs, callbacks=(), **s
     note = Path(backup_folder, "training_metadata.json")
     # Not the optimizer's count, which misses steps that accumulate gradients or overflow.
     epochs_done = json.loads(note.read_text())["epoch"] if note.exists() else 0
+    # Keras would round an epoch up to whole executions, and the count of steps would be wrong.
+    steps_per_epoch += -steps_per_epoch % model.steps_per_execution
     data = batches(folder, epochs_done * steps_per_epoch, **share)
     return model.fit(
         data,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from keras_bpe.pipelines.serving import export as export
     from keras_bpe.pipelines.shards.dataset import read_shards as read_shards
     from keras_bpe.pipelines.shards.sequence import Shards as Shards
+    from keras_bpe.pipelines.shards.writing import write_shards as write_shards
     from keras_bpe.pipelines.train import train as train
     from keras_bpe.training.embeddings import transfer_embeddings as transfer_embeddings
     from keras_bpe.training.pruning import prune as prune
@@ -43,7 +44,9 @@ _MODULES = {
     "read_shards": "pipelines.shards.dataset",
     "train": "pipelines.train",
     "transfer_embeddings": "training.embeddings",
+    "write_shards": "pipelines.shards.writing",
 }
+_NEED_NO_KERAS = ("Shards", "write_shards")
 
 if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name.
     __all__ = [*_MODULES]
@@ -51,7 +54,7 @@ if not TYPE_CHECKING:  # Or else a type checker would accept any misspelled name
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        if _MODULES[name].startswith(("layers.", "pipelines.")) and name != "Shards":
+        if _MODULES[name].startswith(("layers.", "pipelines.")) and name not in _NEED_NO_KERAS:
             import_module("keras")  # Another thread may be at it, and will then import the layers.
         globals()[name] = value = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
         return value

@@ -6,7 +6,7 @@ from time import perf_counter
 
 from benchmarks.race import WrongIds
 from benchmarks.report import figure, table, times
-from keras_bpe.core.chat_packing import ChatSettings, packer_for
+from keras_bpe.core.pack_options import job_for
 from keras_bpe.core.packing import Tally
 from keras_bpe.documents import read_documents
 from keras_bpe.pipelines.overlap import tokenized
@@ -81,8 +81,8 @@ def _encoding(ours, reference, chance, size, rounds):
 
 
 def _filled(tokenizer, conversations, length):
-    packer = packer_for(tokenizer, length, True, ChatSettings(too_long="cut"))
+    reading, packer = job_for(tokenizer, length, {"chat": True, "too_long": "cut"})
     total = Tally()
-    for _, tally in tokenized(packer, read_documents(conversations, chat=True)):
+    for _, tally in tokenized(packer, read_documents(conversations, reading)):
         total = total.plus(tally)
     return f"{1 - total.padding / total.tokens:.2%}"

@@ -105,8 +105,8 @@ class Corpus:
 
 def _writing(whole, tenth, rounds):
     jobs = {
-        "`pack` of Parquet": (lambda corpus: corpus.pack("Parquet"), None),
-        "`pack` of JSON lines": (lambda corpus: corpus.pack("JSON lines"), 0.45),
+        "`pack` of Parquet": (lambda corpus: corpus.pack("Parquet"), 0.5),
+        "`pack` of JSON lines": (lambda corpus: corpus.pack("JSON lines"), 0.5),
         "`read_shards`": (lambda corpus: _run("read_shards", corpus.shards), 0.5),
     }
     direct, runs = [], {name: [] for name in jobs}

@@ -3,7 +3,6 @@
 import codecs
 import os
 import sys
-import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -109,9 +108,9 @@ def read_texts(options: Namespace, codec: DocumentCodec | None = None) -> Iterat
     if codec and options.lines:
         raise ValueError("--lines and --document-codec both cut files into texts. Choose one.")
     if file_name := next(filter(os.path.isfile, options.text), None):
-        warnings.warn(
-            f"{file_name!r} is taken as text. To read the file of that name, use --file.",
-            stacklevel=1,
+        raise ValueError(
+            f"An argument is a text, but {file_name!r} names a file. To read that, use --file. If "
+            "the name is the text, pass it on standard input."
         )
     yield from map(os.fsencode, options.text)
     for name, file in open_files(options.file, or_stdin=not options.text):

@@ -12,8 +12,9 @@ from typing import get_args
 from keras_bpe.cli import arguments
 from keras_bpe.documents.files import CorpusFile
 from keras_bpe.documents.listing import find_files
-from keras_bpe.documents.options import InputFormat, Reading
+from keras_bpe.documents.options import InputFormat, Reading, ReadingOptions
 from keras_bpe.documents.reader import Reader
+from keras_bpe.documents.skipping import OnError
 from keras_bpe.formats.addresses import address_of
 
 
@@ -28,7 +29,8 @@ def add_corpus(parser: ArgumentParser, optional: bool = False) -> None:
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--text-key",
-        help='where the text is in a record: "text" by default',
+        action="append",
+        help='where the text is in a record: "text" by default. Of several, the first that it has',
     )
     group.add_argument(
         "--input-format",
@@ -36,6 +38,12 @@ def add_corpus(parser: ArgumentParser, optional: bool = False) -> None:
         help="of every file, whatever its name. bytes takes each as it is, without decoding it",
     )
     group.add_argument("--input-encoding", help="of text, JSON and CSV files, if it is not UTF-8")
+    group.add_argument(
+        "--on-error",
+        choices=get_args(OnError),
+        default="raise",
+        help="skip leaves out bad records and text files that cannot be read, and reports them",
+    )
     arguments.add_document_codec(parser, "read each file as a bundle of documents")
 
 
@@ -50,19 +58,23 @@ def add_beam(parser: ArgumentParser) -> None:
     parser.set_defaults(takes_beam=True)
 
 
-def reading(options: Namespace) -> Reading:
+def reading_options(options: Namespace) -> ReadingOptions:
     with suppress(LookupError):
         name = codecs.lookup(getattr(options, "encoding", None) or "").name
         raise ValueError(
             f"--encoding is for a tiktoken rank file. For the corpus, give --input-encoding {name}."
         )
-    return Reading(
-        options.text_key,
-        options.document_codec,
-        options.input_format,
-        options.input_encoding,
-        getattr(options, "chat", False),
+    return ReadingOptions(
+        text_key=options.text_key,
+        document_codec=options.document_codec,
+        input_format=options.input_format,
+        encoding=options.input_encoding,
+        on_error=options.on_error,
     )
+
+
+def reading(options: Namespace) -> Reading:
+    return Reading.of(reading_options(options), getattr(options, "chat", False))
 
 
 def files(options: Namespace) -> list[CorpusFile]:
@@ -80,7 +92,7 @@ def read(options: Namespace) -> Iterator[bytes]:
         reader.nameless(sys.stdin.buffer) if name == "-" else reader.named(name)
         for name in options.corpus
     ]
-    return chain.from_iterable(parts)
+    return reader.reported(chain.from_iterable(parts))
 
 
 def check_output_is_outside(options: Namespace) -> None:

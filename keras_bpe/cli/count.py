@@ -9,7 +9,6 @@ from keras_bpe.cli.output import json_line, report
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
 from keras_bpe.documents.listing import find_files
-from keras_bpe.documents.options import Reading
 from keras_bpe.documents.reader import Reader
 
 
@@ -23,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     """As `wc` does, it goes on after a file that cannot be read, and then fails."""
-    reading = corpus.reading(options)
+    reader = Reader(corpus.reading(options))
     tokenizer = arguments.load_tokenizer(
         options,
         **arguments.allowed_special(options),
@@ -31,7 +30,7 @@ def run(options: Namespace) -> int:
     )
     counts: list[tuple[str, int]] = []
     errors: list[Exception] = []
-    for name, texts in _files(options.corpus or ["-"], reading, errors):
+    for name, texts in _files(options.corpus or ["-"], reader, errors):
         try:
             counts.append((name, _count(tokenizer, texts)))
         except (ValueError, OSError) as error:
@@ -39,6 +38,7 @@ def run(options: Namespace) -> int:
     for failure in errors:
         report("error", failure)
     total = sum(tokens for _, tokens in counts)
+    reader.skipped.report(is_anything_left=total > 0)
     if options.json:
         files = [{"file": name, "tokens": tokens} for name, tokens in counts]
         print(json_line({"files": files, "total": total}))
@@ -50,16 +50,15 @@ def run(options: Namespace) -> int:
 
 
 def _files(
-    names: list[str], reading: Reading, errors: list[Exception]
+    names: list[str], reader: Reader, errors: list[Exception]
 ) -> Iterator[tuple[str, Iterable[bytes]]]:
     """Each file's name and its documents, which are yet to be read."""
-    reader = Reader(reading)
     for name in names:
         try:
             if name == "-":
                 yield name, reader.nameless(sys.stdin.buffer)
             else:
-                files = find_files(name, reading=reading)
+                files = find_files(name, reading=reader.reading)
                 yield from ((str(file), reader.file(file)) for file in files)
         except (ValueError, OSError, ImportError) as error:
             errors.append(error)

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from keras_bpe.cli import arguments, corpus
-from keras_bpe.core.chat_packing import ChatPacker, ChatSettings, TooLong, packer_for
-from keras_bpe.core.packing import Packer
-from keras_bpe.core.tokenizer import Tokenizer
-from keras_bpe.documents.reader import Reader
+from keras_bpe.core.chat_packing import TooLong
 from keras_bpe.formats.files import read_text
 from keras_bpe.pipelines.shards import manifest
-from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.writing import write_shards
+
+_AS_IN_PYTHON = (
+    *("format", "rows_per_shard", "add_start_token", "add_end_token", "start_token_id"),
+    *("end_token_id", "drop_remainder", "chat", "too_long", "template_variables", "date"),
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,10 +46,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--start-token-id", type=int, help="replaces the tokenizer's")
     add("--end-token-id", type=int, help="replaces the tokenizer's")
     add(
-        "--pad-with-end-token",
-        action=BooleanOptionalAction,
-        default=True,
-        help="where the model has no pad token (the default). Otherwise padding is id 0",
+        "--allowed-special",
+        action="append",
+        metavar="TOKEN",
+        help='"all", or a control token that documents can give (repeatable). By default none',
     )
     add("--drop-remainder", action="store_true", help="drop a last row that would need padding")
     add("--rows-per-shard", type=int, help="by default, as many as hold 8 million tokens")
@@ -58,30 +59,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     corpus.check_output_is_outside(options)
-    files, reading = corpus.files(options), corpus.reading(options)
-    tokenizer = arguments.load_tokenizer(
-        options,
-        chat_template=options.chat_template and read_text(options.chat_template),
-        pad_with_end_token=options.pad_with_end_token,
-    )
-    packer = _packer(tokenizer, options)
-    folder = ShardFolder.of(
-        options.output,
+    files = corpus.files(options)
+    template = options.chat_template and read_text(options.chat_template)
+    named = {name: getattr(options, name) for name in _AS_IN_PYTHON}
+    if options.trusted_role:
+        named["trusted_roles"] = [role for role in options.trusted_role if role != "none"]
+    written = write_shards(
         files,
-        tokenizer,
-        packer.packing,
-        options.rows_per_shard,
-        format=options.format,
-        chat_settings=packer.describe() if isinstance(packer, ChatPacker) else None,
-        **vars(reading),
+        arguments.load_tokenizer(options, chat_template=template),
+        options.sequence_length,
+        options.output,
+        beam_options=options.beam,
+        **corpus.reading_options(options),
+        **arguments.allowed_special(options),
+        **named,
     )
-    if options.beam is None:
-        write_shards(Reader(reading).files(files), packer, folder)
-    else:
-        from keras_bpe.pipelines import beam
-
-        beam.write_shards(files, tokenizer, folder, options.beam, **reading.for_beam())
-    print(_summary(manifest.read(folder.store)), file=sys.stderr)
+    print(_summary(written), file=sys.stderr)
 
 
 def _add_chat(parser: ArgumentParser) -> None:
@@ -93,7 +86,6 @@ def _add_chat(parser: ArgumentParser) -> None:
         default="raise",
         help="for one that fills over a row. cut drops its oldest exchanges",
     )
-    add("--on-error", choices=["raise", "skip"], default="raise", help="for a bad one")
     add("--chat-template", type=Path, metavar="FILE", help="Jinja, which replaces the model's")
     add(
         "--trusted-role",
@@ -107,22 +99,6 @@ def _add_chat(parser: ArgumentParser) -> None:
         help="an object, for the template",
     )
     add("--date", help="what the template writes as today's date, such as 2025-01-31")
-
-
-def _packer(tokenizer: Tokenizer, options: Namespace) -> Packer | ChatPacker:
-    names = "add_start_token", "add_end_token", "start_token_id", "end_token_id", "drop_remainder"
-    framing = {name: getattr(options, name) for name in names}
-    settings = ChatSettings(
-        options.too_long,
-        options.on_error,
-        trusted_roles=options.trusted_role
-        and [role for role in options.trusted_role if role != "none"],
-        template_variables=options.template_variables,
-        date=options.date,
-    )
-    if options.chat and options.beam is not None:
-        raise ValueError("Conversations are packed on one machine. Leave out --beam.")
-    return packer_for(tokenizer, options.sequence_length, options.chat, settings, **framing)
 
 
 def _json_object(text: str) -> dict[str, Any]:

@@ -61,8 +61,8 @@ def _count(trainer: Trainer, options: Namespace, progress: bool | None) -> Mappi
         return trainer.count(watched(corpus.read(options), progress))
     from keras_bpe.pipelines import beam
 
-    files, reading = corpus.files(options), corpus.reading(options).for_beam()
-    return beam.count_pieces(files, trainer.start, options=options.beam, **reading)
+    files, reading = corpus.files(options), corpus.reading(options)
+    return beam.count_pieces(files, trainer.start, options.beam, reading)
 
 
 def _with_escapes(text: str) -> str:

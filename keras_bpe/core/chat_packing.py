@@ -1,9 +1,8 @@
 """Packs conversations into rows, each of them whole, with as little padding as can be."""
 
-import datetime
+import re
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -12,11 +11,7 @@ from keras_bpe.chat.encoder import BadConversation, Chats
 from keras_bpe.chat.model import ChatModel, Row
 from keras_bpe.chat.options import ChatOptions
 from keras_bpe.core.packing import (
-    CONTEXT,
-    PADDING,
-    REPLY,
     JoinedDocuments,
-    Packer,
     Packing,
     Tally,
     id_type,
@@ -24,55 +19,36 @@ from keras_bpe.core.packing import (
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.batches import batches
+from keras_bpe.documents.skipping import HOW_TO_SKIP, Located, Skipped
 from keras_bpe.spec import checks
+from keras_bpe.spec.layout import CONTEXT, PADDING, REPLY
 
 TooLong = Literal["raise", "cut", "drop"]
 _NO_REPLY = 'It has nothing to learn: no message with the role "assistant" and weight is written.'
-_RULES = 2  # Raise it when a conversation gets another row, so that no job resumes across that.
 _BYTES_PER_TOKEN, _ROWS_AT_ONCE = 4, 512
-
-
-@dataclass(frozen=True)
-class ChatSettings:
-    """The options of `pack` that are for conversations. `keras_bpe.pack` says what each does."""
-
-    too_long: TooLong = "raise"
-    on_error: Literal["raise", "skip"] = "raise"
-    tools: Sequence[Mapping[str, Any]] | None = None
-    trusted_roles: Iterable[str] | None = None
-    template_variables: Mapping[str, Any] | None = None
-    date: Any = None
+_OWN_WORDS = re.compile(r"""[.:] |[.']|, only|, of| "(?![a-z_]+")""")
 
 
 class ChatPacker:
     """As `Packer`. It gives whole rows, with their padding in them."""
 
-    def __init__(self, tokenizer: Tokenizer, packing: Packing, settings: ChatSettings) -> None:
-        self.packing, self._tokenizer = packing, tokenizer
-        self._too_long = checks.one_of("too_long", settings.too_long, get_args(TooLong))
-        self._options = ChatOptions.of(
-            tools=settings.tools,
-            trusted_roles=settings.trusted_roles,
-            template_variables=settings.template_variables,
-            date=settings.date or datetime.date.today(),  # Not the time, so that a job can resume.
-            on_error=settings.on_error,
-        )
+    def __init__(
+        self, tokenizer: Tokenizer, packing: Packing, options: ChatOptions, too_long: TooLong
+    ) -> None:
+        self.packing, self._tokenizer, self._options = packing, tokenizer, options
+        self._too_long = checks.one_of("too_long", too_long, get_args(TooLong))
         # A template that cannot be used should fail at once.
-        template = ChatModel.of(setup_of(tokenizer).spec).template(bool(self._options.tools))
-        template.habits(template.variables(self._options.variables))
+        template = ChatModel.of(setup_of(tokenizer).spec).template(bool(options.tools))
+        template.habits(template.variables(options.variables))
 
     def describe(self) -> dict[str, Any]:
         """All that decides the rows, beside the tokenizer and the packing, as JSON values."""
-        options = self._options
+        options, trusted = self._options, self._options.trusted_roles
         writes_date = "strftime_now" in (self._tokenizer.chat_template or "")
         return {
-            "rules": _RULES,
             "too_long": self._too_long,
-            "on_error": "skip" if options.skips_errors else "raise",
             "tools": options.tools,
-            "trusted_roles": None
-            if options.trusted_roles is None
-            else sorted(options.trusted_roles),
+            "trusted_roles": None if trusted is None else sorted(trusted),
             "template_variables": options.variables,
             "date": options.date.isoformat() if writes_date else None,
         }
@@ -83,7 +59,8 @@ class ChatPacker:
             records, 1 + self.packing.sequence_length * _BYTES_PER_TOKEN * _ROWS_AT_ONCE // 2**20
         )
 
-    def tokenize(self, records: list[bytes], first_row: int) -> tuple[JoinedDocuments, Tally]:
+    def tokenize(self, records: list[Any]) -> tuple[JoinedDocuments, Tally]:
+        """Each record is `Located`."""
         length, core = self.packing.sequence_length, self._tokenizer
         try:
             chats = Chats(records, self._options, setup_of(core).spec, core.engine)
@@ -91,18 +68,22 @@ class ChatPacker:
             for row in [row for row, encoded in chats.rows.items() if not encoded.mask.any()]:
                 chats.reject(row, _NO_REPLY)
         except BadConversation as error:
-            raise BadConversation(first_row + error.row, error.problem) from None
+            problem = error.problem.rstrip(".")
+            raise ValueError(f"{_place(records[error.row])}: {problem}. {HOW_TO_SKIP}") from None
         if (dropped := chats.longer_than(length)) and self._too_long == "raise":
             raise ValueError(
-                f"Row {first_row + dropped[0]} has {len(chats.rows[dropped[0]]):,} tokens, over "
+                f"{_place(records[dropped[0]])} has {len(chats.rows[dropped[0]]):,} tokens, over "
                 f'sequence_length={length}. Raise that, or give too_long="cut" or "drop" '
                 "(--too-long)."
             )
+        skipped = Skipped()
+        for row, problem in sorted(chats.skipped.items()):
+            skipped.add(_reason(problem), [records[row].place])
         examples = [example for example in chats.rows.values() if len(example) <= length]
         joined = self._joined(examples)
         padding = len(joined) - sum(map(len, examples))
-        counts = len(chats.rows.keys() & cut), len(dropped), len(chats.skipped)
-        return joined, Tally(len(records), len(joined), padding, *counts)
+        counts = len(chats.rows.keys() & cut), len(dropped)
+        return joined, Tally(len(records), len(joined), padding, *counts, skipped)
 
     def _joined(self, examples: list[Row]) -> JoinedDocuments:
         length, starts = self.packing.sequence_length, []
@@ -119,26 +100,14 @@ class ChatPacker:
         return JoinedDocuments(ids, np.array(starts, np.int64), kinds)
 
 
-def packer_for(
-    tokenizer: Tokenizer, length: int, chat: bool, settings: ChatSettings, **framing: Any
-) -> Packer | ChatPacker:
-    """`framing` is for documents, as `Packing.of` takes it, and `settings` for conversations."""
-    if chat:
-        if given := [name for name, value in framing.items() if _is_asked(name, value)]:
-            raise ValueError(f"{given[0]} is for documents. Leave it out for conversations.")
-        return ChatPacker(
-            tokenizer,
-            Packing.of(tokenizer, length, add_start_token=False, add_end_token=False),
-            settings,
-        )
-    usual = vars(ChatSettings())
-    if given := [name for name, value in vars(settings).items() if value != usual[name]]:
-        raise ValueError(f"{given[0]} is for conversations. Give chat=True or --chat too.")
-    return Packer(tokenizer, Packing.of(tokenizer, length, **framing))
+def _place(record: Located) -> str:
+    return record.place.replace("row", "Row", record.place.startswith("row"))
 
 
-def _is_asked(option: str, value: Any) -> bool:
-    return not value if option == "add_end_token" else value is not None and value is not False
+def _reason(problem: str) -> str:
+    """The kind of a problem: its first words, up to any of the conversation's own."""
+    words = _OWN_WORDS.split(re.sub(r"^(Without .*?: )?(Message \d+: )?", "", problem))[0]
+    return re.sub(r"\d+", "N", words).strip(" [")
 
 
 def best_fit(lengths: Sequence[int], room: int) -> list[list[int]]:

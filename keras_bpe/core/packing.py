@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_bpe.core.options import AllowedSpecial
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.batches import batches
+from keras_bpe.documents.skipping import Skipped
 from keras_bpe.spec import checks
-from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH
+from keras_bpe.spec.layout import MAX_SEQUENCE_LENGTH, PADDING, REPLY
 
 _BATCH_SCALE = 4  # With smaller batches, the threads wait for each other more often.
 
@@ -26,18 +28,15 @@ FIELD_TYPES = {
 }
 
 
-PADDING, CONTEXT, REPLY = range(3)
-
-
 class Tally(NamedTuple):
-    """What a stretch of the corpus held. The last four are for conversations."""
+    """What a stretch of the corpus held. Only conversations are padded, cut or dropped."""
 
     documents: int = 0
     tokens: int = 0
     padding: int = 0
     cut: int = 0
     dropped: int = 0
-    skipped: int = 0
+    skipped: Skipped = Skipped()
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally(*map(operator.add, self, other))
@@ -80,6 +79,7 @@ class Packing:
     end_token_id: int | None
     pad_token_id: int
     drop_remainder: bool
+    allowed_special: str | tuple[str, ...] = "none"
 
     @classmethod
     def of(
@@ -92,6 +92,7 @@ class Packing:
         start_token_id: int | None = None,
         end_token_id: int | None = None,
         drop_remainder: bool = False,
+        allowed_special: AllowedSpecial = "none",
     ) -> "Packing":
         """By default, a document starts with the token that the tokenizer puts before a text."""
         if add_start_token is None:
@@ -105,6 +106,7 @@ class Packing:
             _boundary_id(tokenizer, "end", add_end_token, end_token_id),
             tokenizer.pad_token_id,
             bool(drop_remainder),
+            _checked_allowance(allowed_special),
         )
 
     def row_count(self, tokens: int) -> int:
@@ -156,7 +158,7 @@ class Packing:
 
 
 class Packer:
-    """Tokenizes documents as plain text, and puts the start and end ids around each.
+    """Tokenizes documents, and puts the start and end ids around each.
 
     Attributes:
         tokenizer: Without the options that shape a row, and with every control token special.
@@ -168,7 +170,7 @@ class Packer:
         self.tokenizer = with_boundaries(
             tokenizer, packing.start_token_id, packing.end_token_id
         ).replace(
-            allowed_special="none",
+            allowed_special=packing.allowed_special,
             sequence_length=None,
             padding=None,
             pad_to_multiple_of=None,
@@ -181,7 +183,7 @@ class Packer:
     def batches(self, documents: Iterable[bytes]) -> Iterator[list[bytes]]:
         return batches(documents, _BATCH_SCALE)
 
-    def tokenize(self, documents: list[bytes], first_row: int) -> tuple[JoinedDocuments, Tally]:
+    def tokenize(self, documents: list[bytes]) -> tuple[JoinedDocuments, Tally]:
         joined = self.join(documents)
         return joined, Tally(len(documents), len(joined))
 
@@ -221,6 +223,12 @@ def for_fit(fields: dict) -> tuple:
     x = dict(fields)
     labels, weights = x.pop("labels"), x.pop("sample_weight")
     return x, labels, weights
+
+
+def _checked_allowance(allowed_special: AllowedSpecial) -> str | tuple[str, ...]:
+    if isinstance(allowed_special, str):
+        return checks.one_of("allowed_special, if no collection,", allowed_special, ("none", "all"))
+    return tuple(sorted(checks.token_list("allowed_special", allowed_special)))
 
 
 def _boundary_id(tokenizer: Tokenizer, role: str, wanted: bool, given: int | None) -> int | None:

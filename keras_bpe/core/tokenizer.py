@@ -104,8 +104,7 @@ class Tokenizer(Settings, VocabularyMethods):
         merges: Merges | None = None,
         **options: Unpack[Options],
     ) -> None:
-        if unknown := [name for name in options if name not in OPTIONS]:
-            raise TypeError(f"There is no option {unknown[0]!r}. There are: {', '.join(OPTIONS)}.")
+        checks.known_options(options, OPTIONS)
         base = setup_of(vocabulary) if isinstance(vocabulary, Tokenizer) else None
         given = checked_settings(options)
         spec = changed_spec(_spec_of(vocabulary, merges), {**options, **given})

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +18,8 @@ _FRAMES = {"eof": (b"", _EOF), "framed": (_BOT, _EOT)}
 MODES = tuple(_FRAMES)
 
 _SINGLE_PERIOD = re.compile(rb"\r\n\.(?!\.)")
+_FRAME_IN_OTHER_ENDINGS = re.compile(rb"[\r\n]\.BOT(\n|\r[^\n])")
+_IS_IT_WHOLE = "Is it a whole bundle of this mode, with its line endings unchanged?"
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,11 @@ def _framed(reader: _Reader) -> Iterator[bytes]:
                 f"The .EOT at offset {gap_start + stray + len(_CRLF)} has no .BOT before it. "
                 "The start of that document is lost: write the bundle again."
             )
+        if changed := _FRAME_IN_OTHER_ENDINGS.search(reader.buffer if gap is None else gap):
+            raise ValueError(
+                f"The .BOT at offset {gap_start + changed.start() + 1} does not stand in CRLFs. "
+                f"{_IS_IT_WHOLE}"
+            )
         if gap is None:
             return _check_ending(reader)
         start = reader.offset
@@ -121,7 +127,7 @@ def _check_ending(reader: _Reader) -> None:
             start = reader.offset + len(reader.buffer) - length + len(_CRLF)
             raise _cut_off(reader, start, _EOT)
     if reader.offset < 0 and reader.buffer.strip():
-        warnings.warn("The bundle holds no frame: it has no line .BOT in CRLFs.", stacklevel=3)
+        raise ValueError(f"The bundle holds no frame: it has no line .BOT in CRLFs. {_IS_IT_WHOLE}")
 
 
 def _unescaped(body: bytes, offset: int) -> bytes:
@@ -136,8 +142,7 @@ def _unescaped(body: bytes, offset: int) -> bytes:
 def _cut_off(reader: _Reader, start: int, separator: bytes) -> ValueError:
     return ValueError(
         f"The bundle is cut off at offset {reader.offset + len(reader.buffer)}: the document at "
-        f"offset {start} does not end in {separator!r}. Is it a whole bundle of this mode, with "
-        "its line endings unchanged?"
+        f"offset {start} does not end in {separator!r}. {_IS_IT_WHOLE}"
     )
 
 

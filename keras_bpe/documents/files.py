@@ -39,6 +39,12 @@ class CorpusFile:
 
     @classmethod
     def remote(cls, address: str, details: Mapping[str, Any], was_listed: bool) -> "CorpusFile":
+        if details.get("contentEncoding", "identity") not in ("identity", "", None):
+            raise ValueError(
+                f"{address} is stored with a Content-Encoding, so its size is not that of its "
+                "content, which would be read only in part. Remove that from its metadata, and end "
+                "its name in .gz."
+            )
         version = next(filter(None, map(details.get, _VERSION_KEYS)), None)
         if isinstance(version, datetime):  # A listing may give the same time as a number.
             version = version.timestamp()

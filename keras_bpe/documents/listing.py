@@ -6,12 +6,14 @@ It walks folders itself, since `glob`, `os.walk` and fsspec leave out one that t
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from keras_bpe.documents.files import CorpusFile
+from keras_bpe.documents.layouts import data_files
 from keras_bpe.documents.options import Reading, holds_records
 from keras_bpe.documents.remote import failures_naming, filesystem_of, is_on_the_web
 from keras_bpe.formats.addresses import address_of
@@ -37,7 +39,30 @@ Lister = Callable[[str], list[_Entry]]
 
 def find_files(*names: PathLike, reading: Reading | None = None) -> list[CorpusFile]:
     """The files that each path, address, folder or glob stands for, in order of name."""
-    return [file for name in names for file in _find(name, reading or Reading())]
+    return FoundOnce().add([file for name in names for file in _find(name, reading or Reading())])
+
+
+class FoundOnce:
+    """Refuses a file that a corpus names again, which may be a slip or a wish to repeat it."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, str]] = set()
+        self._real = cache(os.path.realpath)
+
+    def key(self, file: CorpusFile) -> tuple[str, str]:
+        """By its real folder, since two links to one file may well be two documents."""
+        folder, name = os.path.split(file.location)
+        return folder if address_of(file.location) else self._real(folder), name
+
+    def add(self, files: list[CorpusFile]) -> list[CorpusFile]:
+        for file in files:
+            if (key := self.key(file)) in self._seen:
+                raise ValueError(
+                    f"The corpus names {file} twice. Name it once, or to repeat it, make a link "
+                    "to it under another name."
+                )
+            self._seen.add(key)
+        return files
 
 
 def _find(name: PathLike, reading: Reading) -> list[CorpusFile]:
@@ -47,11 +72,13 @@ def _find(name: PathLike, reading: Reading) -> list[CorpusFile]:
     found = _find_remote(address) if address else _find_local(os.path.expanduser(name))
     # `**` matches both a folder and what is in it, and a link may lead to a folder that is read.
     once: dict[tuple[str, str], CorpusFile] = {}
-    real = str if address else cache(os.path.realpath)
+    key = FoundOnce().key
     for file in sorted(found, key=lambda file: re.split(r"[/\\]", file.location)):
-        folder, own_name = os.path.split(file.location)
-        once.setdefault((real(folder), own_name), file)
+        once.setdefault(key(file), file)
     files = list(once.values())
+    is_one_file = [file.location for file in files] == [address or str(Path(name).expanduser())]
+    if not is_one_file and reading.input_format not in ("text", "bytes"):
+        files = data_files(files, _exists_remotely if address else os.path.exists)
     if not files:
         raise FileNotFoundError(
             f"No file or folder matches {address or os.fspath(name)!r:.200}, or it holds only "
@@ -127,6 +154,13 @@ def _find_remote(address: str) -> Iterator[CorpusFile]:
     if is_file and (file.size or not _list_remote(address)):  # An empty object may name a folder.
         return iter([file])
     return _matches(address.rstrip("/"), [], _list_remote)
+
+
+def _exists_remotely(address: str) -> bool:
+    filesystem, path = filesystem_of(address)
+    with suppress(OSError):  # A store may forbid looking above the corpus.
+        return filesystem.exists(path)
+    return False
 
 
 def _list_remote(folder: str) -> list[_Entry]:

@@ -12,6 +12,7 @@ from keras_bpe.documents.files import CorpusFile
 from keras_bpe.documents.limit import CHUNK_BYTES
 from keras_bpe.documents.options import compression_of
 from keras_bpe.documents.remote import StoreError, failures_naming, filesystem_of
+from keras_bpe.documents.skipping import BadRecord
 from keras_bpe.formats.addresses import address_of
 
 _REQUEST_BYTES = 2**24
@@ -20,7 +21,7 @@ _LFS_POINTER = re.compile(rb"(\xef\xbb\xbf)?version https://git-lfs\S+\s+oid sha
 
 
 @contextmanager
-def opened(file: CorpusFile) -> Iterator[io.BufferedReader]:
+def opened(file: CorpusFile, is_one_document: bool = False) -> Iterator[io.BufferedReader]:
     """The file's content, decompressed as its name says."""
     with ExitStack() as stack:
         content: Any
@@ -32,8 +33,11 @@ def opened(file: CorpusFile) -> Iterator[io.BufferedReader]:
         else:
             content = stack.enter_context(open(file.location, "rb", CHUNK_BYTES))
         if _LFS_POINTER.match(content.peek()):
-            raise ValueError(
+            problem = (
                 "This is a Git LFS pointer, not the file itself. Run `git lfs pull` to fetch it."
+            )
+            raise (
+                BadRecord("a Git LFS pointer", problem) if is_one_document else ValueError(problem)
             )
         if compression := compression_of(file.name):
             from fsspec.compression import compr  # Here, since it is slow to import.

@@ -2,30 +2,50 @@
 
 import codecs
 import io
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from keras_bpe.documents import limit
 from keras_bpe.documents.files import CorpusFile, check_unchanged
-from keras_bpe.documents.listing import find_files
+from keras_bpe.documents.listing import FoundOnce, find_files
 from keras_bpe.documents.opening import borrowed, opened
 from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.records import csv_records, json_records
+from keras_bpe.documents.skipping import BadRecord, Origin, Skipped
 from keras_bpe.documents.text import as_bytes
 from keras_bpe.formats.addresses import address_of
 from keras_bpe.formats.files import PathLike, errors_naming
 
 _ARRAY_START = re.compile(r"[\ufeff\s]*\[")
+_AS_BYTES = ' To take any bytes as they are, give input_format="bytes" (--input-format bytes).'
 
 
 class Reader:
+    """Reads for one pass over a corpus.
+
+    Attributes:
+        skipped: What it has left out so far.
+    """
+
     def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+        self.reading, self.skipped, self._found = reading, Skipped(), FoundOnce()
+
+    def origin(self, name: str | None) -> Origin:
+        return Origin(name, self.skipped if self.reading.on_error == "skip" else None)
+
+    def reported(self, documents: Iterator[bytes]) -> Iterator[bytes]:
+        """Yields the documents, and then says what was skipped."""
+        if (first := next(documents, None)) is not None:
+            yield first
+            yield from documents
+        self.skipped.report(is_anything_left=first is not None)
 
     def named(self, *names: PathLike) -> Iterator[bytes]:
         """The documents of paths, addresses, folders and globs. A mistyped one fails at once."""
-        return self.files(find_files(*names, reading=self._reading))
+        return self.files(self._found.add(find_files(*names, reading=self.reading)))
 
     def files(self, files: Sequence[CorpusFile]) -> Iterator[bytes]:
         """Files in a store are checked for changes at the end, all at once."""
@@ -41,56 +61,88 @@ class Reader:
 
     def nameless(self, source: Any, usual: InputFormat = "text") -> Iterator[bytes]:
         """The documents of anything that has `read`. It stays open."""
-        return self._documents(borrowed(source), self._reading.format_of(None, usual), None)
+        format = self.reading.format_of(None, usual)
+        return self._documents(borrowed(source), format, None, self.origin(None))
 
     def _read(self, file: CorpusFile, row_groups: Sequence[int] | None) -> Iterator[bytes]:
+        location = file.location if address_of(file.location) else os.path.abspath(file.location)
+        origin = self.origin(location)  # The same for every worker, and in every run.
         try:
             with errors_naming(file):
-                format = self._reading.format_of(file.name)
-                with opened(file) as content:
-                    yield from self._documents(content, format, row_groups)
+                try:
+                    format = self.reading.format_of(file.name)
+                    with opened(file, self._is_one_document(format)) as content:
+                        yield from self._documents(content, format, row_groups, origin)
+                except BadRecord as error:
+                    origin.reject(None, error)
         except ValueError:
             check_unchanged([file])  # That would be the cause.
             raise
 
+    def _is_one_document(self, format: InputFormat) -> bool:
+        return format in ("text", "bytes") and not self.reading.codec
+
     def _documents(
-        self, file: Any, format: InputFormat, row_groups: Sequence[int] | None
+        self, file: Any, format: InputFormat, row_groups: Sequence[int] | None, origin: Origin
     ) -> Iterator[bytes]:
         if format in ("parquet", "arrow"):
-            yield from self._column(file, format, row_groups)
-            return
-        field, encoding, codec = self._reading.field, self._reading.encoding, self._reading.codec
-        is_utf8 = codecs.lookup(encoding or "utf-8").name.startswith("utf-8")
-        if not is_utf8 and file.peek().startswith(codecs.BOM_UTF8):
-            raise ValueError(
-                f"This is UTF-8 by its byte order mark, but every file is read as {encoding}. "
-                "Save all files in one encoding."
-            )
-        try:
-            with io.TextIOWrapper(file, encoding or "utf-8", newline="") as text:
-                if format == "bytes" or (format == "text" and codec):
-                    chunks = map(as_bytes, limit.chunks(text)) if encoding else limit.chunks(file)
-                    yield from codec.decode(chunks) if codec else [limit.joined(chunks)]
-                elif format == "text":
-                    yield limit.joined(_text(limit.chunks(text)))
-                elif format in ("csv", "tsv"):
-                    yield from csv_records.read(text, field, is_tsv=format == "tsv")
-                elif format == "json" and self._starts_an_array(file):
-                    yield from json_records.read_array(text, field)
-                else:
-                    lines = map(as_bytes, limit.lines(text)) if encoding else limit.lines(file)
-                    yield from json_records.read_lines(lines, field)
-        except UnicodeError as error:
-            raw = (
-                ' To take any bytes as they are, give input_format="bytes" (--input-format bytes).'
-            )
-            raise ValueError(
-                f"This is not {encoding or 'UTF-8'} text ({getattr(error, 'reason', error)}). Save "
-                "it as UTF-8, leave it out, or if all files are alike, give their encoding "
-                f"(--input-encoding).{raw * (format == 'text')}"
-            ) from None
+            yield from self._column(file, format, row_groups, origin)
+        elif not self._is_one_document(format):
+            try:
+                with _undecodable_named(self.reading.encoding, ""), self._decoded(file) as text:
+                    yield from self._records(file, text, format, origin)
+            except BadRecord as error:  # It would cost all the records that follow.
+                raise ValueError(str(error)) from None
+        else:
+            try:
+                yield self._document(file, format, has_a_name=origin.name is not None)
+            except BadRecord as error:
+                origin.reject(None, error)
 
-    def _column(self, file: Any, format: str, row_groups: Sequence[int] | None) -> Iterator[bytes]:
+    def _document(self, file: Any, format: InputFormat, has_a_name: bool) -> bytes:
+        if format == "bytes":
+            return limit.joined(limit.chunks(file))
+        with _undecodable_named(self.reading.encoding, _AS_BYTES), self._decoded(file) as text:
+            document = limit.joined(_text(limit.chunks(text)))
+        if has_a_name and not self.reading.input_format and json_records.are_lines(document):
+            raise BadRecord(
+                "JSON lines under another name",
+                "This holds JSON lines, but its name does not say so. For its records, give "
+                'input_format="jsonl" (--input-format jsonl), and for one document, "text".',
+            )
+        return document
+
+    def _records(
+        self, file: Any, text: io.TextIOWrapper, format: InputFormat, origin: Origin
+    ) -> Iterator[bytes]:
+        field, encoding, codec = self.reading.field, self.reading.encoding, self.reading.codec
+        if format in ("text", "bytes") and codec:
+            return codec.decode(
+                map(as_bytes, limit.chunks(text)) if encoding else limit.chunks(file)
+            )
+        if format in ("csv", "tsv"):
+            if not encoding:  # So that a stray byte costs only its row.
+                text.reconfigure(errors="surrogateescape")
+            return csv_records.read(text, field, format == "tsv", origin)
+        if format == "json" and self._starts_an_array(file):
+            return json_records.read_array(text, field, origin)
+        lines = map(as_bytes, limit.lines(text)) if encoding else limit.lines(file)
+        return json_records.read_lines(lines, field, origin)
+
+    def _decoded(self, file: Any) -> io.TextIOWrapper:
+        encoding = self.reading.encoding or "utf-8"
+        is_utf8 = codecs.lookup(encoding).name.startswith("utf-8")
+        if not is_utf8 and file.peek().startswith(codecs.BOM_UTF8):
+            raise BadRecord(
+                "another encoding",
+                f"This is UTF-8 by its byte order mark, but every file is read as {encoding}. "
+                "Save all files in one encoding.",
+            )
+        return io.TextIOWrapper(file, encoding, newline="")
+
+    def _column(
+        self, file: Any, format: str, row_groups: Sequence[int] | None, origin: Origin
+    ) -> Iterator[bytes]:
         from keras_bpe.documents.records import arrow_records  # It needs an extra.
 
         if not file.seekable():
@@ -99,12 +151,25 @@ class Reader:
                 "Save it as a file of its own."
             )
         if format == "parquet":
-            return arrow_records.read_parquet(file, self._reading.field, row_groups)
-        return arrow_records.read_arrow(file, self._reading.field)
+            return arrow_records.read_parquet(file, self.reading.field, origin, row_groups)
+        return arrow_records.read_arrow(file, self.reading.field, origin)
 
     def _starts_an_array(self, file: io.BufferedReader) -> bool:
-        start = file.peek().decode(self._reading.encoding or "utf-8", "replace")
+        start = file.peek().decode(self.reading.encoding or "utf-8", "replace")
         return bool(_ARRAY_START.match(start))
+
+
+@contextmanager
+def _undecodable_named(encoding: str | None, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        name = encoding or "UTF-8"
+        raise BadRecord(
+            f"not {name} text",
+            f"This is not {name} text ({getattr(error, 'reason', error)}). Save it as UTF-8, leave "
+            f"it out, or if all files are alike, give their encoding (--input-encoding).{advice}",
+        ) from None
 
 
 def _text(chunks: Iterable[str]) -> Iterator[bytes]:

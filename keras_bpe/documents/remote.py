@@ -43,6 +43,9 @@ def failures_naming(address: str) -> Iterator[None]:
     except (ImportError, StoreError):
         raise
     except FileNotFoundError as error:
+        cause = error.__cause__  # On the web, fsspec takes any failure for a missing file.
+        if is_on_the_web(address) and cause and getattr(cause, "status", None) not in (404, 410):
+            raise StoreError(f"{address}: {type(cause).__name__}: {cause}") from None
         raise FileNotFoundError(f"{address} is not there. Check the address. {error}") from None
     except Exception as error:
         if isinstance(error, ValueError) and address in str(error):

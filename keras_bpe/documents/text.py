@@ -80,11 +80,15 @@ def is_table(value: Any) -> bool:
     return hasattr(type(value), "columns")
 
 
+def is_missing(value: object) -> bool:
+    """As a table's empty cell is, in any library."""
+    return value is None or (not isinstance(value, str) and repr(value) in ("nan", "<NA>", "NaT"))
+
+
 def not_text(value: object, row: object = None) -> TypeError:
     place = "" if row is None else f" in row {row}"
-    is_missing = value is None or repr(value) in ("nan", "<NA>", "NaT")
     remedy = '. Drop the missing rows, or fill them with "", as with dropna() or fillna("").'
     return TypeError(
         f"Expected text (str or bytes){place}. Received {type(value).__name__}: {value!r:.80}"
-        + (remedy if is_missing else "")
+        + (remedy if is_missing(value) else "")
     )

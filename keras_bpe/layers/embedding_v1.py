@@ -1,4 +1,4 @@
-"""Opens the `TokenEmbedding`s that release 0.2 stored. It gives them fields that keep their ways."""
+"""Opens the `TokenEmbedding`s that release 0.2 stored, so that they keep their ways."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

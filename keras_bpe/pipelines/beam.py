@@ -8,18 +8,19 @@ import json
 import re
 import tempfile
 import uuid
-from collections import Counter
+from collections import Counter, UserList
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 from keras_bpe.core.packing import JoinedDocuments, Packer, Packing, Tally
 from keras_bpe.core.tokenizer import Tokenizer, core_of
-from keras_bpe.documents import DocumentCodec, find_files
+from keras_bpe.documents import find_files
 from keras_bpe.documents.batches import batches
-from keras_bpe.documents.options import InputFormat, Reading
+from keras_bpe.documents.options import Reading
 from keras_bpe.documents.reader import Reader
+from keras_bpe.documents.skipping import Skipped
 from keras_bpe.documents.tasks import tasks
 from keras_bpe.formats.files import PathLike
 from keras_bpe.pipelines.shards.folder import ShardFolder
@@ -38,15 +39,19 @@ Key = tuple[int, int]  # Orders batches: the number of a task, and of a batch in
 
 
 def count_pieces(
-    files: Sequence[PathLike], spec: Spec, options: Sequence[str] = (), **reading: Any
+    files: Sequence[PathLike],
+    spec: Spec,
+    options: Sequence[str] = (),
+    reading: Reading | None = None,
 ) -> Counter[bytes]:
     """Runs `CountPieces`. The counts come back through `--temp_location`, or a local folder."""
     pipeline = _pipeline(options)
     with tempfile.TemporaryDirectory() as local:
         store = Store.at(pipeline.options.get_all_options().get("temp_location") or local)
         name = f"keras-bpe-counts-{uuid.uuid4().hex}"
-        counts = pipeline | ReadBatches(files, **reading) | CountPieces(spec)
-        _ = counts | _AsOneList() | beam.Map(_save_counts, store, name)
+        documents = pipeline | ReadBatches(files, reading)
+        results = documents | CountPieces(spec), documents | beam.FlatMap(_skipped)
+        _ = results | beam.Flatten() | _AsOneList() | beam.Map(_save_counts, store, name)
         _run(pipeline)
         if name not in store.sizes():
             raise ValueError(
@@ -55,7 +60,8 @@ def count_pieces(
             )
         saved = json.loads(store.read(name))
         store.remove([name])
-    return Counter({bytes.fromhex(piece): count for piece, count in saved.items()})
+    Skipped(saved["skipped"]).report(is_anything_left=bool(saved["counts"]))
+    return Counter({bytes.fromhex(piece): count for piece, count in saved["counts"].items()})
 
 
 def write_shards(
@@ -63,29 +69,22 @@ def write_shards(
     tokenizer: Any,
     folder: ShardFolder,
     options: Sequence[str] = (),
-    **reading: Any,
+    reading: Reading | None = None,
 ) -> None:
     """Runs `WriteShards`, unless the folder is complete."""
     pipeline = _pipeline(options)
     with folder.claimed() as progress:
         if progress is not None:
-            _ = pipeline | ReadBatches(files, **reading) | WriteShards(tokenizer, folder)
+            _ = pipeline | ReadBatches(files, reading) | WriteShards(tokenizer, folder)
             _run(pipeline)
 
 
 class ReadBatches(beam.PTransform):
     """Gives `(key, documents)`. Sorted by key, the documents are in the corpus's order."""
 
-    def __init__(
-        self,
-        files: Sequence[PathLike],
-        text_key: str | None = None,
-        codec: DocumentCodec | None = None,
-        input_format: InputFormat | None = None,
-        encoding: str | None = None,
-    ) -> None:
+    def __init__(self, files: Sequence[PathLike], reading: Reading | None = None) -> None:
         super().__init__()
-        self._reading = Reading(text_key, DocumentCodec.of(codec), input_format, encoding)
+        self._reading = reading or Reading()
         self._files = find_files(*files, reading=self._reading)
 
     def expand(self, pipeline: Any) -> Any:
@@ -138,6 +137,15 @@ class WriteShards(beam.PTransform):
         )
 
 
+class _NoDocuments(UserList[bytes]):
+    """The batch by which a task tells what it has skipped. To other steps it is just empty.
+
+    Of a real list, Beam would keep only the items.
+    """
+
+    skipped: Skipped
+
+
 class _AsOneList(beam.PTransform):
     """As Beam's `ToList`, without its side input."""
 
@@ -155,16 +163,27 @@ def _count(batch: tuple[Key, list[bytes]], counter: PieceCounter) -> Iterator[tu
     yield from counter(batch[1]).items()
 
 
-def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, list[bytes]]]:
+def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, Sequence[bytes]]]:
     task, portions = numbered
     reader = Reader(reading)
     documents = (document for portion in portions for document in reader.file(*portion))
     for number, batch in enumerate(batches(documents)):
         yield (task, number), batch
+    if reader.skipped:
+        (report := _NoDocuments()).skipped = reader.skipped
+        yield (task, -1), report
 
 
-def _save_counts(counts: list[Any], store: Store, name: str) -> None:
-    store.write(name, json.dumps({piece.hex(): count for piece, count in counts}).encode())
+def _skipped(batch: tuple[Key, list[bytes]]) -> Iterator[tuple[Key, Skipped]]:
+    if isinstance(batch[1], _NoDocuments):
+        yield batch[0], batch[1].skipped
+
+
+def _save_counts(results: list[Any], store: Store, name: str) -> None:
+    counts = {key.hex(): count for key, count in results if isinstance(key, bytes)}
+    by_task = sorted(result for result in results if not isinstance(result[0], bytes))
+    skipped = sum((part for _, part in by_task), Skipped())
+    store.write(name, json.dumps({"counts": counts, "skipped": skipped.by_reason}).encode())
 
 
 @lru_cache(maxsize=2)
@@ -174,23 +193,25 @@ def _packer(config: str, packing: Packing) -> Packer:
 
 def _tokenize(batch: Any, config: str, packing: Packing) -> tuple[Key, Any]:
     key, documents = batch
-    return key, {"documents": len(documents), "tokens": _packer(config, packing).join(documents)}
+    joined, tally = _packer(config, packing).tokenize(documents)
+    skipped = getattr(documents, "skipped", tally.skipped)
+    return key, {"tally": tally._replace(skipped=skipped), "tokens": joined}
 
 
-def _size(tokenized: Any) -> tuple[Key, int, int]:
+def _size(tokenized: Any) -> tuple[Key, Tally]:
     key, batch = tokenized
-    return key, batch["documents"], len(batch["tokens"])
+    return key, batch["tally"]
 
 
 def _offsets(sizes: Any) -> Iterator[tuple[Key, Any]]:
     offset = 0
-    for key, _, tokens in sorted(sizes):
+    for key, tally in sorted(sizes):
         yield key, {"offset": offset}
-        offset += tokens
+        offset += tally.tokens
 
 
 def _end(sizes: Any) -> Any:
-    return "end", Tally(sum(size[1] for size in sizes), sum(size[2] for size in sizes))
+    return "end", reduce(Tally.plus, (tally for _, tally in sorted(sizes)), Tally())
 
 
 def _share_out(

@@ -38,12 +38,6 @@ def overlapped(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         yield from (call.result() for call in calls)
 
 
-def tokenized(packer: Any, documents: Iterable[bytes], first_row: int = 0) -> Iterator[Any]:
+def tokenized(packer: Any, documents: Iterable[bytes]) -> Iterator[Any]:
     """The tokens and the tally of each batch, from a `Packer` or a `ChatPacker`."""
-
-    def numbered(row: int) -> Iterator[tuple[list[bytes], int]]:
-        for batch in packer.batches(documents):
-            yield batch, row
-            row += len(batch)
-
-    return overlapped(lambda batch: packer.tokenize(*batch), numbered(first_row))
+    return overlapped(packer.tokenize, packer.batches(documents))

@@ -1,12 +1,13 @@
 """From documents to a trained tokenizer."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from keras_bpe.core.tokenizer import Tokenizer
-from keras_bpe.documents import DocumentCodec, Source, read_documents
+from keras_bpe.documents import DocumentCodec, Reading, Source, read_documents
 from keras_bpe.documents.options import InputFormat
+from keras_bpe.documents.skipping import OnError
 from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.spec.checks import token_list
@@ -26,10 +27,11 @@ def train(
     max_token_length: int = DEFAULT_MAX_TOKEN_LENGTH,
     forced_tokens: Iterable[str] = (),
     continue_from: Tokenizer | BytePairTokenizer | PathLike | None = None,
-    text_key: str | None = None,
+    text_key: str | Sequence[str] | None = None,
     document_codec: DocumentCodec | str | None = None,
     input_format: InputFormat | None = None,
     encoding: str | None = None,
+    on_error: OnError = "raise",
     progress: bool | None = None,
     report: bool = False,
     **options: Any,
@@ -53,11 +55,14 @@ def train(
         max_token_length: In bytes.
         forced_tokens: Texts that each become one token, by real merges.
         continue_from: A tokenizer, or its name, folder or file. It keeps its ids and its split.
-        text_key: Where the text is in records, dicts and tables. The default is `"text"`.
+        text_key: Where the text is in records, dicts and tables. The default is `"text"`. Of
+            several keys, each record uses the first that it fills.
         document_codec: Reads each file as a bundle of documents. The layer keeps the choice.
         input_format: The format of every file, whatever its name: `"text"`, `"jsonl"`, `"json"`,
             `"csv"`, `"tsv"`, `"parquet"` or `"arrow"`. With `"bytes"`, each is taken as it is.
         encoding: That of text, JSON and CSV files, if it is not UTF-8.
+        on_error: With `"skip"`, a bad record or a text file that cannot be read is left out, and
+            a warning at the end counts them.
         progress: Whether to show progress bars. By default, only on a terminal.
         report: Prints bytes per token, the longest tokens and the whitespace tokens.
         **options: Further options of `BytePairTokenizer`, such as `pad_token`.
@@ -79,13 +84,8 @@ def train(
     if isinstance(documents, Counter):
         counts = checked_counts(documents)
     else:
-        texts = read_documents(
-            documents,
-            text_key=text_key,
-            codec=document_codec,
-            input_format=input_format,
-            encoding=encoding,
-        )
+        reading = {"text_key": text_key, "input_format": input_format, "encoding": encoding}
+        texts = read_documents(documents, Reading.of(reading | options | {"on_error": on_error}))
         counts = trainer.count(watched(texts, progress))
     trained = learn(trainer, counts, progress)
     if report:

@@ -29,6 +29,11 @@ def one_of(name: str, value: Any, choices: tuple[str, ...]) -> Any:
     return value
 
 
+def known_options(given: Iterable[str], known: Iterable[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise TypeError(f"There is no option {unknown[0]!r}. There are: {', '.join(known)}.")
+
+
 def token_list(name: str, tokens: Iterable[str]) -> list[str]:
     if isinstance(tokens, str):
         raise TypeError(f"{name} is a collection of strings, such as [{tokens!r}].")

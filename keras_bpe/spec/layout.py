@@ -14,6 +14,9 @@ Truncation = Literal["longest_first", "only_first", "only_second"]
 
 MAX_SEQUENCE_LENGTH = 2**24
 
+# The kinds of a packed row's tokens. Shards store the first three.
+PADDING, CONTEXT, REPLY, FIRST = range(4)
+
 # What rows can say of each token, and the value on padding and on a template's tokens. Those have
 # their own ids and segment ids.
 FILLERS = {

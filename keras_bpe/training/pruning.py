@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import Either, setup_of, with_spec
-from keras_bpe.documents import DocumentCodec, Source, read_documents
-from keras_bpe.documents.options import InputFormat
+from keras_bpe.documents import Reading, Source, read_documents
+from keras_bpe.documents.options import ReadingOptions
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
@@ -25,12 +25,9 @@ def prune(
     corpus: Source,
     vocabulary_size: int | None = None,
     *,
-    text_key: str | None = None,
-    document_codec: DocumentCodec | str | None = None,
-    input_format: InputFormat | None = None,
-    encoding: str | None = None,
     progress: bool | None = None,
     report: bool = False,
+    **reading: Unpack[ReadingOptions],
 ) -> Either:
     """Returns a `Tokenizer` or a layer like the given one, with fewer tokens, in their old order.
 
@@ -38,19 +35,19 @@ def prune(
 
     Args:
         tokenizer: A `Tokenizer` or a layer.
-        corpus: As for `train`, and so are the options that say how to read it.
+        corpus: As for `train`.
         vocabulary_size: Keeps this many: those that save the corpus the most tokens. By default
             it keeps all that it takes to give the corpus exactly the tokens that it had.
         progress: Whether to show a progress bar. By default, only on a terminal.
         report: Prints both sizes, and how many more tokens the corpus needs.
+        **reading: The options of `train` that say how to read a corpus, such as `text_key`.
     """
+    checks.known_options(reading, ReadingOptions.__annotations__)
     pruner = Pruner(core_of(tokenizer), vocabulary_size)
     if isinstance(corpus, Counter):
         pruner.usage.add_pieces(checked_counts(corpus))
     else:
-        reading: dict[str, Any] = {"input_format": input_format, "encoding": encoding}
-        documents = read_documents(corpus, text_key=text_key, codec=document_codec, **reading)
-        pruner.count(watched(documents, progress))
+        pruner.count(watched(read_documents(corpus, Reading.of(reading)), progress))
     spec = pruner.pruned()
     if report:
         print(pruner.report(spec))

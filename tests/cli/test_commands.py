@@ -103,12 +103,11 @@ def test_standard_error_is_for_our_own_messages(tmp_path):
     assert result.returncode == 1 and "tokenizer.json" in line and "HTML" in line
 
 
-def test_a_text_that_names_a_file_gets_a_hint(run, tmp_path, monkeypatch):
+def test_a_text_that_names_a_file_is_refused(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "notes.txt").write_text("Hello")
     status, output, errors = run("encode", "gpt2", "notes.txt")
-    assert status == 0 and "use --file" in errors
-    assert lines(output) == [{"ids": real_tokenizers.reference("gpt2").encode("notes.txt").ids}]
+    assert status == 1 and "use --file" in errors and not output
 
 
 def test_decode_escapes_what_a_terminal_would_obey(run):

@@ -57,9 +57,13 @@ def test_damage_is_named(mode, stream, message):
         list(DocumentCodec(mode).decode(stream))
 
 
-def test_a_stream_without_frames_warns():
-    with pytest.warns(UserWarning, match="no frame"):
-        assert list(DocumentCodec("framed").decode(DocumentCodec().encode(["a"]))) == []
+def test_a_bundle_without_frames_or_with_other_line_endings_is_refused():
+    codec = DocumentCodec("framed")
+    whole = codec.encode(["a"])
+    changed = whole.replace(b"\r\n", b"\n")
+    for stream in DocumentCodec().encode(["a"]), changed, whole + changed, changed + whole:
+        with pytest.raises(ValueError, match="with its line endings unchanged"):
+            list(codec.decode(stream))
 
 
 def test_a_document_comes_before_the_next_chunk_is_read():

@@ -9,7 +9,8 @@ import pytest
 import tensorflow as tf
 
 from keras_bpe import DocumentCodec
-from keras_bpe.documents import find_files, read_documents
+from keras_bpe.documents import find_files
+from tests.support.corpora import documents_in
 from tests.support.processes import run_python
 
 RAW = b"\xef\xbb\xbfone\r\n\r\n\ttwo\r\xff\n"
@@ -18,7 +19,7 @@ IN_LINES = [b"a\r\n", "\u2028".encode(), b""]
 
 
 def read(source, **options):
-    return list(read_documents(source, **options))
+    return list(documents_in(source, **options))
 
 
 @pytest.fixture(autouse=True)
@@ -86,7 +87,7 @@ def test_in_a_collection_only_a_path_is_opened():
 @pytest.mark.parametrize("names", [["corpus"], ["corpus/z.txt.gz", "mistyped.txt"], ["corpsu/*"]])
 def test_a_list_of_file_names_is_neither_opened_nor_taken_for_text(names):
     with pytest.raises(ValueError, match="pathlib.Path"):
-        read_documents(names)
+        documents_in(names)
 
 
 @pytest.mark.parametrize("source", ["corpsu", "corpus/*.md", "Some text.", [Path("nowhere")]])
@@ -138,11 +139,11 @@ def test_any_binary_file_is_one_document():
 @pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
 def test_a_table_gives_its_text_column(table):
     data = table({"id": [1, 2], "text": ["a", "é"], "title": ["t", None]})
-    assert list(read_documents(data)) == [b"a", "é".encode()]
+    assert list(documents_in(data)) == [b"a", "é".encode()]
     with pytest.raises(TypeError, match="row 1.*dropna"):
-        list(read_documents(data, text_key="title"))
+        list(documents_in(data, text_key="title"))
     with pytest.raises(ValueError, match=r"no column 'body', only \['id', 'text', 'title'\]"):
-        read_documents(data, text_key="body")
+        documents_in(data, text_key="body")
 
 
 @pytest.mark.integration
@@ -166,7 +167,7 @@ def test_addresses(tmp_path):
     (file,) = find_files(f"{root}/b.txt")
     fsspec.filesystem("memory").pipe(file.location, b"5")
     with pytest.raises(ValueError, match="The file changed"):
-        list(read_documents(file))
+        list(documents_in(file))
     with pytest.raises(FileNotFoundError, match="No file or folder matches 'memory://"):
         read(f"{root}/c")
     with pytest.raises(ValueError, match="no file system s4://"):
@@ -192,7 +193,7 @@ def test_a_missing_library_is_named_with_its_command(library, source, extra):
 
 
 def test_a_file_that_changes_meanwhile_is_named():
-    documents = read_documents("corpus", input_format="bytes")
+    documents = documents_in("corpus", input_format="bytes")
     next(documents)
     Path("corpus/sub/b.JSONL.gz").write_bytes(b"")
     with pytest.raises(ValueError, match="b.JSONL.gz: The file changed"):

@@ -14,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from keras_bpe import DocumentCodec
-from keras_bpe.documents import limit, read_documents
+from keras_bpe.documents import limit
+from tests.support.corpora import documents_in
 from tests.support.packing import save_as
 
 NAMES = [
@@ -25,7 +26,7 @@ TEXTS = st.lists(st.text(st.sampled_from('a,;"\t\r\n\\] é\ufeff\u2028🙂')), m
 
 
 def read(source, **options):
-    return [document.decode() for document in read_documents(source, **options)]
+    return [document.decode() for document in documents_in(source, **options)]
 
 
 def saved(name, content):
@@ -129,7 +130,7 @@ def test_a_damaged_file_is_read_or_named(name):
         rest = content[at + 1 :] if generator.random() < 0.7 else b""
         try:
             list(
-                read_documents(
+                documents_in(
                     saved(name, content[:at] + generator.randbytes(1) + rest), text_key="text"
                 )
             )

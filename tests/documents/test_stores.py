@@ -12,6 +12,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from keras_bpe.cli.main import main
 from keras_bpe.documents import read_documents
 from tests.support.bucket import failing, new_bucket, s3_server
+from tests.support.corpora import documents_in
 from tests.support.packing import DOCUMENTS, save_as, shard_contents, small
 
 TEXTS = [b"one", b"two"]
@@ -32,6 +33,27 @@ def serving(server, stop):
         yield
     finally:
         stop()
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_a_servers_refusal_is_named_and_never_skipped(status):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+        do_HEAD = do_GET
+
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refusing)
+    with serving(server, server.shutdown), pytest.raises(OSError, match=f"a.jsonl: .*{status}, "):
+        documents_in(f"http://127.0.0.1:{server.server_port}/a.jsonl", on_error="skip")
+
+
+def test_an_object_that_the_store_would_inflate_is_refused(monkeypatch, tmp_path):
+    address, info = save_as(f"memory://{tmp_path.name}/a.jsonl", ["one"]), MemoryFileSystem.info
+    encoded = {"contentEncoding": "gzip"}  # As gcsfs tells it.
+    monkeypatch.setattr(MemoryFileSystem, "info", lambda *given, **_: info(*given) | encoded)
+    with pytest.raises(ValueError, match="stored with a Content-Encoding"):
+        read_documents(address)
 
 
 def test_the_web(folder):

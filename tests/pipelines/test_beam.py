@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from keras_bpe import Shards, read_shards
+from keras_bpe import Shards, Tokenizer, read_shards
 from keras_bpe.cli.main import main
 from keras_bpe.core.packing import Packing
 from keras_bpe.core.vocabulary import setup_of
@@ -28,6 +28,7 @@ from tests.support.packing import (
     contents,
     expected_rows,
     save_as,
+    save_small_model,
     shard_contents,
     small,
 )
@@ -45,7 +46,6 @@ PACK = [
     "pack",
     "model",
     "corpus",
-    "--no-pad-with-end-token",
     "--sequence-length",
     "8",
     "--rows-per-shard",
@@ -60,7 +60,7 @@ def corpus(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr("keras_bpe.documents.tasks.TASK_BYTES", 1)
     monkeypatch.setattr("keras_bpe.documents.batches.BATCH_SIZE", 20)
-    small()[0].save_pretrained("model")
+    save_small_model()
     Path("corpus").mkdir()
     for number, texts in enumerate(FILES):
         lines = (json.dumps({"text": text}) + "\n" for text in texts)
@@ -138,7 +138,6 @@ def test_a_cluster_packs_the_same_bytes_though_a_worker_is_killed(cluster, monke
         "pack",
         "model",
         corpus,
-        "--no-pad-with-end-token",
         "--sequence-length=8",
         "--rows-per-shard=3",
         "--format=npy",
@@ -176,7 +175,7 @@ def test_a_cluster_counts_the_same_though_a_worker_is_killed(cluster):
 
 
 def test_the_transforms_in_a_pipeline_of_ones_own():
-    files, tokenizer = ["corpus"], small()[0]
+    files, tokenizer = ["corpus"], Tokenizer.from_pretrained("model")
     folder = ShardFolder.of("own", files, tokenizer, Packing.of(tokenizer, 8), 3)
     with folder.claimed(), apache_beam.Pipeline(beam.FnApiRunner()) as pipeline:
         _ = pipeline | beam.ReadBatches(files) | beam.WriteShards(tokenizer, folder)

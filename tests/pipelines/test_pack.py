@@ -6,7 +6,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keras_bpe import BytePairTokenizer, DocumentCodec, pack
+from keras_bpe import BytePairTokenizer, DocumentCodec, Shards, pack, write_shards
 from keras_bpe.core.packing import Packing
 from keras_bpe.documents import batches
 from tests.support import engines, pairs, real_tokenizers
@@ -124,3 +124,28 @@ def test_bad_arguments_fail_at_once(source, length, options, message):
 def test_autograph_has_nothing_to_warn_of(monkeypatch):
     monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")  # Its warning is then an error.
     assert list(pack(["Hi"], small()[0], 4))
+
+
+@pytest.mark.parametrize("holder", [list, dataset])
+def test_a_document_gives_only_the_control_tokens_that_are_allowed(holder, tmp_path):
+    tokenizer, text = real_tokenizers.core("smollm2"), "<repo_name>x<file_sep>"
+    reference = real_tokenizers.reference("smollm2")
+    for allowed, ids in {
+        "none": pairs.reference_ids(reference, [text], "none")[0],
+        "all": pairs.reference_ids(reference, [text])[0],
+        ("<file_sep>",): [*pairs.reference_ids(reference, [text[:12]], "none")[0], 5],
+    }.items():
+        options = {"add_end_token": False} | (
+            {} if allowed == "none" else {"allowed_special": allowed}
+        )
+        ((x, _, _),) = as_lists(pack(holder([text]), tokenizer, len(ids), **options))
+        write_shards(
+            holder([text]), tokenizer, len(ids), out := tmp_path / str(len(ids)), **options
+        )
+        assert x["token_ids"] == as_lists(Shards(out))[0][0]["token_ids"] == ids
+
+
+def test_shards_of_a_corpus_in_memory_are_never_taken_for_those_of_another(tmp_path):
+    assert write_shards(["the hat"], small()[0], 4, tmp_path)["documents"] == 1
+    with pytest.raises(FileExistsError, match="belongs to another job"):
+        write_shards(["the cat"], small()[0], 4, tmp_path)

@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 from keras_bpe import Shards, pack, read_shards
 from keras_bpe.cli.main import main
-from keras_bpe.core.chat_packing import ChatPacker, ChatSettings, best_fit, packer_for
+from keras_bpe.core.chat_packing import ChatPacker, best_fit
+from keras_bpe.core.pack_options import job_for
+from keras_bpe.documents import read_documents
 from tests.support.chat_templates import TOOLS, applied, call, message, templates, tokenizers_for
 from tests.support.packing import as_lists, contents, shard_contents
 from tests.support.shards import DATA, FORMATS
@@ -116,8 +118,8 @@ def test_long_and_bad_conversations_are_errors_or_are_counted(qwen, capsys):
     long = {"messages": [message("user", "Hi"), message("assistant", "x" * 200)]}
     records = [*RECORDS, long, {"messages": []}]
     for option, problem in (
-        ("--too-long=cut", "Row 21: Expected"),
-        ("--on-error=skip", "Row 20 has"),
+        ("--too-long=cut", "chats.jsonl, line 22: Expected"),
+        ("--on-error=skip", "chats.jsonl, line 21 has"),
     ):
         assert run(qwen[0], save(records), option[2:], option) == 1
         assert problem in capsys.readouterr().err
@@ -125,7 +127,7 @@ def test_long_and_bad_conversations_are_errors_or_are_counted(qwen, capsys):
     assert "cut: 0, dropped: 1, skipped: 1" in capsys.readouterr().err
     assert examples_in(Shards("out")) == expected(qwen[1], RECORDS)
     records.append(long["messages"] + RECORDS[0]["messages"])
-    with pytest.warns(UserWarning, match="Of 23 conversations, 1 were cut, 1 were dropped"):
+    with pytest.warns(UserWarning, match="Of 23 conversations, 1 were cut, and 1 were dropped"):
         found = examples_in(
             pack(records, qwen[0], LENGTH, chat=True, too_long="cut", on_error="skip")
         )
@@ -136,10 +138,10 @@ def test_an_interrupted_job_resumes_with_its_counts(qwen, monkeypatch):
     corpus, options = save([{"messages": []}, *RECORDS * 2]), ["--on-error=skip", "--format=npy"]
     tokenize = ChatPacker.tokenize
 
-    def interrupted(self, records, first_row):
-        if first_row > 30:
+    def interrupted(self, records):
+        if int(records[0].place.rpartition(" ")[2]) > 31:
             raise KeyboardInterrupt
-        return tokenize(self, records, first_row)
+        return tokenize(self, records)
 
     with monkeypatch.context() as patch:
         patch.setattr(ChatPacker, "tokenize", interrupted)
@@ -182,12 +184,26 @@ def test_no_row_is_spent_on_what_has_nothing_to_learn(qwen):
         [message("user", "Hi")],
         [message("user", "x" * 200), message("assistant", "")],
     ]
+    reading, packer = job_for(qwen[0], LENGTH, {"chat": True})
     with pytest.raises(ValueError, match="Row 1: It has nothing to learn"):
-        list(packer_for(qwen[0], LENGTH, True, ChatSettings()).tokenize(records, 0))
+        packer.tokenize(list(read_documents(records, reading)))
     with pytest.warns(
-        UserWarning, match="0 were cut, 1 were dropped as too long, and 1 were skipped"
+        UserWarning, match="Skipped 1: 1 for 'It has nothing to learn', first at row 1"
     ):
         found = examples_in(
             pack(records, qwen[0], LENGTH, chat=True, too_long="cut", on_error="skip")
         )
     assert found == expected(qwen[1], RECORDS[:1])
+
+
+def test_the_report_gives_reasons_without_the_conversations_own_words(qwen, capsys):
+    bad = [{"messages": [{"role": "user", "secret": at}]} for at in range(50)]
+    lines = [*map(json.dumps, [*bad, RECORDS[0]]), *(f'{{"secret {at}": [' for at in range(49))]
+    Path("bad.jsonl").write_text("\n".join(lines))
+    assert run(qwen[0], "bad.jsonl", "out", "--on-error=skip") == 0
+    skipped = Shards("out").manifest["skipped"]
+    assert [entry["count"] for entry in skipped.values()] == [50, 49]
+    assert "secret" not in json.dumps(skipped) and "Skipped 99" in capsys.readouterr().err
+    Path("bad.jsonl").write_text("\n".join(lines[51:]))
+    assert run(qwen[0], "bad.jsonl", "none", "--on-error=skip") == 1
+    assert "Skipped 49: 49 for 'It is text, but not JSON'" in capsys.readouterr().err

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,11 @@ def test_local_shards_go_to_a_service_on_stock_ops(folder):
     worker = service.WorkerServer(service.WorkerConfig(dispatcher.target.split("://")[1]))
     served = rows.apply(service.distribute("parallel_epochs", dispatcher.target))
     assert order_of(served) == order_of(read_shards(folder, shuffle=True))
+    endless = read_shards(folder, shuffle=True, epochs=None)
+    served = endless.apply(service.distribute(service.ShardingPolicy.DYNAMIC, dispatcher.target))
+    count = int(rows.cardinality())
+    both = order_of(served.take(2 * count))
+    assert both[:count] != both[count:] and sorted(both[:count]) == sorted(both[count:])
     worker.stop()
 
 
@@ -121,7 +127,7 @@ def test_bad_arguments(options, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "Upgrade keras_bpe"),
+        ({"version": 4}, "Upgrade keras_bpe"),
         ({"rows": 5}, "do not add up"),
         ({"format": "tfrecord"}, "not listed as shard-000000.tfrecord"),
     ],
@@ -162,3 +168,22 @@ def test_a_model_trains_from_shards(backend):
     """
     losses = run_python(code, KERAS_BACKEND=backend)
     assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("sample", ["shards_v1", "shards_v2", "shards_v2_chat", "shards_v3"])
+def test_every_version_gives_the_rows_and_the_order_that_0_2_gave(sample):
+    """For version 3, those of the same corpus in version 2."""
+    then = json.loads((DATA / "release_0_2" / "shards.json").read_bytes())
+    rows = read_shards(DATA / sample, shuffle=True, seed=7, epochs=2)
+    digests = [zlib.crc32(json.dumps(row, sort_keys=True).encode()) for row in as_lists(rows)]
+    assert digests == then[sample.replace("v3", "v2")]
+
+
+@pytest.mark.parametrize("sample", ["shards_v2", "shards_v3"])
+def test_words_that_changed_places_are_refused(sample):
+    folder = shutil.copytree(DATA / sample, "out", copy_function=shutil.copyfile)
+    content = (path := Path(folder, "shard-000000.tokens.npy")).read_bytes()
+    path.write_bytes(content[:-16] + content[-8:] + content[-16:-8])
+    assert path.read_bytes() != content
+    with pytest.raises(tf.errors.OpError, match="tokens.npy is damaged"):
+        list(read_shards(folder))

@@ -78,7 +78,8 @@ def test_fit_that_is_killed_in_its_second_epoch_ends_with_the_same_weights(host)
     def run(backup, *callbacks):
         keras.utils.set_random_seed(0)
         model = recipes.small_model(folder)
-        model.compile(keras.optimizers.Adam(gradient_accumulation_steps=3), model.loss)
+        optimizer = keras.optimizers.Adam(gradient_accumulation_steps=3)
+        model.compile(optimizer, model.loss, steps_per_execution=2)
         recipes.fit(model, folder, backup, 3, 3, callbacks, host=host, hosts=4)
         return model.get_weights()
 

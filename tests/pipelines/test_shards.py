@@ -31,6 +31,7 @@ from tests.support.packing import (
     contents,
     expected_rows,
     save_as,
+    save_small_model,
     shard_contents,
     small,
 )
@@ -198,11 +199,10 @@ def test_a_store_reads_what_another_machine_has_just_written(bucket):
 def test_kill_and_resume(format, is_remote, bucket):
     documents = DOCUMENTS * (20 if is_remote else 300)
     save_corpus(documents)
-    small()[0].save_pretrained("model")
+    save_small_model()
     store = Store.at(f"{bucket}/out" if is_remote else "out")
     arguments = [
         "pack",
-        "--no-pad-with-end-token",
         "model",
         CORPUS,
         "--sequence-length=16",
@@ -227,7 +227,7 @@ def test_kill_and_resume(format, is_remote, bucket):
 @pytest.mark.integration
 @in_each_format
 def test_every_source_gives_the_same_shards_from_and_to_disk_and_s3(format, bucket):
-    small()[0].save_pretrained("model")
+    save_small_model()
     options = ["--sequence-length=8", "--rows-per-shard=5", f"--format={format}"]
     save_corpus(DOCUMENTS)
     expected = shard_contents(write("expected", format, 8, 5))
@@ -240,10 +240,7 @@ def test_every_source_gives_the_same_shards_from_and_to_disk_and_s3(format, buck
         )
         for source in f"{root}/texts", f"{root}/t*/*.txt", *records:
             for out in uuid.uuid4().hex, f"{bucket}/out/{uuid.uuid4().hex}":
-                assert (
-                    main(["pack", "model", source, "--no-pad-with-end-token", *options, "-o", out])
-                    == 0
-                )
+                assert main(["pack", "model", source, *options, "-o", out]) == 0
                 assert shard_contents(out) == expected
 
 

@@ -7,6 +7,7 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
+from keras_bpe.documents import Reading, read_documents
 from tests.support.downloads import debian_package
 
 NAMES = ("prose", "code", "languages")
@@ -42,3 +43,8 @@ def _languages():
 
 def _read(path):
     return path.read_bytes().decode("utf-8", "replace")
+
+
+def documents_in(source, chat=False, codec=None, **options):
+    """What a job with these options reads."""
+    return read_documents(source, Reading.of({"document_codec": codec, **options}, chat))

@@ -24,6 +24,12 @@ def small():
     return layer.replace(**roles, pad_with_end_token=False), reference
 
 
+def save_small_model():
+    """As the folder "model", from which it pads with id 0 too."""
+    layer = small()[0]
+    layer.replace(pad_token=layer.id_to_token(0)).save_pretrained("model")
+
+
 def expected_rows(documents, length, before=(), after=(END,), drop_remainder=False):
     encoded = pairs.reference_ids(small()[1], documents, "none")
     tokens = [(id, owner) for owner, ids in enumerate(encoded) for id in (*before, *ids, *after)]

@@ -4,8 +4,9 @@ import os
 
 from keras_bpe.core.packing import Packer, Packing
 from keras_bpe.documents import read_documents
+from keras_bpe.documents.skipping import Skipped
 from keras_bpe.pipelines.shards.folder import ShardFolder
-from keras_bpe.pipelines.shards.writing import write_shards
+from keras_bpe.pipelines.shards.writing import fill
 from tests.support.packing import save_as, small
 from tests.support.processes import ROOT
 
@@ -26,7 +27,6 @@ def folder_for(name, format="tfrecord", length=4, rows_per_shard=3, **options):
 
 def write(name, *settings, documents=None, **options):
     folder = folder_for(name, *settings, **options)
-    write_shards(
-        documents or read_documents(CORPUS), Packer(small()[0].core, folder.packing), folder
-    )
+    packer = Packer(small()[0].core, folder.packing)
+    fill(folder, documents or read_documents(CORPUS), packer, Skipped())
     return name

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, BinaryIO
 
 from keras_bpe.documents.conversations import RECORD_KEYS, arrow_records
 from keras_bpe.documents.limit import CHUNK_BYTES
 from keras_bpe.documents.records.columns import Field
 from keras_bpe.documents.remote import StoreError
+from keras_bpe.documents.skipping import BadRecord, Origin
 
 try:
     import pyarrow as pa
@@ -25,7 +27,7 @@ _TEXT_TYPES = (
 
 
 def read_parquet(
-    file: BinaryIO, field: Field, row_groups: Sequence[int] | None = None
+    file: BinaryIO, field: Field, origin: Origin, row_groups: Sequence[int] | None = None
 ) -> Iterator[bytes]:
     with _arrow_errors_named("Parquet"):
         # With a buffer it reads page by page. A row group can hold gigabytes.
@@ -39,7 +41,7 @@ def read_parquet(
                 rows_in_a_chunk = CHUNK_BYTES * group.num_rows // max(1, group.total_byte_size)
                 size = min(max(1, rows_in_a_chunk), _MOST_ROWS_AT_ONCE)
                 batches = parquet.iter_batches(size, [index], names, use_threads=False)
-                yield from _documents(batches, field, first_row)
+                yield from _documents(batches, names, field, origin, first_row)
             first_row += group.num_rows
 
 
@@ -48,7 +50,7 @@ def row_group_sizes(file: BinaryIO) -> list[int]:
         return [group.total_byte_size for group in _row_groups(pq.ParquetFile(file))]
 
 
-def read_arrow(file: BinaryIO, field: Field) -> Iterator[bytes]:
+def read_arrow(file: BinaryIO, field: Field, origin: Origin) -> Iterator[bytes]:
     """Arrow has two forms: the file, also called Feather, and the stream of Hugging Face."""
     with _arrow_errors_named("Arrow"):
         is_stream = file.read(6) != b"ARROW1"
@@ -59,12 +61,11 @@ def read_arrow(file: BinaryIO, field: Field) -> Iterator[bytes]:
             return open_as(file, options=pa.ipc.IpcReadOptions(use_threads=False, **options))
 
         schema = reader().schema
-        batches = reader(
-            included_fields=sorted(map(schema.names.index, _wanted_columns(schema, field)))
-        )
+        names = _wanted_columns(schema, field)
+        batches = reader(included_fields=sorted(map(schema.names.index, names)))
         if not is_stream:
             batches = map(batches.get_batch, range(batches.num_record_batches))
-        yield from _documents(batches, field, 0)
+        yield from _documents(batches, names, field, origin, 0)
 
 
 def _row_groups(parquet: Any) -> Iterator[Any]:
@@ -72,44 +73,49 @@ def _row_groups(parquet: Any) -> Iterator[Any]:
 
 
 def _wanted_columns(schema: Any, field: Field) -> list[str]:
-    kind = schema.types[column := field.column(schema.names, "The file")]
+    """Those of the text, in the order of the keys, or all that a conversation may have."""
+    names = [schema.names[at] for at in field.columns(schema.names, "The file")]
     if field.is_chat:
-        return [name for name in schema.names if name in (schema.names[column], *RECORD_KEYS)]
-    if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in _TEXT_TYPES:
-        raise ValueError(f"The column {field.key!r} must hold strings. It holds {kind!s:.80}.")
-    return [schema.names[column]]
+        return [name for name in schema.names if name in (*names, *RECORD_KEYS)]
+    for name in names:
+        kind = schema.field(name).type
+        if (kind.value_type if pa.types.is_dictionary(kind) else kind) not in _TEXT_TYPES:
+            raise ValueError(f"The column {name!r} must hold strings. It holds {kind!s:.80}.")
+    return names
 
 
-def _documents(batches: Iterable[Any], field: Field, first_row: int) -> Iterator[bytes]:
-    return (
-        _conversations(batches, field) if field.is_chat else _texts(batches, field.key, first_row)
-    )
-
-
-def _conversations(batches: Iterable[Any], field: Field) -> Iterator[bytes]:
+def _documents(
+    batches: Iterable[Any], names: list[str], field: Field, origin: Origin, row: int
+) -> Iterator[bytes]:
     for batch in batches:
-        batch.validate(full=True)
+        batch.validate(full=field.is_chat)
+        batch = batch.select(names)
         for start in range(0, len(batch), _MOST_ROWS_AT_ONCE):
-            yield from map(
-                field.conversation, arrow_records(batch.slice(start, _MOST_ROWS_AT_ONCE))
-            )
+            part = batch.slice(start, _MOST_ROWS_AT_ONCE)
+            if field.is_chat:
+                records = arrow_records(part.rename_columns(field.renamed(names)))
+                for at, record in enumerate(records, row + start):
+                    yield from field.documents(record, f"row {at}", origin)
+            else:
+                yield from _texts(part, origin, row + start)
+        row += len(batch)
 
 
-def _texts(batches: Iterable[Any], text_key: str, row: int) -> Iterator[bytes]:
-    for batch in batches:
-        batch.validate(full=False)
-        column = batch.column(0)
-        for start in range(0, len(column), _MOST_ROWS_AT_ONCE):
-            part = column.slice(start, _MOST_ROWS_AT_ONCE).cast(pa.large_binary())
-            part.validate(full=True)  # A damaged file could point outside its data.
-            texts = part.to_pylist()
-            if part.null_count:
-                raise ValueError(
-                    f"Row {row + start + texts.index(None)}, counted from 0, has no {text_key!r}. "
-                    'Drop the missing rows, or fill them with "".'
-                )
-            yield from texts
-        row += len(column)
+def _texts(part: Any, origin: Origin, first_row: int) -> Iterable[bytes]:
+    columns = [column.cast(pa.large_binary()) for column in part.columns]
+    for column in columns:
+        column.validate(full=True)  # A damaged file could point outside its data.
+    column = reduce(lambda first, second: first.fill_null(second), columns)
+    texts = column.to_pylist()
+    if not column.null_count:
+        return texts
+    for row in (row for row, text in enumerate(texts, first_row) if text is None):
+        problem = (
+            f"Row {row}, counted from 0, has no {part.schema.names[0]!r}. Drop the missing rows, "
+            'or fill them with "".'
+        )
+        origin.reject(f"row {row}", BadRecord("no text", problem))
+    return (text for text in texts if text is not None)
 
 
 @contextmanager

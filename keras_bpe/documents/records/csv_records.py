@@ -8,13 +8,14 @@ from typing import TextIO
 
 from keras_bpe.documents import limit
 from keras_bpe.documents.records.columns import Field
+from keras_bpe.documents.skipping import BadRecord, Origin
 
 MAX_CELL_CHARACTERS = 2**27  # Python's parser holds four bytes for each.
 _DELIMITERS = ",;\t|"
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)  # Excel's.
 
 
-def read(file: TextIO, field: Field, is_tsv: bool) -> Iterator[bytes]:
+def read(file: TextIO, field: Field, is_tsv: bool, origin: Origin) -> Iterator[bytes]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
     lines, skipped, declared = limit.lines(file), 0, None
     for first in lines:
@@ -27,34 +28,57 @@ def read(file: TextIO, field: Field, is_tsv: bool) -> Iterator[bytes]:
         skipped += 1
     else:
         return
-    delimiter = declared or _delimiter(first, field.key, "\t" if is_tsv else ",")
+    field = field._replace(keys=tuple(key.strip() for key in field.keys))
+    delimiter = declared or _delimiter(first, field, "\t" if is_tsv else ",")
     own_lines: list[str] = []  # Those of the row that was read last.
     source = _noted(chain([first], lines), own_lines)
     rows = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True)
-    try:
-        header = [name.strip() for name in next(rows)]
-        column = _column(header, field)
-        is_spaced = f"{delimiter} " in re.sub(r'"[^"]*"', "name", first)
-        if header[column].lower() == field.key.lower():  # A conversation is read by its names.
-            header[column] = field.key
-        own_lines.clear()
-        for row in rows:
-            if is_tsv:
-                _check_is_one_row(own_lines, delimiter, len(header))
-            if not is_spaced and len(row) > column:
-                row[column] = _with_its_spaces(row, column, own_lines, delimiter)
-            own_lines.clear()
-            if not _is_blank(row, len(header)):
-                _check_width(row, column, len(header))
-                if field.is_chat:
-                    yield field.conversation(dict(zip(header, row, strict=False)))
-                else:
-                    yield row[column].encode()
-    except csv.Error as error:
-        raise ValueError(
+    is_spaced = f"{delimiter} " in re.sub(r'"[^"]*"', "name", first)
+
+    def unreadable(error: csv.Error) -> str:
+        return (
             f"Line {skipped + rows.line_num} cannot be read: {error}. A cell that holds "
             f'{delimiter!r}, a line break or " must stand in quotes, with each " in it doubled.'
-        ) from None
+        )
+
+    try:
+        header = [name.strip() for name in next(rows)]
+    except csv.Error as error:
+        raise ValueError(unreadable(error)) from None
+    columns, names = _columns(header, field), field.renamed(header)
+
+    def document(row: list[str]) -> Iterator[bytes]:
+        if is_tsv:
+            _check_is_one_row(own_lines, delimiter, len(header))
+        column = next((at for at in columns if row[at : at + 1] != [""]), columns[0])
+        if not is_spaced and len(row) > column:
+            row[column] = _with_its_spaces(row, column, own_lines, delimiter)
+        if _is_blank(row, len(header)):
+            return
+        _check_width(row, column, len(header))
+        if not field.is_chat:
+            yield row[column].encode()
+            return
+        "".join(row).encode()  # Fails on a stray byte.
+        yield from field.documents(dict(zip(names, row, strict=False)), place(), origin)
+
+    def place() -> str:
+        return f"line {skipped + rows.line_num}"
+
+    while True:
+        own_lines.clear()
+        try:
+            if (row := next(rows, None)) is None:
+                return
+            yield from document(row)
+        except UnicodeEncodeError:
+            problem = "Save the file as UTF-8, or give its encoding (--input-encoding)."
+            fault = f"{place().capitalize()} is not UTF-8 text. {problem}"
+            origin.reject(place(), BadRecord("not UTF-8 text", fault))
+        except csv.Error as error:
+            if len(own_lines) > 1:  # A stray quote may have taken in good rows.
+                raise ValueError(unreadable(error)) from None
+            origin.reject(place(), BadRecord("not a row of the table", unreadable(error)))
 
 
 def _noted(lines: Iterable[str], notes: list[str]) -> Iterator[str]:
@@ -63,9 +87,9 @@ def _noted(lines: Iterable[str], notes: list[str]) -> Iterator[str]:
         yield line
 
 
-def _column(header: list[str], field: Field) -> int:
+def _columns(header: list[str], field: Field) -> list[int]:
     try:
-        return field._replace(key=field.key.strip()).column(header, "The first line")
+        return field.columns(header, "The first line")
     except ValueError as error:
         raise ValueError(
             f"{error} If it is a title, remove it. To take the file as one document, give "
@@ -108,11 +132,13 @@ def _is_blank(row: list[str], columns: int) -> bool:
     return not any(row)
 
 
-def _delimiter(first_line: str, text_key: str, usual: str) -> str:
+def _delimiter(first_line: str, field: Field, usual: str) -> str:
     """The one that sets the text's column apart, or else the one that the line holds most."""
+
+    keys = [key.lower() for key in field.keys or ["messages"]]
 
     def fit(delimiter: str) -> tuple[bool, int]:
         names = next(csv.reader([first_line], delimiter=delimiter, skipinitialspace=True))
-        return text_key.strip().lower() in (name.strip().lower() for name in names), len(names)
+        return any(name.strip().lower() in keys for name in names), len(names)
 
     return max(usual + _DELIMITERS, key=fit)

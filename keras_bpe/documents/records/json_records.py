@@ -11,41 +11,68 @@ from typing import Any, TextIO
 import orjson
 
 from keras_bpe.documents import limit
-from keras_bpe.documents.records.columns import Field, no_such_field
+from keras_bpe.documents.records.columns import Field
+from keras_bpe.documents.skipping import BadRecord, Origin
+
+_Numbered = Iterable[tuple[int, bytes]]
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 _LONGEST_WORD = len("-Infinity")
 _DECODER = json.JSONDecoder()
 
 
-def read_lines(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
-    return _conversations(lines, field) if field.is_chat else _texts(lines, field.key)
+def read_lines(lines: Iterable[bytes], field: Field, origin: Origin) -> Iterator[bytes]:
+    read = _conversations if field.is_chat and not field.keys else _records
+    return read(enumerate(lines, 1), field, origin)
 
 
-def _conversations(lines: Iterable[bytes], field: Field) -> Iterator[bytes]:
-    for number, line in enumerate(lines, 1):
-        if not (line := line.removeprefix(codecs.BOM_UTF8)).strip():
-            continue
-        _decoded(line, number)  # That is the file's fault, and no conversation's to be skipped for.
-        if field.key != "messages":
-            with suppress(json.JSONDecodeError, RecursionError):
-                line = field.conversation(json.loads(line))
-        yield line
+def are_lines(document: bytes) -> bool:
+    """Whether a text starts with two lines that are each a JSON object, or is one with a "text"."""
+    if not document.startswith(b"{"):
+        return False
+    try:
+        records = [orjson.loads(line) for line in document.split(b"\n", 2)[:2] if line.strip()]
+    except ValueError:
+        return False
+    return all(type(one) is dict for one in records) and (len(records) > 1 or "text" in records[0])
 
 
-def _texts(lines: Iterable[bytes], text_key: str) -> Iterator[bytes]:
-    for number, line in enumerate(lines, 1):
+def _conversations(lines: _Numbered, _: Field, origin: Origin) -> Iterator[bytes]:
+    """`encode_chat` parses them."""
+    for number, line in lines:
+        if (line := line.removeprefix(codecs.BOM_UTF8)).strip():
+            try:
+                _decoded(line, number)
+                yield origin.located(f"line {number}", line)
+            except BadRecord as error:
+                origin.reject(f"line {number}", error)
+
+
+def _records(lines: _Numbered, field: Field, origin: Origin) -> Iterator[bytes]:
+    usual_key = None if field.is_chat else field.keys[0]
+    for number, line in lines:
         try:
-            text = orjson.loads(line)[text_key].encode()
-        except (ValueError, LookupError, TypeError, AttributeError):
+            record = orjson.loads(line)
+        except ValueError:
             # A byte order mark may start any line, since files get concatenated.
             if not (line := line.removeprefix(codecs.BOM_UTF8)).strip():
                 continue
-            text = _text(_parse_as_python_writes(line, number), text_key, f"Line {number}")
-        yield text
+            try:
+                record = _parse_as_python_writes(line, number)
+            except BadRecord as error:
+                origin.reject(f"line {number}", error)
+                continue
+        try:
+            text = record[usual_key].encode()
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # orjson turns very large integers into floats, which matters only within a call.
+            whole = json.loads(line) if field.is_chat else record
+            yield from field.documents(whole, f"line {number}", origin)
+        else:
+            yield text
 
 
-def read_array(file: TextIO, field: Field) -> Iterator[bytes]:
+def read_array(file: TextIO, field: Field, origin: Origin) -> Iterator[bytes]:
     """Holds one record at a time, so the array may be of any length."""
     scanner = _Scanner(file)
     scanner.take("[", "at the start")
@@ -53,12 +80,7 @@ def read_array(file: TextIO, field: Field) -> Iterator[bytes]:
         scanner.take("]", "at the start")
     else:
         for number in count(1):
-            record = scanner.value(number)
-            yield (
-                field.conversation(record)
-                if field.is_chat
-                else _text(record, field.key, f"Record {number}")
-            )
+            yield from field.documents(scanner.value(number), f"record {number}", origin)
             if scanner.take(",]", f"after record {number}") == "]":
                 break
     if scanner.peek():
@@ -73,10 +95,11 @@ def _parse_as_python_writes(line: bytes, number: int) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ValueError(
+        raise BadRecord(
+            "not JSON",
             f"Line {number} is not JSON ({getattr(error, 'msg', 'nested too deeply')}): "
             f"{line[:60]!r}. Put one whole object on each line, or in a .json file all in one "
-            'array. If it is no file of records, leave it out, or give input_format="text".'
+            'array. If it is no file of records, leave it out, or give input_format="text".',
         ) from None
 
 
@@ -84,30 +107,11 @@ def _decoded(line: bytes, number: int) -> str:
     with suppress(UnicodeError):
         if b"\0" not in line:  # In UTF-16, English text has nothing else that UTF-8 forbids.
             return line.decode()
-    raise ValueError(
+    raise BadRecord(
+        "not UTF-8 text",
         f"Line {number} is not UTF-8: {line[:60]!r}. Save the file as UTF-8, or give its "
-        "encoding (--input-encoding). If it is compressed, its name must say so."
+        "encoding (--input-encoding). If it is compressed, its name must say so.",
     )
-
-
-def _text(record: Any, text_key: str, place: str) -> bytes:
-    if isinstance(record, str):
-        record = {text_key: record}
-    if not isinstance(record, dict):
-        raise ValueError(
-            f'{place} is not an object such as {{"{text_key}": "..."}}: {record!r:.60}.'
-        )
-    if text_key not in record:
-        raise no_such_field(place, "key", text_key, record)
-    if not isinstance(text := record[text_key], str):
-        raise ValueError(f"{place}: {text_key!r} must be a string. Received: {text!r:.60}")
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(
-            f"{place}: {text_key!r} has a lone surrogate at index {error.start}, which UTF-8 "
-            "cannot hold. Remove or replace it."
-        ) from None
 
 
 class _Scanner:

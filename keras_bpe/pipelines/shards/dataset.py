@@ -12,6 +12,7 @@ from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.shards.loading import Loader, loader_for
 from keras_bpe.pipelines.shards.order import Order, pass_numbers
 from keras_bpe.pipelines.shards.sequence import Shards
+from keras_bpe.pipelines.shards.sharing import share_of, shared_once
 from keras_bpe.pipelines.shards.store import Store
 from keras_bpe.spec import checks
 from keras_bpe.tensors.arrays import on_cpu
@@ -40,7 +41,8 @@ def read_shards(
             Each epoch has another order, which is the same in every run.
         seed: Chooses those orders. The default is 0.
         shard: `(index, count)` gives host `index` its share of the rows, whatever the seed. The
-            shares are disjoint, cover all rows, and differ in length by at most one.
+            shares are disjoint, cover all rows, and differ in length by at most one. Without it,
+            the distribution that Keras or TensorFlow has shares out each batch.
         drop_remainder: Makes the shares equally long, by leaving out the last few rows.
         epochs: How many times to go through the rows. With `None` the dataset never ends.
         start: Leaves out this many rows at the start, as `skip` would, but at no cost.
@@ -53,7 +55,7 @@ def read_shards(
         epochs = checks.integer("epochs", epochs, 1)
     start = checks.integer("start", start, 0, 2**62)
     shards = Shards(folder, tokenizer=tokenizer)
-    share = _share(len(shards), shard, checks.flag("drop_remainder", drop_remainder))
+    share = share_of(len(shards), shard, checks.flag("drop_remainder", drop_remainder))
     if epochs is None and not share:
         raise ValueError(f"This host's share of {len(shards)} rows is empty, so it cannot repeat.")
     order, loader = Order(shards.manifest, share, seed), loader_for(shards, Store.at(folder))
@@ -71,22 +73,8 @@ def read_shards(
     else:
         numbers = tf.data.Dataset.range(first_epoch, 2**63 - 1 if epochs is None else epochs)
     count = tf.data.INFINITE_CARDINALITY if epochs is None else max(0, epochs * len(share) - start)
-    return numbers.flat_map(epoch_rows).apply(tf.data.experimental.assert_cardinality(count))
-
-
-def _share(rows: int, shard: Any, drop_remainder: bool) -> range:
-    """One stretch of the rows, so that a host opens as few files as it can."""
-    if shard is None:
-        if drop_remainder:
-            raise ValueError("drop_remainder evens out the shares of hosts. Give shard too.")
-        return range(rows)
-    if not isinstance(shard, tuple | list) or len(shard) != 2:
-        raise TypeError(f"shard is a pair (index, count). Received: {shard!r:.60}")
-    count = checks.integer("The count in shard", shard[1], 1)
-    index = checks.integer("The index in shard", shard[0], 0, count - 1)
-    if drop_remainder:
-        rows -= rows % count
-    return range(rows * index // count, rows * (index + 1) // count)
+    rows = numbers.flat_map(epoch_rows).apply(tf.data.experimental.assert_cardinality(count))
+    return shared_once(rows, hosts=1 if shard is None else shard[1])
 
 
 def _blocks(

@@ -5,6 +5,8 @@ shard, and writing one twice does no harm. A shard counts as written only once a
 on record: in the manifest, which comes last, and until then in a *receipt*.
 """
 
+import json
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -14,9 +16,10 @@ from typing import Any, NamedTuple
 
 from keras_bpe.core.packing import JoinedDocuments, Packing, Tally
 from keras_bpe.core.tokenizer import Tokenizer, core_of
-from keras_bpe.documents import DocumentCodec, find_files
+from keras_bpe.documents import find_files
 from keras_bpe.documents.files import CorpusFile
-from keras_bpe.documents.options import InputFormat, Reading, format_by_name
+from keras_bpe.documents.options import Reading
+from keras_bpe.documents.skipping import Skipped
 from keras_bpe.formats.addresses import address_of
 from keras_bpe.formats.atomic import DRAFT_PREFIX
 from keras_bpe.formats.files import PathLike
@@ -47,8 +50,10 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class ShardFolder:
-    """Attributes:
-    job: All that decides the output. The manifest starts with it.
+    """The place and the settings of one job.
+
+    Attributes:
+        job: All that decides the output. The manifest starts with it.
     """
 
     store: Store
@@ -60,22 +65,18 @@ class ShardFolder:
     def of(
         cls,
         path: PathLike,
-        files: Sequence[PathLike],
+        files: Sequence[PathLike] | None,
         tokenizer: Tokenizer,
         packing: Packing,
         rows_per_shard: int | None = None,
-        text_key: str | None = None,
-        codec: DocumentCodec | None = None,
         *,
-        input_format: InputFormat | None = None,
-        encoding: str | None = None,
-        chat: bool = False,
+        reading: Reading | None = None,
         format: str = "npy",
         chat_settings: Mapping[str, Any] | None = None,
     ) -> "ShardFolder":
-        length, store = packing.sequence_length, Store.at(path)
-        reading = Reading(text_key, codec, input_format, encoding, chat)
-        found = find_files(*files, reading=reading)
+        """Without `files`, nothing shows that a corpus is the same again. Such a job is unique."""
+        length, store, reading = packing.sequence_length, Store.at(path), reading or Reading()
+        found = find_files(*files or (), reading=reading)
         if rows_per_shard is None:
             rows_per_shard = max(1, _DEFAULT_SHARD_TOKENS // length)
         checks.integer("rows_per_shard", rows_per_shard, 1, _MAX_SHARD_TOKENS // length)
@@ -90,7 +91,7 @@ class ShardFolder:
             "chat": chat_settings,
             "rows_per_shard": rows_per_shard,
         }
-        return cls(store, packing, rows_per_shard, job)
+        return cls(store, packing, rows_per_shard, json.loads(manifest.as_json(job)))
 
     @property
     def shard_tokens(self) -> int:
@@ -156,11 +157,13 @@ class ShardFolder:
 
     def write_receipt(self, index: int, entry: Entry, done: Tally) -> None:
         """`done` is where a job may resume if the next shard is missing."""
-        receipt = {"shard": entry, **done._asdict()}
+        receipt = {"shard": entry, **done._asdict(), "skipped": done.skipped.by_reason}
         self.store.write(_RECEIPT.format(index), manifest.as_json(receipt))
 
     def finish(self, end: Tally, entries: Mapping[int, Entry | None]) -> None:
         rows, packing = self.packing.row_count(end.tokens), self.packing
+        if not end.tokens:
+            end.skipped.report(is_anything_left=False)
         around_each = (packing.start_token_id is not None) + (packing.end_token_id is not None)
         if (own_tokens := end.tokens - end.documents * around_each) <= 0 or not rows:
             raise ValueError(
@@ -173,6 +176,7 @@ class ShardFolder:
             "tokens": kept,
             "dropped_tokens": end.tokens - kept,
             **(_chat_counts(end) if self.job["chat"] else {}),
+            "skipped": end.skipped.by_reason,
             "rows": rows,
             "shards": [entries[index] for index in range(-(-rows // self.rows_per_shard))],
         }
@@ -198,7 +202,11 @@ class ShardFolder:
             for index in range(len(self.store.sizes())):
                 receipt = parse_object(self.store.read(_RECEIPT.format(index)))
                 manifest.check_entry(field(receipt, "shard", dict), self.job, index)
-                yield receipt["shard"], Tally(*(field(receipt, key, int) for key in Tally._fields))
+                counts = {key: field(receipt, key, int) for key in Tally._fields[:-1]}
+                yield (
+                    receipt["shard"],
+                    Tally(**counts, skipped=Skipped(field(receipt, "skipped", dict))),
+                )
 
     def _tidy(self) -> None:
         names = self.store.sizes()
@@ -211,7 +219,7 @@ def _chat_counts(end: Tally) -> dict[str, int]:
         "tokens": end.tokens - end.padding,
         "conversations_cut": end.cut,
         "conversations_dropped": end.dropped,
-        "conversations_skipped": end.skipped,
+        "conversations_skipped": len(end.skipped),
     }
 
 
@@ -222,17 +230,13 @@ def _is_within(file: CorpusFile, store: Store) -> bool:
 
 
 def _describe_corpus(files: Sequence[CorpusFile], reading: Reading) -> dict[str, Any]:
-    """Text, JSON and CSV files gave other documents in 0.1, so no job on them resumes across."""
-    formats = {reading.input_format or format_by_name(file.name) for file in files}
-    optional = {
-        "input_format": reading.input_format,
-        "encoding": reading.encoding,
-        # Release 0.1 read the other formats by other rules, so its jobs on them cannot go on.
-        "rules": 2 if formats - {"jsonl", "parquet", "arrow"} else None,
-    }
+    keys = reading.field.keys or ("messages",)
     return {
         "files": len(files),
-        "fingerprint": manifest.files_digest(files),
-        "text_key": reading.key,
+        "fingerprint": manifest.files_digest(files) if files else secrets.token_hex(32),
+        "text_key": keys[0] if len(keys) == 1 else keys,
         "document_codec": reading.codec and reading.codec.mode,
-    } | {key: value for key, value in optional.items() if value}
+        "input_format": reading.input_format,
+        "encoding": reading.encoding,
+        "on_error": reading.on_error,
+    }

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.core.packing import FIELD_TYPES, PADDING, REPLY, id_type
+from keras_bpe.core.packing import FIELD_TYPES, id_type
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.pipelines.shards import manifest, tfrecord
 from keras_bpe.pipelines.shards.sequence import MEND, Shards, checked_contents
 from keras_bpe.pipelines.shards.store import LocalStore, Store
-
-_FIRST = REPLY + 1  # The kind of a document's first token. Its others are learned, as replies are.
+from keras_bpe.spec.layout import FIRST, PADDING, REPLY
+from keras_bpe.tensors import packed_rows
 
 
 class Loader(ABC):
@@ -83,7 +83,7 @@ class _RecordLoader(Loader):
 
 
 class _ArrayLoader(Loader):
-    """It stores the ids and their kinds, and for each row those of the token that follows it."""
+    """It stores `packed_rows.Stretches`."""
 
     def __init__(self, shards: Shards, store: Store) -> None:
         super().__init__(shards, store)
@@ -111,39 +111,18 @@ class _ArrayLoader(Loader):
         return use(*(array.concat() for array in arrays))
 
     def fields(self, *stored: tf.Tensor) -> dict[str, tf.Tensor]:
-        ids, own_kinds = (tf.ensure_shape(rows, [None, self.length]) for rows in stored[::2])
-        ids, (last_ids, last_kinds) = tf.cast(ids, tf.int32), stored[1::2]
-        labels = tf.concat([ids[:, 1:], tf.reshape(tf.cast(last_ids, tf.int32), [-1, 1])], 1)
-        next_kinds = tf.concat([own_kinds[:, 1:], tf.reshape(last_kinds, [-1, 1])], 1)
-        if self._is_chat:  # No conversation leads into the next.
-            labels = tf.where(tf.equal(next_kinds, _FIRST), self._pad_id, labels)
-        is_real = tf.not_equal(own_kinds, PADDING)
-        segments = _segments(tf.equal(own_kinds, _FIRST), self.length)
-        segment_ids, positions = tf.cond(
-            tf.reduce_all(is_real[:, -1]),  # Padding ends a row, and few rows have any.
-            lambda: segments,
-            lambda: tuple(values * tf.cast(is_real, tf.int32) for values in segments),
-        )
-        return {
-            "token_ids": ids,
-            "padding_mask": is_real,
-            "segment_ids": segment_ids,
-            "positions": positions,
-            "labels": labels,
-            "sample_weight": tf.cast(tf.equal(next_kinds, REPLY), tf.float32),
-        }
+        chat_pad_id = self._pad_id if self._is_chat else None
+        return packed_rows.fields(packed_rows.Stretches(*stored), self.length, chat_pad_id)
 
     def _stored(self, number: tf.Tensor) -> Sequence[tf.Tensor]:
         ids, starts, *own_kinds = self._arrays(number)
         kinds = own_kinds[0] if own_kinds else tf.fill(tf.shape(ids), np.uint8(REPLY))
-        kinds = tf.tensor_scatter_nd_update(
-            kinds, starts[:, None], tf.fill(tf.shape(starts), np.uint8(_FIRST))
-        )
+        kinds = packed_rows.with_firsts(kinds, starts)
 
         nexts = [entry["next_token"] for entry in self._entries]
         next_ids = [one["id"] if one else self._pad_id for one in nexts]
         next_kinds = [
-            (_FIRST if one["starts_document"] else REPLY) if one else PADDING for one in nexts
+            (FIRST if one["starts_document"] else REPLY) if one else PADDING for one in nexts
         ]
         return (
             *self._in_rows(ids, self._of_shard(number, next_ids, self._id_dtype), self._pad_id),
@@ -158,10 +137,10 @@ class _ArrayLoader(Loader):
         return [rows, tf.concat([rows[1:, 0], following[None]], 0)]
 
     def _arrays(self, number: tf.Tensor) -> Iterator[tf.Tensor]:
-        """No op computes SHA-256, so files without a `sum` go through Python, as remote ones do."""
+        """No op computes SHA-256, so earlier versions go through Python, as remote files do."""
         files = list(map(manifest.files_of, self._entries))
         dtypes = [self._id_dtype, tf.int32, tf.uint8][: 2 + self._is_chat]
-        has_sums = isinstance(self._store, LocalStore) and all("sum" in own[0] for own in files)
+        has_sums = isinstance(self._store, LocalStore) and self._manifest["version"] >= 3
         fetched = None if has_sums else self._from_python(number, list)
         for at, dtype in enumerate(dtypes):
             path = self._path(number, at)
@@ -172,7 +151,7 @@ class _ArrayLoader(Loader):
                 expected = self._of_shard(
                     number, [manifest.sum_of(own[at]) for own in files], tf.int64
                 )
-                words = self._checked(words, tf.reduce_sum(words) == expected, path)
+                words = self._checked(words, _weighted_sum(words) == expected, path)
             # The ninth and tenth byte of an npy file say how much more its header has.
             start = 10 + tf.cast(words[1] % 2**16, tf.int32)
             yield tf.reshape(tf.bitcast(words, dtype), [-1])[
@@ -184,22 +163,6 @@ def loader_for(shards: Shards, store: Store) -> Loader:
     return (_ArrayLoader if shards.manifest["format"] == "npy" else _RecordLoader)(shards, store)
 
 
-def _segments(is_first: tf.Tensor, length: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each token's segment id and position. A segment starts with each document and each row.
-
-    It works on segments and not on tokens: one range gives the positions `0 1 2` of the second
-    segment, another gives `2 3 4`, and their difference is its id.
-    """
-    size = tf.size(is_first)
-    row_starts = tf.range(0, size, length)
-    flat = tf.tensor_scatter_nd_update(
-        tf.reshape(is_first, [-1]), row_starts[:, None], tf.ones_like(row_starts, tf.bool)
-    )
-    starts = tf.cast(tf.where(flat)[:, 0], tf.int32)
-    lengths = tf.concat([starts[1:], [size]], 0) - starts
-    ids = 1 + tf.range(tf.size(starts)) - tf.searchsorted(starts, starts - starts % length)
-    positions, shifted = (
-        tf.reshape(tf.ragged.range(first, first + lengths).values, [-1, length])
-        for first in (0, ids)
-    )
-    return shifted - positions, positions
+def _weighted_sum(words: tf.Tensor) -> tf.Tensor:
+    """That of `manifest.py`."""
+    return tf.reduce_sum(words * tf.range(1, 2 * tf.size(words, tf.int64), 2))

@@ -20,10 +20,11 @@ from keras_bpe.formats.stored import to_config
 from keras_bpe.pipelines.shards import npy, tfrecord
 from keras_bpe.pipelines.shards.store import Content, Store
 
-VERSION = 2
+VERSION = 3  # Raise it too when a corpus gets other rows, so that no job resumes across that.
 NAME = "manifest.json"
 FORMATS = {"npy": npy, "tfrecord": tfrecord}
 _CHUNK_BYTES = 2**20
+_WEIGHTS = np.arange(1, 2**16, 2, dtype=np.uint64)
 
 # What the manifest says of one shard: its rows, and its file's name, bytes and SHA-256. Those of
 # further files are under these keys.
@@ -38,21 +39,28 @@ def file_names(format: str, index: int, is_chat: bool) -> list[str]:
 def entry_for(names: list[str], contents: Sequence[bytes | memoryview], rows: int) -> Entry:
     first, *others = (
         {"name": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
-        | ({"sum": _sum(content)} if name.endswith(".npy") else {})
+        | ({"weighted_sum": _weighted_sum(content)} if name.endswith(".npy") else {})
         for name, content in zip(names, contents, strict=True)
     )
     return first | {"rows": rows} | dict(zip(_FURTHER_FILES, others, strict=False))
 
 
-def _sum(content: bytes | memoryview) -> str:
-    """Of the 64-bit words: a checksum that TensorFlow's stock ops can compute."""
+def _weighted_sum(content: bytes | memoryview) -> str:
+    """A checksum that TensorFlow's stock ops can compute: of the 64-bit words, times 1, 3, 5...
+
+    An odd weight loses no bit of its word, and words that change places change the sum.
+    """
     words, rest = np.frombuffer(content, "<u8", len(content) // 8), content[len(content) & ~7 :]
-    return f"{(int(words.sum()) + int.from_bytes(rest, 'little')) % 2**64:016x}"
+    total = int.from_bytes(rest, "little") * (2 * len(words) + 1)
+    for first in range(0, len(words), len(_WEIGHTS)):  # In parts that stay in the cache.
+        part = words[first : first + len(_WEIGHTS)]
+        total += int(part @ _WEIGHTS[: len(part)]) + 2 * first * int(part.sum())
+    return f"{total % 2**64:016x}"
 
 
 def sum_of(file: dict[str, Any]) -> int:
     """As a signed integer."""
-    return int.from_bytes(bytes.fromhex(field(file, "sum", str))[:8], "big", signed=True)
+    return int.from_bytes(bytes.fromhex(field(file, "weighted_sum", str))[:8], "big", signed=True)
 
 
 def files_of(entry: Entry) -> list[dict[str, Any]]:

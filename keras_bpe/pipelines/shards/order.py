@@ -60,9 +60,15 @@ class Order:
 def pass_numbers() -> tf.data.Dataset:
     """A dataset of one element: 0 when it is first read, then 1, and so on.
 
-    So `fit` and `repeat` get a new epoch in each pass. The only state that lasts from pass to pass
-    and is in an iterator's checkpoint is that of `shuffle`. So each pass deals some cards, and
-    finds its deal among those of a twin. After those, the deal itself serves as the number.
+    So `fit` and `repeat` get a new epoch in each pass. A counter would be plainer, but a variable
+    is in no iterator's checkpoint, and cannot go to a service. The only state of a dataset that
+    lasts from pass to pass is that of `shuffle`, which deals in another order each time:
+
+        a twin with the same seed, read beforehand    2 0 1    0 2 1    1 0 2
+        this pass                                              0 2 1
+
+    This pass has the twin's second deal, so it is number 1. With 15 cards, no two of the twin's
+    deals are alike. After those, the deal itself serves as the number.
     """
 
     def deals() -> tf.data.Dataset:

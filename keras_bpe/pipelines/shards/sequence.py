@@ -18,7 +18,7 @@ from keras_bpe.pipelines.shards.store import Changed, Content, LocalStore, Store
 
 Row = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
 
-MEND = "Copy it again, or run `keras-bpe pack` again, which mends a folder of version 2."
+MEND = "Copy it again, or run `keras-bpe pack` again, which mends a folder of this release."
 _LOCAL_SHARDS = 1024  # Of each, only where its documents or records start is kept.
 _FETCHED_SHARDS = 8
 
