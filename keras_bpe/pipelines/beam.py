@@ -8,7 +8,7 @@ import json
 import re
 import tempfile
 import uuid
-from collections import Counter, UserList
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import lru_cache, reduce
@@ -137,10 +137,10 @@ class WriteShards(beam.PTransform):
         )
 
 
-class _NoDocuments(UserList[bytes]):
+class _NoDocuments(list[bytes]):
     """The batch by which a task tells what it has skipped. To other steps it is just empty.
 
-    Of a real list, Beam would keep only the items.
+    Batches are annotated as `Any`, since of a `list` Beam would keep only the items.
     """
 
     skipped: Skipped
@@ -159,11 +159,11 @@ class _AsOneList(beam.PTransform):
         )
 
 
-def _count(batch: tuple[Key, list[bytes]], counter: PieceCounter) -> Iterator[tuple[bytes, int]]:
+def _count(batch: tuple[Key, Any], counter: PieceCounter) -> Iterator[tuple[bytes, int]]:
     yield from counter(batch[1]).items()
 
 
-def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, Sequence[bytes]]]:
+def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, Any]]:
     task, portions = numbered
     reader = Reader(reading)
     documents = (document for portion in portions for document in reader.file(*portion))
@@ -174,7 +174,7 @@ def _read(numbered: Any, reading: Reading) -> Iterator[tuple[Key, Sequence[bytes
         yield (task, -1), report
 
 
-def _skipped(batch: tuple[Key, list[bytes]]) -> Iterator[tuple[Key, Skipped]]:
+def _skipped(batch: tuple[Key, Any]) -> Iterator[Any]:
     if isinstance(batch[1], _NoDocuments):
         yield batch[0], batch[1].skipped
 
