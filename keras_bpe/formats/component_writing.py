@@ -53,6 +53,17 @@ def _component(step: steps.Normalizer | steps.PreTokenizer | steps.Decoder) -> C
     match step:
         case steps.UnicodeForm(form):
             return {"type": form}
+        case steps.SpacesAroundHan():
+            others = dict.fromkeys(["clean_text", "strip_accents", "lowercase"], False)
+            return {"type": "BertNormalizer", "handle_chinese_chars": True, **others}
+        case steps.Precompiled(compiled):
+            return {"type": "Precompiled", "precompiled_charsmap": compiled}
+        case steps.CharacterMap():
+            raise ValueError(
+                "A SentencePiece character map cannot be written to tokenizer.json with the same "
+                "ids: Hugging Face applies it otherwise, for example to \\r\\n and to separate "
+                "accents. Keep the original file, or save the layer in a .keras file."
+            )
         case steps.Strip(left, right):
             return {"type": "Strip", "strip_left": left, "strip_right": right}
         case steps.Prepend(text):

@@ -6,6 +6,7 @@ from typing import Any, get_args
 from keras_bpe.formats.character_classes import PUNCTUATION, WORD_MEMBERS
 from keras_bpe.formats.json_values import brief, character, choice, count, field
 from keras_bpe.spec import steps
+from keras_bpe.spec.characters import reference_class
 from keras_bpe.spec.decoding import spaces_for
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.patterns import DIGIT, PATTERNS
@@ -30,19 +31,32 @@ def flatten(component: Any, members: str) -> list[dict[str, Any]]:
     return flat
 
 
-def read_normalizer(entry: dict[str, Any]) -> steps.Normalizer:
-    match entry["type"]:
-        case "NFC" | "NFKC" | "NFD" | "NFKD":
-            return steps.UnicodeForm(entry["type"])
-        case "Lowercase":
-            return steps.Lowercase()
-        case "Strip":
-            return steps.Strip(field(entry, "strip_left", bool), field(entry, "strip_right", bool))
-        case "Prepend":
-            return steps.Prepend(field(entry, "prepend", str))
-        case "Replace":
-            return steps.Replace(_pattern(entry), field(entry, "content", str))
-    raise unsupported("normalizer", entry)
+def read_normalizers(entries: list[dict[str, Any]]) -> Iterator[steps.Normalizer]:
+    for entry in entries:
+        match entry["type"]:
+            case "NFC" | "NFKC" | "NFD" | "NFKD":
+                yield steps.UnicodeForm(entry["type"])
+            case "Lowercase":
+                yield steps.Lowercase()
+            case "Strip":
+                yield steps.Strip(
+                    field(entry, "strip_left", bool), field(entry, "strip_right", bool)
+                )
+            case "Prepend":
+                yield steps.Prepend(field(entry, "prepend", str))
+            case "Replace":
+                yield steps.Replace(_pattern(entry), field(entry, "content", str))
+            case "Precompiled":
+                yield steps.Precompiled(field(entry, "precompiled_charsmap", str))
+            case "BertNormalizer":
+                yield from _bert_normalizer(entry)
+            case "StripAccents":
+                yield _each_of("marks", "")
+            case "Nmt":
+                yield _each_of("nmt_control", "")
+                yield _each_of("nmt_whitespace", " ")
+            case _:
+                raise unsupported("normalizer", entry)
 
 
 def read_pre_tokenizers(entries: list[dict[str, Any]]) -> Iterator[steps.PreTokenizer]:
@@ -66,6 +80,24 @@ def read_decoders(entries: list[dict[str, Any]], model: Model) -> Iterator[steps
     # CLIP's file leaves the suffix in the text, and transformers then makes it a space.
     if model.end_of_word_suffix and [entry["type"] for entry in entries] == ["ByteLevel"]:
         yield from spaces_for(model.end_of_word_suffix)
+
+
+def _bert_normalizer(entry: dict[str, Any]) -> Iterator[steps.Normalizer]:
+    lowers = field(entry, "lowercase", bool)
+    if field(entry, "clean_text", bool):
+        yield _each_of("bert_control", "")
+        yield _each_of("bert_whitespace", " ")
+    if field(entry, "handle_chinese_chars", bool):
+        yield steps.SpacesAroundHan()
+    if field(entry, "strip_accents", bool, default=lowers):
+        yield steps.UnicodeForm("NFD")
+        yield _each_of("nonspacing_marks", "")
+    if lowers:
+        yield steps.Lowercase()
+
+
+def _each_of(name: str, content: str) -> steps.Replace:
+    return steps.Replace(reference_class(name).pattern, content)
 
 
 def _word_ends(suffix: str, model: Model, is_alone: bool) -> tuple[steps.Decoder, ...]:
@@ -101,6 +133,9 @@ def _read_pre_tokenizer(entry: dict[str, Any]) -> Iterator[steps.PreTokenizer]:
             yield steps.Split(rf"[{WORD_MEMBERS}]+|[^{WORD_MEMBERS}\s]+", "Removed", invert=True)
         case "WhitespaceSplit":
             yield steps.Split(r"\s+", "Removed")
+        case "BertPreTokenizer":
+            yield steps.Split(r"\s+", "Removed")
+            yield steps.Split(PUNCTUATION)
         case "CharDelimiterSplit":
             yield steps.Split(escape(character(entry, "delimiter")), "Removed")
         case _:

@@ -11,11 +11,13 @@ _KEYS = {
     "added token": "id content single_word lstrip rstrip normalized special control",
     "model": "vocab merges dropout unk_token continuing_subword_prefix end_of_word_suffix "
     "fuse_unk byte_fallback ignore_merges cache_capacity",
+    "BertNormalizer": "clean_text handle_chinese_chars strip_accents lowercase",
     "BertProcessing": "cls sep",
     "ByteLevel": "add_prefix_space trim_offsets use_regex",
     "CharDelimiterSplit": "delimiter",
     "Digits": "individual_digits",
     "Metaspace": "replacement add_prefix_space prepend_scheme split str_rep",
+    "Precompiled": "precompiled_charsmap",
     "Prepend": "prepend",
     "Punctuation": "behavior",
     "Replace": "pattern content",

@@ -1,5 +1,6 @@
 """Reads SentencePiece's BPE models."""
 
+import base64
 import math
 import re
 from collections.abc import Iterator
@@ -14,13 +15,14 @@ from keras_bpe.spec.decoding import ALL
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.patterns import INVALID_BYTE
+from keras_bpe.spec.rewrite_tables import table_of
 
 # Field numbers: of the model, a piece, the trainer's settings and the normalizer's.
 _PIECES, _TRAINER, _NORMALIZER, _DENORMALIZER = 1, 2, 3, 5
 _TEXT, _SCORE, _KIND = 1, 2, 3
 _MODEL_TYPE, _SPACE_AS_SUFFIX, _BYTE_FALLBACK = 3, 24, 35
 _START_PIECE, _END_PIECE, _PAD_PIECE = 46, 47, 48
-_NAME, _CHARACTER_MAP, _DUMMY_PREFIX, _SQUEEZE_SPACES, _ESCAPE_SPACES = 1, 2, 3, 4, 5
+_CHARACTER_MAP, _DUMMY_PREFIX, _SQUEEZE_SPACES, _ESCAPE_SPACES = 2, 3, 4, 5
 
 _MODEL_TYPES = {1: "Unigram", 2: "BPE", 3: "word", 4: "character"}
 
@@ -57,13 +59,18 @@ def read_sentencepiece(data: bytes) -> Spec:
         for piece in file.messages(_PIECES)
     ]
     byte_fallback = bool(trainer.number(_BYTE_FALLBACK))
-    normalizers, decoders = text_steps(
-        prefixes=bool(normalizer.number(_DUMMY_PREFIX, True)),
-        squeezes=bool(normalizer.number(_SQUEEZE_SPACES, True)),
+    prefixes, squeezes = (
+        bool(normalizer.number(it, True)) for it in (_DUMMY_PREFIX, _SQUEEZE_SPACES)
     )
+    model = _model(pieces, byte_fallback)
+    normalizers, decoders = text_steps(prefixes, squeezes)
+    if compiled := normalizer.data(_CHARACTER_MAP):
+        normalizers = _with_character_map(compiled, pieces, prefixes, squeezes)
+    else:
+        normalizers = (steps.Replace(INVALID_BYTE, "\ufffd"), *normalizers)
     spec = Spec(
-        _model(pieces, byte_fallback),
-        normalizers=(steps.Replace(INVALID_BYTE, "\ufffd"), *normalizers),
+        model,
+        normalizers=normalizers,
         pre_tokenizers=(),
         decoders=decoders,
     ).with_added_tokens(_added_tokens(pieces))
@@ -80,8 +87,31 @@ def without_dummy_prefix(spec: Spec) -> Spec:
     """Takes what `read_sentencepiece` gave."""
     squeezing, _ = text_steps(prefixes=False, squeezes=True)
     squeezes = set(squeezing) <= set(spec.normalizers)
-    normalizers, decoders = text_steps(prefixes=False, squeezes=squeezes)
-    return replace(spec, normalizers=(spec.normalizers[0], *normalizers), decoders=decoders)
+    _, decoders = text_steps(prefixes=False, squeezes=squeezes)
+    normalizers = (step for step in spec.normalizers if not isinstance(step, steps.Prepend))
+    return replace(spec, normalizers=tuple(normalizers), decoders=decoders)
+
+
+def _with_character_map(
+    compiled: bytes, pieces: list[_Piece], prefixes: bool, squeezes: bool
+) -> tuple[steps.Normalizer, ...]:
+    user_pieces = tuple(piece.text for piece in pieces if piece.kind == Kind.USER_DEFINED)
+    rules = steps.CharacterMap(base64.b64encode(compiled).decode(), user_pieces)
+    table = table_of(rules)
+    if squeezes and any("  " in content for content in table.contents):
+        raise ValueError(
+            'With "remove_extra_whitespaces", a normalization rule or a user-defined piece that '
+            "gives two spaces in a row is not supported."
+        )
+    if squeezes or not prefixes:
+        return rules, *text_steps(prefixes, squeezes)[0]
+    # A text that the rules delete keeps its prefix, which must therefore come first.
+    if any(key[0] == " " for key in table.entries):
+        raise ValueError(
+            'Without "remove_extra_whitespaces", a normalization rule or a user-defined piece '
+            "that starts with a space is not supported."
+        )
+    return steps.Prepend(" "), rules, *text_steps(prefixes=False, squeezes=False)[0]
 
 
 def _check_settings(file: Message, trainer: Message, normalizer: Message) -> None:
@@ -92,12 +122,8 @@ def _check_settings(file: Message, trainer: Message, normalizer: Message) -> Non
         raise ValueError('The setting "treat_whitespace_as_suffix" is not supported.')
     if not normalizer.number(_ESCAPE_SPACES, True):
         raise ValueError('The setting "escape_whitespaces" is supported only when it is on.')
-    for rules in (normalizer, *file.messages(_DENORMALIZER)):
-        if rules.data(_CHARACTER_MAP):
-            raise ValueError(
-                f"The Precompiled character map {brief(rules.text(_NAME))} is not supported. "
-                'Only models with normalization_rule_name="identity" are.'
-            )
+    if any(rules.data(_CHARACTER_MAP) for rules in file.messages(_DENORMALIZER)):
+        raise ValueError('The setting "denormalization_rule_tsv" is not supported.')
 
 
 def _model(pieces: list[_Piece], byte_fallback: bool) -> Model:

@@ -3,6 +3,7 @@
 The names of the steps and of all fields are part of this format: renaming one needs a new version.
 Version 2 added the chat template. Version 3 added affixes, two steps and the preferences.
 Version 4 added further preferences, and marks the configs that have the defaults of release 0.2.
+Version 5 added the steps that rewrite by a table.
 
 Shards are fingerprinted by the description and the merges. So a new field is left out where it has
 its default, and what changes no ids stands beside those two.
@@ -24,7 +25,7 @@ from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Preferences, Slot, Spec, Template
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Merges, Model
 
-VERSION = 4
+VERSION = 5
 
 _STAGES = {
     "normalizers": steps.Normalizer,
@@ -176,7 +177,10 @@ def _model(tokens: list[Any], data: bytes, settings: dict[str, Any]) -> Model:
 def _step(entry: Any, kinds: Any) -> Any:
     classes = {kind.__name__: kind for kind in get_args(kinds)}
     name = choice(entry, "type", tuple(classes))
-    return _build(classes[name], {key: value for key, value in entry.items() if key != "type"})
+    members = {key: value for key, value in entry.items() if key != "type"}
+    if name == "CharacterMap":
+        return steps.CharacterMap(field(entry, "compiled", str), texts(entry, "user_pieces"))
+    return _build(classes[name], members)
 
 
 def _slot(entry: Any) -> Slot:

@@ -31,7 +31,7 @@ def read_tokenizer_json(content: dict[str, Any]) -> Spec:
     decoders = components.flatten(content.get("decoder"), "decoders")
     template, trim_offsets = read_post_processor(content.get("post_processor"))
     text_steps: dict[str, Any] = {
-        "normalizers": tuple(map(components.read_normalizer, normalizers)),
+        "normalizers": tuple(components.read_normalizers(normalizers)),
         "pre_tokenizers": tuple(components.read_pre_tokenizers(pre_tokenizers)),
     }
     bpe = _read_model(model, any(entry["type"] == "ByteLevel" for entry in pre_tokenizers))

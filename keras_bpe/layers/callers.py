@@ -96,6 +96,10 @@ def _as_task(step: steps.Normalizer) -> str:
             return f"normalize to {form}"
         case steps.Lowercase():
             return "lowercase each character by itself"
+        case steps.SpacesAroundHan():
+            return "put a space on either side of each Chinese character"
+        case steps.CharacterMap() | steps.Precompiled():
+            return "apply the model's SentencePiece character map"
         case steps.Replace(pattern, content):
             return f"replace each match of `{pattern}` with {content!r}"
         case _:

@@ -43,6 +43,16 @@ class CharSet:
     def spans(self) -> Iterator[tuple[int, int]]:
         return zip(self.edges[::2], self.edges[1::2], strict=True)
 
+    @property
+    def pattern(self) -> str:
+        """The set as a class of a regex."""
+
+        def spelled(point: int) -> str:
+            return chr(point) if point > 0xFF else f"\\x{{{point:X}}}"
+
+        ends = (dict.fromkeys([first, end - 1]) for first, end in self.spans())
+        return f"[{''.join('-'.join(map(spelled, pair)) for pair in ends)}]"
+
     def contains(self, points: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, points, side="right") % 2 == 1
 
@@ -80,6 +90,11 @@ def category(*names: str) -> CharSet:
 def script(name: str) -> CharSet:
     """A script such as `"Han"`, however its name is cased and spaced. An unknown one is empty."""
     return CharSet(tuple(unicode16.table("scripts").get(re.sub("[ _-]", "", name).lower(), ())))
+
+
+def reference_class(name: str) -> CharSet:
+    """A set that Hugging Face has built in, such as `"marks"` for `StripAccents`."""
+    return CharSet(tuple(unicode16.table("reference_classes")[name]))
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import assert_never
 from keras_bpe.spec import steps
 from keras_bpe.spec.characters import CharSet
 from keras_bpe.spec.regex import compile_regex
+from keras_bpe.spec.rewrite_tables import table_of
 
 MAX_GROWTH = 1000
 
@@ -33,8 +34,10 @@ def check_growth(all_steps: Sequence[steps.Normalizer | steps.PreTokenizer]) -> 
                 weights.add_to_all(weights.of(mark))
             case steps.UnicodeForm(form):
                 weights = _Weights(weights.most * _MOST_CHARACTERS[form])
-            case steps.Lowercase():
+            case steps.Lowercase():  # Its table is slow to make, and often not needed.
                 weights = _Weights(weights.most * 2)
+            case _ if isinstance(step, steps.TableStep):
+                weights = _Weights(weights.most * table_of(step).growth)
             case steps.Strip() | steps.Split():
                 pass
             case _:

@@ -31,6 +31,10 @@ def _normalizers(spec: Spec) -> Iterator[str]:
                 yield f"Text is normalized to {form}."
             case steps.Lowercase():
                 yield "Capital letters come back in lower case."
+            case steps.SpacesAroundHan():
+                yield "Chinese characters get a space on either side."
+            case steps.CharacterMap() | steps.Precompiled():
+                yield "Text is normalized by SentencePiece's character map."
             case steps.Strip(left, right) if left or right:
                 sides = " and ".join(["start"] * left + ["end"] * right)
                 yield f"Whitespace at the {sides} of a text, and beside added tokens, is dropped."
@@ -39,7 +43,7 @@ def _normalizers(spec: Spec) -> Iterator[str]:
             case steps.Replace(pattern, content):
                 old = literal_of(pattern)
                 if old is None or _decoded(content, spec) != old:
-                    yield f"Matches of {pattern!r} are replaced by {content!r}."
+                    yield f"Matches of {_shortened(pattern)!r} are replaced by {content!r}."
 
 
 def _pre_tokenizers(spec: Spec) -> Iterator[str]:
@@ -48,8 +52,7 @@ def _pre_tokenizers(spec: Spec) -> Iterator[str]:
         match step:
             case steps.Split(pattern, "Removed", invert) if not (spaceless and pattern == " "):
                 which = "does not match" if invert else "matches"
-                shown = pattern if len(pattern) <= 80 else pattern[:77] + "..."
-                yield f"Text that {which} {shown!r} is dropped."
+                yield f"Text that {which} {_shortened(pattern)!r} is dropped."
             case steps.Metaspace(mark) if _decoded(mark, spec) != " ":
                 yield f"Spaces come back as {_decoded(mark, spec)!r}."
 
@@ -124,6 +127,10 @@ def _decoded(text: str, spec: Spec) -> str:
             case steps.Metaspace(mark):
                 text = text.replace(mark, " ")
     return text
+
+
+def _shortened(pattern: str) -> str:
+    return pattern if len(pattern) <= 80 else pattern[:77] + "..."
 
 
 def _some(items: list[str]) -> str:

@@ -10,10 +10,11 @@ from typing import assert_never
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.affixes import CONTINUES, ENDS
 from keras_bpe.spec.alphabet import spell, unspell
-from keras_bpe.spec.characters import WHITESPACE_CHARACTERS, lowercase_map, word_characters
+from keras_bpe.spec.characters import WHITESPACE_CHARACTERS, word_characters
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Merges
 from keras_bpe.spec.regex import compile_regex, escape
+from keras_bpe.spec.rewrite_tables import table_of
 from keras_bpe.spec.streaming import Stream, StreamRules
 
 MergeLookup = dict[tuple[int, int], tuple[int, int]]
@@ -135,8 +136,8 @@ def normalize(text: str, normalizers: Sequence[steps.Normalizer]) -> str:
         match step:
             case steps.UnicodeForm(form):
                 text = unicode_forms.normalize(form, text)
-            case steps.Lowercase():
-                text = text.translate(lowercase_map())
+            case _ if isinstance(step, steps.TableStep):
+                text = table_of(step).rewritten(text)
             case steps.Strip(left, right):
                 text = text.lstrip(WHITESPACE_CHARACTERS) if left else text
                 text = text.rstrip(WHITESPACE_CHARACTERS) if right else text

@@ -12,11 +12,13 @@ from typing import NamedTuple, assert_never
 import numpy as np
 
 from keras_bpe.spec import steps, unicode_forms
-from keras_bpe.spec.characters import WHITESPACE, CharSet, category, lowercase_map
+from keras_bpe.spec.characters import WHITESPACE, CharSet, category
 from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.graphemes import joining_characters
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.plain import searched_tokens
 from keras_bpe.spec.regex import compile_regex, literal_of
+from keras_bpe.spec.rewrite_tables import RewriteTable, table_of
 from keras_bpe.spec.split_rules import cutting_family
 from keras_bpe.spec.stages import FindTokens, Prefix, stages_of
 
@@ -25,8 +27,10 @@ _SEPARATORS = ' \n.,)"\u3001\u3002\uff0c'
 
 
 class Seams(NamedTuple):
-    """Attributes:
-    separators: For each, the character that the stages so far have made of it.
+    """The characters on the two sides of a seam.
+
+    Attributes:
+        separators: For each, the character that the stages so far have made of it.
     """
 
     letters: CharSet
@@ -51,8 +55,8 @@ def seams_of(spec: Spec) -> Seams:
                 seams = _between_tokens(seams, searched_tokens(spec, normalized))
             case steps.UnicodeForm(form):
                 seams = seams.without(CharSet.union(unicode_forms.form_sets(form)))
-            case steps.Lowercase():
-                seams = seams.without(CharSet.of("".join(map(chr, lowercase_map()))))
+            case _ if isinstance(stage, steps.TableStep):
+                seams = _between_keys(seams, table_of(stage))
             case steps.Strip():
                 seams = seams.without(WHITESPACE)
             case Prefix():
@@ -83,6 +87,13 @@ def _between_tokens(seams: Seams, tokens: Mapping[str, AddedToken]) -> Seams:
             ruled_out |= separators & {text[0]}
         ruled_out |= {text[-1]} - separators
     return seams.without(CharSet.of("".join(ruled_out)))
+
+
+def _between_keys(seams: Seams, table: RewriteTable) -> Seams:
+    """No key may hold the separator, or end with the letter."""
+    letters = seams.without(table.last_in_keys).letters
+    seams = Seams(letters, seams.without(table.in_keys).separators)
+    return seams.without(joining_characters()) if table.by_graphemes else seams
 
 
 def _between_merges(seams: Seams, model: Model) -> Seams:

@@ -35,7 +35,7 @@ class Prefix:
     rows_only: bool = False
 
 
-Rewrite = steps.UnicodeForm | steps.Lowercase | steps.Strip | steps.Replace
+Rewrite = steps.UnicodeForm | steps.TableStep | steps.Strip | steps.Replace
 Stage = FindTokens | Rewrite | Prefix | steps.Split
 
 
@@ -62,9 +62,7 @@ def _finds_nothing(stage: Stage, before: Stage | None) -> bool:
 
 def lowered(step: steps.Normalizer | steps.PreTokenizer) -> Iterator[Stage]:
     match step:
-        case steps.UnicodeForm() | steps.Lowercase() | steps.Strip() | steps.Replace():
-            yield step
-        case steps.Split():
+        case _ if isinstance(step, Rewrite | steps.Split):
             yield step
         case steps.Prepend(text):
             if text:

@@ -3,9 +3,10 @@
 Each means what its namesake in tokenizer.json means. `plain.py` and `decoding.py` spell that out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from keras_bpe.spec.compiled_maps import entries_of
 from keras_bpe.spec.patterns import WELL_KNOWN
 from keras_bpe.spec.regex import Regex, compile_regex
 
@@ -20,6 +21,37 @@ class UnicodeForm:
 @dataclass(frozen=True)
 class Lowercase:
     """Lowers each character by itself, so there is no final sigma."""
+
+
+@dataclass(frozen=True)
+class SpacesAroundHan:
+    """Puts a space on either side of each Chinese character, as `BertNormalizer` does."""
+
+
+@dataclass(frozen=True)
+class CharacterMap:
+    """SentencePiece's normalization rules, as SentencePiece applies them.
+
+    Attributes:
+        compiled: The map in base64.
+        user_pieces: The texts that it leaves as they are.
+    """
+
+    compiled: str = field(repr=False)
+    user_pieces: tuple[str, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        entries_of(self.compiled)
+
+
+@dataclass(frozen=True)
+class Precompiled:
+    """The same rules as Hugging Face applies them, which is by grapheme clusters."""
+
+    compiled: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        entries_of(self.compiled)
 
 
 @dataclass(frozen=True)
@@ -117,7 +149,8 @@ class StripToken:
     stop: int
 
 
-Normalizer = UnicodeForm | Lowercase | Strip | Prepend | Replace
+TableStep = Lowercase | SpacesAroundHan | CharacterMap | Precompiled
+Normalizer = UnicodeForm | TableStep | Strip | Prepend | Replace
 PreTokenizer = Split | ByteSplit | PrefixSpace | Metaspace
 Decoder = ByteLevel | ByteFallback | Fuse | ReplaceInToken | StripToken | Metaspace | WordPiece
 

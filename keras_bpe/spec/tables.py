@@ -1,7 +1,6 @@
 """The arrays that engines need, compiled from a Spec when first asked for."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,20 +13,7 @@ from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.plain import merge_lookup, merge_symbols, searched_tokens
 from keras_bpe.spec.ragged import Ragged, row_splits_of
 from keras_bpe.spec.seams import Seams, seams_of
-
-
-class Trie(NamedTuple):
-    """Added tokens by their bytes. State 0 is the root.
-
-    Attributes:
-        edges: `state * 256 + byte` for each edge. Edge `i` leads to state `i + 1`.
-        tokens: For each state, the index of the added token that ends there, or -1.
-        texts: The bytes of each token.
-    """
-
-    edges: np.ndarray
-    tokens: np.ndarray
-    texts: tuple[bytes, ...]
+from keras_bpe.spec.trie import Trie
 
 
 class Tables:
@@ -36,21 +22,13 @@ class Tables:
         self._model = spec.model
 
     def trie(self, normalized: bool) -> Trie:
-        """The added tokens of the pass before normalization, or of the one after it."""
-        searched = {
-            text.encode(): self._added_index[token.content]
-            for text, token in searched_tokens(self.spec, normalized).items()
-        }
-        states: dict[int, int] = {}
-        ends = []
-        for text in searched:
-            state = 0
-            for byte in text:
-                state = states.setdefault(state * 256 + byte, len(states) + 1)
-            ends.append(state)
-        tokens = np.full(len(states) + 1, -1, np.int32)
-        tokens[ends] = list(searched.values())
-        return Trie(np.array(list(states), np.int64), tokens, tuple(searched))
+        """The added tokens of the pass before normalization, or after it, by their bytes.
+
+        The values are their indexes.
+        """
+        searched = searched_tokens(self.spec, normalized)
+        indexes = [self._added_index[token.content] for token in searched.values()]
+        return Trie.of(Ragged.from_bytes([text.encode() for text in searched]), indexes, 256)
 
     def allowed_mask(self, allowed: Collection[str] | None) -> np.ndarray:
         """Which added tokens may match: the control tokens in `allowed`, or all, and others."""

@@ -59,7 +59,6 @@ def test_trained_model_equals_sentencepiece(options, tmp_path):
     ("options", "name"),
     [
         ({"model_type": "unigram"}, "Unigram"),
-        ({"normalization_rule_name": "nmt_nfkc"}, "Precompiled character map 'nmt_nfkc'"),
         ({"treat_whitespace_as_suffix": True}, "treat_whitespace_as_suffix"),
     ],
 )

@@ -112,7 +112,7 @@ REFUSED = {
     "unk_token": _model(unk_token="[absent]"),
     "byte_fallback.*<0xC8>": _partial_fallback(),
     "Precompiled": {"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAA"}},
-    "BertNormalizer": {"normalizer": {"type": "BertNormalizer"}},
+    "normalizer 'ByteLevel'": {"normalizer": {"type": "ByteLevel"}},
     "UnicodeScripts": {"pre_tokenizer": {"type": "UnicodeScripts"}},
     "after ByteLevel": {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [byte_level()] * 2}},
     "lookbehind": {

@@ -10,6 +10,7 @@ from unicodedata2 import combining, normalize
 
 from keras_bpe.spec import unicode16
 from keras_bpe.spec.characters import CODE_POINTS, CharSet
+from tests.support import reference_classes
 
 HANGUL = list(map(chr, range(0xAC00, 0xD7A4)))  # The package computes these by their formula.
 
@@ -71,6 +72,7 @@ def _form_sets(form, marks, mapped, composed):
 
 if __name__ == "__main__":
     assert unicodedata2.unidata_version == "16.0.0"
-    for name, content in (derive() | {"scripts": derive_scripts()}).items():
+    others = {"scripts": derive_scripts(), "reference_classes": reference_classes.derive()}
+    for name, content in (derive() | others).items():
         path = Path(unicode16.__file__).with_name(f"{name}.json")
         path.write_text(json.dumps(content, separators=(",", ":")) + "\n")

@@ -58,7 +58,7 @@ class DeviceEngine:
         on_device = self._spec.normalizers[len(self.host_steps.steps) :]
         self._stages = stages_of(replace(self._spec, normalizers=on_device))
         self._finders = (
-            TokenFinder(self._spec, normalized=False, bracketed=bool(self.host_steps.steps)),
+            TokenFinder(self._spec, normalized=False, brackets=self.host_steps.brackets),
             TokenFinder(self._spec, normalized=True),
         )
         self._symbols = Symbols(tables)

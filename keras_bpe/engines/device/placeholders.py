@@ -10,7 +10,6 @@ from keras import ops
 from keras_bpe.engines.device import arrays
 from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.characters import Characters
-from keras_bpe.engines.device.host import CLOSE, OPEN
 from keras_bpe.engines.device.text import Text
 from keras_bpe.engines.device.trie import Trie
 from keras_bpe.spec.characters import WHITESPACE, word_characters
@@ -33,10 +32,10 @@ class TokenFinder:
 
     Args:
         normalized: Whether this is the pass after normalization.
-        bracketed: Whether rows may come with their tokens in brackets: see `host.py`.
+        brackets: Those between which rows may come with their tokens: see `host.py`.
     """
 
-    def __init__(self, spec: Spec, normalized: bool, bracketed: bool = False) -> None:
+    def __init__(self, spec: Spec, normalized: bool, brackets: str = "") -> None:
         searched = searched_tokens(spec, normalized)
         index_of = {token.content: index for index, token in enumerate(spec.added_tokens)}
         flags = [
@@ -48,7 +47,7 @@ class TokenFinder:
             np.array([*spec.added_ids, 0], np.int32),
             np.array([*flags, 0], np.int32),
         )
-        self._bracketed = bracketed
+        self._brackets = brackets
         self._shortest = min(map(len, searched), default=0)
         self._longest = max(map(len, searched), default=0)
         self._flags = {name for name in _FLAGS if any(getattr(t, name) for t in searched.values())}
@@ -65,8 +64,8 @@ class TokenFinder:
         if not self._shortest:
             return text
         candidates = text.plain
-        if self._bracketed:
-            text, candidates = _without_brackets(text)
+        if self._brackets:
+            text, candidates = _without_brackets(text, self._brackets)
         found, ends = tables.trie.longest(text, candidates)
         # A rejected match still hides those that overlap it.
         starts = _leftmost(found >= 0, ends, self._longest) & (arrays.look_up(allowed, found) > 0)
@@ -87,9 +86,9 @@ class TokenFinder:
         return replace(text, spare=min(text.spare, self._shortest - 1))
 
 
-def _without_brackets(text: Text) -> tuple[Text, Tensor]:
+def _without_brackets(text: Text, brackets: str) -> tuple[Text, Tensor]:
     """Returns the text, and the mask of positions at which a token may start."""
-    opens, closes = text.points == ord(OPEN), text.points == ord(CLOSE)
+    opens, closes = (text.points == ord(bracket) for bracket in brackets)
     bracketed = ops.any(closes, axis=1, keepdims=True)
     return text.without(bracketed & (opens | closes)), ~bracketed | arrays.shift(opens, 1)
 

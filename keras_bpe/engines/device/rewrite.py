@@ -52,7 +52,12 @@ def rewrite(
             return text.without(masks.outer_whitespace(characters, stage))
         case steps.Lowercase():
             return text.lowered(lowercase)
-        case steps.UnicodeForm():
+        case (
+            steps.UnicodeForm()
+            | steps.SpacesAroundHan()
+            | steps.CharacterMap()
+            | steps.Precompiled()
+        ):
             raise AssertionError(f"{stage} is one of the host's steps.")
         case _:
             assert_never(stage)

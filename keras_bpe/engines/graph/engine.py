@@ -42,7 +42,7 @@ class GraphEngine(TracedEngine):
         self._stages, self._excerpts = stages_of(self._spec), Excerpts(tables)
         with tf.init_scope(), tf.device("/CPU:0"):
             self._finders = {
-                stage: TokenFinder(tables.trie(stage.normalized), self._spec.added_tokens)
+                stage: TokenFinder(tables, stage.normalized)
                 for stage in self._stages
                 if isinstance(stage, FindTokens)
             }

@@ -7,11 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bpe.engines.graph.characters import Characters
+from keras_bpe.engines.graph.longest import Found, leftmost, longest_matches
 from keras_bpe.engines.graph.resources import hash_table
 from keras_bpe.engines.graph.text import Placeholders, Text
 from keras_bpe.spec.characters import WHITESPACE, word_characters
-from keras_bpe.spec.description import AddedToken
-from keras_bpe.spec.tables import Trie
+from keras_bpe.spec.plain import searched_tokens
+from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
 
 _FILTER_RANGES = 6
@@ -20,14 +21,16 @@ _FILTER_RANGES = 6
 class TokenFinder:
     """One pass for added tokens: leftmost, then longest, then filtered as the reference does."""
 
-    def __init__(self, trie: Trie, added_tokens: tuple[AddedToken, ...]) -> None:
-        states = np.arange(1, len(trie.tokens), dtype=np.int64)
+    def __init__(self, tables: Tables, normalized: bool) -> None:
+        trie, added_tokens = tables.trie(normalized), tables.spec.added_tokens
+        states = np.arange(1, len(trie.values), dtype=np.int64)
         self.hash_table = hash_table(trie.edges, states, -1)
-        self._token_at_state = arrays.constant(trie.tokens)
+        self._token_at_state = arrays.constant(trie.values)
         # Candidates are picked by their first two bytes.
-        depth = min(2, *map(len, trie.texts))
-        self._filters = [_cover({text[at] for text in trie.texts}) for at in range(depth)]
-        searched = trie.tokens[trie.tokens >= 0]
+        texts = [text.encode() for text in searched_tokens(tables.spec, normalized)]
+        depth = min(2, *map(len, texts))
+        self._filters = [_cover({text[at] for text in texts}) for at in range(depth)]
+        searched = trie.values[trie.values >= 0]
         flags = {
             name: np.array([getattr(token, name) for token in added_tokens])
             for name in ("single_word", "lstrip", "rstrip")
@@ -54,31 +57,18 @@ class TokenFinder:
         starts, placeholders = arrays.if_any(possible, search, unchanged)
         return replace(text, starts=starts, placeholders=placeholders)
 
-    def _longest_matches(self, text: Text, candidates: tf.Tensor) -> Placeholders:
-        """Walks the trie from all candidates at once, one byte each round."""
-        inside = arrays.append(~text.first, False)
+    def _longest_matches(self, text: Text, candidates: tf.Tensor) -> Found:
+        def follow(states: tf.Tensor, at: tf.Tensor) -> tf.Tensor:
+            data = tf.cast(arrays.take(text.data, at), tf.int64)
+            return self.hash_table.lookup(states * 256 + data)
 
-        def step(
-            walkers: tf.Tensor, at: tf.Tensor, states: tf.Tensor, ends: tf.Tensor, tokens: tf.Tensor
-        ) -> tuple[tf.Tensor, ...]:
-            states = self.hash_table.lookup(
-                states * 256 + tf.cast(arrays.take(text.data, at), tf.int64)
-            )
-            walkers, at, states = arrays.keep(states > 0, walkers, at + 1, states)
-            token = arrays.take(self._token_at_state, states)
-            done, end, token = arrays.keep(token >= 0, walkers, at, token)
-            ends, tokens = arrays.overwrite(ends, done, end), arrays.overwrite(tokens, done, token)
-            return *arrays.keep(arrays.take(inside, at), walkers, at, states), ends, tokens
+        limits = arrays.take(text.ends, arrays.count_up_to(text.starts, candidates) - 1)
+        return longest_matches(follow, self._token_at_state, candidates, limits)
 
-        zeros = tf.zeros_like(candidates)
-        start = tf.range(tf.size(candidates)), candidates, tf.cast(zeros, tf.int64), zeros, zeros
-        *_, ends, tokens = arrays.loop(lambda walkers, *_: arrays.any_in(walkers), step, *start)
-        return Placeholders(*arrays.keep(ends > 0, candidates, ends, tokens))
-
-    def _accept(self, text: Text, found: Placeholders, allowed: tf.Tensor) -> Placeholders:
+    def _accept(self, text: Text, matches: Found, allowed: tf.Tensor) -> Placeholders:
         # A rejected match still hides those that overlap it.
-        wanted = _leftmost(found) & arrays.take(allowed, found.tokens)
-        found = Placeholders(*arrays.keep(wanted, *found))
+        wanted = leftmost(matches) & arrays.take(allowed, matches.values)
+        found = Placeholders(*arrays.keep(wanted, *matches))
         if not self._flags:
             return found
         characters = Characters(replace(text))
@@ -115,23 +105,6 @@ class TokenFinder:
 
     def _flag(self, name: str, tokens: tf.Tensor) -> tf.Tensor:
         return arrays.take(self._flags[name], tokens)
-
-
-def _leftmost(found: Placeholders) -> tf.Tensor:
-    """The mask of matches that a scan from the left takes, skipping those that overlap the last."""
-    count = tf.size(found.starts)
-    # Each match leads to the first after its end. An extra one closes the chain.
-    leads_to = arrays.append(arrays.count_below(found.starts, found.ends), count)
-    everything = tf.range(count + 1)
-    passed = tf.math.unsorted_segment_sum(tf.ones_like(leads_to), leads_to, count + 1)
-    taken = tf.cumsum(passed) >= everything  # No earlier match reaches over these.
-
-    def double(taken: tf.Tensor, leads_to: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        reached = arrays.mark(arrays.keep(taken, leads_to)[0], taken)
-        return taken | reached, arrays.take(leads_to, leads_to), tf.reduce_any(reached & ~taken)
-
-    taken, *_ = arrays.loop(lambda *state: state[2], double, taken, leads_to, ~tf.reduce_all(taken))
-    return taken[:-1]
 
 
 def with_placeholders(text: Text, new: Placeholders) -> tuple[tf.Tensor, Placeholders]:

@@ -2,15 +2,15 @@
 
 from typing import assert_never
 
-import numpy as np
 import tensorflow as tf
 
+from keras_bpe.engines.graph.by_table import by_table
 from keras_bpe.engines.graph.characters import LONGEST_COUNTED_RUN, Characters
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.engines.graph.unicode_form import unicode_form
 from keras_bpe.spec import masks, steps
-from keras_bpe.spec.characters import CharSet, lowercase_map
 from keras_bpe.spec.regex import literal_of
+from keras_bpe.spec.rewrite_tables import table_of
 from keras_bpe.spec.stages import Prefix, Rewrite
 from keras_bpe.tensors import arrays
 
@@ -21,8 +21,8 @@ def rewrite(text: Text, stage: Rewrite | Prefix) -> Text:
             return _prefix(text, stage)
         case steps.UnicodeForm(form):
             return unicode_form(text, form)
-        case steps.Lowercase():
-            return _lowercase(text)
+        case _ if isinstance(stage, steps.TableStep):
+            return by_table(text, table_of(stage))
         case steps.Strip():
             return _strip(text, stage)
         case steps.Replace(pattern, content):
@@ -58,13 +58,3 @@ def _strip(text: Text, step: steps.Strip) -> Text:
     characters = Characters(text)
     matches = masks.runs(characters, masks.outer_whitespace(characters, step), None)
     return text.rewrite(*characters.spans(matches), "")
-
-
-def _lowercase(text: Text) -> Text:
-    lower_of = dict(sorted(lowercase_map().items()))
-    characters = Characters(text)
-    upper = characters.of(CharSet.of("".join(map(chr, lower_of)))) & ~characters.reserved
-    (points,) = arrays.keep(upper, characters.points)
-    which = arrays.count_below(np.array(list(lower_of), np.int32), points)
-    contents = arrays.take(list(lower_of.values()), which)
-    return text.rewrite(*characters.spans(masks.Matches(upper, upper)), contents)

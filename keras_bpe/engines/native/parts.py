@@ -9,8 +9,12 @@ from keras_bpe.engines.native import program
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
 from keras_bpe.library import kernel
 from keras_bpe.spec import steps, unicode_forms
-from keras_bpe.spec.characters import WHITESPACE, CharSet, lowercase_map, word_characters
+from keras_bpe.spec.characters import WHITESPACE, CharSet, word_characters
 from keras_bpe.spec.decoding import text_strip
+from keras_bpe.spec.graphemes import grapheme_pattern
+from keras_bpe.spec.masks import Cuts
+from keras_bpe.spec.regex import compile_regex
+from keras_bpe.spec.rewrite_tables import LONGEST_WHOLE_GRAPHEME, RewriteTable
 from keras_bpe.spec.stages import FindTokens, Prefix
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
@@ -94,15 +98,15 @@ def _stage(tables: Tables, rewrite: Rewrite) -> Any:
                 for token in tables.spec.added_tokens
             ]
             sets = _set(WHITESPACE), _set(word_characters())
-            return kernel().TokenFinder(trie.edges, trie.tokens, tokens, *sets)
+            return kernel().TokenFinder(*trie, tokens, *sets)
         case Prefix(text, unless, rows_only):
             return kernel().Prefix(text, list(unless), rows_only)
         case Replace(old, content):
             return kernel().Replace(old, content)
         case ByRule(rule, content, cuts, by_bytes):
             return kernel().ByRule(_splitter(program.record([rule], by_bytes)), content, cuts)
-        case steps.Lowercase():
-            return kernel().Lowercase(lowercase_map())
+        case RewriteTable():
+            return _by_table(rewrite)
         case steps.UnicodeForm(form):
             return kernel().UnicodeForm(
                 *map(_set, unicode_forms.form_sets(form)),
@@ -112,6 +116,15 @@ def _stage(tables: Tables, rewrite: Rewrite) -> Any:
             )
         case _:
             assert_never(rewrite)
+
+
+def _by_table(table: RewriteTable) -> Any:
+    compiled = kernel().RewriteTable(*table.trie, table.contents, table.roles)
+    if not table.by_graphemes:
+        return kernel().ByTable(compiled)
+    graphemes = compile_regex(grapheme_pattern()).automaton
+    cuts = program.record([lambda text: Cuts(text.matches(graphemes).starts)], by_bytes=False)
+    return kernel().ByTableInGraphemes(compiled, _splitter(cuts), LONGEST_WHOLE_GRAPHEME)
 
 
 def _splitter(split: program.Program) -> Any:

@@ -14,6 +14,7 @@ from keras_bpe.spec.description import Spec
 from keras_bpe.spec.masks import Characters, Cuts
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.regex import literal_of
+from keras_bpe.spec.rewrite_tables import RewriteTable, table_of
 from keras_bpe.spec.split_rules import Rule, rule_for
 from keras_bpe.spec.stages import FindTokens, Prefix, Stage, stages_of
 
@@ -36,7 +37,7 @@ class ByRule:
     by_bytes: bool = False
 
 
-Rewrite = FindTokens | Prefix | Replace | ByRule | steps.UnicodeForm | steps.Lowercase
+Rewrite = FindTokens | Prefix | Replace | ByRule | RewriteTable | steps.UnicodeForm
 
 
 class Plan(NamedTuple):
@@ -79,8 +80,10 @@ def with_shortcuts(plan: Plan, model: Model) -> Plan:
 
 def _rewrite(stage: Stage) -> Rewrite:
     match stage:
-        case FindTokens() | Prefix() | steps.UnicodeForm() | steps.Lowercase():
+        case FindTokens() | Prefix() | steps.UnicodeForm():
             return stage
+        case _ if isinstance(stage, steps.TableStep):
+            return table_of(stage)
         case steps.Replace(pattern, content):
             if old := literal_of(pattern):
                 return Replace(old, content)

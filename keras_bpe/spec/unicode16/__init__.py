@@ -2,6 +2,7 @@
 
 They are derived from the Unicode Character Database (© Unicode, Inc., under the Unicode License).
 `python -m tests.support.unicode_tables` writes them, and says what each holds.
+`reference_classes` has the sets for which Hugging Face follows an older or a newer version.
 """
 
 import os

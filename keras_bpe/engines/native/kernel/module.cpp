@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "by_rule.h"
+#include "by_table.h"
 #include "ops.h"
 #include "pairs.h"
 #include "python_calls.h"
@@ -22,7 +23,15 @@ void bind_stages(py::module_& module) {
   py::classh<Prefix, Stage>(module, "Prefix")
       .def(py::init<std::string, std::vector<std::string>, bool>());
   py::classh<Replace, Stage>(module, "Replace").def(py::init<std::string, std::string>());
-  py::classh<Lowercase, Stage>(module, "Lowercase").def(py::init<CharacterMap::Entries>());
+  py::classh<RewriteTable>(module, "RewriteTable")
+      .def(py::init([](const Array<int64_t>& edges, const Array<int32_t>& content_of_state,
+                       std::vector<std::string> contents, const Array<uint8_t>& roles) {
+        return RewriteTable(to_vector(edges), to_vector(content_of_state), std::move(contents),
+                            to_vector(roles));
+      }));
+  py::classh<ByTable, Stage>(module, "ByTable").def(py::init<RewriteTable>());
+  py::classh<ByTableInGraphemes, Stage>(module, "ByTableInGraphemes")
+      .def(py::init<RewriteTable, Splitter, uint32_t>());
   py::classh<ByRule, Stage>(module, "ByRule").def(py::init<Splitter, std::string, bool>());
   py::classh<UnicodeForm, Stage>(module, "UnicodeForm")
       .def(py::init([](const CharSet& changing, const CharSet& attaching,

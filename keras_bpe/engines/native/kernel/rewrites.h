@@ -6,9 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "character_map.h"
 #include "stage.h"
-#include "utf8.h"
 
 namespace keras_bpe {
 
@@ -49,33 +47,6 @@ class Replace : public SegmentStage {
 
   std::string old_;
   std::string content_;
-};
-
-// Lowers each character by itself.
-class Lowercase : public SegmentStage {
- public:
-  explicit Lowercase(const CharacterMap::Entries& lower_cases) : lower_cases_(lower_cases) {}
-
- private:
-  void rewrite(const PlainSegment& segment, Rewriter& out) const override {
-    const std::string_view text = segment.text;
-    std::string lowered;
-    size_t done = 0;
-    for (size_t at = 0; at < text.size();) {
-      const auto [point, width] = character_at(text, at);
-      const bool may_change = point >= 0x80 || (point >= 'A' && point <= 'Z');
-      if (const auto lower = may_change ? lower_cases_.find(point) : U""; !lower.empty()) {
-        write_characters(lower, lowered);
-        out.keep(text.substr(done, at - done));
-        out.replace(text.substr(at, width), lowered);
-        done = at + width;
-      }
-      at += width;
-    }
-    out.keep(text.substr(done));
-  }
-
-  CharacterMap lower_cases_;
 };
 
 }  // namespace keras_bpe

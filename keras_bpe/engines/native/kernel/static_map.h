@@ -30,6 +30,13 @@ class StaticMap {
     }
   }
 
+  // Maps each key to its place, counted from 1: the edges of a trie to their states.
+  static StaticMap numbering(const std::vector<int64_t>& keys) {
+    std::vector<Entry> entries;
+    for (const uint64_t key : keys) entries.push_back({key, entries.size() + 1});
+    return StaticMap(entries);
+  }
+
   // A look-up whose slot is on its way from memory. By default, of a key that is missing.
   struct Probe {
     const Entry* slot = &kFree;

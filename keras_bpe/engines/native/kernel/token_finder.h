@@ -23,10 +23,10 @@ struct AddedToken {
 
 class TokenFinder : public SegmentStage {
  public:
-  // `edges` and `token_of_state` are a Trie of spec/tables.py.
+  // `edges` and `token_of_state` are a Trie of spec/trie.py.
   TokenFinder(const std::vector<int64_t>& edges, std::vector<int32_t> token_of_state,
               std::vector<AddedToken> tokens, CharSet whitespace, CharSet word_characters)
-      : edges_(numbered(edges)),
+      : edges_(StaticMap::numbering(edges)),
         token_of_state_(std::move(token_of_state)),
         tokens_(std::move(tokens)),
         whitespace_(std::move(whitespace)),
@@ -48,12 +48,6 @@ class TokenFinder : public SegmentStage {
     size_t end;
     int32_t token;  // -1 if there is none.
   };
-
-  static StaticMap numbered(const std::vector<int64_t>& edges) {
-    std::vector<StaticMap::Entry> entries;
-    for (const uint64_t edge : edges) entries.push_back({edge, entries.size() + 1});
-    return StaticMap(entries);
-  }
 
   void rewrite(const PlainSegment& segment, Rewriter& out) const override {
     const std::string_view text = segment.text;
