@@ -18,6 +18,8 @@ class Capabilities(NamedTuple):
         no_content: How it wants the content of a message that has only calls: `""`, `None`, or
             no such key.
         needs_reasoning: Whether each reply must have that key, if only with `""`.
+        writes_reasoning: Whether it reads that key.
+        takes_no_id, takes_any_id: Whether a call may lack an id, and have one of any length.
     """
 
     roles_with_parts: frozenset[str]
@@ -26,9 +28,17 @@ class Capabilities(NamedTuple):
     arguments: type | None
     no_content: Mapping[str, Any]
     needs_reasoning: bool = False
+    writes_reasoning: bool = False
+    takes_no_id: bool = True
+    takes_any_id: bool = True
+
+    def takes_id(self, id: Any) -> bool:
+        return self.takes_no_id if id is None else self.takes_any_id or len(str(id)) == 9
 
     def adapted(self, message: Message) -> Message:
         role, content = message["role"], message["content"]
+        if role == "developer" and role not in self.roles_with_text | self.roles_with_parts:
+            return self.adapted(message | {"role": "system"})
         if self.needs_reasoning and role == "assistant":
             message = {"reasoning_content": ""} | message
         if len(message) == 2 and type(content) is str and role in self.roles_with_text:

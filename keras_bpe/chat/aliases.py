@@ -18,7 +18,7 @@ class AliasedSpec:
         aliases: Of each control token.
         spec: It has a further special token for each alias, with the flags of the original.
         alias_pattern, token_pattern: They find any alias, and any control token that is spelled.
-        marker_pattern: Finds a chat marker that is spelled.
+        markers: The control tokens that the templates write.
         named_tokens: The variables by which a template knows tokens, such as `eos_token`.
         end_token, end_tokens: The alias of the end token, or `""`, and those of all ends.
     """
@@ -38,7 +38,7 @@ class AliasedSpec:
             replace(token, content=self.aliases[token.content], id=None) for token in controls
         )
         self.alias_pattern = re.compile(rf"\{left}{secret}[0-9]+\{right}")
-        self.token_pattern, self.marker_pattern = _any_of(self.aliases), _any_of(spec.marker_ids)
+        self.token_pattern, self.markers = _any_of(self.aliases), frozenset(spec.marker_ids)
         self.end_tokens = frozenset(filter(None, map(self.aliases.get, ends)))
         self.end_token = self.aliases.get(ends[0], "") if ends else ""
         self.named_tokens = {

@@ -14,6 +14,9 @@ from keras_bpe.chat.messages import Message
 from keras_bpe.chat.passages import DISTINCTIVE_LENGTH, Search, Span, spellings
 
 _WORD = re.compile(r"\w+")
+# What the model itself says. Other keys, such as Gemma's `tool_responses`, may hold anybody's text.
+_REPLY_KEYS = {"content", "reasoning_content", "tool_calls", "name", "refusal", "recipient"}
+_REPLY_KEYS |= {"function_calls", "tool_plan", "thought", "think", "think_fast", "think_faster"}
 _OTHER_TEMPLATE = "Give a chat_template that does, or leave that out."
 
 
@@ -38,6 +41,18 @@ def check_mask(messages: Sequence[Message], places: Sequence[list[Span]], replie
                     f"Message {index}: The template writes this {messages[index]['role']!r:.40} "
                     "message within a reply, where it would be trained on."
                 )
+
+
+def foreign_words(
+    text: str, message: Message, spans: list[Span], own: list[Span], finder: ReplyFinder
+) -> set[str]:
+    """What a reply's `spans` hold that is neither from `message` nor the frame of any reply."""
+    around = without(text, [finder.inside(text, span) for span in spans], own)
+    if words := finder.words(around) - finder.framing.words:
+        said = list(_texts_in({key: message[key] for key in message.keys() & _REPLY_KEYS}))
+        words -= finder.words(*said)
+        words = {word for word in words if not any(word in one.lower() for one in said)}
+    return words
 
 
 def check_stops(
@@ -111,7 +126,7 @@ def _texts_in(value: Any) -> Iterator[str]:
         match pending.pop():
             case dict() as members:
                 pending += reversed([part for member in members.items() for part in member])
-            case list() as items:
+            case list() | tuple() as items:
                 pending += reversed(items)
             case str() | int() | float() as leaf if not isinstance(leaf, bool):
                 yield str(leaf)

@@ -14,6 +14,10 @@ from keras_bpe.documents.conversations import conversation_records
 from keras_bpe.engines.choice import EngineName
 from keras_bpe.spec.description import Spec
 
+_CUT = "Without its oldest exchanges: "
+_FEW_MESSAGES = 32
+_CHARACTERS_PER_TOKEN = 6  # More than is usual, so that what fits is seldom rendered twice.
+
 
 class BadConversation(ValueError):
     def __init__(self, row: int, problem: str) -> None:
@@ -28,12 +32,22 @@ class BadConversation(ValueError):
 class Chats:
     """Encodes some conversations. A bad one raises `BadConversation`, unless the options skip it.
 
+    Args:
+        cut_to: The length that `shorten` will get. What is far beyond it is then never rendered.
+
     Attributes:
         rows: By the index of their conversation, in order.
         skipped: Likewise, why each of the others was left out.
     """
 
-    def __init__(self, given: Any, options: ChatOptions, spec: Spec, engine: EngineName) -> None:
+    def __init__(
+        self,
+        given: Any,
+        options: ChatOptions,
+        spec: Spec,
+        engine: EngineName,
+        cut_to: int | None = None,
+    ) -> None:
         self._model, self._options, self._engine = ChatModel.of(spec), options, engine
         self.rows: dict[int, Row] = {}
         self.skipped: dict[int, str] = {}
@@ -43,7 +57,10 @@ class Chats:
                 self._conversations[row] = messages.read(record)
             except ValueError as error:
                 self.reject(row, str(error))
-        self.rows = self._encode(self._conversations)
+        tails = self._long_tails(cut_to) if cut_to else {}
+        done = tails.keys() | self.skipped.keys()
+        whole = self._encode({r: one for r, one in self._conversations.items() if r not in done})
+        self.rows = dict(sorted((tails | whole).items()))
 
     def reject(self, row: int, problem: str) -> None:
         if not self._options.skips_errors:
@@ -57,11 +74,24 @@ class Chats:
     def shorten(self, length: int) -> list[int]:
         """Returns the rows that lost exchanges. One that cannot fit stays as it is."""
         long = {row: self._conversations[row] for row in self.longer_than(length)}
-        fitting = shortening.shortened(
-            long, length, lambda shorter: self._encode(shorter, "Without its oldest exchanges: ")
-        )
+        fitting = shortening.shortened(long, length, lambda shorter: self._encode(shorter, _CUT))
         self.rows |= {row: encoded for row, encoded in fitting.items() if row in self.rows}
         return list(fitting)
+
+    def _long_tails(self, length: int) -> dict[int, Row]:
+        """Where the last exchanges alone are too long, they stand in for their conversation."""
+        long: dict[int, Row] = {}
+        whole, characters = self._conversations, length * _CHARACTERS_PER_TOKEN
+        rows = [row for row, one in whole.items() if len(one.messages) > _FEW_MESSAGES]
+        while rows:
+            tails = {row: shortening.tail(whole[row], characters) for row in rows}
+            encoded = self._encode(
+                {r: one for r, one in tails.items() if one is not whole[r]}, _CUT
+            )
+            long |= {row: one for row, one in encoded.items() if len(one) > length}
+            whole |= {row: tails[row] for row in long.keys() & encoded.keys()}
+            rows, characters = [row for row in encoded if row not in long], characters * 2
+        return long
 
     def _encode(self, conversations: Mapping[int, Conversation], when: str = "") -> dict[int, Row]:
         by_template: dict[Any, dict[int, Conversation]] = defaultdict(dict)

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from keras_bpe.chat.messages import Message
 from keras_bpe.chat.passages import Span
 from keras_bpe.chat.sandbox import Rendered
+from keras_bpe.chat.shortening import INSTRUCTION_ROLES
 
 Replies = dict[int, list[Span]]  # By the index of the assistant's message.
 
 _LONGEST_ALIAS = 40
+_ESCAPE = r"\\(?:x..|u....|U.{8}|.)|&#?\w+;"
 
 
 class Framing(NamedTuple):
@@ -25,7 +27,9 @@ class Framing(NamedTuple):
         closes_turns: Whether a reply ends with a marker of its own.
         has_tags: Whether `{% generation %}` marks the replies.
         stops: The model's end tokens, and those at which the template ends a reply.
+        ending: The text that closes a reply, for where that has no stop.
         stop_after_text, stop_after_call: The one that ends such a reply when more follows, if any.
+        words: The words and markers that it writes within a reply, before the last marker.
     """
 
     prompt: str
@@ -33,8 +37,10 @@ class Framing(NamedTuple):
     closes_turns: bool
     has_tags: bool
     stops: frozenset[str]
+    ending: str = ""
     stop_after_text: str = ""
     stop_after_call: str = ""
+    words: frozenset[str] = frozenset()
 
     @property
     def omits_stop_after_call(self) -> bool:
@@ -57,6 +63,7 @@ class ReplyFinder:
         self.framing, self._markers = framing, markers
         self._next_marker = re.compile(rf"\s*({markers.pattern})")
         self._last_marker = re.compile(rf"{markers.pattern}\Z")
+        self._word = re.compile(rf"{_ESCAPE}|({markers.pattern}|[^\W\d_]{{2,}})")
 
     def __call__(
         self, rendered: Rendered, messages: Sequence[Message], places: Sequence[list[Span]]
@@ -76,6 +83,8 @@ class ReplyFinder:
                     for other in (index - 1, index + 1)
                 )
                 turns[index] = self._untraced(text, message, own, prompts, before, after)
+            if turns[index] and (not index or messages[index - 1]["role"] in INSTRUCTION_ROLES):
+                turns[index][0] = self._without_preamble(text, turns[index][0], own)
             replies[index] = [
                 (self._start(text, turn, prompts, own), self._end(text, turn))
                 for turn in turns[index]
@@ -87,6 +96,24 @@ class ReplyFinder:
         end = _stripped_end(text, span)
         last = self._last_marker.search(text, max(span[0], end - _LONGEST_ALIAS), end)
         return last[0] if last else ""
+
+    def inside(self, text: str, span: Span) -> Span:
+        """`span` without the marker that ends it."""
+        return span[0], _stripped_end(text, span) - len(self.last_marker(text, span))
+
+    def words(self, *texts: str) -> set[str]:
+        """Their words and markers, in lower case. Numbers and escapes are neither."""
+        return set(self._word.findall(" ".join(texts).lower())) - {""}
+
+    def _without_preamble(self, text: str, turn: Span, own: list[Span]) -> Span:
+        """A template may write its default system prompt within the first turn, whoever has it."""
+        prompt, (start, end) = self.framing.prompt.lstrip(), turn
+        openings = re.compile(re.escape(self._opening(prompt)) or "(?!)")
+        return max(
+            (found.start() for found in openings.finditer(text, start, own[0][0] if own else end)),
+            key=lambda at: shared_length(prompt, text[at : at + len(prompt)], self._markers),
+            default=start,
+        ), end
 
     def _start(self, text: str, turn: Span, prompts: list[str], own: list[Span]) -> int:
         """No later than the content, which may by chance begin as the prompt goes on."""
@@ -135,6 +162,8 @@ class ReplyFinder:
         start = opened if opened >= 0 else start if own else low
         end = max((end for _, end in own), default=start)
         stops = (m for m in self._markers.finditer(text, end, high) if m[0] in self.framing.stops)
+        if (ending := self.framing.ending) and (found_at := text.find(ending, end, high)) >= 0:
+            end = found_at + len(ending)
         return [(start, next((stop.end() for stop in stops), end if after else high))]
 
     def _opening(self, prompt: str) -> str:

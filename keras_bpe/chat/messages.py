@@ -1,11 +1,14 @@
 """The one reading of conversations: however people store them, they come out in OpenAI's shape."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
-from keras_bpe.documents.conversations import MESSAGE_KEYS, without_nulls
+from keras_bpe.chat.pairing import in_order_of_calls
+from keras_bpe.documents import conversations as columns
+from keras_bpe.documents.conversations import without_nulls
 from keras_bpe.documents.text import as_container, as_json
 
 Message = dict[str, Any]
@@ -17,6 +20,7 @@ ROLES = {
     "function": "tool",
 }
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+WEIGHT_KEYS = ("weight", "train", "training", "loss")
 RESERVED_VARIABLES = frozenset(("messages", "add_generation_prompt"))
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
@@ -62,6 +66,11 @@ def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
     record = _parsed(given, "It")
     if not isinstance(record, dict):
         record = {"messages": record}
+    if str(label := _first(record, columns.LABEL_KEYS)).lower() == "false":
+        raise ValueError(
+            f"Its label is {label}, which marks a reply that is not to be learned. Leave such rows "
+            "out, or remove the column if it means something else."
+        )
     listed = [one if type(one) is dict else _as_dict(one) for one in _listed(record)]
     tools = _optional(record, "tools") or _optional(record, "functions")
     if _is_from_a_table(listed):
@@ -72,7 +81,9 @@ def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
             messages.append(_message(message, is_text))
         except ValueError as error:
             raise ValueError(f"Message {index}: {error}") from None
-    if system := _optional(record, "system"):  # As in ShareGPT.
+    if any("tool_calls" in message for message in messages):
+        messages = in_order_of_calls(messages, [usual_role(str(one["role"])) for one in messages])
+    if system := _first(record, columns.SYSTEM_KEYS):
         first = _message({"role": "system", "content": system}, is_text)
         if (usual_role(str(messages[0]["role"])), messages[0]["content"]) != (
             "system",
@@ -109,30 +120,57 @@ def _tool(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _listed(record: dict[str, Any]) -> list[Any]:
-    key = next((key for key in MESSAGE_KEYS if not _is_missing(record.get(key))), None)
-    if key is None and {"prompt", "completion"} <= record.keys():
-        context = [one | {"weight": 0} for one in _side(record["prompt"], "user")]
-        return context + _side(record["completion"], "assistant")
+    key = next((key for key in columns.MESSAGE_KEYS if not _is_missing(record.get(key))), None)
     if key is None:
-        raise ValueError(
-            f'It has no "messages", "conversations", or "prompt" and "completion". Its keys are '
-            f"{list(record)!r:.120}."
-        )
+        replies = [record[key] for key in columns.COMPLETION_KEYS if key in record]
+        if not replies or record.keys().isdisjoint(columns.PROMPT_KEYS):
+            raise ValueError(
+                'It has no "messages", "conversations", "prompt" and "completion", or '
+                f'"instruction" and "output". Its keys are {list(record)!r:.120}.'
+            )
+        reply = _first(record, columns.COMPLETION_KEYS) or replies[0]
+        return _prompt(record) + _side(reply, "assistant")
     if not isinstance(listed := _parsed(record[key], f'"{key}"'), list) or not listed:
         raise ValueError(
             f"Expected a list of messages such as {_EXAMPLE}. Received: {listed!r:.80}"
         )
-    if _is_missing(record.get("completion")):
-        return listed
-    return [one | {"weight": 0} for one in _side(listed, "user")] + _side(
-        record["completion"], "assistant"
-    )
+    if not _is_missing(record.get("completion")):
+        return _unweighted(_side(listed, "user")) + _side(record["completion"], "assistant")
+    if _first(record, columns.PROMPT_KEYS):  # Mostly it only repeats the first question.
+        roles = {one.get("role") or one.get("from") for one in _side(listed, "user")}
+        if "user" not in map(usual_role, map(str, roles)):
+            return _prompt(record) + listed
+    return listed
+
+
+def _prompt(record: dict[str, Any]) -> list[Message]:
+    """The messages before a completion. Alpaca's `history` is pairs of question and reply."""
+    prompt, instruction = record.get("prompt"), _optional(record, "instruction")
+    if "prompt" in record and "completion" in record and not (instruction and _is_missing(prompt)):
+        return _unweighted(_side(prompt, "user"))
+    # Beside an instruction, a prompt is mostly that one again, in some model's format.
+    if instruction and not _is_missing(prompt) and str(instruction) not in str(prompt):
+        raise ValueError('It has both a "prompt" and an "instruction". Join them, or remove one.')
+    given = instruction or prompt, _first(record, columns.INPUT_KEYS)
+    texts = [one for one in given if not _is_missing(one)]
+    pairs = _parsed(_optional(record, "history"), '"history"') or []
+    try:
+        listed = (pair if isinstance(pair, list) else () for pair in map(as_container, pairs))
+        earlier = [_side(ask, "user") + _side(reply, "assistant") for ask, reply in listed]
+        question = "\n\n".join(texts) if len(texts) > 1 else next(iter(texts), None)
+    except (TypeError, ValueError):
+        raise ValueError('"instruction" and "input" are text, and "history" pairs of it.') from None
+    return [*chain(*earlier), *_unweighted(_side(question, "user"))]
+
+
+def _unweighted(messages: list[Message]) -> list[Message]:
+    return [one | {"weight": 0} for one in messages]
 
 
 def _side(value: Any, role: str) -> list[Message]:
     """A prompt or a completion: text, or messages."""
     listed = as_container(value)
-    if isinstance(value, str) and value.startswith('[{"'):  # As in a cell of a CSV file.
+    if isinstance(value, str) and columns.is_json_list(value):
         with suppress(ValueError):
             listed = _parsed(value, "It")
     messages = list(map(_as_dict, listed)) if isinstance(listed, list) else []
@@ -169,8 +207,10 @@ def _message(given: Any, is_text: Callable[[Any], bool]) -> Message:
     if len(given) == 2 and is_text(given.get("content")):
         return given
     message = {key: value for key, value in given.items() if value is not None}
-    if message.get("weight", 1) not in (0, 1):
-        raise ValueError(f'"weight" is 0 or 1. Received: {message["weight"]!r:.60}')
+    for key in filter(message.__contains__, WEIGHT_KEYS):
+        if message[key] not in (0, 1):
+            raise ValueError(f'"{key}" is 0 or 1. Received: {message[key]!r:.60}')
+        message["weight"] = message.get("weight", 1) and message[key]
     reasonings = [message.pop(key) for key in REASONING_KEYS if key in message]
     if reasoning := next(filter(None, reasonings), None):
         if not isinstance(reasoning, str):
@@ -260,6 +300,13 @@ def _call(given: Any) -> dict[str, Any]:
 def _optional(record: Mapping[str, Any], key: str) -> Any:
     value = record.get(key)
     return None if _is_missing(value) else as_container(value)
+
+
+def _first(record: Mapping[str, Any], keys: Iterable[str]) -> Any:
+    for key in keys:
+        if key in record and not _is_missing(record[key]):
+            return as_container(record[key])
+    return None
 
 
 def _is_missing(value: Any) -> bool:

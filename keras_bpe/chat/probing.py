@@ -3,17 +3,24 @@
 import json
 import re
 from collections.abc import Callable
+from itertools import product
+from os.path import commonprefix
 from typing import Any
 
 from keras_bpe.chat.adapting import Capabilities
 from keras_bpe.chat.aliases import AliasedSpec
 from keras_bpe.chat.masks import Framing, ReplyFinder, shared_length
 from keras_bpe.chat.messages import Message
+from keras_bpe.chat.passages import Search
 from keras_bpe.chat.sandbox import Rendered
+from keras_bpe.chat.shortening import INSTRUCTION_ROLES
+from keras_bpe.documents.conversations import without_nulls
 
 _WORD = "ProbeWord"
 _ARGUMENTS = f'{{"key":  "{_WORD}"}}'  # No serializer writes two spaces.
 _RESULTS = {"image": None}, ["image", {"type": "image", "image": None}]
+_EACH_TYPE = {"key": '<&"\n', "a": 1, "b": 0.5, "c": True, "d": None, "e": ["x"], "f": {"g": 1}}
+_USUAL_WORDS = "true false null none think <think></think>"  # A system message may switch these.
 _ENDING = 16
 _ID = "abcdefghi"  # Mistral wants nine letters.
 _SCHEMA = {"type": "object", "properties": {"key": {"type": "string", "description": "Text"}}}
@@ -26,6 +33,7 @@ _TOOLS = [
 _USER = {"role": "user", "content": "ProbeQuestion"}
 _REPLY = {"role": "assistant", "content": _WORD}
 _UNREASONED = {"reasoning_content": ""}
+_REASONED = {"reasoning_content": "ProbeThought", "thinking": "ProbeThought"}
 _RESULT = {"role": "tool", "content": "ProbeResult", "tool_call_id": _ID, "name": "probe_tool"}
 _ONLY_PARTS = Capabilities(
     frozenset(("user", "assistant", "tool")), frozenset(), False, dict, {"content": []}
@@ -54,16 +62,24 @@ class Prober:
         more = _UNREASONED if needs_reasoning else {}
         arguments, no_content = self._way_to_call(user, "" if takes_text else [], more)
         call = _call(_ARGUMENTS if arguments is str else {"key": _WORD}) | no_content | more
-        before = {"system": [], "user": [], "assistant": [user], "tool": [user, call]}
+        before = {"user": [], "assistant": [user], "tool": [user, call]}
+        before |= {role: [] for role in INSTRUCTION_ROLES}
 
         def with_content(role: str, content: Any) -> str:
             own = (_RESULT if role == "tool" else {"role": role}) | {"content": content} | more
-            return self._text(*before[role], own, *([user] if role == "system" else []))
+            return self._text(*before[role], own, *([user] if role in INSTRUCTION_ROLES else []))
 
         def takes_parts(role: str) -> bool:
             text = with_content(role, [{"type": "text", "text": "PartWord"}])
             return "PartWord" in text and not re.search(r"text\W+PartWord\W*[}\]]", text)
 
+        def with_id(id: str | None) -> str:
+            (own,), result = call["tool_calls"], _RESULT | {"tool_call_id": id}
+            calling = call | {"tool_calls": [without_nulls(own | {"id": id})]}
+            result = result if takes_text else _ONLY_PARTS.adapted(result)
+            return self._text(user, calling, without_nulls(result))
+
+        usual = with_id(_ID)
         return Capabilities(
             frozenset(filter(takes_parts, before)),
             frozenset(role for role in before if "PartWord" in with_content(role, "PartWord")),
@@ -71,26 +87,32 @@ class Prober:
             arguments,
             no_content,
             needs_reasoning,
+            writes_reasoning="ProbeThought" in self._text(user, reply | _REASONED),
+            # An id that is not written does no harm, and may be what pairs a result with its call.
+            takes_no_id=not usual or (_ID in usual and bool(with_id(None))),
+            takes_any_id=not usual or bool(with_id(f"call_{_ID * 3}")),
         )
 
     def framing(self, capabilities: Capabilities, end_tokens: frozenset[str]) -> Framing:
         call = _call({"key": _WORD}) | {"content": ""}
         user, reply, calling, result = map(capabilities.adapted, (_USER, _REPLY, call, _RESULT))
-        within = self._attempt(user, reply, user)
+        within, last = self._attempt(user, reply, user), self._attempt(user, reply)
         closes_turns = bool(self._closing(within))
-        closings = [self._closing(self._attempt(user, reply))]
+        closings = [self._closing(last)]
         # A marker that also stands between two calls is no stop, as in DeepSeek V3.
         twice = self._text(user, calling | {"tool_calls": calling["tool_calls"] * 2})
         inner = "".join(twice.split(_WORD)[1:-1]) if twice.count(_WORD) > 1 else ""
         if closes_turns and capabilities.arguments:
             closing = self._closing(self._attempt(user, calling))
             closings.append("" if closing in inner else closing)
+        rests = [(one.text or "").partition(_WORD)[2] for one in (within, last)]
         framing = Framing(
             self._prompt_after(user),
             self._prompt_after(user, calling, result),
             closes_turns,
-            has_tags=bool(within.generated or self._attempt(user, reply).generated),
+            has_tags=bool(within.generated or last.generated),
             stops=end_tokens.union(filter(None, closings)),
+            ending="" if closes_turns else commonprefix(rests).rstrip(),
         )
         finder = ReplyFinder(framing, self._aliased.alias_pattern)
         after_text = _stop_of(finder, within, _REPLY)
@@ -101,6 +123,26 @@ class Prober:
             stop_after_text=after_text,
             stop_after_call=after_call,
         )
+
+    def frame(self, capabilities: Capabilities, finder: ReplyFinder) -> frozenset[str]:
+        """The words and markers that the template writes within replies of each kind."""
+        call = _call(_EACH_TYPE) | {"content": ""}
+        twice = call | {"tool_calls": call["tool_calls"] * 2}
+        said = {"content": "ProbeReply"}
+        words = finder.words(f"{finder.framing.prompt} {finder.framing.prompt_after_tool}")
+        words = (words - finder.framing.stops) | finder.words(self._aliased.put_in(_USUAL_WORDS))
+        for kind, more in product((_REPLY, call, twice, call | said), ({}, _REASONED)):
+            reply = kind | more
+            answers = [_RESULT] * len(reply.get("tool_calls", ()))
+            for rest in [], [*answers, _REPLY | more], [*answers, *[_REPLY] * bool(answers), _USER]:
+                messages = [_USER, reply, *rest]
+                rendered = self._attempt(*map(capabilities.adapted, messages))
+                search = Search(text := rendered.text or "")
+                found = (one["content"] and search(one["content"]) for one in messages)
+                places = [[span] if span else [] for span in found]
+                for spans in finder(rendered, messages, places).values():
+                    words |= finder.words(*(text[slice(*finder.inside(text, s))] for s in spans))
+        return frozenset(words)
 
     def _way_to_call(
         self, user: Message, empty: Any, more: Message

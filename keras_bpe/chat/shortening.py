@@ -7,9 +7,10 @@ An exchange runs from one user's message up to the next. Instructions always sta
 from collections.abc import Callable, Mapping, Sized
 from typing import TypeVar
 
-from keras_bpe.chat.messages import Conversation, usual_role
+from keras_bpe.chat.messages import Conversation, text_of, usual_role
 
 INSTRUCTION_ROLES = ("system", "developer")
+_FRAME_CHARACTERS = 16  # A turn's markers take about as many tokens as these would.
 
 Row = TypeVar("Row", bound=Sized)
 
@@ -33,6 +34,16 @@ def shortened(
             else:
                 choices[row] = choices[row][at + 1 :] if row in encoded else []
     return fitting
+
+
+def tail(conversation: Conversation, characters: int) -> Conversation:
+    """The fewest last exchanges that have so many characters, or else the conversation itself."""
+    messages = conversation.messages
+    for at in range(len(messages) - 1, 1, -1):
+        characters -= len(text_of(messages[at]["content"])) + _FRAME_CHARACTERS
+        if characters < 0 and usual_role(messages[at]["role"]) == "user":
+            return _from(conversation, at)
+    return conversation
 
 
 def misfit(length: int) -> str:

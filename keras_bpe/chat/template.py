@@ -66,10 +66,11 @@ class Template:
             inputs = [json.dumps(own).encode()]
             return self.sandbox.render(inputs, variables, datetime.datetime.now())[0]
 
-        prober = Prober(render, self.aliased, as_text)
+        prober, markers = Prober(render, self.aliased, as_text), self.aliased.alias_pattern
         try:
             capabilities = prober.capabilities()
             framing = prober.framing(capabilities, self.aliased.end_tokens)
+            words = prober.frame(capabilities, ReplyFinder(framing, markers))
         except ValueError as error:
             raise UnusableTemplate(f"This chat template cannot be used: {error}.") from None
-        return Habits(capabilities, ReplyFinder(framing, self.aliased.alias_pattern))
+        return Habits(capabilities, ReplyFinder(framing._replace(words=words), markers))

@@ -1,5 +1,6 @@
 """Writes conversations out with a template, and checks each result."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -10,12 +11,16 @@ from keras_bpe.chat.endings import Written
 from keras_bpe.chat.masks import Replies
 from keras_bpe.chat.messages import Conversation, Message, Parts, text_of, usual_role
 from keras_bpe.chat.options import ChatOptions
-from keras_bpe.chat.passages import Passages
+from keras_bpe.chat.pairing import with_ids
+from keras_bpe.chat.passages import Passages, Span
 from keras_bpe.chat.sandbox import Rendered
 from keras_bpe.chat.template import Habits, Template, UnusableTemplate
 from keras_bpe.documents.text import as_json
 
 _REQUEST_BYTES = 2**15
+_THINKING = re.compile(
+    r"\s*(?P<start><([\w:]*think)>)(?P<thought>.*?)(?P<end></\2>)(?P<rest>.*)", re.DOTALL
+)
 
 
 class _Job(NamedTuple):
@@ -60,35 +65,56 @@ class Writer:
         return results
 
     def _job(self, row: int, conversation: Conversation) -> _Job:
-        messages = [self._shown(*numbered) for numbered in enumerate(conversation.messages)]
+        own = conversation.variables
+        habits = self._template.habits({**self._variables, **own}) if own else self._habits
+        messages = [self._shown(*numbered, habits) for numbered in enumerate(conversation.messages)]
+        if any("tool_calls" in message for message in messages):
+            messages = with_ids(messages, habits.capabilities.takes_id)
         last = messages[-1]
         if self._options.continue_final_message and (
             last["role"] != "assistant" or "tool_calls" in last
         ):
             raise ValueError("continue_final_message needs a last reply that has no tool calls.")
-        own = conversation.variables
-        habits = self._template.habits({**self._variables, **own}) if own else self._habits
         conversation = conversation._replace(messages=messages)
         return _Job(row, conversation, habits, self._request(conversation, habits))
 
-    def _shown(self, index: int, message: Message) -> Message:
+    def _shown(self, index: int, message: Message, habits: Habits) -> Message:
         """With its usual role, and with aliases for the control tokens that it may spell."""
-        aliased, trusted = self._template.aliased, self._options.trusted_roles
+        trusted = self._options.trusted_roles
         if (role := usual_role(message["role"])) != message["role"]:
             message = message | {"role": role}
-        if trusted is None and role == "assistant":
-            text = text_of(message["content"]) + "\n" + message.get("reasoning_content", "")
-            if marker := aliased.marker_pattern.search(text):
+        if trusted is None and role == "assistant" and self._control_token_in(message):
+            message = self._with_thinking_read(message, habits)
+            if token := self._control_token_in(message):
                 raise ValueError(
-                    f"Message {index}: This reply spells the marker {marker[0]!r}. Put calls in "
+                    f"Message {index}: This reply spells the control token {token!r}. Put calls in "
                     '"tool_calls" and reasoning in "reasoning_content". Or else give '
-                    'trusted_roles=["assistant"] to make it a control token, or trusted_roles=() '
+                    'trusted_roles=["assistant"] to make it that token, or trusted_roles=() '
                     "to keep it as text (--trusted-role assistant, or none)."
                 )
         if trusted and role in trusted:
             keys = message.keys() & {"content", "reasoning_content"}
             return message | {key: self._trusted(message[key]) for key in keys}
         return message
+
+    def _control_token_in(self, reply: Message) -> str | None:
+        text = text_of(reply["content"]) + "\n" + reply.get("reasoning_content", "")
+        return found[0] if (found := self._template.aliased.token_pattern.search(text)) else None
+
+    def _with_thinking_read(self, reply: Message, habits: Habits) -> Message:
+        """A whole `<think>` block at its start is its reasoning, if that is a marker here."""
+        aliased, block = self._template.aliased, _THINKING.fullmatch(text_of(reply["content"]))
+        if not block or "reasoning_content" in reply or block["end"] not in aliased.markers:
+            return reply
+        if not habits.capabilities.writes_reasoning:  # It expects the block within the content.
+            start, end = map(aliased.put_in, block.group("start", "end"))
+            return reply | {"content": start + block["thought"] + end + block["rest"]}
+        thought = {"reasoning_content": block["thought"].strip("\n")}
+        return (
+            reply
+            | {"content": block["rest"].lstrip()}
+            | (thought if block["thought"].strip() else {})
+        )
 
     def _trusted(self, content: Any) -> Any:
         if isinstance(content, list | Parts):
@@ -156,11 +182,26 @@ class Writer:
         if tools := job.conversation.tools or self._options.tools:
             taken = [span for spans in (*places, *replies.values()) for span in spans]
             checks.check_tools(tools, checks.without(text, [(0, len(text))], taken))
-        return self._ended(job, text, replies)
+        return self._ended(job, text, self._learned(job, text, replies, places))
 
-    def _ended(self, job: _Job, text: str, replies: Replies) -> Written:
+    def _learned(self, job: _Job, text: str, replies: Replies, places: list[list[Span]]) -> Replies:
+        """The replies for the mask. A prompt is still good without one that holds foreign text."""
+        learned, finder = {}, job.habits.find_replies
+        for index, spans in replies.items():
+            if not (message := job.conversation.messages[index]).get("weight", 1):
+                continue
+            if not (words := checks.foreign_words(text, message, spans, places[index], finder)):
+                learned[index] = spans
+            elif not (self._options.add_generation_prompt or self._options.continue_final_message):
+                raise ValueError(
+                    f"Message {index}: Within this reply the template writes words that are not "
+                    f"the model's, and would be trained on: {', '.join(sorted(words)[-6:])}. Give "
+                    'results as messages with the role "tool", or give this reply "weight": 0.'
+                )
+        return learned
+
+    def _ended(self, job: _Job, text: str, weighted: Replies) -> Written:
         messages, options = job.conversation.messages, self._options
-        weighted = {at: spans for at, spans in replies.items() if messages[at].get("weight", 1)}
         written = Written(text, [span for spans in weighted.values() for span in spans])
         if options.continue_final_message:
             return endings.unfinished(written)

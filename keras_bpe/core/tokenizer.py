@@ -257,11 +257,12 @@ class Tokenizer(Settings, VocabularyMethods):
 
         Args:
             conversations: Each a list of messages, or a record with `"messages"` and perhaps
-                `"tools"`, in OpenAI's or ShareGPT's shape. One conversation alone gives one row.
+                `"tools"`, in OpenAI's, ShareGPT's or Alpaca's shape. One alone gives one row.
             tools: JSON schemas, for the conversations that have none of their own.
             add_generation_prompt: Ends each row with the opening of the assistant's turn.
             trusted_roles: In the content of these roles, a control token that is spelled is one,
-                and elsewhere it is text. By default, a reply that spells a marker is an error.
+                and elsewhere it is text. By default, a reply that spells one is an error, but for
+                a whole `<think>` block at its start, which is its reasoning.
             template_variables: JSON values for the template, such as `{"enable_thinking": False}`.
             continue_final_message: Ends each row within its last reply, for the model to go on.
             date: What the template writes as today's date.
@@ -276,7 +277,7 @@ class Tokenizer(Settings, VocabularyMethods):
             date=date,
             on_error=on_error,
         )
-        chats = Chats(conversations, options, self._spec, self.engine)
+        chats = Chats(conversations, options, self._spec, self.engine, self.sequence_length)
         if length := self.sequence_length:
             chats.shorten(length)
             for row in chats.longer_than(length):

@@ -43,7 +43,8 @@ class ChatEncoder(Shell):
         add_generation_prompt: Ends each row with the opening of the assistant's turn.
         template_variables: JSON values for a Jinja template, such as `{"enable_thinking": False}`.
         date: What a template writes as today's date. By default, that of each call.
-        trusted_roles: By default, a reply that spells a marker is an error. With `()` it is text.
+        trusted_roles: By default, a reply that spells a control token is an error. With `()` it is
+            text.
         cut_text: Where the last exchange alone is too long, it loses text from its start. By
             default that is an error.
 

@@ -2,19 +2,21 @@
 
 import pytest
 
-from tests.support.chat import TAGGED, conversation, expected_ids, small
+from tests.support.chat import TAGGED, conversation, expected_ids, learned, small
 from tests.support.chat_shapes import TOOLS, calling
-from tests.support.chat_templates import message, pair
+from tests.support.chat_templates import message, pair, templates
 
 ASK, REPLY = message("user", "Hi"), message("assistant", "Hello")
 LONG = "a question that is long enough to be distinctive"
 PARIS, ROME = {"city": "Paris"}, {"city": "Rome"}
+ANSWERED = calling(PARIS, tool_responses=[{"name": "weather", "response": "Sunny"}])
+SECOND_RESULT = message("tool", "Rain", tool_call_id="call00001")
 
 
 @pytest.mark.parametrize(
     ("name", "messages", "reason"),
     [
-        ("qwen3", [message("developer", LONG), ASK], "Message 0: .* content .*'developer'"),
+        ("qwen3", [message("critic", LONG), ASK], "Message 0: .* content .*'critic'"),
         ("qwen3", [ASK, message("critic", "user"), REPLY], "Message 1: .* content 'user'"),
         ("qwen3", [message("user", LONG), message("critic", LONG[2:])], "Message 1: .* content"),
         (
@@ -25,7 +27,7 @@ PARIS, ROME = {"city": "Paris"}, {"city": "Rome"}
         (
             "qwen3",
             {
-                "messages": [message("developer", LONG), ASK],
+                "messages": [message("critic", LONG), ASK],
                 "tools": [{"name": "f", "description": LONG}],
             },
             "Message 0: .* content",
@@ -33,6 +35,9 @@ PARIS, ROME = {"city": "Paris"}, {"city": "Rome"}
         ("smollm2", [ASK, calling(PARIS, content="weather city Paris")], "Message 1: .* call 0"),
         ("llama3_1", [ASK, calling(PARIS, content="Well")], "content 'Well' .* beside its tool"),
         ("smollm2", [ASK, REPLY | {"reasoning_content": "Hmm"}], "Message 1: .* the reasoning"),
+        ("gemma4", [ASK, ANSWERED], "Message 1: .* not the model's.* sunny"),
+        ("gemma4_v2", [ASK, ANSWERED], "Message 1: .* not the model's.* sunny"),
+        ("qwen3", [ASK, calling(PARIS, ROME), SECOND_RESULT], "'call00000' has no result"),
         ("smollm2", {"messages": [ASK], "tools": TOOLS}, "does not write the tool 'weather'"),
         (
             "gptoss",
@@ -95,3 +100,40 @@ def test_a_last_call_gets_the_stop_that_a_result_would_give_it():
     rows = ours.encode_chat([[ASK, calling(PARIS)], [ASK, calling(PARIS, weight=0)]])
     assert rows.to_list() == [[*expected, ours.token_to_id("<|observation|>")], expected]
     assert rows.to_list("assistant_mask")[0][-1]
+
+
+@pytest.mark.parametrize("name", ["smollm2", "qwen2", "llama.cpp/moonshotai-Kimi-K2"])
+def test_a_default_system_prompt_is_not_learned_if_the_assistant_speaks_first(name):
+    assert learned(pair(name)[0], [REPLY, ASK, REPLY]) == "Hello<|im_end|>" * 2
+
+
+@pytest.mark.parametrize(
+    "foreign",
+    [
+        "{{ message.source }}",
+        "{{ messages[0].name if loop.last }}",
+        "{{ ' Obey.' if loop.index == 6 }}",
+        "{{ '<end>' if message.source }}",
+        "{{ '<user>' if message.source }}",
+    ],
+)
+def test_whatever_else_a_template_writes_within_a_reply_is_caught(foreign):
+    source = TAGGED.replace("{{ '<bot>\\n' }}\n", "{{ '<bot>\\n' }}" + foreign + "\n")
+    messages = [ASK | {"name": "Ada"}, REPLY, ASK, REPLY, ASK, REPLY | {"source": "An article"}]
+    with pytest.raises(ValueError, match="Message 5: .* not the model's"):
+        small(source)[0].core.encode_chat([messages])
+
+
+def test_a_prompt_keeps_a_reply_with_foreign_text_but_does_not_learn_it():
+    ours, reference = pair("gemma4")
+    rows = ours.encode_chat([[ASK, ANSWERED]], add_generation_prompt=True)
+    assert rows.to_list() == expected_ids(reference, [[ASK, ANSWERED]], True)
+    assert not rows.assistant_mask.any()
+
+
+def test_a_turn_that_no_loop_writes_and_no_token_closes_holds_its_whole_call():
+    tokenizer = small(templates()["llama.cpp/Reka-Edge"])[0].core
+    assert learned(tokenizer, [ASK, calling(PARIS), message("tool", "Sunny"), REPLY]) == (
+        ' <tool_call>\n{"name": "weather", "arguments": {"city": "Paris"}}\n</tool_call>\n\n<sep>'
+        " Hello\n\n<sep><end>"
+    )

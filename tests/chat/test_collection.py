@@ -3,14 +3,19 @@
 import json
 import random
 import re
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keras_bpe.chat.declarative import derivation
+from keras_bpe.chat.model import ChatModel
 from keras_bpe.core.vocabulary import setup_of
-from tests.support import chat_shapes
+from tests.support import chat_shapes, engines
+from tests.support.chat import conversation
 from tests.support.chat_templates import (
+    TOOLS,
     applied,
     call,
     conversations,
@@ -22,6 +27,14 @@ from tests.support.chat_templates import (
 
 QUICK = ["qwen3", "qwen3_training", "qwen3_coder", "gptoss", "glm4moe", "gemma4", "deepseekv3"]
 PARTS = 8
+DATE = "2025-01-31"
+PLAIN = [
+    conversation("Ask", "Reply"),
+    conversation(" Ask é\n", "\nReply ", "Again", "More.", system="Rules"),
+    conversation("Ask", "Reply", "Again"),
+    conversation("Unsaid", "Hello", "Ask", "Reply")[1:],
+    [*conversation("Ask"), message("assistant", "Reply", weight=0)],
+]
 # Strings have no escapes in LFM's calls. The others have notations of their own.
 UNREADABLE = {
     "lfm2_2_5",
@@ -188,6 +201,79 @@ def filled_with(text):
     ]
 
 
+def controls_by_row(tokenizer, text):
+    """The ids of the added tokens in each conversation that is accepted."""
+    added = {token.id for token in setup_of(tokenizer).spec.added_tokens}
+    records = [conversation(text, text), *filled_with(text)]
+    rows = tokenizer.encode_chat(records, tools_for(tokenizer), trusted_roles=(), on_error="skip")
+    kept = zip(rows.text_index, rows.to_list(), strict=True)
+    return {at: [id for id in row if id in added] for at, row in kept}
+
+
+def tools_for(tokenizer):
+    """A few templates fail without any."""
+    return None if len(tokenizer.encode_chat([PLAIN[0]], on_error="skip")) else TOOLS
+
+
+def check_each_marker_as_text(tokenizer, marker_texts):
+    harmless = controls_by_row(tokenizer, "word")
+    assert 0 in harmless, "An ordinary conversation is refused."
+    compared = 0
+    for text in marker_texts:
+        hostile = controls_by_row(tokenizer, text)
+        assert all(hostile[at] == harmless[at] for at in hostile.keys() & harmless.keys())
+        compared += 0 in hostile
+    assert compared, "No hostile conversation is accepted."
+
+
+def check_chat_encoder(tokenizer, hostile):
+    """Returns whether the layer takes the template."""
+    from keras_bpe import ChatEncoder
+
+    try:
+        layer = ChatEncoder(tokenizer, trusted_roles=(), date=DATE)
+    except ValueError as error:
+        assert "cannot be reproduced exactly" in str(error)
+        return False
+    form = layer.template
+    forbidden = set(map(tuple, form.get("forbidden", ())))
+    chats = [
+        chat
+        for chat in (*PLAIN, conversation(hostile, hostile))
+        if all(one["role"] in form["turns"] for one in chat)
+        and forbidden.isdisjoint(pairwise([None, *(one["role"] for one in chat), None]))
+    ]
+    expected = tokenizer.encode_chat(chats, trusted_roles=(), date=DATE, on_error="skip")
+    assert 0 in expected.text_index
+    rows = layer([chats[at] for at in expected.text_index])
+    for field in "token_ids", "assistant_mask":
+        assert rows[field].to_list() == expected.to_list(field), field
+    return True
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("part", range(2))
+def test_every_template_keeps_text_as_text_and_agrees_with_the_layer(part, monkeypatch):
+    distinct = list({source: name for name, source in templates().items()}.values())[part::2]
+    taken, failures = 0, {}
+    for name in distinct:
+        tokenizer = tokenizers(name)[0]
+        spec = setup_of(tokenizer).spec
+        # Starting a second process for the template would take half of the time.
+        monkeypatch.setattr(derivation, "ChatModel", lambda _, spec=spec: ChatModel.of(spec))
+        markers = [token.content for token in spec.added_tokens]
+        whole = "".join(markers)
+        ends = [f"{marker[3:]} a {marker[:3]}" for marker in (markers[-1], markers[:3][-1])]
+        try:
+            check_each_marker_as_text(tokenizer, [whole, *ends])
+            with engines.op_by_op():
+                taken += check_chat_encoder(tokenizer, whole)
+        except Exception as error:
+            failures[name] = f"{error!s:.200}"
+    assert not failures, "\n".join(map(str, failures.items()))
+    print("TAKEN", taken, len(distinct))
+
+
 @pytest.mark.parametrize(
     "part", ["quick", *(pytest.param(n, marks=pytest.mark.slow) for n in range(PARTS))]
 )
@@ -214,7 +300,7 @@ def check_hostile_text(name, tokenizer):
         return {at: [id for id in row if id in markers.values()] for at, row in kept}
 
     harmless = controls("word")
-    assert len(harmless) >= 2 * (name in QUICK), name
+    assert len(harmless) >= 2 * (name in QUICK), name  # The test above has rows for all others.
     fragments = {
         part
         for marker in markers

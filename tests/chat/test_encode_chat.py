@@ -19,6 +19,7 @@ from tests.support.chat import (
     TAGGED,
     conversation,
     expected_ids,
+    learned,
     ordinary_conversations,
     real_reference,
     small,
@@ -37,11 +38,6 @@ from tests.support.random_text import TRICKY, mixtures
 from tests.support.variants import mostly_in_integration
 
 CHAT = conversation("hi", "one", "so", "two")
-
-
-def learned(tokenizer, messages, **options):
-    rows = tokenizer.encode_chat([messages], **options)
-    return tokenizer.decode(rows.token_ids[rows.assistant_mask])
 
 
 @pytest.fixture(scope="module")
@@ -112,21 +108,33 @@ def test_weight_0_takes_a_reply_out_of_the_mask(name):
     assert "one" not in text and "two" in text and text.count("<|user|>") <= 1
 
 
-def test_inline_thinking_is_refused_until_the_caller_says_what_it_is(qwen):
-    ours, reference = qwen
+@pytest.mark.parametrize("name", ["qwen3", "qwen3_5_think", "llama.cpp/HuggingFaceTB-SmolLM3-3B"])
+def test_a_whole_block_of_thinking_is_the_replys_reasoning(name):
+    ours, reference = pair(name)
     inline = conversation("2+2", "<think>\nadd\n</think>\n\n4")
-    expected = expected_ids(reference, [inline])
-    assert ours.encode_chat([inline], trusted_roles=["assistant"]).to_list() == expected
-    assert (
-        ours.encode_chat(
-            [[inline[0], message("assistant", "4", reasoning_content="add")]]
-        ).to_list()
-        == expected
-    )
-    with pytest.raises(ValueError, match="Message 1.*tool_calls.*reasoning_content.*trusted_roles"):
-        ours.encode_chat([inline])
+    for trusted in None, ["assistant"]:
+        rows = ours.encode_chat([inline], trusted_roles=trusted)
+        assert rows.to_list() == expected_ids(reference, [inline])
     as_text = ours.encode_chat([inline], trusted_roles=())
-    assert inline[1]["content"] in ours.decode(as_text[0]) and len(as_text[0]) > len(expected[0])
+    assert inline[1]["content"] in ours.decode(as_text[0]) and len(as_text[0]) > len(rows[0])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["<think>add", "So <think>a</think>4", "<think>a</think></think>", "<think><s></think>"],
+)
+def test_any_other_control_token_in_a_reply_is_refused(reply, qwen):
+    with pytest.raises(ValueError, match="Message 1.*tool_calls.*reasoning_content.*trusted_roles"):
+        qwen[0].encode_chat([conversation("2+2", reply)])
+
+
+def test_a_special_token_that_the_template_lacks_is_a_control_token_too():
+    layer, reference = small(flags={"<think>": ["special"], "</think>": ["special"]})
+    chat = conversation("2+2", "<think>add</think>4")
+    with pytest.raises(ValueError, match="spells the control token '<think>'"):
+        layer.core.encode_chat([chat])
+    rows = layer.core.encode_chat([chat], trusted_roles=["assistant"])
+    assert rows.to_list() == expected_ids(with_template(reference), [chat])
 
 
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_coder", "qwen3_vl", "llama3_1"])
@@ -219,6 +227,18 @@ def test_the_oldest_exchanges_go_first(tagged, contents, prompted):
     fitting = [row for row in expected_ids(reference, tails, prompted) if len(row) <= 24]
     rows = ours.replace(sequence_length=24).encode_chat(tails[:1], add_generation_prompt=prompted)
     assert rows.to_list() == fitting[:1] and rows.padded()["assistant_mask"].shape == (1, 24)
+
+
+@pytest.mark.parametrize("word", ["hi", " " * 40 + "hi"], ids=["dense", "trimmed"])
+def test_exchanges_far_beyond_the_length_are_never_rendered(word):
+    limit = "{{ raise_exception('Too many') if messages | length > 400 }}"
+    source = limit + TAGGED.replace("message.content", "message.content | trim")
+    layer, reference = small(source)
+    chat = conversation(*(f"{word}{at}" for at in range(6000)), system="hi")
+    tails = [[chat[0], *chat[-size:]] for size in range(60, 0, -2)]
+    rows = expected_ids(with_template(reference, source), tails)
+    fitting = next(row for row in rows if len(row) <= 128)
+    assert layer.core.replace(sequence_length=128).encode_chat([chat, CHAT]).to_list()[0] == fitting
 
 
 def test_a_last_exchange_that_does_not_fit_is_refused(tagged):

@@ -1,14 +1,16 @@
 """However one conversation is stored, it gives the same ids."""
 
 import json
+import re
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import keras_bpe
 from keras_bpe.documents import read_documents
-from tests.support.chat import conversation, expected_ids
+from tests.support.chat import conversation, expected_ids, learned
 from tests.support.chat_shapes import calling
 from tests.support.chat_templates import applied, message, pair
 
@@ -38,7 +40,12 @@ RECORDS = [
             "system": "Be",
             "conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yes"}],
         },
+        [message("developer", "Be"), ASK, message("assistant", "Yes")],
         {"system": "Be", "prompt": "Hi", "completion": "Yes"},
+        {"system_prompt": "Be", "prompt": "Hi", "response": "Yes", "label": True},
+        {"system": "Be", "instruction": "Hi", "input": "", "output": "Yes"},
+        {"system": "Be", "instruction": "Hi", "output": "Yes", "prompt": "### Hi ### Yes"},
+        {"prompt": "Hi", "messages": conversation("Hi", "Yes", system="Be")},
         {"prompt": conversation("Hi", system="Be"), "completion": [message("assistant", "Yes")]},
     ],
 )
@@ -139,3 +146,132 @@ def test_an_integer_that_pandas_has_rounded_is_refused():
     rows = [{"messages": [ASK, calling(arguments)]} for arguments in ({"id": 2**60 + 1}, {"a": 1})]
     with pytest.raises(ValueError, match="pandas .* last digits"):
         pair("qwen3")[0].encode_chat(pa.Table.from_pylist(rows).to_pandas())
+
+
+def test_alpacas_input_and_history_are_read():
+    ours, reference = pair("qwen3")
+    alpaca = {"instruction": "Add", "input": "2 2", "output": "4", "history": [["Hi", "Yes"]]}
+    dolly = {"instruction": "Add", "context": "2 2", "response": "4"}
+    chats = [conversation("Hi", "Yes", "Add\n\n2 2", "4"), conversation("Add\n\n2 2", "4")]
+    assert ours.encode_chat([alpaca, dolly]).to_list() == expected_ids(reference, chats)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "chosen"),
+    [("Hi", "Yes"), ([ASK], [message("assistant", "Yes")]), ("Hi", conversation("Hi", "Yes"))],
+)
+def test_the_chosen_reply_keeps_its_prompt(prompt, chosen, tmp_path):
+    ours, reference = pair("qwen3")
+    records = [{"prompt": prompt, "chosen": chosen, "rejected": chosen}]
+    pq.write_table(pa.Table.from_pylist(records), path := tmp_path / "a.parquet")
+    for source in records, path:
+        rows = ours.encode_chat(read_documents(source, chat=True, text_key="chosen"))
+        assert rows.to_list() == expected_ids(reference, [conversation("Hi", "Yes")])
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [
+        ({"prompt": "Hi", "completion": "No", "label": False}, "label is False"),
+        ({"messages": conversation("Hi", "No"), "kto_tag": False}, "label is False"),
+        ({"prompt": "Hi", "instruction": "Be", "response": "No"}, "both a .prompt. and"),
+        ({"instruction": "Hi", "output": "No", "history": ["ab"]}, "pairs"),
+    ],
+)
+def test_a_record_that_would_teach_something_else_is_refused(record, reason, tmp_path):
+    pq.write_table(pa.Table.from_pylist([record]), path := tmp_path / "a.parquet")
+    for source in [record], pd.DataFrame([record]), read_documents(path, chat=True):
+        with pytest.raises(ValueError, match=f"Row 0: .*{reason}"):
+            pair("qwen3")[0].encode_chat(source)
+
+
+@pytest.mark.parametrize("key", ["train", "training", "loss"])
+def test_other_names_of_the_weight(key):
+    chat = conversation("a", "b", "c", "d")
+    chat[1][key], chat[3][key] = False, True
+    assert learned(pair("smollm2")[0], chat) == "d<|im_end|>"
+
+
+def two_calls(ids):
+    reply = calling({"port": "Brest"}, {"day": 3})
+    calls = [one | {"id": id} for one, id in zip(reply["tool_calls"], ids, strict=True)]
+    results = [message("tool", f"Result {at}", tool_call_id=id) for at, id in enumerate(ids)]
+    return [ASK, reply | {"tool_calls": calls}, *results, message("assistant", "Yes")]
+
+
+@pytest.mark.parametrize(
+    "name", ["qwen3", "gemma4", "llama.cpp/mistralai-Mistral-Nemo-Instruct-2407"]
+)
+def test_results_stay_with_their_calls_whatever_their_ids(name):
+    ours, reference = pair(name)
+    openai = two_calls(["call_" + letter * 24 for letter in "ab"])
+    functions = [one["function"] for one in openai[1]["tool_calls"]]
+    sharegpt = [
+        {"from": "human", "value": "Hi"},
+        {"from": "function_call", "value": json.dumps(functions)},
+        *({"from": "observation", "value": f"Result {at}"} for at in range(2)),
+        {"from": "gpt", "value": "Yes"},
+    ]
+    swapped = [openai[at] for at in (0, 1, 3, 2, 4)]
+    rows = ours.encode_chat([openai, swapped, sharegpt]).to_list()
+    made_up = re.findall(r'"id": "(\w+)"', ours.decode(rows[0])) or ["a", "b"]
+    assert len(set(made_up)) == 2
+    assert rows == expected_ids(reference, [two_calls(made_up)]) * 3
+    own = two_calls(["abcdefghi", "123456789"])
+    assert ours.encode_chat([own]).to_list() == expected_ids(reference, [own])
+
+
+# Each makes `datasets` store other fields as JSON. It leaves out the quotes of "4".
+MIXED = {
+    "contents": [
+        {"messages": conversation("Hi", "Yo\nthere", "2+2", "4", "As JSON", '{"a":  [4]}')},
+        {"messages": conversation([{"type": "text", "text": "a/é"}], "null")},
+    ],
+    "tools": [
+        {
+            "messages": [ASK, calling(arguments), message("tool", '{"t":  6}'), ASK],
+            "tools": [tool("weather", *arguments)],
+        }
+        for arguments in ({"port": "4"}, {"day": None})
+    ],
+}
+
+
+@pytest.mark.parametrize("mixed", MIXED)
+def test_what_datasets_stores_as_json_is_read_as_json(mixed, tmp_path):
+    import datasets
+
+    (ours, reference), records = pair("qwen3"), MIXED[mixed]
+    (lines := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    dataset = datasets.Dataset.from_list(records, on_mixed_types="use_json")
+    assert "Json(" in repr(dataset.features)
+    dataset.to_parquet(parquet := tmp_path / "a.parquet")
+    dataset.save_to_disk(tmp_path / "saved")
+    files = lines, parquet, *(tmp_path / "saved").glob("*.arrow")
+    as_text = json.dumps(records).replace('[{"type": "text", "text": "a/\\u00e9"}]', '"a/é"')
+    expected = [applied(reference, record)["input_ids"] for record in json.loads(as_text)]
+    tables = (
+        dataset,
+        dataset.to_iterable_dataset(),
+        pq.read_table(parquet),
+        pd.read_parquet(parquet),
+    )
+    for source in *tables, *(read_documents(path, chat=True) for path in files):
+        assert ours.encode_chat(source).to_list() == expected
+    mapped = dataset.map(lambda batch: {"ids": ours.encode_chat(batch).to_list()}, batched=True)
+    assert list(mapped["ids"]) == expected
+    for source in dataset, *files:
+        ((x, _, _),) = keras_bpe.pack(source, ours, 2048, chat=True).as_numpy_iterator()
+        assert x["token_ids"][x["padding_mask"]].tolist() == expected[0] + expected[1]
+
+
+def test_a_batch_is_its_rows_and_splits_are_refused():
+    import datasets
+
+    ours, reference = pair("qwen3")
+    chats = [conversation("a", "b"), conversation("c", "d")]
+    for batch in {"messages": chats}, {"prompt": ["a", "c"], "completion": ["b", "d"]}:
+        assert ours.encode_chat(batch).to_list() == expected_ids(reference, chats)
+    splits = datasets.DatasetDict(train=datasets.Dataset.from_dict({"messages": chats}))
+    with pytest.raises(TypeError, match=r"splits .*dataset\['train'\]"):
+        ours.encode_chat(splits)

@@ -359,3 +359,22 @@ def test_rows_and_masks_are_those_of_encode_chat(name):
     rows, expected = ChatEncoder(core)(chats), core.encode_chat(chats)
     for field in "token_ids", "assistant_mask":
         assert rows[field].to_list() == expected.to_list(field)
+
+
+@pytest.mark.parametrize("key", ["tool_calls", "reasoning_content", "thinking", "tools", "system"])
+def test_tensors_that_would_not_be_written_are_refused(key):
+    given = {"role": ["user", "assistant"], "content": ["hi", ""], key: ["", "text"]}
+    with pytest.raises(ValueError, match=f"'{key}' is not supported.*encode_chat"):
+        read({name: tf.constant(texts) for name, texts in given.items()})
+
+
+def test_other_tensors_are_weights_or_are_left_alone():
+    given = {"role": ["user", "assistant"], "content": ["hi", "hi"], "train": [True, False]}
+    conversations, _ = read({name: tf.constant(own) for name, own in given.items()} | {"label": 1})
+    assert conversations.weighted.numpy().tolist() == [True, False]
+
+
+def test_a_reply_may_not_spell_a_special_token_that_the_template_lacks():
+    chat = ChatEncoder(support.small(flags={"<think>": ["special"]})[0])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="trusted_roles"):
+        chat(conversation("hi", "<think>"))

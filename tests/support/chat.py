@@ -38,6 +38,11 @@ def ordinary_conversations(texts, count, seed=0):
     ]
 
 
+def learned(tokenizer, messages, **options):
+    rows = tokenizer.encode_chat([messages], **options)
+    return tokenizer.decode(rows.token_ids[rows.assistant_mask])
+
+
 def small(template=TAGGED, flags=None, merges=(("h", "i"), ("Ġ", "hi"), ("Ċ", "Ċ")), **parts):
     """Our tokenizer and the reference. `flags` are those of each added token, by its content."""
     flags = dict.fromkeys(MARKERS, ()) | {"<s>": ["special"], "<end>": ["special"]} | (flags or {})

@@ -1,17 +1,22 @@
 """A batch of conversations as flat vectors, and how users' inputs become one."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from keras_bpe.chat import messages
-from keras_bpe.documents.conversations import RECORD_KEYS, conversation_records
+from keras_bpe.documents.conversations import (
+    COMPANION_KEYS,
+    conversation_records,
+    has_conversations,
+)
 from keras_bpe.tensors import arrays, batches
 from keras_bpe.tensors.inputs import as_strings
 
 _KEYS = ("role", "content")
-_UNWRITTEN_KEYS = ("tool_calls", "reasoning_content")
+_UNWRITTEN_KEYS = ("tool_calls", "function_call", *messages.REASONING_KEYS)
 _EXPECTED = (
     'a list of messages such as {"role": "user", "content": "Hi"}, a list of such lists, '
     'or a dict of the tensors "role" and "content"'
@@ -39,8 +44,9 @@ class Conversations(NamedTuple):
 
 def read(inputs: Any) -> tuple[Conversations, bool]:
     """Returns the conversations, and whether they came as a batch and not as a single one."""
-    if not isinstance(inputs, Mapping) or not inputs.keys().isdisjoint(RECORD_KEYS):
+    if not isinstance(inputs, Mapping) or has_conversations(inputs):
         inputs = _by_key(inputs)
+    _refuse([key for key in (*_UNWRITTEN_KEYS, *COMPANION_KEYS) if inputs.get(key) is not None])
     if any(key not in inputs for key in _KEYS):
         raise ValueError(f"Expected {_EXPECTED}. Received the keys {list(inputs)!r:.80}")
     roles, contents = (as_strings(inputs[key]) for key in _KEYS)
@@ -50,7 +56,8 @@ def read(inputs: Any) -> tuple[Conversations, bool]:
     with tf.control_dependencies([check]):
         rows, values = batches.flatten_rows(roles)[0], batches.flatten(contents)[0]
         splits = tf.cast(rows.row_splits, tf.int32)
-        weighted = _weighted(roles, inputs.get("weight", 1))
+        given = [inputs[key] for key in messages.WEIGHT_KEYS if key in inputs] or [1]
+        weighted = reduce(tf.logical_and, [_weighted(roles, weights) for weights in given])
         return Conversations(
             rows.values, tf.identity(values), splits, weighted
         ), roles.shape.rank == 2
@@ -90,16 +97,20 @@ def _messages(record: Any, row: int) -> list[tuple[Any, Any, int]]:
     try:
         listed, tools, variables = messages.read(record, _is_text)
         keys = ["tools"] * bool(tools) + ["chat_template_kwargs"] * bool(variables)
-        if keys := keys + [key for one in listed for key in _UNWRITTEN_KEYS if key in one]:
-            raise ValueError(
-                f"{keys[0]!r} is not supported: only roles and contents would be written. Use "
-                "Tokenizer.encode_chat, which writes everything."
-            )
+        _refuse(keys + [key for one in listed for key in _UNWRITTEN_KEYS if key in one])
     except ValueError as error:
         raise ValueError(f"Row {row}: {error}") from None
     return [
         (one["role"], messages.text_of(one["content"]), int(one.get("weight", 1))) for one in listed
     ]
+
+
+def _refuse(keys: list[str]) -> None:
+    if keys:
+        raise ValueError(
+            f"{keys[0]!r} is not supported: only roles and contents would be written. Use "
+            "Tokenizer.encode_chat, which writes everything."
+        )
 
 
 def _is_text(value: Any) -> bool:

@@ -32,7 +32,7 @@ class ChatEngine:
         refuses_markers: bool,
         cuts_text: bool,
     ) -> None:
-        self._refused_markers = list(spec.marker_ids) if refuses_markers else []
+        self._refused_markers = list(spec.control_ids) if refuses_markers else []
         self._instruction_roles = ("system",) if template.exact_roles else INSTRUCTION_ROLES
         self._cuts_text = cuts_text
         self._engine = engine
