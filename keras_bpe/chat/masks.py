@@ -180,11 +180,8 @@ class ReplyFinder:
             overlaps = at < len(owners) and owners[at][0][0] < end
             tagged[owners[at if overlaps else max(0, at - 1)][1]].append((start, end))
         for index, spans in tagged.items():
-            if (
-                spans
-                and replies[index]
-                and self.last_marker(text, spans[-1]) not in self.framing.stops
-            ):
+            lacks_stop = spans and self.last_marker(text, spans[-1]) not in self.framing.stops
+            if lacks_stop and replies[index]:
                 spans[-1] = spans[-1][0], max(spans[-1][1], replies[index][-1][1])
         return tagged
 

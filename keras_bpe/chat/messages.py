@@ -1,7 +1,7 @@
 """The one reading of conversations: however people store them, they come out in OpenAI's shape."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -66,7 +66,7 @@ def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
     record = _parsed(given, "It")
     if not isinstance(record, dict):
         record = {"messages": record}
-    if str(label := _first(record, columns.LABEL_KEYS)).lower() == "false":
+    if str(label := _optional(record, *columns.LABEL_KEYS)).lower() == "false":
         raise ValueError(
             f"Its label is {label}, which marks a reply that is not to be learned. Leave such rows "
             "out, or remove the column if it means something else."
@@ -83,12 +83,10 @@ def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
             raise ValueError(f"Message {index}: {error}") from None
     if any("tool_calls" in message for message in messages):
         messages = in_order_of_calls(messages, [usual_role(str(one["role"])) for one in messages])
-    if system := _first(record, columns.SYSTEM_KEYS):
+    if system := _optional(record, *columns.SYSTEM_KEYS):
         first = _message({"role": "system", "content": system}, is_text)
-        if (usual_role(str(messages[0]["role"])), messages[0]["content"]) != (
-            "system",
-            first["content"],
-        ):
+        is_system = usual_role(str(messages[0]["role"])) == "system"
+        if not is_system or messages[0]["content"] != first["content"]:
             messages.insert(0, first)
     return Conversation(messages, checked_tools(tools), _variables(record))
 
@@ -103,19 +101,14 @@ def checked_tools(tools: Any) -> list[Any] | None:
 
 def _tool(given: dict[str, Any]) -> dict[str, Any]:
     """ShareGPT has bare functions. A parameter without a schema is one that a table has added."""
-    if (
-        "name" in given
-        and given.get("function") is None
-        and given.get("type") in (None, "function")
-    ):
+    is_function = given.get("type") in (None, "function")
+    if is_function and "name" in given and given.get("function") is None:
         function = {key: value for key, value in given.items() if key not in ("type", "function")}
         given = {"type": "function", "function": function}
     parameters: Any = given
     for key in "function", "parameters", "properties":
         parameters = parameters.get(key) if isinstance(parameters, dict) else None
-    is_from_a_table = isinstance(parameters, dict) and any(
-        one is None for one in parameters.values()
-    )
+    is_from_a_table = isinstance(parameters, dict) and None in parameters.values()
     return without_nulls(given) if is_from_a_table else given
 
 
@@ -128,7 +121,7 @@ def _listed(record: dict[str, Any]) -> list[Any]:
                 'It has no "messages", "conversations", "prompt" and "completion", or '
                 f'"instruction" and "output". Its keys are {list(record)!r:.120}.'
             )
-        reply = _first(record, columns.COMPLETION_KEYS) or replies[0]
+        reply = _optional(record, *columns.COMPLETION_KEYS) or replies[0]
         return _prompt(record) + _side(reply, "assistant")
     if not isinstance(listed := _parsed(record[key], f'"{key}"'), list) or not listed:
         raise ValueError(
@@ -136,7 +129,7 @@ def _listed(record: dict[str, Any]) -> list[Any]:
         )
     if not _is_missing(record.get("completion")):
         return _unweighted(_side(listed, "user")) + _side(record["completion"], "assistant")
-    if _first(record, columns.PROMPT_KEYS):  # Mostly it only repeats the first question.
+    if _optional(record, *columns.PROMPT_KEYS):  # Mostly it only repeats the first question.
         roles = {one.get("role") or one.get("from") for one in _side(listed, "user")}
         if "user" not in map(usual_role, map(str, roles)):
             return _prompt(record) + listed
@@ -151,11 +144,11 @@ def _prompt(record: dict[str, Any]) -> list[Message]:
     # Beside an instruction, a prompt is mostly that one again, in some model's format.
     if instruction and not _is_missing(prompt) and str(instruction) not in str(prompt):
         raise ValueError('It has both a "prompt" and an "instruction". Join them, or remove one.')
-    given = instruction or prompt, _first(record, columns.INPUT_KEYS)
-    texts = [one for one in given if not _is_missing(one)]
+    given = instruction or prompt, _optional(record, *columns.INPUT_KEYS)
+    texts: list[Any] = [one for one in given if not _is_missing(one)]
     pairs = _parsed(_optional(record, "history"), '"history"') or []
     try:
-        listed = (pair if isinstance(pair, list) else () for pair in map(as_container, pairs))
+        listed = (pair if isinstance(pair, list) else [] for pair in map(as_container, pairs))
         earlier = [_side(ask, "user") + _side(reply, "assistant") for ask, reply in listed]
         question = "\n\n".join(texts) if len(texts) > 1 else next(iter(texts), None)
     except (TypeError, ValueError):
@@ -221,11 +214,7 @@ def _message(given: Any, is_text: Callable[[Any], bool]) -> Message:
         message["tool_calls"] = calls
     else:  # Many templates take an empty list for a call.
         message.pop("tool_calls", None)
-    if (
-        "content" in given
-        and isinstance(given["role"], str)
-        and usual_role(given["role"]) == "tool"
-    ):
+    if "content" in given and usual_role(str(given["role"])) == "tool":
         message.setdefault("content", "null")  # What a function without a result returns.
     if "content" not in message and not (calls or reasoning):
         raise ValueError(f'It has no "content", only {list(message)!r:.120}.')
@@ -260,11 +249,8 @@ def _is_part(part: Any) -> bool:
     if not isinstance(part, Mapping) or not isinstance(kind := part.get("type"), str):
         return False
     keys = {key for key, value in part.items() if value is not None} - {"type"}
-    return (
-        keys == {"text"}
-        if kind in _TEXT_PARTS
-        else kind.startswith(_MEDIA) and keys <= {kind, *_MEDIA_KEYS}
-    )
+    is_media = kind.startswith(_MEDIA) and keys <= {kind, *_MEDIA_KEYS}
+    return keys == {"text"} if kind in _TEXT_PARTS else is_media
 
 
 def _part_text(part: Any) -> str:
@@ -297,12 +283,8 @@ def _call(given: Any) -> dict[str, Any]:
     return own | {"type": own.get("type", "function"), "function": function}
 
 
-def _optional(record: Mapping[str, Any], key: str) -> Any:
-    value = record.get(key)
-    return None if _is_missing(value) else as_container(value)
-
-
-def _first(record: Mapping[str, Any], keys: Iterable[str]) -> Any:
+def _optional(record: Mapping[str, Any], *keys: str) -> Any:
+    """The value of the first key that has one."""
     for key in keys:
         if key in record and not _is_missing(record[key]):
             return as_container(record[key])

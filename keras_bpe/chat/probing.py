@@ -74,8 +74,9 @@ class Prober:
             return "PartWord" in text and not re.search(r"text\W+PartWord\W*[}\]]", text)
 
         def with_id(id: str | None) -> str:
-            (own,), result = call["tool_calls"], _RESULT | {"tool_call_id": id}
-            calling = call | {"tool_calls": [without_nulls(own | {"id": id})]}
+            calls: Any = call["tool_calls"]
+            calling = call | {"tool_calls": [without_nulls(calls[0] | {"id": id})]}
+            result: Message = _RESULT | {"tool_call_id": id}
             result = result if takes_text else _ONLY_PARTS.adapted(result)
             return self._text(user, calling, without_nulls(result))
 

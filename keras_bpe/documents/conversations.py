@@ -42,7 +42,7 @@ def conversation_records(source: Any) -> Iterator[Any]:
         return _mapping_records(source)
     if hasattr(source, "column_names"):
         return _dataset_records(source)
-    if hasattr(source, "to_pylist"):
+    if hasattr(source, "to_pylist") and hasattr(source, "type"):  # A column of Arrow's.
         json_fields = set(_json_fields(source.type, ()))
         return (_restored(value, json_fields) for value in source.to_pylist())
     first = source[0] if isinstance(source, list | tuple) and source else None

@@ -24,6 +24,9 @@ def spelled_in(source: str, tokens: Iterable[str]) -> set[str]:
             return False
         if any(token.startswith(head) and token.endswith(tail) for head, tail in frames):
             return True
+        name = token.removeprefix("</").removesuffix(">")  # As in '</' + tag + '>'.
+        if "</\0" in written and f"\0{name}\0" in written and f"<{name}>" in written:
+            return True
         halves = _ROLE.split(token, maxsplit=1)  # As in '<|' + role + '|>'.
         return token in written or (len(halves) == 2 and "\0".join(halves) in without_roles)
 

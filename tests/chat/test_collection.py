@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import keras_bpe
 from keras_bpe.chat.declarative import derivation
 from keras_bpe.chat.model import ChatModel
 from keras_bpe.core.vocabulary import setup_of
@@ -201,42 +202,41 @@ def filled_with(text):
     ]
 
 
-def controls_by_row(tokenizer, text):
-    """The ids of the added tokens in each conversation that is accepted."""
-    added = {token.id for token in setup_of(tokenizer).spec.added_tokens}
-    records = [conversation(text, text), *filled_with(text)]
-    rows = tokenizer.encode_chat(records, tools_for(tokenizer), trusted_roles=(), on_error="skip")
-    kept = zip(rows.text_index, rows.to_list(), strict=True)
-    return {at: [id for id in row if id in added] for at, row in kept}
+def needs(name, tokenizer):
+    """The options without which a template fails on any conversation."""
+    if "firefunction" in name:
+        return {"template_variables": {"functions": "[]", "datetime": DATE}}
+    return {} if len(tokenizer.encode_chat(PLAIN[:1], on_error="skip")) else {"tools": TOOLS}
 
 
-def tools_for(tokenizer):
-    """A few templates fail without any."""
-    return None if len(tokenizer.encode_chat([PLAIN[0]], on_error="skip")) else TOOLS
+def check_markers_stay_text(tokenizer, options):
+    markers = {token.id: token.content for token in setup_of(tokenizer).spec.added_tokens}
 
+    def controls(text):
+        records = [conversation(text, text), *filled_with(text)]
+        rows = tokenizer.encode_chat(records, trusted_roles=(), on_error="skip", **options)
+        kept = zip(rows.text_index, rows.to_list(), strict=True)
+        return {at: [id for id in row if id in markers] for at, row in kept}
 
-def check_each_marker_as_text(tokenizer, marker_texts):
-    harmless = controls_by_row(tokenizer, "word")
+    harmless, last = controls("word"), markers[max(markers)]
     assert 0 in harmless, "An ordinary conversation is refused."
-    compared = 0
-    for text in marker_texts:
-        hostile = controls_by_row(tokenizer, text)
-        assert all(hostile[at] == harmless[at] for at in hostile.keys() & harmless.keys())
-        compared += 0 in hostile
-    assert compared, "No hostile conversation is accepted."
+    # Every marker whole, and halves that would join across two fields.
+    hostile = [controls(text) for text in ("".join(markers.values()), f"{last[3:]} a {last[:3]}")]
+    assert any(0 in rows for rows in hostile), "There is nothing to compare."
+    for rows in hostile:
+        assert all(rows.get(at, ids) == ids for at, ids in harmless.items())
 
 
-def check_chat_encoder(tokenizer, hostile):
-    """Returns whether the layer takes the template."""
-    from keras_bpe import ChatEncoder
-
+def layer_agrees(tokenizer):
+    """Fails if `ChatEncoder` gives other rows, and is false if it refuses the template."""
     try:
-        layer = ChatEncoder(tokenizer, trusted_roles=(), date=DATE)
+        layer = keras_bpe.ChatEncoder(tokenizer, trusted_roles=(), date=DATE)
     except ValueError as error:
         assert "cannot be reproduced exactly" in str(error)
         return False
     form = layer.template
     forbidden = set(map(tuple, form.get("forbidden", ())))
+    hostile = "".join(token.content for token in setup_of(tokenizer).spec.added_tokens)
     chats = [
         chat
         for chat in (*PLAIN, conversation(hostile, hostile))
@@ -255,23 +255,22 @@ def check_chat_encoder(tokenizer, hostile):
 @pytest.mark.parametrize("part", range(2))
 def test_every_template_keeps_text_as_text_and_agrees_with_the_layer(part, monkeypatch):
     distinct = list({source: name for name, source in templates().items()}.values())[part::2]
-    taken, failures = 0, {}
+    taken = 0
     for name in distinct:
-        tokenizer = tokenizers(name)[0]
-        spec = setup_of(tokenizer).spec
-        # Starting a second process for the template would take half of the time.
-        monkeypatch.setattr(derivation, "ChatModel", lambda _, spec=spec: ChatModel.of(spec))
-        markers = [token.content for token in spec.added_tokens]
-        whole = "".join(markers)
-        ends = [f"{marker[3:]} a {marker[:3]}" for marker in (markers[-1], markers[:3][-1])]
+        ours, reference = tokenizers(name)
+        if name.endswith("-tts") or "translategemma" in name:  # They take no conversation.
+            assert applied(reference, {"messages": PLAIN[0]}) is None, name
+            continue
+        # A second process for each template would take a third of the time.
+        model = ChatModel.of(setup_of(ours).spec)
+        monkeypatch.setattr(derivation, "ChatModel", lambda _, model=model: model)
         try:
-            check_each_marker_as_text(tokenizer, [whole, *ends])
+            check_markers_stay_text(ours, needs(name, ours))
             with engines.op_by_op():
-                taken += check_chat_encoder(tokenizer, whole)
-        except Exception as error:
-            failures[name] = f"{error!s:.200}"
-    assert not failures, "\n".join(map(str, failures.items()))
-    print("TAKEN", taken, len(distinct))
+                taken += layer_agrees(ours)
+        except (AssertionError, ValueError) as error:
+            raise AssertionError(name) from error
+    assert taken > len(distinct) * 2 / 3
 
 
 @pytest.mark.parametrize(
@@ -300,7 +299,7 @@ def check_hostile_text(name, tokenizer):
         return {at: [id for id in row if id in markers.values()] for at, row in kept}
 
     harmless = controls("word")
-    assert len(harmless) >= 2 * (name in QUICK), name  # The test above has rows for all others.
+    assert len(harmless) >= 2 * (name in QUICK), name
     fragments = {
         part
         for marker in markers

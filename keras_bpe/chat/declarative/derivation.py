@@ -85,10 +85,13 @@ def _with_mask(form: ChatTemplate, template: Template, options: ChatOptions) -> 
     if isinstance(written, str):
         raise ValueError(written)
     margins, stop_follows = {}, False
+    # Tags may mark one reply in several blocks.
+    starts, ends = ({span[at] for span in written.mask if span[0] < span[1]} for at in (0, 1))
+    spans = zip(sorted(starts - ends), sorted(ends - starts), strict=False)
+    replies = [_as_form(written.text[start:end], template) for start, end in spans]
     turns = {"assistant": form.turns["assistant"], "last_assistant": form.last_assistant}
     for (name, turn), message in zip(turns.items(), messages[1::2], strict=True):
         if turn:
-            replies = (_as_form(written.text[start:end], template) for start, end in written.mask)
             before, after = next(one for one in replies if message.content in one).split(
                 message.content
             )
@@ -103,7 +106,7 @@ def _with_mask(form: ChatTemplate, template: Template, options: ChatOptions) -> 
     last = form.last_assistant or form.turns["assistant"]
     ending = _as_form(written.text, template).rpartition(messages[-1].content)[2]
     ending = ending.removeprefix(last[content_bounds(last)[1] :])
-    ending = ending if ending != form.end else ""
+    ending = ending if ending != form.end or len(written.text) in ends else ""
     return replace(
         form, reply_margins=margins, end_after_reply=ending, stop_follows_reply=stop_follows
     )

@@ -93,7 +93,7 @@ class ChatEngine:
         replies = tf.where(tf.equal(conversations.roles, "assistant"), conversations.contents, "")
         has_marker = tf.not_equal(tf.strings.regex_replace(replies, pattern, "", False), replies)
         problem = (
-            "has a reply that spells a marker of the chat template. For tool_calls and "
+            "has a reply that spells a marker or a special token. For tool_calls and "
             "reasoning_content, use Tokenizer.encode_chat. To keep it as text, give "
             "trusted_roles=()."
         )

@@ -13,6 +13,7 @@ from keras_bpe.chat.declarative.marker_finder import MarkerFinder
 from keras_bpe.chat.graph import dates
 from keras_bpe.chat.graph.conversations import Conversations
 from keras_bpe.chat.graph.turns import (
+    END_AFTER_REPLY,
     LAST_ASSISTANT,
     OWN_SLOT,
     SLOTS,
@@ -104,6 +105,8 @@ class Writer:
             reply = template.reply_bounds(name) or (0, 0)
             if form and number >= USER_AFTER_SYSTEM and not any(reply):
                 reply = _usual_reply(form, template.generation_prompt, finder)
+            if number == END_AFTER_REPLY and form == template.end:  # It differs only by its mask.
+                reply = 0, len(form)
             forms.append(list(self._parts(form, finder, reply)))
         parts = [part for form in forms for part in form]
         self._form_splits = np.cumsum([0, *map(len, forms)], dtype=np.int32)
@@ -149,11 +152,12 @@ class Writer:
     def _replies(self, written: _Written, conversations: Conversations) -> tf.Tensor:
         """Where no marker closes a reply, as in GLM, the model stops at the one that follows."""
         counts = tf.equal(conversations.roles, "assistant") & conversations.weighted
-        in_reply = written.in_turn & arrays.take(counts, written.messages)
+        of_reply = arrays.take(counts, written.messages)
+        in_reply = written.in_turn & of_reply
         after_unclosed = arrays.shift(in_reply & arrays.take(self._is_unclosed, written.parts), 1)
         goes_on = ~arrays.changes(arrays.take(conversations.owners, written.messages))
         is_stop = after_unclosed & goes_on & (arrays.take(self._markers, written.parts) >= 0)
-        return in_reply & arrays.take(self._is_reply, written.parts) | is_stop
+        return of_reply & arrays.take(self._is_reply, written.parts) | is_stop
 
     def _parts_of(self, forms: tf.Tensor) -> _Written:
         """`forms` has `SLOTS` of them for each message."""
