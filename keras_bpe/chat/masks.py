@@ -71,6 +71,8 @@ class ReplyFinder:
         """`places` are where each message's content stands."""
         text, turns = rendered.text or "", _turns(rendered, messages)
         replies: Replies = {}
+        # A loop may write the generation prompt within its last turn.
+        limit = len(text.removesuffix(self.framing.prompt))
         for index, message in enumerate(messages):
             if message["role"] != "assistant":
                 continue
@@ -85,6 +87,8 @@ class ReplyFinder:
                 turns[index] = self._untraced(text, message, own, prompts, before, after)
             if turns[index] and (not index or messages[index - 1]["role"] in INSTRUCTION_ROLES):
                 turns[index][0] = self._without_preamble(text, turns[index][0], own)
+            if turns[index] and max([turns[index][-1][0] + 1, *(end for _, end in own)]) <= limit:
+                turns[index][-1] = turns[index][-1][0], min(turns[index][-1][1], limit)
             replies[index] = [
                 (self._start(text, turn, prompts, own), self._end(text, turn))
                 for turn in turns[index]

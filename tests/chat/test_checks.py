@@ -124,6 +124,11 @@ def test_whatever_else_a_template_writes_within_a_reply_is_caught(foreign):
         small(source)[0].core.encode_chat([messages])
 
 
+def test_a_generation_prompt_that_the_last_turn_writes_is_not_learned():
+    tokenizer = pair("olmo3_instruct")[0]
+    assert learned(tokenizer, [ASK, REPLY], add_generation_prompt=True) == "Hello</s>"
+
+
 def test_a_prompt_keeps_a_reply_with_foreign_text_but_does_not_learn_it():
     ours, reference = pair("gemma4")
     rows = ours.encode_chat([[ASK, ANSWERED]], add_generation_prompt=True)
