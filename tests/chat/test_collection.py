@@ -3,14 +3,20 @@
 import json
 import random
 import re
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import keras_bpe
+from keras_bpe.chat.declarative import derivation
+from keras_bpe.chat.model import ChatModel
 from keras_bpe.core.vocabulary import setup_of
-from tests.support import chat_shapes
+from tests.support import chat_shapes, engines
+from tests.support.chat import conversation
 from tests.support.chat_templates import (
+    TOOLS,
     applied,
     call,
     conversations,
@@ -22,6 +28,14 @@ from tests.support.chat_templates import (
 
 QUICK = ["qwen3", "qwen3_training", "qwen3_coder", "gptoss", "glm4moe", "gemma4", "deepseekv3"]
 PARTS = 8
+DATE = "2025-01-31"
+PLAIN = [
+    conversation("Ask", "Reply"),
+    conversation(" Ask é\n", "\nReply ", "Again", "More.", system="Rules"),
+    conversation("Ask", "Reply", "Again"),
+    conversation("Unsaid", "Hello", "Ask", "Reply")[1:],
+    [*conversation("Ask"), message("assistant", "Reply", weight=0)],
+]
 # Strings have no escapes in LFM's calls. The others have notations of their own.
 UNREADABLE = {
     "lfm2_2_5",
@@ -186,6 +200,77 @@ def filled_with(text):
         [messages[5], messages[2], messages[3] | {"content": {text: text}}],
         [messages[5], message(text, text), messages[4]],
     ]
+
+
+def needs(name, tokenizer):
+    """The options without which a template fails on any conversation."""
+    if "firefunction" in name:
+        return {"template_variables": {"functions": "[]", "datetime": DATE}}
+    return {} if len(tokenizer.encode_chat(PLAIN[:1], on_error="skip")) else {"tools": TOOLS}
+
+
+def check_markers_stay_text(tokenizer, options):
+    markers = {token.id: token.content for token in setup_of(tokenizer).spec.added_tokens}
+
+    def controls(text):
+        records = [conversation(text, text), *filled_with(text)]
+        rows = tokenizer.encode_chat(records, trusted_roles=(), on_error="skip", **options)
+        kept = zip(rows.text_index, rows.to_list(), strict=True)
+        return {at: [id for id in row if id in markers] for at, row in kept}
+
+    harmless, last = controls("word"), markers[max(markers)]
+    assert 0 in harmless, "An ordinary conversation is refused."
+    # Every marker whole, and halves that would join across two fields.
+    hostile = [controls(text) for text in ("".join(markers.values()), f"{last[3:]} a {last[:3]}")]
+    assert any(0 in rows for rows in hostile), "There is nothing to compare."
+    for rows in hostile:
+        assert all(rows.get(at, ids) == ids for at, ids in harmless.items())
+
+
+def layer_agrees(tokenizer):
+    """Fails if `ChatEncoder` gives other rows, and is false if it refuses the template."""
+    try:
+        layer = keras_bpe.ChatEncoder(tokenizer, trusted_roles=(), date=DATE)
+    except ValueError as error:
+        assert "cannot be reproduced exactly" in str(error)
+        return False
+    form = layer.template
+    forbidden = set(map(tuple, form.get("forbidden", ())))
+    hostile = "".join(token.content for token in setup_of(tokenizer).spec.added_tokens)
+    chats = [
+        chat
+        for chat in (*PLAIN, conversation(hostile, hostile))
+        if all(one["role"] in form["turns"] for one in chat)
+        and forbidden.isdisjoint(pairwise([None, *(one["role"] for one in chat), None]))
+    ]
+    expected = tokenizer.encode_chat(chats, trusted_roles=(), date=DATE, on_error="skip")
+    assert 0 in expected.text_index
+    rows = layer([chats[at] for at in expected.text_index])
+    for field in "token_ids", "assistant_mask":
+        assert rows[field].to_list() == expected.to_list(field), field
+    return True
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("part", range(2))
+def test_every_template_keeps_text_as_text_and_agrees_with_the_layer(part, monkeypatch):
+    distinct = list({source: name for name, source in templates().items()}.values())[part::2]
+    taken = 0
+    for name in distinct:
+        ours, reference = tokenizers(name)
+        if name.endswith("-tts") or "translategemma" in name:  # They take no conversation.
+            assert applied(reference, {"messages": PLAIN[0]}) is None, name
+            continue
+        # A second process for each template would take a third of the time.
+        model = ChatModel.of(setup_of(ours).spec)
+        monkeypatch.setattr(derivation, "ChatModel", lambda _, model=model: model)
+        try:
+            check_markers_stay_text(ours, needs(name, ours))
+            with engines.op_by_op():
+                taken += layer_agrees(ours)
+        except (AssertionError, ValueError) as error:
+            raise AssertionError(name) from error
+    assert taken > len(distinct) * 2 / 3
 
 
 @pytest.mark.parametrize(
