@@ -199,6 +199,22 @@ class CompiledTokenizers(Tokenizers):
         return self.tokenizer.encode_batch(texts, add_special_tokens=False)
 
 
+class SentencePiece(Adapter):
+    def __init__(self):
+        import sentencepiece
+
+        self.processor_class = sentencepiece.SentencePieceProcessor
+
+    def load(self, path):
+        self.processor = self.processor_class(str(path / "tokenizer.model"))
+
+    def encode(self, texts):
+        return self.processor.encode(texts, num_threads=cores(), return_type="numpy")
+
+    def to_lists(self, encoded):
+        return [ids.tolist() for ids in encoded]
+
+
 class Gigatoken(Adapter):
     def __init__(self):
         import gigatoken

@@ -31,6 +31,7 @@ GIGATOKEN = Contestant("gigatoken 0.10", adapters.Gigatoken, ("gigatoken==0.10.0
 FASTOKENS = Contestant("fastokens 0.3", adapters.Fastokens, ("fastokens==0.3.5",))
 TIKTOKEN = Contestant("tiktoken", adapters.Tiktoken)
 REFERENCE = Contestant("tokenizers 0.23", adapters.Tokenizers)
+SENTENCEPIECE = Contestant("sentencepiece", adapters.SentencePiece)
 TOKENIZERS_1 = Contestant("tokenizers 1.0", adapters.CompiledTokenizers, ("tokenizers==1.0.1",))
 KERAS_HUB = Contestant(
     "keras-hub 0.32", adapters.KerasHub, ("keras-hub==0.32.0", "keras==3.15.1"), share=1 / 8

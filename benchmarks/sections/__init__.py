@@ -4,6 +4,7 @@ from importlib import import_module
 
 _NAMES = (
     "epochs everyday throughput native sustained calls rows long pipeline latency specials "
-    "families patterns load worst growth device runtimes serving training pruning packing chat"
+    "families patterns normalizing load worst growth device runtimes serving training pruning "
+    "packing chat"
 )
 SECTIONS = {name: import_module(f"{__name__}.{name}").measure for name in _NAMES.split()}

@@ -63,8 +63,9 @@ class ChatPacker:
         """Each record is `Located`."""
         length, core = self.packing.sequence_length, self._tokenizer
         try:
-            chats = Chats(records, self._options, setup_of(core).spec, core.engine)
-            cut = chats.shorten(length) if self._too_long == "cut" else []
+            cut_to = length if self._too_long == "cut" else None
+            chats = Chats(records, self._options, setup_of(core).spec, core.engine, cut_to)
+            cut = chats.shorten(length) if cut_to else []
             for row in [row for row, encoded in chats.rows.items() if not encoded.mask.any()]:
                 chats.reject(row, _NO_REPLY)
         except BadConversation as error:

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import keras_bpe
-from keras_bpe.documents import read_documents
 from tests.support.chat import conversation, expected_ids, learned
 from tests.support.chat_shapes import calling
 from tests.support.chat_templates import applied, message, pair
+from tests.support.corpora import documents_in
 
 ASK = message("user", "Hi")
 
@@ -57,7 +57,7 @@ def test_roles_and_records(stored, tmp_path):
         table.to_parquet(tmp_path / "a.parquet")
         table.to_json(tmp_path / "a.json", orient="records")
         table.map(lambda v: v if isinstance(v, str) else json.dumps(v)).to_csv(tmp_path / "a.csv")
-        sources += [table, *(read_documents(path, chat=True) for path in tmp_path.iterdir())]
+        sources += [table, *(documents_in(path, chat=True) for path in tmp_path.iterdir())]
     expected = expected_ids(reference, [conversation("Hi", "Yes", system="Be")])
     for source in sources:
         assert ours.encode_chat(source).to_list() == expected
@@ -103,7 +103,7 @@ def test_the_nulls_of_a_table_are_no_arguments(tmp_path):
     ours, reference = pair("qwen3")
     pq.write_table(table := pa.Table.from_pylist(RECORDS), path := tmp_path / "a.parquet")
     expected = [applied(reference, record)["input_ids"] for record in RECORDS]
-    dataset, from_file = datasets.Dataset(table), read_documents(path, chat=True)
+    dataset, from_file = datasets.Dataset(table), documents_in(path, chat=True)
     for source in table, table.to_pylist(), pd.read_parquet(path), dataset, from_file:
         assert ours.encode_chat(source).to_list() == expected
 
@@ -125,9 +125,9 @@ def test_a_file_in_another_encoding_is_named_and_can_be_read(encoding, tmp_path)
     path = tmp_path / "chats.jsonl"
     path.write_text(json.dumps({"messages": chat}, ensure_ascii=False) + "\r\n", encoding)
     with pytest.raises(ValueError, match="chats.jsonl.*Line 1 is not UTF-8.*encoding"):
-        list(read_documents(path, chat=True))
+        list(documents_in(path, chat=True))
     ours, reference = pair("qwen3")
-    rows = ours.encode_chat(read_documents(path, chat=True, encoding=encoding))
+    rows = ours.encode_chat(documents_in(path, chat=True, encoding=encoding))
     assert rows.to_list() == expected_ids(reference, [chat])
 
 
@@ -165,7 +165,7 @@ def test_the_chosen_reply_keeps_its_prompt(prompt, chosen, tmp_path):
     records = [{"prompt": prompt, "chosen": chosen, "rejected": chosen}]
     pq.write_table(pa.Table.from_pylist(records), path := tmp_path / "a.parquet")
     for source in records, path:
-        rows = ours.encode_chat(read_documents(source, chat=True, text_key="chosen"))
+        rows = ours.encode_chat(documents_in(source, chat=True, text_key="chosen"))
         assert rows.to_list() == expected_ids(reference, [conversation("Hi", "Yes")])
 
 
@@ -180,7 +180,7 @@ def test_the_chosen_reply_keeps_its_prompt(prompt, chosen, tmp_path):
 )
 def test_a_record_that_would_teach_something_else_is_refused(record, reason, tmp_path):
     pq.write_table(pa.Table.from_pylist([record]), path := tmp_path / "a.parquet")
-    for source in [record], pd.DataFrame([record]), read_documents(path, chat=True):
+    for source in [record], pd.DataFrame([record]), documents_in(path, chat=True):
         with pytest.raises(ValueError, match=f"Row 0: .*{reason}"):
             pair("qwen3")[0].encode_chat(source)
 
@@ -247,7 +247,7 @@ def test_what_datasets_stores_as_json_is_read_as_json(mixed, tmp_path):
     assert "Json(" in repr(dataset.features)
     dataset.to_parquet(parquet := tmp_path / "a.parquet")
     dataset.save_to_disk(tmp_path / "saved")
-    files = lines, parquet, *(tmp_path / "saved").glob("*.arrow")
+    files = lines, parquet, tmp_path / "saved", *(tmp_path / "saved").glob("*.arrow")
     as_text = json.dumps(records).replace('[{"type": "text", "text": "a/\\u00e9"}]', '"a/é"')
     expected = [applied(reference, record)["input_ids"] for record in json.loads(as_text)]
     tables = (
@@ -256,7 +256,7 @@ def test_what_datasets_stores_as_json_is_read_as_json(mixed, tmp_path):
         pq.read_table(parquet),
         pd.read_parquet(parquet),
     )
-    for source in *tables, *(read_documents(path, chat=True) for path in files):
+    for source in *tables, *(documents_in(path, chat=True) for path in files):
         assert ours.encode_chat(source).to_list() == expected
     mapped = dataset.map(lambda batch: {"ids": ours.encode_chat(batch).to_list()}, batched=True)
     assert list(mapped["ids"]) == expected
