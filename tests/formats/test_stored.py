@@ -61,7 +61,7 @@ def test_format_1_still_opens():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        (CONFIG | {"version": 5}, "format 5.*Upgrade keras_bpe"),
+        (CONFIG | {"version": 6}, "format 6.*Upgrade keras_bpe"),
         (None, "damaged.*no known version"),
         ({"version": 1}, "damaged.*Expected base64"),
         (CONFIG | {"merges": CONFIG["merges"][:40]}, "damaged.*cut short"),
