@@ -32,7 +32,8 @@ def running_total(values: Tensor) -> Tensor:
 
 def shift(rows: Tensor, step: int, fill: int = 0) -> Tensor:
     """Returns `out`, where `out[i] = rows[i - step]`, or `fill` beyond the row."""
-    size = min(abs(step), rows.shape[1])
+    if not (size := min(abs(step), rows.shape[1])):
+        return rows
     filler = ops.full_like(rows[:, :size], fill)
     parts = [filler, rows[:, :-size]] if step > 0 else [rows[:, size:], filler]
     return ops.concatenate(parts, axis=1)
@@ -78,15 +79,17 @@ def place(values: Tensor, at: Tensor, wanted: Tensor, width: int) -> Tensor:
 
     Where several meet, the result is one of them or their sum.
     """
-    at = ops.where(wanted & (at >= 0) & (at < width), at, width)  # A spare column takes the others.
+    # Each of the others has a spare column, since on a GPU writes to one place wait in line.
+    at = ops.where(wanted & (at >= 0) & (at < width), at, width + positions(at))
+    room = width + at.shape[1]
     if backend.backend() == "jax":
         # Only in this form does XLA see that the rows of a sharded batch stay on their devices.
         # The other backends cannot map a scatter over rows.
         arguments = at[..., None], values
-        return ops.vectorized_map(lambda row: ops.scatter(*row, (width + 1,)), arguments)[:, :width]
+        return ops.vectorized_map(lambda row: ops.scatter(*row, (room,)), arguments)[:, :width]
     batch = ops.shape(at)[0]
     rows = ops.zeros_like(at) + ops.arange(batch, dtype="int32")[:, None]
-    return ops.scatter(ops.stack([rows, at], 2), values, (batch, width + 1))[:, :width]
+    return ops.scatter(ops.stack([rows, at], 2), values, (batch, room))[:, :width]
 
 
 def mark(at: Tensor, wanted: Tensor) -> Tensor:
@@ -94,11 +97,18 @@ def mark(at: Tensor, wanted: Tensor) -> Tensor:
     return place(ops.ones_like(at), at, wanted, at.shape[1]) > 0
 
 
-def recent_maximum(values: Tensor, count: int) -> Tensor:
-    """The largest of the last `count` or more values up to each position. Values are 0 or more."""
-    size = 1
-    while size < min(count, values.shape[1]):
-        values, size = ops.maximum(values, shift(values, size)), 2 * size
+def recent_maximum(values: Tensor, count: int, step: int = 1) -> Tensor:
+    """The largest of the last `count` or more values up to each position. Values are 0 or more.
+
+    They lie `step` apart, and with a negative one they are the next values. The span doubles each
+    time. Padding once, and then slicing, takes XLA a third of the time that shifts do.
+    """
+    doublings = (min(count, -(-values.shape[1] // abs(step))) - 1).bit_length()
+    distances = [abs(step) << doubling for doubling in range(doublings)]
+    if distances:
+        values = ops.pad(values, [(0, 0), (sum(distances), 0) if step > 0 else (0, sum(distances))])
+    for distance in reversed(distances):  # The largest first, so that the padding is soon gone.
+        values = ops.maximum(values[:, distance:], values[:, :-distance])
     return values
 
 
@@ -107,21 +117,31 @@ def spanned(starts: Tensor, ends: Tensor, longest: int) -> Tensor:
     return shift(recent_maximum(ops.where(starts, ends, 0), longest), 1) > positions(starts)
 
 
-def repeat(counts: Tensor, most: int, width: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Lays out `counts[i]` copies of each position `i`, from the left. No count is over `most`.
+def repeat(values: Tensor, counts: Tensor, most: int, width: int) -> tuple[Tensor, Tensor]:
+    """Lays out `counts[i]` copies of each value, from the left. No count is over `most`.
 
-    Returns for each new position its source, which copy it is, and whether it is in use:
+    The values are above 0. Returns the rows, which end in zeros, and which copy each value is:
 
-        counts   2 0 1      sources  0 0 2 .
-                            copies   0 1 0 .
-                            used     1 1 1 0
+        values   7 8 9      rows     7 7 9 0
+        counts   2 0 1      copies   0 1 0 0
     """
     counts = integers(counts)
     ends = running_total(counts)
-    numbers = place(positions(counts) + 1, ends - counts, counts > 0, width)  # At each first copy.
-    at = positions(numbers)
-    first_copies = recent_maximum(ops.where(numbers > 0, at, 0), most)
-    return recent_maximum(numbers, most) - 1, at - first_copies, at < ends[:, -1:]
+    placed = place(values, ends - counts, counts > 0, width)
+    if most == 1:
+        return placed, ops.zeros_like(placed)
+    at = positions(placed)
+    first_copies = recent_maximum(ops.where((placed > 0) | (at >= ends[:, -1:]), at, 0), most)
+    return take(placed, first_copies), at - first_copies
+
+
+def only_if(wanted: Tensor, step: Callable[[], tuple[Tensor, ...]], *otherwise: Tensor) -> Any:
+    """Returns `step()` if any of the mask `wanted` is set.
+
+    It also ends what XLA fuses. XLA computes a cheap array again for each use, and over several
+    stages that can cost a hundred times what storing the array does.
+    """
+    return ops.cond(ops.any(wanted), lambda: tuple(step()), lambda: otherwise)
 
 
 def loop(step: Callable[..., tuple[Tensor, ...]], pending: Tensor, *state: Tensor) -> Any:
@@ -152,31 +172,32 @@ def scan(step: Callable[[Tensor, Tensor], Tensor], rows: Tensor) -> Tensor:
     return ops.transpose(done[2])
 
 
-def carry(values: Tensor, linked: Tensor, step: int) -> Tensor:
-    """Returns `out`, where `out[i] = out[i - step] if linked[i] else values[i]`.
+def chain_starts(linked: Tensor, step: int, longest: int) -> Tensor:
+    """Where one gets by going `step` back from each position for as long as it is `linked`.
 
-    The distance doubles with each turn, so a chain of 1,000 links takes ten.
+    No chain has over `longest` positions, and none leads out of the row.
     """
-
-    def double(values: Tensor, linked: Tensor, distance: Tensor) -> tuple[Tensor, ...]:
-        further = linked & slide(linked, distance)
-        return further, ops.where(linked, slide(values, distance), values), further, distance * 2
-
-    linked = linked & shift(ops.ones_like(linked), step)
-    return loop(double, linked, values, linked, ops.convert_to_tensor(step, "int32"))[0]
+    starts = recent_maximum(ops.where(linked, 0, _along(linked, step)), longest, step)
+    return starts if step > 0 else linked.shape[1] - 1 - starts
 
 
-def chain_starts(linked: Tensor, step: int) -> Tensor:
-    """Where one gets by going `step` back from each position for as long as it is `linked`."""
-    return carry(positions(linked), linked, step)
+def spread(seeds: Tensor, linked: Tensor, step: int, longest: int | None = None) -> Tensor:
+    """Returns `out`, where `out[i] = seeds[i] | (linked[i] & out[i - step])`.
 
-
-def spread(seeds: Tensor, linked: Tensor, step: int) -> Tensor:
-    """Returns `out`, where `out[i] = seeds[i] | (linked[i] & out[i - step])`."""
-    return carry(integers(seeds), linked & ~seeds, step) > 0
+    The nearest position that is a seed, or not linked, decides. Its number is odd for a seed. A
+    seed need not reach more than `longest` positions.
+    """
+    deciding = ops.where(seeds | ~linked, 2 * _along(seeds, step) + integers(seeds), 0)
+    return has_bit(recent_maximum(deciding, longest or seeds.shape[1], step), 0)
 
 
 def parity(marks: Tensor, linked: Tensor) -> Tensor:
     """Returns `out`, where `out[i] = marks[i] ^ (linked[i] & out[i - 1])`."""
     totals = running_total(marks)
-    return has_bit(totals - carry(totals - integers(marks), linked, 1), 0)
+    before_chain = recent_maximum(ops.where(linked, 0, totals - integers(marks)), marks.shape[1])
+    return has_bit(totals - before_chain, 0)
+
+
+def _along(like: Tensor, step: int) -> Tensor:
+    """Positions that grow in the direction of `step`."""
+    return positions(like) if step > 0 else like.shape[1] - 1 - positions(like)

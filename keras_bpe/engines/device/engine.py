@@ -21,6 +21,7 @@ from keras_bpe.engines.device.rows import lay_out
 from keras_bpe.engines.device.split import note_needs, split
 from keras_bpe.engines.device.symbols import Symbols, SymbolTables
 from keras_bpe.engines.device.text import Text
+from keras_bpe.engines.device.windows import in_windows
 from keras_bpe.spec import steps
 from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.stages import FindTokens, stages_of
@@ -78,6 +79,7 @@ class DeviceEngine:
             self._symbols.tables,
             Merger.of(tables),
         )
+        self._farthest_reach = self._tables.merger.farthest_reach()
         self.vectors: list[np.ndarray] = keras.tree.flatten(self._tables)
         self.encode = _traced_once(self._encode)
 
@@ -103,7 +105,8 @@ class DeviceEngine:
                     text = split(text, read(text), stage)
                 case _:
                     text = rewrite(text, read(text), stage, self._spec.model, tables.lowercase)
-        ids, unfinished, rounds = tables.merger.merge(*self._symbols(tables.symbols, text))
+        merge = partial(tables.merger.merge, longest=text.width, farthest=self._farthest_reach)
+        ids, unfinished, rounds = in_windows(merge, *self._symbols(tables.symbols, text))
         rows, mask, too_many = lay_out(ids, unfinished, self._layout)
         return Encoded(rows, mask, too_many | (lengths > data.shape[1]), rounds)
 

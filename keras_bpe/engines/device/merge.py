@@ -68,11 +68,14 @@ class Merger(NamedTuple):
         rules |= ((left == right) & np.isin(left, runs.symbols)) * _BY_RUN_TABLE
         return cls(PairIndex.of(left, right, rank, rules, result, sizes[result]), runs)
 
-    def merge(self, ids: Tensor, first: Tensor) -> Merged:
-        """Merges the pieces that start at each `first`."""
+    def merge(self, ids: Tensor, first: Tensor, longest: int, farthest: int) -> Merged:
+        """Merges the pieces that start at each `first`, which have up to `longest` symbols.
+
+        `farthest` is the table's `farthest_reach`.
+        """
         at = arrays.positions(ids)
-        before = at - arrays.chain_starts(~first, 1)
-        after = arrays.chain_starts(~arrays.shift(first, -1, True), -1) - at
+        before = at - arrays.chain_starts(~first, 1, longest)
+        after = arrays.chain_starts(~arrays.shift(first, -1, True), -1, longest) - at
         zero = ops.zeros((), "int32")
 
         def merge_sure_pairs(
@@ -81,8 +84,8 @@ class Merger(NamedTuple):
             neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
             merges, ranks, rules, results, result_sizes = self.pairs.find(ids, neighbours)
             ranks = ops.where(merges >= 0, ranks, _NEVER)
-            best = _best_within_reach(ranks, rules, before, after)
-            sure = _without_overlaps(best, ranks, sizes)
+            best = _best_within_reach(ranks, rules, before, after, min(farthest, longest))
+            sure = _without_overlaps(best, ranks, sizes, longest)
             ids = ops.where(sure, results, ids)
             ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
             sizes = ops.where(sure, result_sizes, sizes)
@@ -91,7 +94,7 @@ class Merger(NamedTuple):
         def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
             ids, sizes, rounds, busy = state
             ids, sizes, more, sure = arrays.loop(merge_sure_pairs, ~first, ids, sizes, zero, idle)
-            ids, sizes = self.runs.merge(index, ids, sizes, first)
+            ids, sizes = self.runs.merge(index, ids, sizes, first, longest)
             return index < run_symbols, index + 1, ids, sizes, rounds + more, busy | sure
 
         run_symbols, idle = self.runs.symbols.shape[0] - 1, ops.zeros_like(first)
@@ -100,10 +103,17 @@ class Merger(NamedTuple):
             _, ids, _, rounds, busy = arrays.loop(merge_up_to_runs, ~first, zero, *state)
         else:
             ids, _, rounds, busy = arrays.loop(merge_sure_pairs, ~first, *state)
-        return Merged(ids, arrays.take(arrays.mark(at - before, busy), at - before), rounds)
+        busy_before = arrays.spread(busy, ~first, 1, longest)
+        return Merged(ids, arrays.take(busy_before, at + after), rounds)
+
+    def farthest_reach(self) -> int:
+        rules = self.pairs.records[:, 3]
+        return int(max((rules >> lowest & 2**_REACH_BITS - 1).max() for lowest in (0, _REACH_BITS)))
 
 
-def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tensor) -> Tensor:
+def _best_within_reach(
+    ranks: Tensor, rules: Tensor, before: Tensor, after: Tensor, farthest: int
+) -> Tensor:
     """The mask of such pairs. Each has `before` and `after` more symbols in its piece.
 
     The distances double, so a reach counts as the next power of two.
@@ -112,29 +122,25 @@ def _best_within_reach(ranks: Tensor, rules: Tensor, before: Tensor, after: Tens
     reach_ahead = ops.minimum(arrays.bit_field(rules, 0, _REACH_BITS), after)
     beats_behind = ranks + arrays.integers(rules >= _ONE_AT_A_TIME)  # The leftmost wins a tie.
 
-    def double(best: Tensor, behind: Tensor, ahead: Tensor, size: Tensor) -> tuple[Tensor, ...]:
-        best = best & ((reach_behind * 2 <= size) | (behind >= beats_behind))
-        best = best & ((reach_ahead * 2 <= size) | (ahead >= ranks))
-        behind = ops.minimum(behind, ops.where(before > size, arrays.slide(behind, size), behind))
-        ahead = ops.minimum(ahead, ops.where(after > size, arrays.slide(ahead, -size), ahead))
-        return best & (ops.maximum(reach_behind, reach_ahead) > size), best, behind, ahead, size * 2
-
-    pairs = (ranks < _NEVER) & (rules < _BY_RUN_TABLE)
-    start = pairs, arrays.shift(ranks, 1), arrays.shift(ranks, -1), ops.ones((), "int32")
-    return arrays.loop(double, pairs, *start)[0]
+    best = (ranks < _NEVER) & (rules < _BY_RUN_TABLE)
+    behind, ahead = arrays.shift(ranks, 1), arrays.shift(ranks, -1)  # The best within `size`.
+    for size in (1 << doubling for doubling in range((max(farthest, 1) - 1).bit_length() + 1)):
+        best = best & ((reach_behind <= size // 2) | (behind >= beats_behind))
+        best = best & ((reach_ahead <= size // 2) | (ahead >= ranks))
+        behind = ops.minimum(behind, ops.where(before > size, arrays.shift(behind, size), behind))
+        ahead = ops.minimum(ahead, ops.where(after > size, arrays.shift(ahead, -size), ahead))
+    return best
 
 
-def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor) -> Tensor:
+def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor, longest: int) -> Tensor:
     """Of overlapping pairs, as in "aaaa", keeps the first, the third and so on, or else none."""
-
-    def double(starts: Tensor) -> tuple[Tensor, Tensor]:
-        further = arrays.take(starts, starts)
-        return further != starts, further
-
     at = arrays.positions(ranks)
     overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
-    (starts,) = arrays.loop(double, overlaps, ops.where(overlaps, at - sizes, at))
-    return ((at - starts) % (2 * sizes) == 0) & arrays.take(best, starts)
+    # Where the chain starts, as twice its position, and one more if that pair is best.
+    numbers = ops.where((ranks < _NEVER) & ~overlaps, 2 * at + arrays.integers(best), 0)
+    chain = arrays.recent_maximum(numbers, longest)
+    is_in_turn = (at - ops.right_shift(chain, 1)) % (2 * sizes) == 0
+    return best & is_in_turn & arrays.has_bit(chain, 0)
 
 
 def _competing(tables: Tables) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.characters import Characters
 from keras_bpe.engines.device.text import Text
 from keras_bpe.engines.device.trie import Trie
-from keras_bpe.spec.characters import WHITESPACE, word_characters
+from keras_bpe.spec.characters import WHITESPACE, CharSet, word_characters
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.plain import searched_tokens
 
@@ -51,7 +52,13 @@ class TokenFinder:
         self._shortest = min(map(len, searched), default=0)
         self._longest = max(map(len, searched), default=0)
         self._flags = {name for name in _FLAGS if any(getattr(t, name) for t in searched.values())}
-        self.sets = [WHITESPACE, *([word_characters()] if "single_word" in self._flags else [])]
+        # Most text has no two characters with which a token starts.
+        self._openings = [CharSet.of("".join(it[at : at + 1] for it in searched)) for at in (0, 1)]
+        self.sets = [
+            WHITESPACE,
+            *self._openings,
+            *([word_characters()] if "single_word" in self._flags else []),
+        ]
 
     def __call__(
         self,
@@ -66,6 +73,21 @@ class TokenFinder:
         candidates = text.plain
         if self._brackets:
             text, candidates = _without_brackets(text, self._brackets)
+        characters = read(text)
+        candidates = candidates & characters.of(self._openings[0])
+        if self._shortest > 1:
+            candidates = candidates & characters.next(characters.of(self._openings[1]))
+        text = text.only_if(candidates, partial(self._find, tables, candidates, allowed, read))
+        return replace(text, spare=min(text.spare, self._shortest - 1))
+
+    def _find(
+        self,
+        tables: FinderTables,
+        candidates: Tensor,
+        allowed: Tensor,
+        read: Callable[[Text], Characters],
+        text: Text,
+    ) -> Text:
         found, ends = tables.trie.longest(text, candidates)
         # A rejected match still hides those that overlap it.
         starts = _leftmost(found >= 0, ends, self._longest) & (arrays.look_up(allowed, found) > 0)
@@ -82,8 +104,7 @@ class TokenFinder:
         if "rstrip" in self._flags:
             after = _space_after(characters, arrays.mark(ends, starts & rstrip), starts & ~lstrip)
             starts, gone = starts & ~(lstrip & arrays.take(after, ends - 1)), gone | after
-        text = text.with_placeholders(starts, arrays.look_up(tables.ids, found), gone)
-        return replace(text, spare=min(text.spare, self._shortest - 1))
+        return text.with_placeholders(starts, arrays.look_up(tables.ids, found), gone)
 
 
 def _without_brackets(text: Text, brackets: str) -> tuple[Text, Tensor]:

@@ -12,11 +12,7 @@ def lay_out(ids: Tensor, unfinished: Tensor, layout: Layout) -> tuple[Tensor, Te
 
     A row is cut at a piece that is `unfinished`, so all the ids that it keeps are right.
     """
-    passed = arrays.running_total(unfinished)
-    if layout.truncation_side == "left":
-        ids = ops.where(unfinished | (passed < passed[:, -1:]), -1, ids)
-    else:
-        ids = ops.where(passed > 0, -1, ids)
+    (ids,) = arrays.only_if(unfinished, lambda: (_cut_at(unfinished, ids, layout),), ids)
     length, opening = layout.length or 0, layout.opening_length
     numbers = arrays.running_total(ids >= 0) - 1
     count = numbers[:, -1:] + 1
@@ -32,4 +28,15 @@ def lay_out(ids: Tensor, unfinished: Tensor, layout: Layout) -> tuple[Tensor, Te
     for index, id in enumerate(layout.fixed_ids):
         rows = ops.where(at == (index if index < opening else kept + index), id, rows)
     mask = (at >= 0) & (at < size)
-    return ops.where(mask, rows, layout.pad_id), mask, ((count > kept) | (passed[:, -1:] > 0))[:, 0]
+    return (
+        ops.where(mask, rows, layout.pad_id),
+        mask,
+        (count > kept)[:, 0] | ops.any(unfinished, axis=1),
+    )
+
+
+def _cut_at(unfinished: Tensor, ids: Tensor, layout: Layout) -> Tensor:
+    passed = arrays.running_total(unfinished)
+    if layout.truncation_side == "left":
+        return ops.where(unfinished | (passed < passed[:, -1:]), -1, ids)
+    return ops.where(passed > 0, -1, ids)

@@ -56,12 +56,14 @@ class RunTable(NamedTuple):
         columns = [*found, NOTHING - 1], [*tiles, 1], ids, lengths[ids]
         return cls(*(np.ravel(column).astype(np.int32) for column in columns))
 
-    def merge(self, index: Tensor, ids: Tensor, sizes: Tensor, first: Tensor) -> tuple[Tensor, ...]:
+    def merge(
+        self, index: Tensor, ids: Tensor, sizes: Tensor, first: Tensor, longest: int
+    ) -> tuple[Tensor, ...]:
         """Merges the runs of one symbol, in pieces that have no better pair left."""
         inside, tile = ids == arrays.look_up(self.symbols, index), arrays.look_up(self.tiles, index)
         linked = inside & arrays.shift(inside, 1) & ~first
-        starts = arrays.chain_starts(linked, 1)
-        length = arrays.chain_starts(arrays.shift(linked, -1), -1) + 1 - starts
+        starts = arrays.chain_starts(linked, 1, longest)
+        length = arrays.chain_starts(arrays.shift(linked, -1), -1, longest) + 1 - starts
         offset = arrays.positions(ids) - starts
         tiled = ops.maximum(length - _SHORT + tile, 0) // tile * tile
         offset = ops.where(offset < tiled, offset % tile, offset - tiled)

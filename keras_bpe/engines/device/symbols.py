@@ -1,5 +1,6 @@
 """Turns pieces into the symbols that merging starts from: bytes, or characters."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,21 @@ from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.lookups import PointTable
 from keras_bpe.engines.device.text import NOTHING, Text
 from keras_bpe.engines.device.trie import Trie
+from keras_bpe.engines.device.whole_pieces import WholePieces
 from keras_bpe.spec.affixes import CONTINUES, ENDS, PLACES
 from keras_bpe.spec.characters import CODE_POINTS
 from keras_bpe.spec.tables import Tables
 
 
 class SymbolTables(NamedTuple):
-    """`whole_pieces` has the tokens that only `ignore_merges` gives. For the rest, see `Tables`."""
+    """The tables that `Symbols` reads. For those that are not described, see `Tables`.
 
-    whole_pieces: Trie
+    Attributes:
+        other_pieces: The tokens that only `ignore_merges` gives, if `whole_pieces` lacks them.
+    """
+
+    whole_pieces: WholePieces
+    other_pieces: Trie
     character_ids: PointTable
     byte_ids: Tensor
     joinable: Tensor
@@ -29,11 +36,13 @@ class Symbols:
     def __init__(self, tables: Tables) -> None:
         self._model = model = tables.spec.model
         data, row_splits = tables.token_bytes
+        whole_pieces = WholePieces.of(tables)
+        unreachable = tables.whole_piece_ids[~model.reachable[tables.whole_piece_ids]]
         whole = {
             data[row_splits[id] : row_splits[id + 1]]
             .tobytes()
             .decode("utf-8", "surrogateescape"): id
-            for id in tables.whole_piece_ids[~model.reachable[tables.whole_piece_ids]]
+            for id in np.setdiff1d(unreachable, whole_pieces.held_ids())
         }
         character_ids = np.full(CODE_POINTS, NOTHING, np.int32)
         if not model.byte_level:
@@ -42,9 +51,15 @@ class Symbols:
         joinable = tables.joinable.ravel().astype(np.int32)
         placed = np.zeros(1, np.int32) if tables.placed_ids is None else tables.placed_ids.T.ravel()
         self.tables = SymbolTables(
-            Trie.of(whole), PointTable.of(character_ids), tables.byte_ids, joinable, placed
+            whole_pieces,
+            Trie.of(whole),
+            PointTable.of(character_ids),
+            tables.byte_ids,
+            joinable,
+            placed,
         )
         self._longest_whole_piece = max(map(len, whole), default=0)
+        self._shortest_whole_piece = min(map(len, whole), default=0)
         self._knows_all_bytes = tables.knows_all_bytes
 
     def __call__(self, tables: SymbolTables, text: Text) -> tuple[Tensor, Tensor]:
@@ -53,20 +68,15 @@ class Symbols:
         A placeholder is a piece of one symbol. Pieces are cut further where no token could span.
         """
         if self._longest_whole_piece:
-            text = _with_whole_pieces(text, tables.whole_pieces, self._longest_whole_piece)
-        known = text.tokens
-        if not self._model.byte_level:
-            known = ops.where(text.plain, tables.character_ids.read(text.points), known)
-        counts = arrays.integers(text.used)
-        if self._model.byte_level or self._model.byte_fallback:
-            counts = ops.where(text.plain & (known < 0), utf8.sizes(text.points), counts)
-
-        sources, copies, used = arrays.repeat(counts, utf8.MOST_BYTES, text.width)
-        points, known = arrays.take(text.points, sources), arrays.take(known, sources)
+            text = self._with_other_pieces(text, tables.other_pieces)
+        text, copies = self._with_a_copy_for_each_byte(tables, text)
+        points, known, used = text.points, self._known(tables, text), text.used
         opening = utf8.byte_of(points, copies)
-        closing = ops.where(known < 0, opening, utf8.byte_of(points, utf8.sizes(points) - 1))
+        closing = opening
+        if not self._model.byte_level:
+            closing = ops.where(known < 0, opening, utf8.byte_of(points, utf8.sizes(points) - 1))
         joined = arrays.look_up(tables.joinable, arrays.shift(closing, 1) * 256 + opening) > 0
-        first = (arrays.take(text.first, sources) & (copies == 0)) | ~joined | ~used
+        first = text.first | ~joined
         ids = ops.where(known < 0, arrays.look_up(tables.byte_ids, opening), known)
         if self._model.affixes.used:
             last = arrays.shift(first, -1, True)
@@ -74,7 +84,49 @@ class Symbols:
             placed = arrays.look_up(tables.placed_ids, ids * PLACES + places)
             ids = ops.where((points >= 0) & (ids >= 0), placed, ids)
         ids = ops.where(used, ids, NOTHING)
-        return (ids, first) if self._knows_all_bytes else self._without_unknown(ids, first, used)
+        pieces = text.first if self._model.ignore_merges else first
+        ids, gaps = arrays.only_if(
+            ~pieces, partial(tables.whole_pieces.replace, ids, pieces), ids, ops.zeros_like(first)
+        )
+        first, used = first | gaps, used & ~gaps
+        if self._knows_all_bytes:
+            return ids, first
+        without = partial(self._without_unknown, ids, first, used)
+        return arrays.only_if(used & (ids < 0), without, ids, first)
+
+    def _known(self, tables: SymbolTables, text: Text) -> Tensor:
+        """The ids of the placeholders, and of the characters that are symbols."""
+        if self._model.byte_level:
+            return text.tokens
+        return ops.where(text.plain, tables.character_ids.read(text.points), text.tokens)
+
+    def _with_a_copy_for_each_byte(self, tables: SymbolTables, text: Text) -> tuple[Text, Tensor]:
+        """That is, of each character that is spelled in bytes. Also tells which copy each is."""
+        none = ops.zeros_like(text.points)
+        if not (self._model.byte_level or self._model.byte_fallback):
+            return text, none
+        is_spelled = text.plain & (self._known(tables, text) < 0)
+        added = ops.where(is_spelled, utf8.sizes(text.points) - 1, 0)
+
+        def spell() -> tuple[Tensor, ...]:
+            wider, copies = text.repeated(added, utf8.MOST_BYTES - 1, text.width)
+            return wider.points, wider.first, wider.tokens, copies
+
+        *rows, copies = arrays.only_if(added > 0, spell, text.points, text.first, text.tokens, none)
+        return Text(*rows), copies
+
+    def _with_other_pieces(self, text: Text, trie: Trie) -> Text:
+        last, shortest = arrays.shift(text.first, -1, True), self._shortest_whole_piece
+        is_long_enough = arrays.recent_maximum(arrays.integers(last), shortest // 2, -1) == 0
+        candidates = text.first & (is_long_enough if shortest > 1 else text.plain)
+
+        def look_up(text: Text) -> Text:
+            ids, ends = trie.longest(text, candidates)
+            whole = (ids >= 0) & arrays.take(last, ends - 1)
+            gone = whole | arrays.spanned(whole, ends, self._longest_whole_piece)
+            return text.with_placeholders(whole, ids, gone)
+
+        return text.only_if(candidates, look_up)
 
     def _without_unknown(self, ids: Tensor, first: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
         if self._model.unknown_id is not None:
@@ -82,13 +134,8 @@ class Symbols:
             if self._model.fuse_unknown:
                 unknown = unknown & (first | ~arrays.shift(unknown, 1))
             ids = ops.where(unknown, self._model.unknown_id, ids)
-        sources, _, used = arrays.repeat(ids >= 0, 1, ids.shape[1])
-        pieces = arrays.take(arrays.running_total(first), sources)
-        first = (pieces != arrays.shift(pieces, 1)) | ~used
-        return ops.where(used, arrays.take(ids, sources), NOTHING), first
-
-
-def _with_whole_pieces(text: Text, trie: Trie, longest: int) -> Text:
-    ids, ends = trie.longest(text, text.first)
-    whole = (ids >= 0) & arrays.take(arrays.shift(text.first, -1, True), ends - 1)
-    return text.with_placeholders(whole, ids, whole | arrays.spanned(whole, ends, longest))
+        # A symbol starts a piece if one has started since the symbol that is kept before it.
+        kept = ids >= 0
+        starts = arrays.spread(first, ~arrays.shift(kept, 1), 1)
+        numbers, _ = arrays.repeat(2 * (ids + 1) + arrays.integers(~starts), kept, 1, ids.shape[1])
+        return ops.right_shift(numbers, 1) - 1, ~arrays.has_bit(numbers, 0)

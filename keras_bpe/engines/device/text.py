@@ -1,5 +1,6 @@
 """A batch as rows of characters, which each stage cuts further or rewrites."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from keras import ops
@@ -7,6 +8,7 @@ from keras import ops
 from keras_bpe.engines.device import arrays
 from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.lookups import PointTable
+from keras_bpe.spec.characters import CODE_POINTS
 from keras_bpe.spec.model import MAX_TOKEN_LENGTH, Model
 
 NOTHING = -1
@@ -73,30 +75,41 @@ class Text:
         cost = _most_symbols(prefix, model)
         width = self.width + (cost if cost <= self.spare else cost * self.width)
         added = arrays.integers(where & self.first & self.plain) * len(prefix)
-        text, sources, copies = self._repeated(added, len(prefix), width)
+        text, copies = self.repeated(added, len(prefix), width)
+        # A character has one copy for each of the prefix, and a last one for itself.
+        is_new = arrays.shift(copies, -1) > 0
         inserted = arrays.look_up(ops.convert_to_tensor(list(map(ord, prefix)), "int32"), copies)
-        is_new = text.plain & (copies < arrays.take(added, sources))
         points = ops.where(is_new, inserted, text.points)
         return replace(text, points=points, spare=max(0, self.spare - cost))
 
     def lowered(self, differences: PointTable) -> "Text":
         """Lowers each character. Two bytes can become three, and `İ` becomes `i` and a dot."""
         added = arrays.integers(self.points == ord("İ"))
-        text, _, copies = self._repeated(added, 1, self.width + self.width // 2)
+        text, copies = self.repeated(added, 1, self.width + self.width // 2)
         points = text.points + differences.read(ops.maximum(text.points, 0))
         points = ops.where(text.plain & (copies > 0), ord("\N{COMBINING DOT ABOVE}"), points)
         return replace(text, points=points)
 
-    def _repeated(self, added: Tensor, most: int, width: int) -> tuple["Text", Tensor, Tensor]:
-        """With `added` more of each character. Also gives the sources and copies of `repeat`."""
-        counts = arrays.integers(self.used) + added
-        sources, copies, used = arrays.repeat(counts, 1 + most, width)
-        points, tokens = (
-            ops.where(used, arrays.take(rows, sources), NOTHING)
-            for rows in (self.points, self.tokens)
+    def repeated(self, added: Tensor, most: int, width: int) -> tuple["Text", Tensor]:
+        """With up to `most` more of each character, and no gaps. Also tells which copy each is."""
+        # All of a position travels as one number: the character or the token, and `first`.
+        contents = ops.where(self.plain, self.points, CODE_POINTS + self.tokens)
+        numbers = 2 * (contents + 1) + arrays.integers(~self.first)
+        numbers, copies = arrays.repeat(
+            numbers, arrays.integers(self.used) + added, 1 + most, width
         )
-        first = (arrays.take(self.first, sources) & (copies == 0)) | ~used
-        return Text(points, first, tokens, self.spare), sources, copies
+        contents = ops.right_shift(numbers, 1) - 1
+        points = ops.where(contents < CODE_POINTS, contents, NOTHING)
+        tokens = ops.maximum(contents - CODE_POINTS, NOTHING)
+        return Text(points, ~arrays.has_bit(numbers, 0) & (copies == 0), tokens, self.spare), copies
+
+    def only_if(self, wanted: Tensor, change: Callable[["Text"], "Text"]) -> "Text":
+        """See `arrays.only_if`. The change keeps the width."""
+
+        def rows(text: Text) -> tuple[Tensor, ...]:
+            return text.points, text.first, text.tokens
+
+        return Text(*arrays.only_if(wanted, lambda: rows(change(self)), *rows(self)), self.spare)
 
 
 def _most_symbols(text: str, model: Model) -> int:

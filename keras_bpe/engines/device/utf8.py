@@ -16,9 +16,14 @@ def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
 
     A row that is longer than `data` was cut at `cut_side`, and loses a part of a character there.
     """
+    present = arrays.positions(data) < lengths[:, None]
+    narrow = ops.where(present, arrays.integers(data), NOTHING)
+    return arrays.only_if(narrow >= 0x80, lambda: (_wide(narrow, lengths, cut_side),), narrow)[0]
+
+
+def _wide(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
     at, width = arrays.positions(data), data.shape[1]
-    present = at < lengths[:, None]
-    lead = ops.where(present, arrays.integers(data), 0)
+    present, lead = data >= 0, ops.maximum(data, 0)
     follows = (lead >= 0x80) & (lead < 0xC0)
     second, third, fourth = (bit_field(arrays.shift(lead, -ahead), 0, 6) for ahead in (1, 2, 3))
     two = bit_field(lead, 0, 5) * 64 + second
@@ -43,8 +48,7 @@ def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
         broken = follows & (at < 3)
         broken = broken & arrays.shift(follows, 1, True) & arrays.shift(follows, 2, True)
     starts = present & ~_after(wide, extras) & ~(broken & (lengths[:, None] > width))
-    sources, _, used = arrays.repeat(starts, 1, width)
-    return ops.where(used, arrays.take(points, sources), NOTHING)
+    return arrays.repeat(points + 1, starts, 1, width)[0] - 1
 
 
 def sizes(points: Tensor) -> Tensor:
