@@ -11,6 +11,7 @@ from keras_bpe.chat.model import ChatModel, Row
 from keras_bpe.chat.options import ChatOptions
 from keras_bpe.chat.writing import Writer
 from keras_bpe.documents.conversations import conversation_records
+from keras_bpe.documents.skipping import BadRecord
 from keras_bpe.engines.choice import EngineName
 from keras_bpe.spec.description import Spec
 
@@ -38,6 +39,7 @@ class Chats:
     Attributes:
         rows: By the index of their conversation, in order.
         skipped: Likewise, why each of the others was left out.
+        reasons: Likewise, the kind of each one's fault, in words that hold none of the data.
     """
 
     def __init__(
@@ -51,21 +53,24 @@ class Chats:
         self._model, self._options, self._engine = ChatModel.of(spec), options, engine
         self.rows: dict[int, Row] = {}
         self.skipped: dict[int, str] = {}
+        self.reasons: dict[int, str] = {}
         self._conversations = {}
         for row, record in enumerate(conversation_records(given)):
             try:
                 self._conversations[row] = messages.read(record)
+            except BadRecord as error:
+                self.reject(row, error.reason, error.problem)
             except ValueError as error:
-                self.reject(row, str(error))
+                self.reject(row, "not readable as a conversation", str(error))
         tails = self._long_tails(cut_to) if cut_to else {}
         done = tails.keys() | self.skipped.keys()
         whole = self._encode({r: one for r, one in self._conversations.items() if r not in done})
         self.rows = dict(sorted((tails | whole).items()))
 
-    def reject(self, row: int, problem: str) -> None:
+    def reject(self, row: int, reason: str, problem: str) -> None:
         if not self._options.skips_errors:
             raise BadConversation(row, problem) from None
-        self.skipped[row] = problem
+        self.skipped[row], self.reasons[row] = problem, reason
         self.rows.pop(row, None)
 
     def longer_than(self, length: int) -> list[int]:
@@ -101,7 +106,7 @@ class Chats:
         for template, own in by_template.items():
             for row, result in sorted(Writer(template, self._options)(own).items()):
                 if isinstance(result, str):
-                    self.reject(row, when + result)
+                    self.reject(row, "not written faithfully by the template", when + result)
                 else:
                     written[row] = result
         order = sorted(written)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from keras_bpe.chat.pairing import in_order_of_calls
 from keras_bpe.documents import conversations as columns
 from keras_bpe.documents.conversations import without_nulls
+from keras_bpe.documents.skipping import BadRecord
 from keras_bpe.documents.text import as_container, as_json
 
 Message = dict[str, Any]
@@ -66,7 +67,7 @@ def read(given: Any, is_text: Callable[[Any], bool] = _is_str) -> Conversation:
     record = _parsed(given, "It")
     if not isinstance(record, dict):
         record = {"messages": record}
-    if str(label := _optional(record, *columns.LABEL_KEYS)).lower() == "false":
+    if str(label := _optional(record, *columns.LABEL_KEYS)).lower() in ("false", "0"):
         raise ValueError(
             f"Its label is {label}, which marks a reply that is not to be learned. Leave such rows "
             "out, or remove the column if it means something else."
@@ -119,7 +120,8 @@ def _listed(record: dict[str, Any]) -> list[Any]:
         if not replies or record.keys().isdisjoint(columns.PROMPT_KEYS):
             raise ValueError(
                 'It has no "messages", "conversations", "prompt" and "completion", or '
-                f'"instruction" and "output". Its keys are {list(record)!r:.120}.'
+                f'"instruction" and "output". Its keys are {list(record)!r:.120}. '
+                "In a corpus, name that of the messages or of the reply with text_key."
             )
         reply = _optional(record, *columns.COMPLETION_KEYS) or replies[0]
         return _prompt(record) + _side(reply, "assistant")
@@ -129,11 +131,16 @@ def _listed(record: dict[str, Any]) -> list[Any]:
         )
     if not _is_missing(record.get("completion")):
         return _unweighted(_side(listed, "user")) + _side(record["completion"], "assistant")
-    if _optional(record, *columns.PROMPT_KEYS):  # Mostly it only repeats the first question.
-        roles = {one.get("role") or one.get("from") for one in _side(listed, "user")}
-        if "user" not in map(usual_role, map(str, roles)):
-            return _prompt(record) + listed
+    # Beside messages that end in a reply, these mostly repeat it.
+    if (answer := _optional(record, *columns.COMPLETION_KEYS)) and _roles(listed)[-1] == "user":
+        return listed + _side(answer, "assistant")
+    if _optional(record, *columns.PROMPT_KEYS) and "user" not in _roles(listed):
+        return _prompt(record) + listed  # Otherwise it only repeats the first question.
     return listed
+
+
+def _roles(listed: list[Any]) -> list[str]:
+    return [usual_role(str(one.get("role") or one.get("from"))) for one in _side(listed, "user")]
 
 
 def _prompt(record: dict[str, Any]) -> list[Message]:
@@ -144,7 +151,7 @@ def _prompt(record: dict[str, Any]) -> list[Message]:
     # Beside an instruction, a prompt is mostly that one again, in some model's format.
     if instruction and not _is_missing(prompt) and str(instruction) not in str(prompt):
         raise ValueError('It has both a "prompt" and an "instruction". Join them, or remove one.')
-    given = instruction or prompt, _optional(record, *columns.INPUT_KEYS)
+    given = instruction or prompt, *(_optional(record, key) for key in columns.INPUT_KEYS)
     texts: list[Any] = [one for one in given if not _is_missing(one)]
     pairs = _parsed(_optional(record, "history"), '"history"') or []
     try:
@@ -308,5 +315,5 @@ def _parsed(value: Any, name: str) -> Any:
         try:
             return json.loads(value)
         except (ValueError, RecursionError):
-            raise ValueError(f"{name} is text, but not JSON: {value!r:.80}") from None
+            raise BadRecord("not JSON", f"{name} is text, but not JSON: {value!r:.80}") from None
     return value if type(value) in (list, dict) else as_container(value)

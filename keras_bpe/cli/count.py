@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from keras_bpe.cli import arguments, corpus
 from keras_bpe.cli.output import json_line, report
-from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.batches import batches
 from keras_bpe.documents.listing import find_files
 from keras_bpe.documents.reader import Reader
@@ -32,13 +31,16 @@ def run(options: Namespace) -> int:
     errors: list[Exception] = []
     for name, texts in _files(options.corpus or ["-"], reader, errors):
         try:
-            counts.append((name, _count(tokenizer, texts)))
+            skipped_before = len(reader.skipped)
+            sizes = [int(tokenizer.count(batch).sum()) for batch in batches(texts)]
+            if sizes or len(reader.skipped) == skipped_before:
+                counts.append((name, sum(sizes)))
         except (ValueError, OSError) as error:
             errors.append(error)
     for failure in errors:
         report("error", failure)
     total = sum(tokens for _, tokens in counts)
-    reader.skipped.report(is_anything_left=total > 0)
+    reader.skipped.report(is_anything_left=bool(counts))
     if options.json:
         files = [{"file": name, "tokens": tokens} for name, tokens in counts]
         print(json_line({"files": files, "total": total}))
@@ -62,10 +64,6 @@ def _files(
                 yield from ((str(file), reader.file(file)) for file in files)
         except (ValueError, OSError, ImportError) as error:
             errors.append(error)
-
-
-def _count(tokenizer: Tokenizer, texts: Iterable[bytes]) -> int:
-    return sum(int(tokenizer.count(batch).sum()) for batch in batches(texts))
 
 
 def _print_table(counts: list[tuple[str, int]]) -> None:

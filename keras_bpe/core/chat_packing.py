@@ -1,6 +1,5 @@
 """Packs conversations into rows, each of them whole, with as little padding as can be."""
 
-import re
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, get_args
@@ -26,7 +25,6 @@ from keras_bpe.spec.layout import CONTEXT, PADDING, REPLY
 TooLong = Literal["raise", "cut", "drop"]
 _NO_REPLY = 'It has nothing to learn: no message with the role "assistant" and weight is written.'
 _BYTES_PER_TOKEN, _ROWS_AT_ONCE = 4, 512
-_OWN_WORDS = re.compile(r"""[.:] |[.']|, only|, of| "(?![a-z_]+")""")
 
 
 class ChatPacker:
@@ -67,7 +65,7 @@ class ChatPacker:
             chats = Chats(records, self._options, setup_of(core).spec, core.engine, cut_to)
             cut = chats.shorten(length) if cut_to else []
             for row in [row for row, encoded in chats.rows.items() if not encoded.mask.any()]:
-                chats.reject(row, _NO_REPLY)
+                chats.reject(row, "nothing to learn", _NO_REPLY)
         except BadConversation as error:
             problem = error.problem.rstrip(".")
             raise ValueError(f"{_place(records[error.row])}: {problem}. {HOW_TO_SKIP}") from None
@@ -78,8 +76,8 @@ class ChatPacker:
                 "(--too-long)."
             )
         skipped = Skipped()
-        for row, problem in sorted(chats.skipped.items()):
-            skipped.add(_reason(problem), [records[row].place])
+        for row, reason in sorted(chats.reasons.items()):
+            skipped.add(reason, [records[row].place])
         examples = [example for example in chats.rows.values() if len(example) <= length]
         joined = self._joined(examples)
         padding = len(joined) - sum(map(len, examples))
@@ -103,12 +101,6 @@ class ChatPacker:
 
 def _place(record: Located) -> str:
     return record.place.replace("row", "Row", record.place.startswith("row"))
-
-
-def _reason(problem: str) -> str:
-    """The kind of a problem: its first words, up to any of the conversation's own."""
-    words = _OWN_WORDS.split(re.sub(r"^(Without .*?: )?(Message \d+: )?", "", problem))[0]
-    return re.sub(r"\d+", "N", words).strip(" [")
 
 
 def best_fit(lengths: Sequence[int], room: int) -> list[list[int]]:

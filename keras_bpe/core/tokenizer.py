@@ -280,7 +280,7 @@ class Tokenizer(Settings, VocabularyMethods):
         if length := self.sequence_length:
             chats.shorten(length)
             for row in chats.longer_than(length):
-                chats.reject(row, f"It {misfit(length)}")
+                chats.reject(row, "too long", f"It {misfit(length)}")
         return rows.of_chats(self._setup.layout, chats)
 
     def parse_reply(

@@ -19,6 +19,7 @@ _CONTEXT_KEYS = (*PROMPT_KEYS, *INPUT_KEYS, "history", *COMPANION_KEYS, *LABEL_K
 RECORD_KEYS = (*MESSAGE_KEYS, *COMPLETION_KEYS, *_CONTEXT_KEYS)
 
 _TEXT_KEYS = ("content", "value", *PROMPT_KEYS, *COMPLETION_KEYS, *INPUT_KEYS, *SYSTEM_KEYS)
+_REPLY_ROLES = ("assistant", "gpt", "model")
 _TOOL_ROLES = ("tool", "function", "observation")
 _ROWS_AT_ONCE = 1024
 
@@ -58,15 +59,31 @@ def as_document(record: Any, key: str | None) -> bytes:
     """
     if isinstance(record, str | bytes):
         return record.encode(errors="surrogatepass") if isinstance(record, str) else record
-    if isinstance(record, Mapping):
-        keys = RECORD_KEYS if key is None else _CONTEXT_KEYS
-        wanted = {name: record[name] for name in keys if name in record and name != key}
-        if key is not None:
-            is_text = isinstance(value := record[key], str) and not is_json_list(value)
-            is_reply = is_text and not wanted.keys().isdisjoint(PROMPT_KEYS)
-            wanted["completion" if is_reply else "messages"] = value
-        record = wanted or record
+    if isinstance(record, Mapping) and key is not None:
+        value = as_python(record[key])
+        asks = any(name in record and name != key for name in (*PROMPT_KEYS, *MESSAGE_KEYS))
+        is_reply = asks and _is_reply(value)
+        keys = (*_CONTEXT_KEYS, *MESSAGE_KEYS) if is_reply else _CONTEXT_KEYS
+        record = {name: record[name] for name in keys if name in record and name != key}
+        record["completion" if is_reply else "messages"] = (
+            [value] if is_reply and isinstance(value, Mapping) else value
+        )
+    elif isinstance(record, Mapping):  # If it is none, its error lists all keys.
+        keys = RECORD_KEYS if has_conversations(record) else tuple(record)
+        record = {
+            str(name): record[name] if name in RECORD_KEYS else None
+            for name in keys
+            if name in record
+        }
     return as_json(record).encode(errors="surrogatepass")
+
+
+def _is_reply(value: Any) -> bool:
+    """Whether this is only what an assistant answers: a text, a message, or a list of such."""
+    if isinstance(value, str):
+        return not is_json_list(value)
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, Mapping) and (first.get("role") or first.get("from")) in _REPLY_ROLES
 
 
 def is_json_list(text: str) -> bool:

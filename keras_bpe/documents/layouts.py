@@ -11,16 +11,19 @@ from keras_bpe.documents.options import format_by_name
 _TABLES = {
     "_delta_log": ("Delta", "deltalake.DeltaTable(path).to_pyarrow_table()"),
     ".hoodie": ("Hudi", "a snapshot query"),
-    "metadata/version-hint.text": ("Iceberg", "table.scan().to_arrow()"),
+    "metadata/*.metadata.json": ("Iceberg", "table.scan().to_arrow()"),
 }
 _DEEPEST_PARTITION = 4
 
 
-def data_files(files: list[CorpusFile], exists: Callable[[str], bool]) -> list[CorpusFile]:
-    """Of the files in a folder or a glob, those that hold its data. Refuses if that is unclear."""
+def data_files(files: list[CorpusFile], holds: Callable[[str, str], bool]) -> list[CorpusFile]:
+    """Of the files in a folder or a glob, those that hold its data. Refuses if that is unclear.
+
+    `holds` tells whether a folder has an entry that matches a pattern.
+    """
     for folder in sorted(set(_around_parquet(files))):
         for sign, (kind, way_on) in _TABLES.items():
-            if exists(f"{folder}/{sign}"):
+            if holds(folder, sign):
                 raise ValueError(
                     f"{folder} is a {kind} table, whose files also hold deleted and outdated rows. "
                     f"Pass its present rows, as from {way_on}, or write them to plain Parquet."

@@ -3,6 +3,7 @@
 It walks folders itself, since `glob`, `os.walk` and fsspec leave out one that they cannot list.
 """
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -78,7 +79,7 @@ def _find(name: PathLike, reading: Reading) -> list[CorpusFile]:
     files = list(once.values())
     is_one_file = [file.location for file in files] == [address or str(Path(name).expanduser())]
     if not is_one_file and reading.input_format not in ("text", "bytes"):
-        files = data_files(files, _exists_remotely if address else os.path.exists)
+        files = data_files(files, _holds_remotely if address else _holds_locally)
     if not files:
         raise FileNotFoundError(
             f"No file or folder matches {address or os.fspath(name)!r:.200}, or it holds only "
@@ -156,10 +157,14 @@ def _find_remote(address: str) -> Iterator[CorpusFile]:
     return _matches(address.rstrip("/"), [], _list_remote)
 
 
-def _exists_remotely(address: str) -> bool:
-    filesystem, path = filesystem_of(address)
+def _holds_locally(folder: str, pattern: str) -> bool:
+    return bool(glob.glob(pattern, root_dir=folder or "/"))
+
+
+def _holds_remotely(folder: str, pattern: str) -> bool:
+    filesystem, path = filesystem_of(f"{folder}/{pattern}")
     with suppress(OSError):  # A store may forbid looking above the corpus.
-        return filesystem.exists(path)
+        return bool(filesystem.glob(path))
     return False
 
 

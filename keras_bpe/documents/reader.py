@@ -105,8 +105,7 @@ class Reader:
         with _undecodable_named(self.reading.encoding, _AS_BYTES), self._decoded(file) as text:
             document = limit.joined(_text(limit.chunks(text)))
         if has_a_name and not self.reading.input_format and json_records.are_lines(document):
-            raise BadRecord(
-                "JSON lines under another name",
+            raise ValueError(
                 "This holds JSON lines, but its name does not say so. For its records, give "
                 'input_format="jsonl" (--input-format jsonl), and for one document, "text".',
             )

@@ -47,10 +47,10 @@ class Skipped:
 
     def __str__(self) -> str:
         reasons = (
-            f"{entry['count']:,} for {reason!r}, first at {'; '.join(entry['first'])}."
+            f"  {reason}: {entry['count']:,}, first at {'; '.join(entry['first'])}"
             for reason, entry in self.by_reason.items()
         )
-        return f"Skipped {len(self):,}: {' '.join(reasons)}" if self else ""
+        return "\n".join([f"Records or files skipped: {len(self):,}", *reasons]) if self else ""
 
     def report(self, is_anything_left: bool) -> None:
         """At the end of a job that has no manifest."""

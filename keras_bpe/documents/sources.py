@@ -12,7 +12,7 @@ from keras_bpe.documents.options import Reading
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.records.columns import Field
 from keras_bpe.documents.skipping import BadRecord
-from keras_bpe.documents.text import as_bytes, is_missing, is_table
+from keras_bpe.documents.text import as_bytes, first_filled, is_missing, is_table
 from keras_bpe.formats.files import PathLike
 from keras_bpe.spec.checks import as_python
 
@@ -127,7 +127,7 @@ def _texts_of_table(table: Any, field: Field) -> Iterable[Any]:
     if len(columns) == 1:
         return columns[0]
     rows = zip(*(map(as_python, column) for column in columns), strict=True)
-    return (next((text for text in row if not is_missing(text)), None) for row in rows)
+    return (row[first_filled(row)] for row in rows)
 
 
 def _unless_file_names(items: Iterable[Any], is_tf_dataset: bool) -> Iterator[Any]:

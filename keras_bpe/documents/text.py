@@ -1,7 +1,7 @@
 """Takes text as users hold it, and says what is wrong with what is not text."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from keras_bpe.spec.checks import as_python
@@ -83,6 +83,12 @@ def is_table(value: Any) -> bool:
 def is_missing(value: object) -> bool:
     """As a table's empty cell is, in any library."""
     return value is None or (not isinstance(value, str) and repr(value) in ("nan", "<NA>", "NaT"))
+
+
+def first_filled(values: Sequence[Any]) -> int:
+    """Which of a record's `text_key`s to use. An empty text is better than a missing one."""
+    ranks = [(is_missing(it), isinstance(it, str | bytes) and not it) for it in values]
+    return ranks.index(min(ranks))
 
 
 def not_text(value: object, row: object = None) -> TypeError:

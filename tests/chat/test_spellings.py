@@ -275,3 +275,23 @@ def test_a_batch_is_its_rows_and_splits_are_refused():
     splits = datasets.DatasetDict(train=datasets.Dataset.from_dict({"messages": chats}))
     with pytest.raises(TypeError, match=r"splits .*dataset\['train'\]"):
         ours.encode_chat(splits)
+
+
+def test_no_part_of_a_record_is_lost(tmp_path):
+    ours, reference = pair("qwen3")
+    question, reply = conversation("a\n\nb\n\nc", "Yes")
+    (path := tmp_path / "a.csv").write_text("Instruction,INPUT,context,Output\na,b,c,Yes\n")
+    sources = [
+        [{"messages": [question], "response": "Yes"}],
+        [{"messages": [question, reply], "response": "Yes"}],
+        documents_in(path, chat=True),
+    ]
+    for chosen in "Yes", [reply], {"from": "gpt", "value": "Yes"}, [question, reply]:
+        records = [{"messages": [question], "chosen": chosen}]
+        sources.append(documents_in(records, chat=True, text_key="chosen"))
+    for source in sources:
+        assert ours.encode_chat(source).to_list() == expected_ids(reference, [[question, reply]])
+    with pytest.raises(ValueError, match="'chosen', 'rejected'.*text_key"):
+        ours.encode_chat(documents_in([{"prompt": "a", "chosen": "b", "rejected": "c"}], chat=True))
+    with pytest.raises(ValueError, match="label is 0"):
+        ours.encode_chat([{"prompt": "a", "completion": "b", "label": 0}])

@@ -95,3 +95,12 @@ def test_several_text_keys():
         assert read(source, text_key=keys) == TEXTS
     with pytest.raises(ValueError, match="no column 'title' or 'body'"):
         read("data/b.parquet", text_key=["title", "body"])
+
+
+def test_an_iceberg_table_is_known_by_its_metadata(tmp_path):
+    for name in "data/0.parquet", "metadata/00000-a.metadata.json":
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("{}")
+    for folder in tmp_path, tmp_path / "data":
+        with pytest.raises(ValueError, match="Iceberg table"):
+            list(documents_in(folder))

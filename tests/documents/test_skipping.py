@@ -65,9 +65,7 @@ def test_bad_lines_are_left_out_and_counted(capsys):
     assert shard_contents("out") == shard_contents("clean")
     assert (manifest_of("out")["skipped"], manifest_of("clean")["skipped"]) == (report, {})
     entry = report["not JSON"]
-    assert (
-        f"{entry['count']} for 'not JSON', first at {entry['first'][0]}" in capsys.readouterr().err
-    )
+    assert f"not JSON: {entry['count']}, first at {entry['first'][0]}" in capsys.readouterr().err
 
 
 def test_a_killed_job_resumes_to_the_same_bytes(monkeypatch):
@@ -117,7 +115,7 @@ def test_a_source_tree_with_images_and_odd_encodings():
         Path("tree", name).write_bytes(content)
     with pytest.raises(ValueError, match=f"latin.c: This is not UTF-8.*{ADVICE}"):
         list(documents_in("tree"))
-    with pytest.warns(UserWarning, match="Skipped 4: 3 for 'not UTF-8 text'.*1 for 'an archive'"):
+    with pytest.warns(UserWarning, match="skipped: 4\n  not UTF-8 text: 3.*\n  an archive: 1"):
         keras_bpe.write_shards("tree", small()[0], 4, "out", on_error="skip")
     assert as_lists(keras_bpe.Shards("out")) == expected_rows(["the hat", "é"], 4)
 
@@ -141,7 +139,7 @@ def test_every_source_names_the_place_and_the_option_or_skips():
         name = source if isinstance(source, str) else ""
         with pytest.raises((ValueError, TypeError), match=f"(?i){name}.*{place}.*{ADVICE}"):
             list(documents_in(source))
-        with pytest.warns(UserWarning, match=f"Skipped 1: .* at .*{name}.*{place}"):
+        with pytest.warns(UserWarning, match=f"skipped: 1\n.* at .*{name}.*{place}"):
             assert list(documents_in(source, on_error="skip")) == [b"one", b"two"]
 
 
@@ -153,12 +151,12 @@ def test_every_job_takes_the_option(capsys):
         lambda: list(keras_bpe.pack(texts, tokenizer, 4, **skipping)),
     ]
     for job in jobs:
-        with pytest.warns(UserWarning, match="Skipped 1"):
+        with pytest.warns(UserWarning, match="skipped: 1"):
             job()
     lines_with_faults(500)
     for command in "count model", "prune model -o pruned", "train --vocabulary-size=260 -o trained":
         assert main([*command.split(), "bad.jsonl", "--on-error=skip"]) == 0
-        assert "Skipped" in capsys.readouterr().err
+        assert "files skipped" in capsys.readouterr().err
 
 
 def test_damage_that_costs_other_records_is_never_skipped():
@@ -181,7 +179,35 @@ def test_a_corpus_of_nothing_but_faults_is_an_error_that_gives_them(capsys):
     Path("a.jsonl").write_bytes(BAD_LINES["no text"])
     assert pack("a.jsonl", "out", "--on-error=skip") == 1
     assert (
-        "Nothing of the corpus can be read. Skipped 1: 1 for 'no text'" in capsys.readouterr().err
+        "Nothing of the corpus can be read. Records or files skipped: 1\n  no text: 1"
+        in capsys.readouterr().err
     )
     with pytest.raises(ValueError, match="Nothing of the corpus"):
         keras_bpe.pack("a.jsonl", small()[0], 4, on_error="skip")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", json.dumps({"data": [{"text": "a", "tags": ["b"]}]}, indent=1), "several lines"),
+        ("a.jsonl", '{"data": [\n{"text": "a"},\n{"text": "b"}\n]}', "several lines"),
+        ("part-0", '{"text": "cut\n{"text": "a"}\n{"text": "b"}\n', "holds JSON lines"),
+    ],
+)
+def test_a_file_of_good_records_is_never_skipped(name, content, message, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=message) as error:
+        list(documents_in(tmp_path / name, on_error="skip"))
+    assert "on_error" not in str(error.value)
+
+
+def test_every_format_takes_the_same_of_several_keys(tmp_path):
+    import pandas as pd
+
+    records = [{"text": text, "content": "d"} for text in ("", None, "a")]
+    table = pd.DataFrame(records)
+    table.to_csv(tmp_path / "a.csv", index=False)
+    table.to_parquet(tmp_path / "a.parquet")
+    table.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    for source in records, table, table.to_dict("records"), *tmp_path.glob("a.*"):
+        assert list(documents_in(source, text_key=["text", "content"])) == [b"d", b"d", b"a"]

@@ -187,9 +187,7 @@ def test_no_row_is_spent_on_what_has_nothing_to_learn(qwen):
     reading, packer = job_for(qwen[0], LENGTH, {"chat": True})
     with pytest.raises(ValueError, match="Row 1: It has nothing to learn"):
         packer.tokenize(list(read_documents(records, reading)))
-    with pytest.warns(
-        UserWarning, match="Skipped 1: 1 for 'It has nothing to learn', first at row 1"
-    ):
+    with pytest.warns(UserWarning, match="nothing to learn: 1, first at row 1"):
         found = examples_in(
             pack(records, qwen[0], LENGTH, chat=True, too_long="cut", on_error="skip")
         )
@@ -203,7 +201,7 @@ def test_the_report_gives_reasons_without_the_conversations_own_words(qwen, caps
     assert run(qwen[0], "bad.jsonl", "out", "--on-error=skip") == 0
     skipped = Shards("out").manifest["skipped"]
     assert [entry["count"] for entry in skipped.values()] == [50, 49]
-    assert "secret" not in json.dumps(skipped) and "Skipped 99" in capsys.readouterr().err
+    assert "secret" not in json.dumps(skipped) and "skipped: 99\n" in capsys.readouterr().err
     Path("bad.jsonl").write_text("\n".join(lines[51:]))
     assert run(qwen[0], "bad.jsonl", "none", "--on-error=skip") == 1
-    assert "Skipped 49: 49 for 'It is text, but not JSON'" in capsys.readouterr().err
+    assert "not JSON: 49" in capsys.readouterr().err

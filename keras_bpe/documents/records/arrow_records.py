@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any, BinaryIO
 
 from keras_bpe.documents.conversations import RECORD_KEYS, arrow_records
@@ -10,6 +9,7 @@ from keras_bpe.documents.limit import CHUNK_BYTES
 from keras_bpe.documents.records.columns import Field
 from keras_bpe.documents.remote import StoreError
 from keras_bpe.documents.skipping import BadRecord, Origin
+from keras_bpe.documents.text import first_filled
 
 try:
     import pyarrow as pa
@@ -105,9 +105,11 @@ def _texts(part: Any, origin: Origin, first_row: int) -> Iterable[bytes]:
     columns = [column.cast(pa.large_binary()) for column in part.columns]
     for column in columns:
         column.validate(full=True)  # A damaged file could point outside its data.
-    column = reduce(lambda first, second: first.fill_null(second), columns)
-    texts = column.to_pylist()
-    if not column.null_count:
+    texts = columns[0].to_pylist()
+    if len(columns) > 1:
+        rows = zip(texts, *(column.to_pylist() for column in columns[1:]), strict=True)
+        texts = [row[0] or row[first_filled(row)] for row in rows]
+    if not columns[0].null_count:
         return texts
     for row in (row for row, text in enumerate(texts, first_row) if text is None):
         problem = (

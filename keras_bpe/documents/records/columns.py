@@ -10,6 +10,7 @@ from keras_bpe.documents.conversations import (
     has_conversations,
 )
 from keras_bpe.documents.skipping import BadRecord, Origin
+from keras_bpe.documents.text import first_filled
 
 
 class Field(NamedTuple):
@@ -38,8 +39,8 @@ class Field(NamedTuple):
 
     def columns(self, names: list[str], culprit: str) -> list[int]:
         """Those that may hold it, in the order of the keys and in any letter case."""
-        if not self.keys and has_conversations(names):
-            return [at for at, name in enumerate(names) if name in RECORD_KEYS]
+        if not self.keys and has_conversations(usual := self.renamed(names)):
+            return [at for at, name in enumerate(usual) if name in RECORD_KEYS]
         found = []
         for key in self.keys or ["messages"]:
             alike = [name for name in names if name.casefold() == key.casefold()]
@@ -54,13 +55,13 @@ class Field(NamedTuple):
 
     def renamed(self, names: list[str]) -> list[str]:
         """The columns' names, with those that `columns` finds spelled as the keys are."""
-        keys = {key.casefold(): key for key in self.keys or ["messages"] if key not in names}
+        keys = {key.casefold(): key for key in self.keys or RECORD_KEYS if key not in names}
         return [keys.get(name.casefold(), name) for name in names]
 
     def _key_in(self, record: Mapping[str, Any], culprit: str) -> str:
         if not (present := [key for key in self.keys if key in record]):
             raise BadRecord("no text_key", self._lack(culprit, "key", record))
-        return next((key for key in present if record[key] is not None), present[0])
+        return present[first_filled([record[key] for key in present])]
 
     def _text(self, record: Any, culprit: str) -> bytes:
         if isinstance(record, str):

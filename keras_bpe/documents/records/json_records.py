@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count, islice
 from typing import Any, TextIO
 
 import orjson
@@ -17,24 +17,34 @@ from keras_bpe.documents.skipping import BadRecord, Origin
 _Numbered = Iterable[tuple[int, bytes]]
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
+_OPENS_ONE_VALUE = re.compile(rb'[{[]|{\s*"\w+"\s*:\s*\[')
 _LONGEST_WORD = len("-Infinity")
 _DECODER = json.JSONDecoder()
 
 
 def read_lines(lines: Iterable[bytes], field: Field, origin: Origin) -> Iterator[bytes]:
     read = _conversations if field.is_chat and not field.keys else _records
-    return read(enumerate(lines, 1), field, origin)
+    numbered = enumerate(lines, 1)
+    first = list(islice(numbered, 1))
+    # Its lines are no records, though some are valid JSON.
+    if first and _OPENS_ONE_VALUE.fullmatch(first[0][1].removeprefix(codecs.BOM_UTF8).strip()):
+        raise ValueError(
+            "This JSON is spread over several lines. Put one whole object on each line, or in a "
+            '.json file all in one array. If it is no file of records, give input_format="text".'
+        )
+    return read(chain(first, numbered), field, origin)
 
 
 def are_lines(document: bytes) -> bool:
-    """Whether a text starts with two lines that are each a JSON object, or is one with a "text"."""
+    """Whether two of a text's first three lines are JSON objects, or it is one with a "text"."""
     if not document.startswith(b"{"):
         return False
-    try:
-        records = [orjson.loads(line) for line in document.split(b"\n", 2)[:2] if line.strip()]
-    except ValueError:
-        return False
-    return all(type(one) is dict for one in records) and (len(records) > 1 or "text" in records[0])
+    lines, records = [line for line in document.split(b"\n", 3)[:3] if line.strip()], []
+    for line in lines:
+        with suppress(ValueError):
+            records.append(orjson.loads(line))
+    objects = [record for record in records if type(record) is dict]
+    return len(objects) > 1 or (len(lines) == len(objects) == 1 and "text" in objects[0])
 
 
 def _conversations(lines: _Numbered, _: Field, origin: Origin) -> Iterator[bytes]:
@@ -65,11 +75,13 @@ def _records(lines: _Numbered, field: Field, origin: Origin) -> Iterator[bytes]:
         try:
             text = record[usual_key].encode()
         except (ValueError, LookupError, TypeError, AttributeError):
+            text = b""
+        if text:
+            yield text
+        else:
             # orjson turns very large integers into floats, which matters only within a call.
             whole = json.loads(line) if field.is_chat else record
             yield from field.documents(whole, f"line {number}", origin)
-        else:
-            yield text
 
 
 def read_array(file: TextIO, field: Field, origin: Origin) -> Iterator[bytes]:
