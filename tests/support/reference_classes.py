@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 import sentencepiece
-from sentencepiece import sentencepiece_model_pb2
 from tokenizers import normalizers
 
+from keras_bpe.formats.protobuf import Message
 from keras_bpe.spec.characters import CODE_POINTS, CharSet
 
 CHARACTERS = [chr(point) for point in range(CODE_POINTS) if not 0xD800 <= point < 0xE000]
@@ -30,10 +30,8 @@ def compiled_map(rules):
     else:
         with tempfile.TemporaryDirectory() as folder:
             normalizer = sentencepiece.SentencePieceNormalizer(rule_tsv=rule_file(rules, folder))
-    spec = sentencepiece_model_pb2.NormalizerSpec.FromString(
-        normalizer.serialized_normalizer_spec()
-    )
-    return spec.precompiled_charsmap
+    # Not by sentencepiece's own schema, which clashes with transformers' copy of it.
+    return Message(normalizer.serialized_normalizer_spec()).data(2)
 
 
 def rule_file(rules, folder):
