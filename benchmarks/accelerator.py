@@ -1,4 +1,4 @@
-"""Checks DeviceTokenizer's ids on the device that JAX finds, and times it beside the host.
+"""Checks DeviceTokenizer's ids on the device that JAX or PyTorch finds, and times it.
 
 It reads local files only, and needs neither TensorFlow nor the test tools. The ids are compared
 with those of `Tokenizer`, which the tests hold to the references.
@@ -14,16 +14,17 @@ from typing import NamedTuple
 from benchmarks.report import figure, table
 
 METHOD = """
-    DeviceTokenizer under `jax.jit` on {device}, in batches of {megabytes} MB that are on the device
-    already. The ids equal those of the {engine} engine, which runs on the host's {cores} cores. A
-    speed is the median of {calls} calls, after an untimed one. Compile time includes tracing.
+    DeviceTokenizer on {backend} and {device}, in rows of {row_bytes:,} bytes. "On the device"
+    starts from bytes that are there already, and "from strings" includes `to_bytes` and the copy.
+    The ids equal those of the {engine} engine, which runs on the host's {cores} cores. A speed is
+    the median of {calls} calls. The first call is apart, and under JAX it traces and compiles.
 """
 
 
 class Timing(NamedTuple):
-    compiling: float
+    first_call: float
     running: float
-    rounds: int
+    from_strings: float
     ids: list[list[int] | None]  # None for a row that was cut, as normalizing can cause.
 
 
@@ -31,14 +32,15 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accelerator", description=__doc__)
     parser.add_argument("tokenizer", type=Path, help="a local folder or file")
     parser.add_argument("files", type=Path, nargs="+", help="UTF-8 text, repeated to fill a batch")
-    parser.add_argument("--row-bytes", type=int, nargs="+", default=[256, 4096])
-    parser.add_argument("--batch-bytes", type=int, help="0.5 MB on a CPU, and 8 MB elsewhere")
+    parser.add_argument("--backend", choices=["jax", "torch"], default="jax")
+    parser.add_argument("--row-bytes", type=int, default=1024)
+    parser.add_argument(
+        "--batch-bytes", type=int, nargs="+", help="64 kB and 1 MB, and off a CPU also 64 MB"
+    )
     parser.add_argument("--calls", type=int, default=5)
     options = parser.parse_args()
 
-    os.environ["KERAS_BACKEND"] = "jax"  # Keras reads this when it is imported.
-    import jax
-
+    os.environ["KERAS_BACKEND"] = options.backend  # Keras reads this when it is imported.
     from keras_bpe import Tokenizer
 
     try:
@@ -50,25 +52,23 @@ def main():
         parser.error(str(error))
     if not text:
         parser.error("the files are empty")
-    batch_bytes = options.batch_bytes or usual_batch_bytes()
+    sizes = options.batch_bytes or [2**16, 2**20, 2**26][: 2 if device_name() == "cpu" else 3]
     rows = [
-        _row(tokenizer, full_rows(text, size, batch_bytes), size, options.calls)
-        for size in options.row_bytes
+        _row(tokenizer, full_rows(text, options.row_bytes, size), options.row_bytes, options.calls)
+        for size in sizes
     ]
-    method = METHOD.format(
-        device=jax.devices()[0].device_kind,
-        megabytes=figure(batch_bytes / 1e6),
-        engine=tokenizer.active_engine,
-        cores=os.cpu_count(),
-        calls=options.calls,
-    )
-    print(table(method, rows))
+    facts = {"device": device_name(), "engine": tokenizer.active_engine, "cores": os.cpu_count()}
+    print(table(METHOD.format(**vars(options), **facts), rows))
 
 
-def usual_batch_bytes():
-    import jax
+def device_name():
+    if os.environ["KERAS_BACKEND"] == "jax":
+        import jax
 
-    return 2**19 if jax.default_backend() == "cpu" else 2**23
+        return jax.devices()[0].device_kind
+    import torch
+
+    return torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
 
 
 def full_rows(text, row_bytes, batch_bytes):
@@ -79,27 +79,55 @@ def full_rows(text, row_bytes, batch_bytes):
     return [data[start : start + row_bytes].decode(errors="ignore") for start in starts]
 
 
+def compiled_step(layer):
+    """A function from rows to the layer's finished outputs. JAX gets the tables as arguments."""
+    import keras
+
+    tables = [table.value for table in layer.non_trainable_variables]
+
+    def step(tables, rows):
+        return layer.stateless_call([], tables, rows)[0]
+
+    if keras.backend.backend() == "jax":
+        import jax
+
+        step = jax.jit(step)
+
+    def call(rows):
+        outputs = step(tables, rows)
+        keras.ops.convert_to_numpy(outputs["truncated"])  # Waits for the device.
+        return outputs
+
+    return call
+
+
+def ids_of(outputs):
+    import keras
+
+    names = "token_ids", "padding_mask", "truncated"
+    columns = (keras.ops.convert_to_numpy(outputs[name]) for name in names)
+    return [None if cut else row[mask].tolist() for row, mask, cut in zip(*columns, strict=True)]
+
+
 def time_on_device(tokenizer, texts, max_bytes, calls):
-    """Times the layer's own program, which also counts the rounds."""
-    import jax
+    import keras
 
     from keras_bpe import DeviceTokenizer
-    from keras_bpe.core.vocabulary import setup_of
 
     layer = DeviceTokenizer(tokenizer, max_bytes, sequence_length=max_bytes + 1)
-    engine = layer._engine  # noqa: SLF001
-    allowed = engine.allowed_vector(setup_of(layer.core).allowed_mask())
-    arguments = jax.device_put((engine.vectors, allowed, *layer.to_bytes(texts)))
-    start = perf_counter()
-    program = engine.encode.lower(*arguments).compile()
-    compiling = perf_counter() - start
-    running = median_seconds(lambda: jax.block_until_ready(program(*arguments)), calls)
-    ids, masks, truncated, rounds = jax.device_get(program(*arguments))
-    rows = [
-        None if is_cut else row[mask].tolist()
-        for row, mask, is_cut in zip(ids, masks, truncated, strict=True)
-    ]
-    return Timing(compiling, running, int(rounds), rows)
+    step = compiled_step(layer)
+
+    def copied():
+        return tuple(map(keras.ops.convert_to_tensor, layer.to_bytes(texts)))
+
+    rows, start = copied(), perf_counter()
+    outputs = step(rows)
+    return Timing(
+        perf_counter() - start,
+        median_seconds(lambda: step(rows), calls),
+        median_seconds(lambda: step(copied()), calls),
+        ids_of(outputs),
+    )
 
 
 def median_seconds(call, calls):
@@ -124,12 +152,12 @@ def _row(tokenizer, texts, max_bytes, calls):
     megabytes = len("".join(texts).encode()) / 1e6
     on_host = median_seconds(lambda: tokenizer.encode_batch(texts), calls)
     return {
-        "bytes a row": f"{max_bytes:,}",
+        "batch, MB": figure(megabytes),
         "rows checked": f"{len(checked):,} of {len(texts):,}",
-        "device, MB/s": figure(megabytes / timing.running),
+        "on the device, MB/s": figure(megabytes / timing.running),
+        "from strings, MB/s": figure(megabytes / timing.from_strings),
         "host, MB/s": figure(megabytes / on_host),
-        "compile, s": figure(timing.compiling),
-        "merge rounds": str(timing.rounds),
+        "first call, s": figure(timing.first_call),
     }
 
 

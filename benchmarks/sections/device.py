@@ -6,7 +6,7 @@ import string
 from functools import partial
 from statistics import median
 
-from benchmarks.accelerator import full_rows, median_seconds, time_on_device, usual_batch_bytes
+from benchmarks.accelerator import device_name, full_rows, median_seconds, time_on_device
 from benchmarks.contestants import REFERENCE
 from benchmarks.race import WrongIds
 from benchmarks.report import figure, table, times
@@ -15,7 +15,6 @@ from tests.support import corpora, real_tokenizers
 from tests.support.processes import run_python
 
 ROW_BYTES = (256, 4096, 65_536)
-MOST_ROUNDS = 1000
 
 THROUGHPUT = """
     DeviceTokenizer under `jax.jit` on {device}, with full rows of prose in batches of {megabytes}
@@ -41,10 +40,7 @@ def print_tables(quick):
 
 
 def _throughput(quick):
-    import jax
-
-    device = jax.devices()[0]
-    batch_bytes = 2**16 if quick else usual_batch_bytes()
+    batch_bytes = 2**16 if quick else 2**19 if device_name() == "cpu" else 2**23
     calls = 1 if quick else 5
     prose = "".join(corpora.documents("prose"))
     word = "".join(random.Random(0).choices(string.ascii_lowercase, k=ROW_BYTES[-1]))
@@ -56,7 +52,7 @@ def _throughput(quick):
             rows.append(_row(name, tokenizer, "prose", texts, size, calls))
         if name == "gpt2":
             rows.append(_row(name, tokenizer, "a random word", [word], len(word), calls))
-    facts = {"device": device.device_kind, "megabytes": figure(batch_bytes / 1e6), "calls": calls}
+    facts = {"device": device_name(), "megabytes": figure(batch_bytes / 1e6), "calls": calls}
     return table(THROUGHPUT.format(**facts, reference=REFERENCE.name), rows)
 
 
@@ -69,9 +65,6 @@ def _row(name, tokenizer, kind, texts, max_bytes, calls):
     if timing.ids != [row.ids for row in encoded]:
         raise WrongIds(f"DeviceTokenizer differs from {REFERENCE.name} for {name} on {kind}.")
     megabytes = len("".join(texts).encode()) / 1e6
-    rounds = str(timing.rounds)
-    if timing.rounds >= MOST_ROUNDS:
-        rounds = f"**{rounds} (MISSES < {MOST_ROUNDS:,})**"
     return {
         "vocabulary": name,
         "text": kind,
@@ -79,8 +72,7 @@ def _row(name, tokenizer, kind, texts, max_bytes, calls):
         "MB/s": figure(megabytes / timing.running),
         "native engine, MB/s": figure(megabytes / on_kernel),
         f"speed over {REFERENCE.name}": times(seconds / timing.running),
-        "compile, s": figure(timing.compiling),
-        "merge rounds": rounds,
+        "compile, s": figure(timing.first_call - timing.running),
     }
 
 
@@ -95,7 +87,7 @@ def _vocabularies(quick):
     ]
     compiles = 1 if quick else 3
     turns = [
-        [time_on_device(each, ["a"] * 16, 4096, 1).compiling for each in tokenizers]
+        [time_on_device(each, ["a"] * 16, 4096, 1).first_call for each in tokenizers]
         for _ in range(compiles)
     ]
     seconds = list(map(median, zip(*turns, strict=True)))

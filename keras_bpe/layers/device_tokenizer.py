@@ -12,6 +12,7 @@ from keras_bpe.core.marker_check import WAYS_ON
 from keras_bpe.core.options import AllowedSpecial, allowed_tokens
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.engines.device import inputs
+from keras_bpe.engines.device.backends import beside
 from keras_bpe.engines.device.engine import DeviceEngine
 from keras_bpe.layers import callers
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
@@ -128,14 +129,11 @@ class DeviceTokenizer(Shell):
     def call(self, rows: Any, *, allowed_special: AllowedSpecial | None = None) -> dict[str, Any]:
         host_steps = self._engine.host_steps.steps
         callers.check_device_layer(() if self.app_normalizes else host_steps)
-        data, lengths = rows
+        vectors = [ops.cast(vector.value, "int32") for vector in self._vectors]
+        allowed = self._engine.allowed_vector(self._setup.allowed_mask(allowed_special))
+        allowed, data, lengths = (beside(vectors[0], array) for array in (allowed, *rows))
         ids, mask, truncated, _ = self._engine.encode(
-            [ops.cast(vector.value, "int32") for vector in self._vectors],
-            ops.convert_to_tensor(
-                self._engine.allowed_vector(self._setup.allowed_mask(allowed_special))
-            ),
-            ops.cast(data, "uint8"),
-            ops.cast(lengths, "int32"),
+            vectors, allowed, ops.cast(data, "uint8"), ops.cast(lengths, "int32")
         )
         return {"token_ids": ids, "padding_mask": mask, "truncated": truncated}
 

@@ -114,20 +114,31 @@ def on_jax(texts):
 
         tokenizer = keras_bpe.BytePairTokenizer.from_pretrained(sys.argv[1])
         layer = keras_bpe.DeviceTokenizer(tokenizer, max_bytes=64, sequence_length=12)
-        rows = layer.to_bytes(json.loads(sys.argv[2]))
+        rows = layer.to_bytes([text for text in json.loads(sys.argv[2]) for _ in range(8)])
         step = jax.jit(lambda tables, rows: layer.stateless_call([], tables, rows)[0])
         tables = [variable.value for variable in layer.non_trainable_variables]
         lowered = {
             platform: jax.export.export(step, platforms=[platform])(tables, rows).mlir_module()
             for platform in ("tpu", "cuda")
         }
+        # As Keras's "xla_saved_model" and "tf_saved_model" do, for any size of batch.
+        any_batch = jax.export.symbolic_args_specs(rows, ("b, _", "b"))
+        stored = jax.export.export(step)(tables, any_batch).serialize()
+        exported = jax.export.deserialize(stored).call(tables, rows)["token_ids"].tolist()
+
         mesh = Mesh(jax.devices(), ["batch"])
         tables = jax.device_put(tables, NamedSharding(mesh, PartitionSpec()))
         rows = jax.device_put(rows, NamedSharding(mesh, PartitionSpec("batch")))
         sharded = step.lower(tables, rows).compile()
         ids = sharded(tables, rows)["token_ids"]
         shards = [shard.data.tolist() for shard in ids.addressable_shards]
-        print(json.dumps({**lowered, "shards": shards, "sharded": sharded.as_text()}))
+
+        small = keras_bpe.DeviceTokenizer(keras_bpe.Tokenizer({"a": 0, "aa": 1}, ["a a"]), 3, 2)
+        here = [jax.device_put(table.value, jax.devices()[1]) for table in small.weights]
+        there = jax.device_put(small.to_bytes(["aaa"]), jax.devices()[2])
+        moved = small.stateless_call([], here, there)[0]["token_ids"].tolist()
+        results = {"shards": shards, "exported": exported, "moved": moved}
+        print(json.dumps({**lowered, **results, "sharded": sharded.as_text()}))
     """
     flags = "--xla_force_host_platform_device_count=4 --xla_backend_optimization_level=0"
     arguments = real_tokenizers.folder("gpt2"), json.dumps(texts)
@@ -142,11 +153,21 @@ def test_it_lowers_to_a_small_program_of_32_bit_integers(on_jax, platform):
     assert "stablehlo.while" in program and "custom_call" not in program
     results = re.findall(r"-> tensor<(?:\d+x)*(\w+)>", program)
     assert set(results) <= {"i1", "ui8", "i32", "ui32"} and "i32" in results
-    assert len(program) < 400_000  # GPT-2's tables have over 2 MB.
+    assert len(program) < 800_000  # GPT-2's tables have 4 MB.
+
+
+@pytest.mark.integration
+def test_a_program_for_any_size_of_batch_is_stored(on_jax, expected):
+    assert on_jax["exported"][::8] == [(row + [50256] * 12)[:12] for row in expected]
+
+
+@pytest.mark.integration
+def test_rows_on_another_device_move_to_the_tables(on_jax):
+    assert on_jax["moved"] == [[1, 0]]
 
 
 @pytest.mark.integration
 def test_each_device_tokenizes_its_own_rows_without_tensorflow(on_jax, expected):
-    assert on_jax["shards"] == [[(row + [50256] * 12)[:12]] for row in expected]
+    assert on_jax["shards"] == [[(row + [50256] * 12)[:12]] * 8 for row in expected]
     exchanges = re.findall(r"= (\w+\[[\d,]*\])\S* (all-|collective-)", on_jax["sharded"])
     assert exchanges and {shape for shape, _ in exchanges} == {"pred[]"}

@@ -71,15 +71,19 @@ def test_the_oldest_and_the_newest_opset(opset, tmp_path):
     assert_ids(runtimes.export(layer, "onnx", tmp_path, opset_version=opset), texts, expected)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("format", FORMATS)
-def test_cutting_and_padding_on_the_left(format, tmp_path):
+def test_left_padding_overlong_rows_and_invalid_bytes(format, tmp_path):
     sides = {"truncation_side": "left", "padding_side": "left"}
     layer = DeviceTokenizer(real_tokenizers.core("gpt2"), MAX_BYTES, 8, **sides)
-    texts = texts_for("gpt2")
-    whole = pairs.reference_ids(real_tokenizers.reference("gpt2"), texts)
-    result = runtimes.run(runtimes.export(layer, format, tmp_path), texts, MAX_BYTES)
+    reference, texts = real_tokenizers.reference("gpt2"), texts_for("gpt2")
+    whole = pairs.reference_ids(reference, [*texts, " é" * 9])
+    whole.append(list(map(reference.token_to_id, "aÿb")))
+    texts += " é" * MAX_BYTES, b"a\xffb".decode(errors="surrogateescape")
+    result = runtimes.run(runtimes.export(layer, format, tmp_path), texts, MAX_BYTES, cut_left=True)
     pairs.assert_rows_equal(texts, result["rows"], [row[-8:] for row in whole])
+    assert result["truncated"] == [len(row) > 8 for row in whole]
+    assert result["padding_before"] == [max(0, 8 - len(row)) % 8 for row in whole]
 
 
 @pytest.mark.slow
@@ -91,14 +95,6 @@ def test_a_text_that_is_too_long_keeps_whole_characters(side, kept, format, tmp_
     result = runtimes.run(path, ["a ééé b", "a é"], 5, cut_left=side == "left")
     assert result["rows"] == pairs.reference_ids(real_tokenizers.reference("gpt2"), [kept, "a é"])
     assert result["truncated"] == [True, False]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("format", FORMATS)
-def test_bytes_that_are_not_utf8_are_kept(format, tmp_path):
-    path = runtimes.export(DeviceTokenizer(real_tokenizers.core("gpt2"), 8, 8), format, tmp_path)
-    (row,) = runtimes.run(path, [b"a\xffb".decode(errors="surrogateescape")], 8)["rows"]
-    assert row == list(map(real_tokenizers.reference("gpt2").token_to_id, "aÿb"))
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def export(layer, format, folder, **options):
 def run(path, texts, max_bytes, *, normalize=False, cut_left=False, timed_calls=0):
     """The `rows` without padding, the `truncated` flags, and the `seconds` for the first text.
 
+    `padding_before` has the place of each row's first token.
     A text spells bytes that are not UTF-8 as `surrogateescape` does.
     """
     request = {"path": str(path), "texts": texts, "max_bytes": max_bytes}
@@ -73,14 +74,16 @@ def _app(path, texts, max_bytes, normalize, cut_left, timed_calls):
         call(texts[:1])
         return time.perf_counter() - start
 
-    rows, truncated = [], []
+    rows, truncated, padding_before = [], [], []
     for batch in texts[:1], *(texts[start : start + 64] for start in range(1, len(texts), 64)):
         outputs = call(batch)
         masked = zip(outputs["token_ids"], outputs["padding_mask"], strict=True)
         rows += [ids[mask].tolist() for ids, mask in masked]
+        padding_before += outputs["padding_mask"].argmax(axis=1).tolist()
         truncated += outputs["truncated"].tolist()
     times = [seconds() for _ in range(timed_calls)]
-    return {"rows": rows, "truncated": truncated, "seconds": statistics.median(times or [0])}
+    results = {"rows": rows, "truncated": truncated, "padding_before": padding_before}
+    return results | {"seconds": statistics.median(times or [0])}
 
 
 if __name__ == "__main__":

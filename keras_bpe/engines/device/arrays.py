@@ -7,7 +7,8 @@ The engine keeps to what XLA, PyTorch, LiteRT's builtin ops and ONNX all compute
 - No scatter counts on what happens at equal indexes, where most add and ONNX overwrites.
 - There are no segment reductions, since PyTorch's go through floats.
 
-Shifts are preferred to gathers and scatters, which cost more.
+Shifts are preferred to gathers and scatters, which cost more. On a GPU, each test of a loop or a
+branch waits for the host, so what takes a known, small number of steps is written out.
 """
 
 from collections.abc import Callable
@@ -34,6 +35,9 @@ def shift(rows: Tensor, step: int, fill: int = 0) -> Tensor:
     """Returns `out`, where `out[i] = rows[i - step]`, or `fill` beyond the row."""
     if not (size := min(abs(step), rows.shape[1])):
         return rows
+    if backend.standardize_dtype(rows.dtype) != "bool":  # LiteRT pads no masks.
+        kept, margins = (rows[:, :-size], (size, 0)) if step > 0 else (rows[:, size:], (0, size))
+        return ops.pad(kept, [(0, 0), margins], constant_values=fill)
     filler = ops.full_like(rows[:, :size], fill)
     parts = [filler, rows[:, :-size]] if step > 0 else [rows[:, size:], filler]
     return ops.concatenate(parts, axis=1)

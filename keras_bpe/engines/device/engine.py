@@ -1,15 +1,16 @@
 """The way of a batch of bytes through the device engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from keras_bpe.engines.device import utf8
 from keras_bpe.engines.device.arrays import Tensor
+from keras_bpe.engines.device.backends import traced_once
 from keras_bpe.engines.device.characters import Characters, Collector, tabulate
 from keras_bpe.engines.device.host import HostSteps
 from keras_bpe.engines.device.lookups import PointTable
@@ -81,7 +82,7 @@ class DeviceEngine:
         )
         self._farthest_reach = self._tables.merger.farthest_reach()
         self.vectors: list[np.ndarray] = keras.tree.flatten(self._tables)
-        self.encode = _traced_once(self._encode)
+        self.encode = traced_once(self._encode)
 
     @staticmethod
     def allowed_vector(allowed: np.ndarray) -> np.ndarray:
@@ -109,16 +110,3 @@ class DeviceEngine:
         ids, unfinished, rounds = in_windows(merge, *self._symbols(tables.symbols, text))
         rows, mask, too_many = lay_out(ids, unfinished, self._layout)
         return Encoded(rows, mask, too_many | (lengths > data.shape[1]), rounds)
-
-
-def _traced_once(function: Callable[..., Encoded]) -> Any:
-    """Without this, each eager call on JAX compiles every loop again."""
-    if keras.backend.backend() == "jax":
-        import jax
-
-        return jax.jit(function)
-    if keras.backend.backend() == "tensorflow":
-        import tensorflow as tf
-
-        return tf.function(function, autograph=False)
-    return function

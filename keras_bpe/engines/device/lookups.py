@@ -31,8 +31,8 @@ class PairIndex(NamedTuple):
         """Indexes distinct pairs of integers from 0 up. Each column has a value for each pair."""
         # A last pair, which nobody asks for, keeps the vectors from being empty.
         left, right = (np.append(side, -2).astype(np.int32) for side in (left, right))
-        seeds = np.ones(2 << len(left).bit_length() - 1, np.int32)
-        slots = np.full(2 * len(seeds), -1, np.int32)
+        seeds = np.ones(max(2, 1 << len(left).bit_length() - 1), np.int32)
+        slots = np.full(4 * len(seeds), -1, np.int32)
         buckets = _hash(left, right, _BUCKET_SEED, len(seeds), _bits_of_array)
         homeless = np.arange(len(left))
         chance = np.random.default_rng(0)

@@ -37,9 +37,11 @@ _BY_RUN_TABLE = 2 * _ONE_AT_A_TIME
 
 
 class Merged(NamedTuple):
-    """Attributes:
-    ids: Each token's id at its first symbol, and `NOTHING` elsewhere.
-    unfinished: The symbols of the pieces that were still merging after `MAX_ROUNDS`.
+    """The tokens of some rows.
+
+    Attributes:
+        ids: Each token's id at its first symbol, and `NOTHING` elsewhere.
+        unfinished: The symbols of the pieces that were still merging after `MAX_ROUNDS`.
     """
 
     ids: Tensor
@@ -107,6 +109,7 @@ class Merger(NamedTuple):
         return Merged(ids, arrays.take(busy_before, at + after), rounds)
 
     def farthest_reach(self) -> int:
+        """Known before tracing, so that the search for a better pair needs no loop."""
         rules = self.pairs.records[:, 3]
         return int(max((rules >> lowest & 2**_REACH_BITS - 1).max() for lowest in (0, _REACH_BITS)))
 

@@ -109,7 +109,8 @@ class Text:
         def rows(text: Text) -> tuple[Tensor, ...]:
             return text.points, text.first, text.tokens
 
-        return Text(*arrays.only_if(wanted, lambda: rows(change(self)), *rows(self)), self.spare)
+        points, first, tokens = arrays.only_if(wanted, lambda: rows(change(self)), *rows(self))
+        return Text(points, first, tokens, self.spare)
 
 
 def _most_symbols(text: str, model: Model) -> int:

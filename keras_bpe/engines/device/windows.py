@@ -32,7 +32,8 @@ def in_windows(merge: Callable[[Tensor, Tensor], Merged], ids: Tensor, first: Te
     batch, width = ids.shape
     rows = _rows_together(batch, width)
     if rows < _FEWEST_ROWS:
-        return merge(ids, first)
+        nothing = ops.zeros_like(first), ops.zeros((), "int32")
+        return Merged(*arrays.only_if(~first, lambda: merge(ids, first), ids, *nothing))
     ids, first = (ops.reshape(array, (batch // rows, rows * width)) for array in (ids, first))
     stride = -(-rows * width // _WINDOWS)
     pending = ~(first & arrays.shift(first, -1, True))
@@ -58,11 +59,11 @@ def in_windows(merge: Callable[[Tensor, Tensor], Merged], ids: Tensor, first: Te
     results = arrays.take(results, places)
     ids = ops.where(pending, ops.right_shift(results, 1) - 1, ids)
     unfinished = pending & arrays.has_bit(results, 0)
-    return Merged(*(ops.reshape(array, (batch, width)) for array in (ids, unfinished)), rounds)
+    return Merged(ops.reshape(ids, (batch, width)), ops.reshape(unfinished, (batch, width)), rounds)
 
 
 def _rows_together(batch: object, width: int) -> int:
-    """As many as one device has if the batch is sharded, so that no row has to change its device."""
+    """Those of one device if the batch is sharded, so that none has to change its device."""
     if not isinstance(batch, int) or batch % _device_count() or batch * width > _MOST_POSITIONS:
         return 1
     return batch // _device_count()

@@ -103,6 +103,23 @@ def test_bytes_outside_the_vocabulary(model):
     device.assert_same_ids(device.compiled(tokenizer, 24), reference, mixtures("!a\x04bé", 500))
 
 
+@pytest.mark.parametrize("ignore_merges", device.variants(True, False))
+def test_a_piece_is_found_only_if_every_symbol_is_the_tokens(ignore_merges):
+    # More characters than there are codes, and tokens on both sides of the longest key.
+    letters = ["a", "b", *map(chr, range(0x100, 0x240))]
+    merges = [("a" * size, "a") for size in range(1, 20)] + [("b", it) for it in letters]
+    unreachable = ["abab", "a" * 15 + "b", "ab" * 9, *(it + "b" for it in letters[2:])]
+    tokenizer, reference = pairs.made_up(
+        merges,
+        letters + unreachable,
+        model={"ignore_merges": ignore_merges},
+        pre_tokenizer={"type": "WhitespaceSplit"},
+    )
+    tokens = unreachable + list(map("".join, merges))
+    texts = [f"{it} {it}{more} {more}{it}" for it in tokens for more in ("a", "b", "?", "ȿ")]
+    device.assert_same_ids(device.compiled(tokenizer, 72), reference, texts)
+
+
 IDS = st.integers(0, 5) | st.integers(0, 2**22)
 
 
@@ -117,12 +134,13 @@ def test_the_pair_index_finds_just_its_pairs(asked, count):
 
 
 @pytest.mark.parametrize("side", ["right", "left"])
-def test_a_piece_that_takes_too_many_rounds_cuts_its_row(side):
+@pytest.mark.parametrize("copies", [1, 4])  # From eight rows on, they are merged in windows.
+def test_a_piece_that_takes_too_many_rounds_cuts_its_row(side, copies):
     # Each `a b` sets off a better merge that takes the next `a`, so they go one at a time.
     tokenizer, reference = pairs.made_up([("ab", "a"), ("a", "b"), ("b", "a"), ("b", "b")])
     texts = ["x y" + "\n" + "ab" * 4 * MAX_ROUNDS + "\n" + "z w", "ab" * (MAX_ROUNDS // 2)]
     layer = device.compiled(tokenizer, len(texts[0]), truncation_side=side)
-    result = device.outputs(layer, texts)
+    result = device.outputs(layer, texts * copies)
     kept = ["x y\n" if side == "right" else "\nz w", texts[1]]
-    assert device.unpadded(result) == pairs.reference_ids(reference, kept)
-    assert result["truncated"].tolist() == [True, False]
+    assert device.unpadded(result) == pairs.reference_ids(reference, kept) * copies
+    assert result["truncated"].tolist() == [True, False] * copies

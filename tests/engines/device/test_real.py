@@ -4,6 +4,7 @@ import random
 import string
 
 import pytest
+from keras import ops
 
 from keras_bpe import BytePairTokenizer
 from tests.engines.device.rounds import encode_with_rounds
@@ -42,10 +43,9 @@ def test_hard_cases(name, layer):
         assert_rows_equal(texts, ids, [case["ids"] for case in own])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("corpus", corpora.NAMES)
 def test_corpus(layer, reference, corpus):
-    starts = (text.encode()[: MAX_BYTES - 20] for text in corpora.documents(corpus)[:400])
+    starts = (text.encode()[: MAX_BYTES - 20] for text in corpora.documents(corpus)[::7][:200])
     device.assert_same_ids(layer, reference, [text.decode(errors="ignore") for text in starts])
 
 
@@ -69,6 +69,15 @@ def test_long_rows_and_long_pieces(model):
     texts += mixtures([unit * count for unit in units for count in (1, 65, 200)], 20)
     layer = device.compiled(pairs.real(model), 12_000)
     device.assert_same_ids(layer, real_tokenizers.reference(model), texts)
+
+
+@pytest.mark.skipif(device.BACKEND != "numpy", reason="Only there does each test run in Python.")
+def test_a_call_on_prose_seldom_waits_for_a_loop_or_a_branch(monkeypatch):
+    waits, reduce = [], ops.any
+    monkeypatch.setattr(ops, "any", lambda x, **axes: waits.append(not axes) or reduce(x, **axes))
+    texts = [text[:1000] for text in corpora.documents("prose")[:64]]
+    device.outputs(device.compiled(pairs.real("gpt2"), 1024), texts)
+    assert 5 < sum(waits) <= 25
 
 
 @pytest.mark.parametrize(
