@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from keras_bpe.spec.markers import ROLE
+
 MAX_SOURCE_CHARACTERS = 2**20
 # Each for one request.
 CPU_SECONDS = 10
@@ -52,6 +54,7 @@ class Sandbox:
         self._setup = {
             "source": source,
             "aliases": aliases or {},
+            "roles": ROLE.pattern,  # The process imports nothing of this package.
             "cpu_seconds": CPU_SECONDS,
             "wall_seconds": WALL_SECONDS,
             "memory": MEMORY_BYTES,

@@ -9,7 +9,7 @@ from keras_bpe.spec.alphabet import unspell
 from keras_bpe.spec.decoding import check_decoders
 from keras_bpe.spec.growth import check_growth
 from keras_bpe.spec.lazy import computed_once
-from keras_bpe.spec.markers import spelled_in
+from keras_bpe.spec.markers import is_prose, spelled_in
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Model
 from keras_bpe.spec.patterns import PATTERNS
 
@@ -175,6 +175,9 @@ class Spec:
         for source in sources:
             ids.update(id for role, id in self.role_ids.items() if role in source)
             spelled |= spelled_in(source, self.literal_tokens)
+        # A word that was added for ordinary text may happen to be in a template's system prompt.
+        words = {it.content for it in self.added_tokens if it.normalized and not it.special}
+        spelled -= {word for word in words & spelled if is_prose(word)}
         return {
             token.content: id
             for token, id in zip(self.added_tokens, self.added_ids, strict=True)

@@ -4,11 +4,14 @@ They and the special tokens are the control tokens, which other people's text mu
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 
-_ROLE = re.compile("system|developer|user|assistant|tool|observation", re.IGNORECASE)
+ROLE = re.compile("(?i)system|developer|user|assistant|tool|observation")
+
+_IN_SENTENCES = frozenset("▁_.,;!?'’\"“”()-–—/&，。、；！？")  # noqa: RUF001
 
 
 def spelled_in(source: str, tokens: Iterable[str]) -> set[str]:
@@ -27,7 +30,7 @@ def spelled_in(source: str, tokens: Iterable[str]) -> set[str]:
         name = token.removeprefix("</").removesuffix(">")  # As in '</' + tag + '>'.
         if "</\0" in written and f"\0{name}\0" in written and f"<{name}>" in written:
             return True
-        halves = _ROLE.split(token, maxsplit=1)  # As in '<|' + role + '|>'.
+        halves = ROLE.split(token, maxsplit=1)  # As in '<|' + role + '|>'.
         return token in written or (len(halves) == 2 and "\0".join(halves) in without_roles)
 
     return set(filter(is_written, tokens))
@@ -50,6 +53,16 @@ def literals(source: str) -> tuple[str, ...]:
 def is_blank(content: str) -> bool:
     """Some vocabularies have runs of whitespace as added tokens. Those are text like any other."""
     return not content.replace("▁", " ").strip()
+
+
+def is_prose(content: str) -> bool:
+    """Whether it reads as part of a sentence, as a template's system prompt does, and no markup."""
+    return all(
+        character.isspace()
+        or character in _IN_SENTENCES
+        or unicodedata.category(character)[0] in "LMN"
+        for character in content
+    )
 
 
 def _unquoted(constant: str) -> str:

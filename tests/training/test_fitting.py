@@ -89,7 +89,7 @@ def test_added_words_match_in_chat_and_in_pack():
         ("Ġthe", "not a vocabulary's spelling"),
         ("<|im_end|>", "is a special token"),
         ("a<|im_end|>", "another added token matches within it"),
-        ("helpful AI", "would make it a marker"),
+        ("|>system", "would make it a marker"),
         ("kmalloc\n", "line break"),
         ("\ufeffkmalloc", "byte order mark"),
         ("", "1 to 4096 characters"),

@@ -14,12 +14,10 @@ from typing import Any
 
 from jinja2 import nodes, pass_context
 
-_ROLE = re.compile("(?i)system|developer|user|assistant|tool|observation")
-
 
 class Aliases:
-    def __init__(self, by_token: dict[str, str]) -> None:
-        self.by_token = by_token
+    def __init__(self, by_token: dict[str, str], role_pattern: str) -> None:
+        self.by_token, self.roles = by_token, re.compile(role_pattern)
         longest_first = sorted(by_token, key=len, reverse=True)
         self._tokens = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
@@ -186,7 +184,7 @@ def _hook_framed_words(
             own = sorted(constants.get(getattr(word[0], "name", ""), ()), key=len, reverse=True)
             if not (opening and closing and (own or _mentions_role(word[0]))):
                 continue
-            words = re.compile("|".join(map(re.escape, own))) if own else _ROLE
+            words = re.compile("|".join(map(re.escape, own))) if own else aliases.roles
             if pair := aliases.frame(opening, words, closing):
                 _set_literal(before[0], opening.removesuffix(pair[0]))
                 _set_literal(after[0], closing.removeprefix(pair[1]))

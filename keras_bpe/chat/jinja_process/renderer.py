@@ -80,7 +80,7 @@ class _Renderer:
         environment.filters["tojson"] = _to_json
         environment.globals["raise_exception"] = _raise_exception
         tree = environment.parse(setup["source"])
-        instrument(tree, environment, environment.trace, Aliases(setup["aliases"]))
+        instrument(tree, environment, environment.trace, Aliases(setup["aliases"], setup["roles"]))
         self._template, self._trace = environment.from_string(tree), environment.trace
         self._characters = setup["characters"]
 
