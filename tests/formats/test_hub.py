@@ -1,4 +1,6 @@
 import threading
+import time
+from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
@@ -9,7 +11,7 @@ from keras_bpe.formats.loading import load
 from tests.formats import samples
 from tests.support import real_tokenizers
 from tests.support.downloads import Unavailable
-from tests.support.hub import NAME, Hub
+from tests.support.hub import DROP, NAME, Hub
 
 NEEDED = {
     "tokenizer.json": samples.byte_level_json(),
@@ -61,7 +63,7 @@ def test_keras_hubs_spelling_of_a_name(hub):
     assert_is_whole(load(f"hf://{NAME}"))
 
 
-@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("status", [429, 503, DROP])
 @pytest.mark.parametrize("failing", [0, 1, 2])
 def test_a_passing_failure_is_retried(status, failing, hub):
     numbers = iter(range(99))
@@ -73,6 +75,7 @@ def test_a_passing_failure_is_retried(status, failing, hub):
     ("status", "message"),
     [
         (503, "cannot serve.*503.*Try again later"),
+        (DROP, "cannot serve.*disconnected.*Try again later"),
         (403, "403.*hf auth login"),
         (404, "the spelling"),
     ],
@@ -81,6 +84,68 @@ def test_a_lasting_failure_gives_its_true_cause(status, message, hub):
     hub.before_answer = lambda path: status
     with pytest.raises(OSError, match=message):
         load(NAME)
+
+
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_timeout_is_retried(is_cached, hub, monkeypatch):
+    if is_cached:
+        hub.push(FILES | {"generation_config.json": {}})
+        load(NAME)
+        hub.push(FILES)
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.3)
+    numbers = iter(range(99))
+    hub.before_answer = lambda path: next(numbers) == 0 and (time.sleep(0.5) or DROP)
+    assert_is_whole(load(NAME))
+
+
+@pytest.mark.parametrize("status", [429, DROP])
+@pytest.mark.parametrize("failing", [0, 1, 2])
+def test_a_passing_failure_does_not_give_an_older_commit(status, failing, hub):
+    hub.push(FILES | {"generation_config.json": {}})
+    load(NAME)
+    hub.push(FILES)
+    numbers = iter(range(99))
+    hub.before_answer = lambda path: "/models/" in path and next(numbers) == failing and status
+    assert_is_whole(load(NAME))
+
+
+@pytest.mark.parametrize("status", [429, DROP])
+def test_the_cache_serves_once_the_hub_stays_away(status, hub):
+    load(NAME)
+    hub.requests.clear()
+    hub.before_answer = lambda path: status
+    assert_is_whole(load(NAME))
+    assert len(hub.requests) == 3
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    noted = []
+    monkeypatch.setattr(our_hub, "time", SimpleNamespace(sleep=noted.append))
+    return noted
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "7"}, 8),
+        ({"RateLimit": '"api";r=0;t=55'}, 56),
+        ({"RateLimit": '"api";r=10;t=55'}, 0),
+        ({"Retry-After": "86400"}, 300),
+    ],
+)
+def test_a_retry_waits_as_long_as_the_hub_asks(headers, wait, hub, waits):
+    hub.failure_headers, hub.before_answer = headers, lambda path: len(hub.requests) == 1 and 429
+    assert_is_whole(load(NAME))
+    assert waits == [wait]
+
+
+def test_without_a_connection_the_cache_serves_at_once(hub, waits):
+    load(NAME)
+    hub.shutdown()
+    hub.server_close()
+    assert_is_whole(load(NAME))
+    assert waits == []
 
 
 @pytest.mark.parametrize("moment", range(1, 8))

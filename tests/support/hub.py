@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 NAME = "someone/model"
+DROP = "close the connection without an answer"
 
 
 class Hub(ThreadingHTTPServer):
@@ -13,12 +14,14 @@ class Hub(ThreadingHTTPServer):
 
     Attributes:
         commits: Each commit's files by their paths. The last is the head.
-        before_answer: Takes a request's path, and may return a status to fail it with.
+        before_answer: Takes a request's path, and may return a status to fail it with, or `DROP`.
+        failure_headers: Those of such a failure.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.commits, self.requests, self.before_answer = {}, [], lambda path: None
+        self.failure_headers = {}
 
     def push(self, files):
         as_bytes = {
@@ -33,8 +36,11 @@ class _Handler(BaseHTTPRequestHandler):
         if NAME not in path:
             return self._answer(404, b"")
         hub.requests.append((path, self.headers["Authorization"]))
-        if status := hub.before_answer(path):
-            return self._answer(status, b"Ask the owner." if status == 403 else b"")
+        if (status := hub.before_answer(path)) == DROP:
+            return None
+        if status:
+            body = b"Ask the owner." if status == 403 else b""
+            return self._answer(status, body, hub.failure_headers)
         _, kind, revision, file = (*path.partition(NAME)[2].split("/", 3), "", "", "")[:4]
         commit = revision if revision in hub.commits else list(hub.commits)[-1]
         files = hub.commits[commit]
