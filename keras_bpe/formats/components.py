@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from keras_bpe.formats.character_classes import PUNCTUATION, WORD_MEMBERS
 from keras_bpe.formats.json_values import brief, character, choice, count, field
+from keras_bpe.formats.word_patterns import WordSplit, words_in
 from keras_bpe.spec import steps
 from keras_bpe.spec.characters import reference_class
 from keras_bpe.spec.decoding import spaces_for
@@ -69,6 +70,15 @@ def read_pre_tokenizers(entries: list[dict[str, Any]]) -> Iterator[steps.PreToke
         if after_byte_level and entry["type"] in ("ByteLevel", "Metaspace"):
             raise ValueError(f"Only splits are supported after ByteLevel, not {entry['type']}.")
         after_byte_level |= entry["type"] == "ByteLevel"
+
+
+def read_word_split(entries: list[dict[str, Any]]) -> tuple[steps.PreTokenizer, ...] | None:
+    """As `read_pre_tokenizers`, if the last is a list of words as `portable.py` writes it."""
+    match entries:
+        case [{"type": "Split"} as first, {"type": "Split", "behavior": "Isolated"} as last]:
+            if not field(last, "invert", bool) and words_in(pattern := _pattern(last)):
+                return *read_pre_tokenizers([first]), WordSplit(pattern)
+    return None
 
 
 def read_decoders(entries: list[dict[str, Any]], model: Model) -> Iterator[steps.Decoder]:

@@ -7,6 +7,7 @@ from typing import Any
 from keras_bpe.formats import components
 from keras_bpe.formats.json_values import brief, field
 from keras_bpe.formats.known_keys import check_keys
+from keras_bpe.formats.portable import with_words_restored
 from keras_bpe.formats.post_processors import read_post_processor
 from keras_bpe.formats.tokenizer_json_2 import as_version_1
 from keras_bpe.formats.vocabulary_and_merges import as_pairs
@@ -32,12 +33,14 @@ def read_tokenizer_json(content: dict[str, Any]) -> Spec:
     template, trim_offsets = read_post_processor(content.get("post_processor"))
     text_steps: dict[str, Any] = {
         "normalizers": tuple(components.read_normalizers(normalizers)),
-        "pre_tokenizers": tuple(components.read_pre_tokenizers(pre_tokenizers)),
+        "pre_tokenizers": components.read_word_split(pre_tokenizers)
+        or tuple(components.read_pre_tokenizers(pre_tokenizers)),
     }
     bpe = _read_model(model, any(entry["type"] == "ByteLevel" for entry in pre_tokenizers))
     decoding = tuple(components.read_decoders(decoders, bpe)) if content.get("decoder") else None
     spec = Spec(bpe, **text_steps, decoders=decoding)
     spec = spec.with_added_tokens(_added_tokens(content, known=model["vocab"]))
+    spec = with_words_restored(spec)
     processors = components.flatten(content.get("post_processor"), "processors")
     check_keys([content], "file")
     check_keys([model], "model")
