@@ -57,6 +57,7 @@ setup(
             "hypothesis",
             "ipykernel",
             "jax",
+            "llguidance",
             "matplotlib",
             "moto[server]",
             "nbclient",

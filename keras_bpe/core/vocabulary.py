@@ -5,10 +5,9 @@ from typing import Self, TypeVar
 
 from keras_bpe.core.setup import Setup
 from keras_bpe.core.words import with_words
+from keras_bpe.formats.conventions import turn_end_ids, usual_id
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
-
-_USUAL_MASK_TOKENS = ("<mask>", "[MASK]")
 
 
 class VocabularyMethods:
@@ -38,6 +37,15 @@ class VocabularyMethods:
         """The tokens by id, as the model's files spell them. An unused id has `""`."""
         return list(self._spec.tokens)
 
+    def token_bytes(self) -> list[bytes]:
+        """The bytes that each id stands for within a text, for grammars and logprobs.
+
+        A special token has its spelling, and an unused id has `b""`.
+        """
+        tables = self._setup.engines.tables
+        pairs = zip(tables.decoded.to_bytes(), self._spec.tokens, strict=True)
+        return [data if token else b"" for data, token in pairs]
+
     def token_to_id(self, token: str) -> int:
         if token not in self._spec.ids:
             raise KeyError(f"{token!r} is not in the vocabulary. See get_vocabulary().")
@@ -66,8 +74,9 @@ class VocabularyMethods:
 
     @property
     def end_token_ids(self) -> list[int]:
-        """The ids at which to stop generating: the end token's, and others that the files name."""
-        ids = dict.fromkeys([self._spec.end_id, *self._spec.preferences.end_ids])
+        """The ids at which to stop generating: those that the files name, and the ends of turns."""
+        spec = self._spec
+        ids = dict.fromkeys([spec.end_id, *spec.preferences.end_ids, *turn_end_ids(spec)])
         return [id for id in ids if id is not None]
 
     @property
@@ -94,9 +103,7 @@ class VocabularyMethods:
     @property
     def mask_token_id(self) -> int | None:
         """The one that the model's files name, or else that of a special `<mask>` or `[MASK]`."""
-        usual = map(self._spec.special_ids.get, _USUAL_MASK_TOKENS)
-        named = self._spec.role_ids.get("mask_token")
-        return next((id for id in (named, *usual) if id is not None), None)
+        return self._spec.role_ids.get("mask_token", usual_id(self._spec, "mask"))
 
     @property
     def unknown_token_id(self) -> int | None:

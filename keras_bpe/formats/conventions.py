@@ -1,18 +1,21 @@
 """What goes without saying in a folder: the usual names, and what a tokenizer's class adds."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from keras_bpe.formats.classes import TokenizerClass
+from keras_bpe.formats.gguf_names import ending_tokens
 from keras_bpe.formats.loaded import Format, Loaded, disagreement
 from keras_bpe.formats.post_processors import framing_template, roberta_template
 from keras_bpe.formats.sentencepiece_model import without_dummy_prefix
-from keras_bpe.formats.side_files import SideFile
+from keras_bpe.formats.side_files import SideFile, SideFiles
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import Slot, Spec, Template
 from keras_bpe.spec.patterns import PATTERNS
 
 _WHISPER_START, _NO_TIMESTAMPS = "<|startoftranscript|>", "<|notimestamps|>"
+_MISTRAL_TYPES = ("mistral", "mistral3", "voxtral", "ministral", "pixtral")
 _USUAL_NAMES = {
     "start": (
         "<s>",
@@ -26,6 +29,9 @@ _USUAL_NAMES = {
     "end": ("</s>", "<eos>", "<|end_of_text|>", "[SEP]", "<|endoftext|>"),
     "pad": ("<pad>", "[PAD]"),
     "unknown": ("<unk>", "[UNK]"),
+    "sep": ("[SEP]", "<sep>", "</s>"),
+    "cls": ("[CLS]", "<cls>", "<s>"),
+    "mask": ("<mask>", "[MASK]"),
 }
 
 
@@ -33,6 +39,11 @@ def usual_id(spec: Spec, role: str) -> int | None:
     """The id of the special token that has a usual name for `role`."""
     names = (name for name in _USUAL_NAMES[role] if name in spec.special_ids)
     return spec.special_ids.get(next(names, ""))
+
+
+def turn_end_ids(spec: Spec) -> list[int]:
+    """The ids of the chat template's markers that have a usual name for the end of a turn."""
+    return [spec.marker_ids[marker] for marker in ending_tokens(spec.marker_ids, pre="")]
 
 
 def with_prefix_space(loaded: Loaded, config: SideFile, kind: TokenizerClass) -> Loaded:
@@ -54,6 +65,32 @@ def with_prefix_space(loaded: Loaded, config: SideFile, kind: TokenizerClass) ->
         conflict = disagreement("add_prefix_space is", not wanted, file, wanted, config.name)
         return replace(loaded, conflicts=[*loaded.conflicts, conflict])
     return loaded
+
+
+def with_mistral_regex(loaded: Loaded, sides: SideFiles) -> Loaded:
+    """Applies the config's `fix_mistral_regex`, where transformers does.
+
+    That is for a large vocabulary of Mistral's which an early transformers gave the wrong split.
+    """
+    spec, model = loaded.spec, sides.model_config
+    if not (
+        sides.config.fix_mistral_regex
+        and loaded.sources["format"] == Format.TOKENIZER_JSON
+        and spec.pre_tokenizers
+        and len(spec.tokens) > 100_000
+        and model.model_type in _MISTRAL_TYPES
+        and re.match(r"[0-4]\.|$", model.transformers_version)
+    ):
+        return loaded
+    if not spec.model.byte_level:
+        raise ValueError(
+            f'"fix_mistral_regex" is for byte-level tokenizers. Remove it from {sides.config.name}.'
+        )
+    # It replaces a Split, but goes before a lone ByteLevel, which has these steps built in.
+    is_built_in = spec.pre_tokenizers[0] in (steps.PrefixSpace(), steps.Split(PATTERNS["gpt2"]))
+    others = spec.pre_tokenizers[0 if is_built_in else 1 :]
+    splits = (steps.Split(PATTERNS["tekken"]), *others)
+    return replace(loaded, spec=replace(spec, pre_tokenizers=splits))
 
 
 def template_of(

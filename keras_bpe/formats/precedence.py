@@ -22,6 +22,7 @@ def with_side_files(
     names = naming.roles_of(sides, main, kind)
     loaded = conventions.with_prefix_space(loaded, sides.config, kind)
     loaded = _with_tokens(loaded, sides, names, kind)
+    loaded = conventions.with_mistral_regex(loaded, sides)
     roles: dict[str, Any] = {
         f"{role}_id": _choose_role(role, loaded, names, sides, main) for role in ROLE_KEYS
     }

@@ -67,6 +67,8 @@ class SideFile:
     model_max_length: int | None = None
     whisper_prompt: dict[str, str] = dataclasses.field(default_factory=dict)
     predict_timestamps: bool = False
+    fix_mistral_regex: bool = False
+    transformers_version: str = ""
 
 
 class SideFiles(NamedTuple):
@@ -142,6 +144,7 @@ def _config(name: str, content: dict[str, Any]) -> SideFile:
         model_max_length=length if type(length) is int and 0 < length < _NO_LIMIT else None,
         whisper_prompt={key: content[key] for key in ("language", "task") if key in by_key},
         predict_timestamps=content.get("predict_timestamps") is True,
+        fix_mistral_regex=content.get("fix_mistral_regex") is True,
     )
 
 
@@ -170,6 +173,7 @@ def _model_config(name: str, content: dict[str, Any]) -> SideFile:
         role_ids=_role_ids(content),
         tokenizer_class=field(content, "tokenizer_class", str, default=""),
         model_type=field(content, "model_type", str, default=""),
+        transformers_version=str(content.get("transformers_version") or ""),
     )
 
 
