@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from keras_bpe.cli import corpus, destination
 from keras_bpe.core.tokenizer import Tokenizer
+from keras_bpe.formats import component_writing
 from keras_bpe.training.progress import learn, watched
 from keras_bpe.training.start import FAMILIES, starting_point
 from keras_bpe.training.trainer import DEFAULT_MAX_TOKEN_LENGTH, Trainer
@@ -35,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=r"make this one token. It takes JSON's escapes, such as \n (repeatable)",
     )
     add("--continue-from", metavar="MODEL", help="add to this tokenizer, and move none of its ids")
+    add("--like", metavar="MODEL", help="take its steps, special tokens, roles and templates")
     add("--quiet", action="store_true", help="show no progress and no report")
     corpus.add_beam(parser)
 
@@ -42,8 +44,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     destination.check(options.output)
     corpus.check_output_is_outside(options)
+    start = starting_point(
+        options.pattern, options.special_token, options.continue_from, options.like
+    )
+    component_writing.normalizer(start)  # One that cannot be saved should not cost a whole run.
     trainer = Trainer(
-        starting_point(options.pattern, options.special_token, options.continue_from),
+        start,
         options.vocabulary_size,
         min_frequency=options.min_frequency,
         max_token_length=options.max_token_length,

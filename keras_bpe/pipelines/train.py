@@ -27,6 +27,7 @@ def train(
     max_token_length: int = DEFAULT_MAX_TOKEN_LENGTH,
     forced_tokens: Iterable[str] = (),
     continue_from: Tokenizer | BytePairTokenizer | PathLike | None = None,
+    like: Tokenizer | BytePairTokenizer | PathLike | None = None,
     text_key: str | Sequence[str] | None = None,
     document_codec: DocumentCodec | str | None = None,
     input_format: InputFormat | None = None,
@@ -55,6 +56,8 @@ def train(
         max_token_length: In bytes.
         forced_tokens: Texts that each become one token, by real merges.
         continue_from: A tokenizer, or its name, folder or file. It keeps its ids and its split.
+        like: A tokenizer, or its name, folder or file. The new vocabulary gets its steps, added
+            tokens, roles and templates, with new ids.
         text_key: Where the text is in records, dicts and tables. The default is `"text"`. Of
             several keys, each record uses the first that it fills.
         document_codec: Reads each file as a bundle of documents. The layer keeps the choice.
@@ -71,7 +74,7 @@ def train(
     >>> tokenizer.get_vocabulary()[257:]
     ['lo', 'low']
     """
-    first = starting_point(pattern, special_tokens, continue_from)
+    first = starting_point(pattern, special_tokens, continue_from, like)
     options["document_codec"] = document_codec
     BytePairTokenizer(first, **options)  # A wrong option should not cost a whole run.
     trainer = Trainer(

@@ -21,6 +21,11 @@ def cut_into_words(spec: Spec) -> Spec:
     return replace(spec, pre_tokenizers=(*spec.pre_tokenizers, _WORD_STARTS))
 
 
+def is_new(spec: Spec) -> bool:
+    """Whether it has learned nothing yet, unlike a tokenizer that is continued."""
+    return not len(spec.model.merges.rank)
+
+
 def is_word(token: str) -> bool:
     """With no split to keep them apart, new tokens follow the rule of Llama's and Gemma's own.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.spec.description import Spec
 from keras_bpe.training.characters import SPACE_MARK
 
 # Any other added token has a meaning that no corpus shows, as Whisper's timestamps have.
@@ -40,11 +41,20 @@ def essential_ids(tokenizer: Tokenizer) -> list[int]:
         singles = [
             id for id in singles if model.tokens[id] < "\x80" or model.tokens[id] == SPACE_MARK
         ]
+    added = (token.id for token in spec.added_tokens if not is_spare_slot(token.content))
+    ids = *singles, *model.fallback_ids, *named_ids(spec), *added, *_chat_ids(tokenizer)
+    return [id for id in ids if id is not None]
+
+
+def named_ids(spec: Spec) -> list[int]:
+    """The control tokens, and those with a role or a place in the template."""
     slots = (slot.content for slot in spec.template.single + spec.template.pair)
-    named = *spec.control_ids.values(), *spec.role_ids.values(), *spec.preferences.ids, *slots
-    added = (token.id for token in spec.added_tokens if not _SPARE_SLOT.fullmatch(token.content))
-    ids = *singles, *model.fallback_ids, model.unknown_id, *named, *added, *_chat_ids(tokenizer)
-    return [id for id in ids if isinstance(id, int)]
+    ids = *spec.control_ids.values(), *spec.role_ids.values(), *spec.preferences.ids, *slots
+    return [id for id in (*ids, spec.model.unknown_id) if isinstance(id, int)]
+
+
+def is_spare_slot(token: str) -> bool:
+    return bool(_SPARE_SLOT.fullmatch(token))
 
 
 def _chat_ids(tokenizer: Tokenizer) -> list[int]:

@@ -11,9 +11,10 @@ from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats.conventions import usual_id
 from keras_bpe.spec import checks, steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS
-from keras_bpe.spec.description import AddedToken, Spec
+from keras_bpe.spec.description import AddedToken, Slot, Spec, Template
 from keras_bpe.spec.model import Model
 from keras_bpe.spec.patterns import DEEPSEEK_WORDS, DIGIT, PATTERNS
+from keras_bpe.training.likeness import untrained
 
 _DEFAULT_SPECIALS = ("<|endoftext|>",)
 
@@ -24,17 +25,26 @@ FAMILIES = {
 }
 
 
-def starting_point(pattern: str | None, special_tokens: Iterable[str] | None, base: Any) -> Spec:
-    """`base` is a tokenizer to continue, its name, folder or file, or `None`."""
+def starting_point(
+    pattern: str | None, special_tokens: Iterable[str] | None, base: Any, like: Any = None
+) -> Spec:
+    """`base` is a tokenizer to continue, and `like` one to resemble. Each may be a name or path."""
+    model = like if base is None else base
     if special_tokens is None:
-        special_tokens = _DEFAULT_SPECIALS if base is None else ()
+        special_tokens = _DEFAULT_SPECIALS if model is None else ()
     specials = checks.token_list("special_tokens", special_tokens)
-    if base is None:
+    if model is None:
         return from_bytes("gpt2" if pattern is None else pattern, specials)
+    if base is not None and like is not None:
+        raise ValueError(
+            "continue_from keeps a tokenizer's vocabulary, and like learns a new one. Give one of "
+            "them."
+        )
     if pattern is not None:
-        raise ValueError("A tokenizer that is continued keeps its own split. Leave out pattern.")
-    core = Tokenizer.from_pretrained(base) if isinstance(base, str | os.PathLike) else core_of(base)
-    return from_tokenizer(setup_of(core).spec, specials)
+        kind = "that is continued keeps its own" if like is None else "like another has the other's"
+        raise ValueError(f"A tokenizer {kind} split. Leave out pattern.")
+    spec = _spec_of(model)
+    return from_tokenizer(spec if like is None else untrained(spec), specials)
 
 
 def from_bytes(pattern: str, special_tokens: Sequence[str]) -> Spec:
@@ -42,18 +52,27 @@ def from_bytes(pattern: str, special_tokens: Sequence[str]) -> Spec:
     _check_specials(special_tokens, ordinary=set(BYTE_LETTERS))
     ids = {token: id for id, token in enumerate([*special_tokens, *BYTE_LETTERS])}
     spec = Spec(Model.from_pairs(ids, []), pre_tokenizers=_splits(pattern))
-    return _with_specials(spec, special_tokens)
+    spec = _with_specials(spec, special_tokens)
+    if (separator := spec.role_ids.get("sep_token", spec.end_id)) is None:
+        return spec
+    return replace(spec, template=Template(pair=(Slot("A"), Slot(separator), Slot("B", 1))))
 
 
 def from_tokenizer(base: Spec, special_tokens: Sequence[str]) -> Spec:
     """`base`, and after its last id the special tokens that it lacks."""
-    if base.model.affixes.used:
-        raise ValueError(
-            "Training does not continue from a tokenizer whose tokens mark their place in a word, "
-            "as CLIP's do. Choose another, or train a new one."
-        )
     _check_specials(special_tokens, ordinary=base.ids.keys() - base.special_ids.keys())
     return _with_specials(base, special_tokens)
+
+
+def _spec_of(model: Any) -> Spec:
+    is_named = isinstance(model, str | os.PathLike)
+    spec = setup_of(Tokenizer.from_pretrained(model) if is_named else core_of(model)).spec
+    if spec.model.affixes.used:
+        raise ValueError(
+            "Training does not continue from a tokenizer whose tokens mark their place in a word, "
+            "as CLIP's do, nor make one like it. Choose another, or train a new one."
+        )
+    return spec
 
 
 def _splits(pattern: str) -> tuple[steps.Split, ...]:
@@ -91,4 +110,10 @@ def _with_specials(spec: Spec, tokens: Sequence[str]) -> Spec:
         for role in ("start", "end", "pad", "unknown")
         if (id := usual_id(spec, role)) in given and getattr(spec, f"{role}_id") is None
     }
-    return replace(spec, **roles)
+    others = {
+        f"{role}_token": id
+        for role in ("sep", "cls", "mask")
+        if (id := usual_id(spec, role)) is not None and id in given
+    }
+    preferences = replace(spec.preferences, other_roles={**others, **spec.preferences.other_roles})
+    return replace(spec, **roles, preferences=preferences)

@@ -10,7 +10,7 @@ from keras_bpe.formats.files import collector_paused
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH
-from keras_bpe.training.characters import SPACE_MARK, missing_characters, with_characters
+from keras_bpe.training.characters import SPACE_MARK, is_new, missing_characters, with_characters
 from keras_bpe.training.counting import PieceCounter
 from keras_bpe.training.pairs import Pairs
 from keras_bpe.training.report import Trained
@@ -90,6 +90,14 @@ class Trainer:
         }
         if not savings:
             return []
+        if is_new(self.start) and not self.start.model.byte_fallback:  # Or else text would be lost.
+            if (needed := self._least_size + len(savings)) > self._size:
+                raise ValueError(
+                    f"This tokenizer has no byte fallback, so each of the {len(savings):,} "
+                    f"characters in the corpus needs an id. Use a vocabulary_size over {needed:,}, "
+                    "or leave rare ones out by min_frequency."
+                )
+            return list(savings)
         ranked = [(saved, character) for character, saved in savings.items()]
         trial = with_characters(self._first, list(savings))
         self._grow(trial, counts, lambda saved: ranked.append((saved, "")), spare=len(savings))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from keras_bpe.spec.description import Spec
-from keras_bpe.training.characters import is_word
+from keras_bpe.training.characters import SPACE_MARK, is_new, is_word
 
 
 class Vocabulary:
@@ -13,6 +13,7 @@ class Vocabulary:
         self._tokens = list(start.tokens)
         self._new_merges: list[tuple[int, int, int]] = []
         self._stand_ins = {start.model.unknown_id, *start.model.fallback_ids}
+        self._learns_indents = is_new(start)
 
     def __len__(self) -> int:
         return len(self._tokens)
@@ -27,8 +28,11 @@ class Vocabulary:
         )
 
     def may_learn(self, left: int, right: int) -> bool:
+        token = self._tokens[left] + self._tokens[right]
         return self.can_merge(left, right) and (
-            self._start.model.byte_level or is_word(self._tokens[left] + self._tokens[right])
+            self._start.model.byte_level
+            or is_word(token)
+            or (self._learns_indents and not token.strip(SPACE_MARK))
         )
 
     def merge(self, left: int, right: int) -> None:
