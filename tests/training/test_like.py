@@ -1,5 +1,6 @@
 """What a new vocabulary gets beside its merges: from `like`, or else by the usual names."""
 
+import base64
 import json
 
 import pytest
@@ -10,6 +11,7 @@ import transformers
 import keras_bpe
 from keras_bpe import Tokenizer
 from keras_bpe.cli.main import main
+from keras_bpe.formats.sentencepiece_model import read_sentencepiece
 from tests.formats import samples
 from tests.support import corpora, real_tokenizers
 from tests.support.random_text import hard_texts
@@ -77,16 +79,18 @@ def test_like_a_sentencepiece_model_with_a_character_map(byte_fallback, tmp_path
             keras_bpe.train([text], 12, like=file)
 
 
-def test_the_command_takes_like(tmp_path):
+def test_the_command_takes_like_with_a_precompiled_map(tmp_path):
     reference = tokenizers.Tokenizer.from_str(json.dumps(samples.character_json()))
-    reference.normalizer = tokenizers.normalizers.BertNormalizer()
+    data = samples.sentencepiece_model(normalization_rule_name="nmt_nfkc_cf")
+    (rules,) = [step for step in read_sentencepiece(data).normalizers if hasattr(step, "compiled")]
+    reference.normalizer = tokenizers.normalizers.Precompiled(base64.b64decode(rules.compiled))
     reference.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
     reference.decoder = tokenizers.decoders.Metaspace()
     reference.save(model := str(tmp_path / "like.json"))
-    corpus, out = samples.write(tmp_path / "corpus.txt", "Zèbre ZEBRE zèbres"), tmp_path / "out"
+    corpus, out = samples.write(tmp_path / "corpus.txt", "Zebre ZEBRE zebres"), tmp_path / "out"
     main(["train", str(corpus), "-o", str(out), "--vocabulary-size", "13", "--like", model])
     saved = tokenizers.Tokenizer.from_file(str(out / "tokenizer.json"))
-    assert saved.encode("ZÉBRE").tokens == ["▁zebre"]
+    assert saved.encode("\uff3aEBRE").tokens == ["▁zebre"]
 
 
 def test_like_takes_a_layer_and_further_special_tokens():
