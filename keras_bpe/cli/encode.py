@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
     settings = arguments.allowed_special(options) | arguments.template_options(options)
     if codec:  # `decode` must be able to write the same bundle back.
         settings = {"allowed_special": "none", "add_special_tokens": False} | settings
-    tokenizer = arguments.load_tokenizer(options, **settings)
+    tokenizer = arguments.load_tokenizer(options, sequence_length=None, **settings)
     if codec:
         tokenizer = with_boundaries(tokenizer, tokenizer.end_token_id).replace(add_end_token=True)
     done = 0

@@ -35,9 +35,10 @@ def run(options: Namespace) -> None:
     from keras_bpe.pipelines.serving import export
 
     template = options.chat_template and _read_template(options.chat_template)
+    length = {} if options.sequence_length is None else {"sequence_length": options.sequence_length}
     tokenizer = arguments.load_tokenizer(
         options,
-        sequence_length=options.sequence_length,
+        **length,
         **arguments.allowed_special(options),
         **arguments.template_options(options),
     )

@@ -36,6 +36,7 @@ from keras_bpe.engines.interface import SpanUnit
 from keras_bpe.formats.files import PathLike
 from keras_bpe.formats.loading import LoadOptions, load
 from keras_bpe.formats.saving import save_folder
+from keras_bpe.formats.side_files import ROW_OPTIONS
 from keras_bpe.formats.stored import from_config, to_config
 from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
 from keras_bpe.spec import checks
@@ -136,7 +137,11 @@ class Tokenizer(Settings, VocabularyMethods):
         return cls(spec, **others)
 
     def save_pretrained(self, folder: PathLike) -> None:
-        """Writes Hugging Face's files, with every setting that those can hold."""
+        """Writes Hugging Face's files, with every setting that those can hold.
+
+        In a model's own folder, the ids in its configs follow their tokens, and the files of an
+        earlier vocabulary go. So save the model first, and its tokenizer last.
+        """
         preferences = replace(
             self._spec.preferences,
             split_special_tokens=self.allowed_special in ("none", ()),
@@ -148,7 +153,9 @@ class Tokenizer(Settings, VocabularyMethods):
         spec = replace(
             self._spec, template=template, pad_id=self._setup.pad_id, preferences=preferences
         )
-        save_folder(spec, folder)
+        usual, own = Settings(), vars(self._setup.settings)
+        changed = {name: own[name] for name in ROW_OPTIONS if own[name] != getattr(usual, name)}
+        save_folder(spec, folder, changed)
 
     def replace(self, **options: Unpack[Options]) -> Self:
         """Returns a tokenizer with these options changed. It shares this one's tables if it can."""
@@ -464,7 +471,8 @@ def load_spec(source: PathLike, options: Mapping[str, Any]) -> tuple[Spec, dict[
     loaded = load(source, **loading)
     for conflict in loaded.conflicts:
         warnings.warn(conflict, stacklevel=3)
-    return loaded.spec, {name: value for name, value in options.items() if name not in loading}
+    others = {name: value for name, value in options.items() if name not in loading}
+    return loaded.spec, loaded.row_options | others
 
 
 def core_of(tokenizer: Any) -> Tokenizer:

@@ -1,21 +1,25 @@
-"""What of a folder's earlier config files still holds once another tokenizer is saved there."""
+"""What of a folder's earlier files still holds once another tokenizer is saved there."""
 
+import json
+from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.formats.files import read_bytes
+from keras_bpe.formats import folders
 from keras_bpe.formats.folders import NAMED_TEMPLATES
-from keras_bpe.formats.json_values import parse_object
-from keras_bpe.formats.loading import load
-from keras_bpe.formats.side_files import LIST_KEYS, ORDINARY_ROLES
+from keras_bpe.formats.loading import LoadOptions, load
+from keras_bpe.formats.renumbering import Renumbering
+from keras_bpe.formats.side_files import LIST_KEYS, ORDINARY_ROLES, SideFile
 from keras_bpe.spec.description import Spec
 
 # With these, transformers replaces steps of tokenizer.json by those of a class.
-_ABOUT_THE_PIPELINE = (
-    *("tokenizer_class", "auto_map", "legacy"),
-    *("add_prefix_space", "add_bos_token", "add_eos_token"),
+_ABOUT_THE_PIPELINE = ("legacy", "add_prefix_space", "add_bos_token", "add_eos_token")
+# Vocabulary and merges, and rank files, can lack a split. Any will do to read their tokens.
+_WITH_ANY_SPLIT: tuple[LoadOptions, ...] = (
+    {"pattern": "gpt2"},
+    {"pattern": "gpt2", "special_tokens": []},
 )
 
 
@@ -25,17 +29,51 @@ class EarlierFiles:
     def __init__(self, folder: Path, spec: Spec) -> None:
         self.folder, self._spec = folder, spec
 
-    def surviving_keys(self, name: str) -> dict[str, Any]:
-        """A JSON file's keys, but for those that would add tokens or steps to the tokenizer."""
+    def content(self, name: str) -> dict[str, Any]:
+        """A JSON file's, or nothing. Python's own parser, since some configs hold `Infinity`."""
         try:
-            content = parse_object(read_bytes(self.folder / name))
-        except (OSError, ValueError):
+            content = json.loads((self.folder / name).read_bytes())
+        except (OSError, ValueError, RecursionError):
             return {}
+        return content if isinstance(content, dict) else {}
+
+    def model_config(self) -> SideFile:
+        """What config.json says about the tokenizer's class."""
+        content = self.content("config.json")
+        name, type = (str(content.get(key) or "") for key in ("tokenizer_class", "model_type"))
+        return SideFile("config.json", tokenizer_class=name, model_type=type)
+
+    def renumbered_configs(self) -> dict[str, dict[str, Any]]:
+        """Those of the model and its processors, by name, with the ids of the new tokenizer."""
+        names = sorted(path.name for path in self.folder.glob("*config.json"))
+        return {
+            name: self._renumbering.applied_to(self.content(name), name)
+            for name in names
+            if name != "tokenizer_config.json"
+        }
+
+    def surviving_keys(self, name: str) -> dict[str, Any]:
+        """A tokenizer file's keys, but for those that would add tokens, steps or code to it."""
+        content = self.content(name)
         stale = [ORDINARY_ROLES]
         if content.keys() & set(_ABOUT_THE_PIPELINE) and not self._has_the_same_pipeline():
             stale += _ABOUT_THE_PIPELINE
         kept = {key: value for key, value in content.items() if key not in stale}
-        return _without_lost_tokens(kept, self._spec)
+        kept = _without_own_code(_without_lost_tokens(kept, self._spec))
+        return self._renumbering.applied_to(kept, name)
+
+    def stale_vocabularies(self) -> list[str]:
+        """The files from which another program would read other ids than the tokenizer's."""
+        names = list(folders.files_in(self.folder)) if self.folder.is_dir() else []
+        patterns = folders.OTHER_VOCABULARIES
+        found = [name for pattern in patterns for name in folders.matching(names, pattern)]
+        if not found:
+            return []
+        old = self._earlier or self._loaded(*_WITH_ANY_SPLIT)
+        if old is None or not _only_adds_tokens(self._spec, old):
+            return found
+        # No side file adds a token to tekken's, and transformers prefers that to tokenizer.json.
+        return [] if old.ids == self._spec.ids else folders.matching(found, folders.TEKKEN_FILES)
 
     def stale_templates(self) -> list[str]:
         """The files of the named chat templates, if those were written for another vocabulary."""
@@ -44,23 +82,38 @@ class EarlierFiles:
             return [f"{NAMED_TEMPLATES}/{path.name}" for path in paths]
         return []
 
-    def new_id(self, id: int) -> int | None:
-        """That of the token that had `id`. With no earlier tokenizer, only control ids stand."""
-        if self._earlier is None:
-            return id if id in self._spec.control_ids.values() else None
-        tokens = self._earlier.tokens
-        return self._spec.ids.get(tokens[id]) if 0 <= id < len(tokens) else None
+    @cached_property
+    def _renumbering(self) -> Renumbering:
+        return Renumbering(self._earlier, self._spec, self.content("config.json"))
 
     @cached_property
     def _earlier(self) -> Spec | None:
-        try:
-            return load(self.folder).spec
-        except (OSError, ValueError):
-            return None
+        return self._loaded({})
+
+    def _loaded(self, *attempts: LoadOptions) -> Spec | None:
+        for options in attempts:
+            with suppress(OSError, ValueError):
+                return load(self.folder, **options).spec
+        return None
 
     def _has_the_same_pipeline(self) -> bool:
         steps = attrgetter("normalizers", "pre_tokenizers", "template")
         return self._earlier is not None and steps(self._earlier) == steps(self._spec)
+
+
+def _only_adds_tokens(new: Spec, old: Spec) -> bool:
+    """Whether `new` is `old` with added tokens, which the side files list."""
+    added = {token.content for token in new.added_tokens}
+    return old.ids.items() <= new.ids.items() and new.ids.keys() - old.ids.keys() <= added
+
+
+def _without_own_code(content: dict[str, Any]) -> dict[str, Any]:
+    """A class in the repository may read any file, and give any ids."""
+    code = content.get("auto_map")
+    others = {key: value for key, value in content.items() if key != "auto_map"}
+    classes = code.items() if isinstance(code, dict) else ()
+    kept = {name: source for name, source in classes if name != "AutoTokenizer"}
+    return others | ({"auto_map": kept} if kept else {})
 
 
 def _without_lost_tokens(content: dict[str, Any], spec: Spec) -> dict[str, Any]:

@@ -23,11 +23,19 @@ PRESET_ASSETS = tuple(
 # It is in a folder while the files are being replaced one by one.
 UNFINISHED = "tokenizer.unfinished"
 
+# What other programs read in place of tokenizer.json.
+TEKKEN_FILES = "tekken*.json"
+OTHER_VOCABULARIES = (
+    *(name for pair in PAIRS for name in pair),
+    *("tokenizer.model", "tokenizer.model.v*", "tiktoken.model", TEKKEN_FILES),
+    *("spiece.model", "sentencepiece.model", "sentencepiece.bpe.model"),
+)
+
 # In order of precedence.
 _MAIN_FILES = (
     ("tokenizer.json",),
     *PAIRS,
-    ("tekken*.json",),
+    (TEKKEN_FILES,),
     ("tokenizer.model",),
     ("*.tiktoken",),
     ("*.model",),

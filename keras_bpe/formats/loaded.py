@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from keras_bpe.spec.description import Spec
 
@@ -24,11 +25,13 @@ class Loaded:
         spec: The tokenizer.
         sources: The file that gave each part, as in `{"end token": "tokenizer_config.json"}`.
         conflicts: A sentence for each disagreement: which two files, and which was followed.
+        row_options: Those that it was saved with, such as `sequence_length`.
     """
 
     spec: Spec
     sources: dict[str, str] = field(default_factory=dict)
     conflicts: list[str] = field(default_factory=list)
+    row_options: dict[str, Any] = field(default_factory=dict)
 
 
 def disagreement(subject: str, kept: object, file: str, lost: object, other_file: str) -> str:

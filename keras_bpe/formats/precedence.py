@@ -39,7 +39,8 @@ def with_side_files(
     preferences = replace(
         preferences, named_templates=templates, guessed_roles=tuple(guessed) if default else ()
     )
-    return replace(loaded, spec=replace(spec, chat_template=default, preferences=preferences))
+    spec = replace(spec, chat_template=default, preferences=preferences)
+    return replace(loaded, spec=spec, row_options=sides.config.row_options)
 
 
 def _with_tokens(

@@ -1,28 +1,32 @@
 """Writes a Spec as Hugging Face's files."""
 
+import json
 import re
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from keras_bpe.formats import component_writing, recipes
+from keras_bpe.formats import component_writing
 from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.atomic import whole_file
+from keras_bpe.formats.class_choice import class_for
+from keras_bpe.formats.config_ids import ids_in
 from keras_bpe.formats.earlier_files import EarlierFiles
-from keras_bpe.formats.files import PathLike, collector_paused
+from keras_bpe.formats.files import PathLike, collector_paused, errors_naming
 from keras_bpe.formats.folders import CHAT_TEMPLATE, NAMED_TEMPLATES, PRESET_ASSETS, UNFINISHED
 from keras_bpe.formats.portable import portable
-from keras_bpe.formats.post_processors import roberta_template
-from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS
+from keras_bpe.formats.renumbering import end_ids
+from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS, ROW_OPTIONS_KEY, read_config
 from keras_bpe.formats.tied_ranks import in_list_order
 from keras_bpe.formats.tokenizer_json import FLAGS
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
 
-_GENERATION_CONFIG = "generation_config.json"
+_CONFIG, _GENERATION_CONFIG = "tokenizer_config.json", "generation_config.json"
 
 
 @collector_paused()
@@ -34,8 +38,11 @@ def save_tokenizer_json(spec: Spec, path: PathLike) -> None:
 
 
 @collector_paused()
-def save_folder(spec: Spec, folder: PathLike) -> None:
-    """Writes tokenizer.json and its side files. Other files and keys stay, if they can."""
+def save_folder(spec: Spec, folder: PathLike, row_options: Mapping[str, Any] | None = None) -> None:
+    """Writes tokenizer.json and its side files, and makes the folder's other files agree.
+
+    If that cannot be done, it raises a ValueError before it writes anything.
+    """
     folder = local_output(folder)
     if folder.is_file():
         raise NotADirectoryError(f"{folder} is a file. Name a folder to write.")
@@ -44,7 +51,7 @@ def save_folder(spec: Spec, folder: PathLike) -> None:
             f"{folder} is a keras-hub preset, whose tokenizer.json this would replace. "
             "Name another folder."
         )
-    files = _files(portable(spec), folder)
+    files = _files(spec, folder, dict(row_options or {}))
     notice = folder / UNFINISHED
     with ExitStack() as renames:
         for name, content in files.items():
@@ -57,26 +64,29 @@ def save_folder(spec: Spec, folder: PathLike) -> None:
     notice.unlink()
 
 
-def _files(spec: Spec, folder: Path) -> dict[str, bytes | None]:
+def _files(spec: Spec, folder: Path, row_options: dict[str, Any]) -> dict[str, bytes | None]:
     """What to write, or with `None`, to remove."""
-    earlier = EarlierFiles(folder, spec)
-    config = _config(spec, earlier.surviving_keys("tokenizer_config.json"))
+    earlier, spec = EarlierFiles(folder, spec), portable(spec)
+    config = _config(spec, earlier.surviving_keys(_CONFIG), row_options)
+    with errors_naming(folder / _CONFIG):
+        as_read = read_config(_CONFIG, config)
+    config["tokenizer_class"] = class_for(spec, as_read, earlier.model_config())
     files: dict[str, bytes | None] = {
         "tokenizer.json": _as_json(_tokenizer_json(spec)),
-        "tokenizer_config.json": _as_json(config),
+        _CONFIG: _as_config(config),
     }
     # Loading would mix in what an earlier tokenizer left in these.
     token_map = earlier.surviving_keys("special_tokens_map.json") | _role_names(spec)
     template = spec.chat_template
     older = {
-        "special_tokens_map.json": _as_json(token_map),
+        "special_tokens_map.json": _as_config(token_map),
         "added_tokens.json": _as_json({token.content: token.id for token in spec.added_tokens}),
         "chat_template.json": _as_json({"chat_template": template}) if template else None,
     }
     files |= {name: content for name, content in older.items() if (folder / name).exists()}
     if (folder / CHAT_TEMPLATE).exists() or (folder / NAMED_TEMPLATES).exists():
         files |= dict.fromkeys(earlier.stale_templates()) | _jinja_files(spec)
-    return files | _generation_config(spec, earlier)
+    return files | dict.fromkeys(earlier.stale_vocabularies()) | _model_configs(spec, earlier)
 
 
 def _jinja_files(spec: Spec) -> dict[str, bytes | None]:
@@ -91,25 +101,30 @@ def _jinja_files(spec: Spec) -> dict[str, bytes | None]:
     return files
 
 
-def _generation_config(spec: Spec, earlier: EarlierFiles) -> dict[str, bytes]:
-    """The only file that can list several end tokens. It is the model's, so its own ends stay."""
-    ends = [id for id in dict.fromkeys([spec.end_id, *spec.preferences.end_ids]) if id is not None]
-    config = earlier.surviving_keys(_GENERATION_CONFIG)
-    if set(ends) <= set(_listed(config.get("eos_token_id", ends[:1]))):
-        return {}
-    # It was written for another tokenizer, perhaps one with other ids.
-    usual = {"bos_token_id": spec.start_id, "pad_token_id": spec.pad_id}
-    for key in [key for key in config if key.endswith("_token_id") and config[key] is not None]:
-        ids = [id for id in map(earlier.new_id, _listed(config[key])) if id is not None]
-        config[key] = ids if isinstance(config[key], list) else next(iter(ids), usual.get(key))
-    own_ends = _listed(config.get("eos_token_id"))
+def _model_configs(spec: Spec, earlier: EarlierFiles) -> dict[str, bytes]:
+    """Only those that change."""
+    configs = earlier.renumbered_configs()
+    configs[_GENERATION_CONFIG] = _with_end_ids(configs.get(_GENERATION_CONFIG, {}), spec)
+    files = {name: _as_config(config) for name, config in configs.items()}
+    return {name: new for name, new in files.items() if new != _as_config(earlier.content(name))}
+
+
+def _with_end_ids(config: dict[str, Any], spec: Spec) -> dict[str, Any]:
+    """Only a generation config can list several. It is the model's, so its own ends stay."""
+    ends = end_ids(spec)
+    own_ends = ids_in("eos_token_id", config.get("eos_token_id", ends[:1]))
+    if set(ends) <= set(own_ends):
+        return config
     if set(own_ends) & set(ends):
         ends = list(dict.fromkeys(own_ends + ends))
-    return {_GENERATION_CONFIG: _as_json((config or usual) | {"eos_token_id": ends})}
+    usual = {"bos_token_id": spec.start_id, "pad_token_id": spec.pad_id}
+    return (config or usual) | {"eos_token_id": ends}
 
 
-def _listed(ids: Any) -> list[int]:
-    return [id for id in (ids if isinstance(ids, list) else [ids]) if isinstance(id, int)]
+def _as_config(content: dict[str, Any]) -> bytes:
+    """As transformers writes it. orjson would lose an `Infinity`, or fail on a length of 1e30."""
+    text = json.dumps(content, indent=2, ensure_ascii=False, default=int)
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
 def _as_json(content: dict[str, Any]) -> bytes:
@@ -143,19 +158,24 @@ def _model(model: Model) -> dict[str, Any]:
         "fuse_unk": model.fuse_unknown,
         "byte_fallback": model.byte_fallback,
         "ignore_merges": model.ignore_merges,
-        "vocab": model.ids,
+        "vocab": _vocabulary(model),
         "merges": [(tokens[left], tokens[right]) for left, right in pairs],
     }
+
+
+def _vocabulary(model: Model) -> dict[str, int]:
+    """transformers' `len` counts entries. So an unused id, as Whisper has, gets the empty one."""
+    has_one_unused_id = model.tokens.count("") == 1
+    return {token: id for id, token in enumerate(model.tokens)} if has_one_unused_id else model.ids
 
 
 def _entry(token: AddedToken) -> dict[str, Any]:
     return {name: getattr(token, name) for name in ("content", *FLAGS)}
 
 
-def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
+def _config(spec: Spec, earlier: dict[str, Any], row_options: dict[str, Any]) -> dict[str, Any]:
     names, preferences = _role_names(spec), spec.preferences
     config = {
-        "tokenizer_class": "CLIPTokenizer" if _is_clip(spec) else "PreTrainedTokenizerFast",
         "clean_up_tokenization_spaces": False,
         **earlier,
         **names,
@@ -170,25 +190,20 @@ def _config(spec: Spec, earlier: dict[str, Any]) -> dict[str, Any]:
         "chat_template": _chat_templates(spec, earlier.get("chat_template")),
         "chat_control_tokens": [spec.tokens[id] for id in preferences.marker_ids],
         "model_max_length": preferences.model_max_length or earlier.get("model_max_length"),
-        "allowed_special": preferences.allowed_special,  # Our own key.
+        "allowed_special": list(preferences.allowed_special),  # Our own key.
         "split_special_tokens": preferences.split_special_tokens,
+        "vocab_size": "vocab_size" in earlier and len(spec.tokens),
+        ROW_OPTIONS_KEY: row_options,
         ORDINARY_ROLES: ordinary,
     }
     if spec.model.byte_level:  # A class that config.json stands for would take it for false.
         optional["add_prefix_space"] = steps.PrefixSpace() in spec.pre_tokenizers
-    return {
+    config = {
         key: value for key, value in (config | optional).items() if value or key not in optional
     }
-
-
-def _is_clip(spec: Spec) -> bool:
-    """Only that class of transformers makes the suffix a space in decoding."""
-    clip = recipes.named("clip")
-    own = spec.model.end_of_word_suffix, spec.pre_tokenizers, spec.normalizers
-    if own != ("</w>", clip.pre_tokenizers, clip.normalizers):
-        return False
-    start, end = spec.start_id, spec.end_id
-    return start is not None and end is not None and spec.template == roberta_template(start, end)
+    if "chat_template" in config and config.pop("split_special_tokens", False):
+        config["allowed_special"] = []  # With its own key, transformers would spell markers out.
+    return config
 
 
 def _chat_templates(spec: Spec, earlier: Any) -> Any:

@@ -24,6 +24,9 @@ ROLE_KEYS = {
 }
 # Our own key. To name a token is to make it special, so an ordinary one gets its role by id.
 ORDINARY_ROLES = "ordinary_token_ids"
+# Our own key too, for the options that shape rows. transformers takes those in each call.
+ROW_OPTIONS_KEY = "keras_bpe"
+ROW_OPTIONS = {"sequence_length": int, "truncation": str, "padding": str, "pad_to_multiple_of": int}
 LIST_KEYS = ("additional_special_tokens", "extra_special_tokens")
 _NO_LIMIT = 2**31  # transformers writes 1e30 for a model_max_length that it does not know.
 
@@ -67,6 +70,7 @@ class SideFile:
     model_max_length: int | None = None
     whisper_prompt: dict[str, str] = dataclasses.field(default_factory=dict)
     predict_timestamps: bool = False
+    row_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class SideFiles(NamedTuple):
@@ -88,7 +92,7 @@ def read_side_files(files: Mapping[str, Path]) -> SideFiles:
         with errors_naming(files[found[0]]):
             return reader(found[0], parse_object(read_bytes(files[found[0]])))
 
-    config = read("tokenizer_config.json", _config)
+    config = read("tokenizer_config.json", read_config)
     # The two older files are leftovers beside a config that numbers the tokens itself.
     is_older = config.numbered is None
     return SideFiles(
@@ -120,7 +124,8 @@ def settings_in_tokenizer_json(name: str, content: dict[str, Any]) -> SideFile:
     )
 
 
-def _config(name: str, content: dict[str, Any]) -> SideFile:
+def read_config(name: str, content: dict[str, Any]) -> SideFile:
+    """Takes what a tokenizer_config.json holds."""
     length, code = content.get("model_max_length"), content.get("auto_map")
     by_key = [key for key, value in content.items() if isinstance(value, str)]
     return dataclasses.replace(
@@ -136,13 +141,19 @@ def _config(name: str, content: dict[str, Any]) -> SideFile:
         add_prefix_space=field(content, "add_prefix_space", bool, default=None),
         add_bos_token=field(content, "add_bos_token", bool, default=None),
         add_eos_token=field(content, "add_eos_token", bool, default=None),
-        split_special_tokens=field(content, "split_special_tokens", bool, default=False),
+        split_special_tokens=field(content, "split_special_tokens", bool, default=False)
+        or content.get("allowed_special") == [],
         padding_side=_side(content, "padding_side"),
         truncation_side=_side(content, "truncation_side"),
         model_max_length=length if type(length) is int and 0 < length < _NO_LIMIT else None,
         whisper_prompt={key: content[key] for key in ("language", "task") if key in by_key},
         predict_timestamps=content.get("predict_timestamps") is True,
+        row_options=_row_options(field(content, ROW_OPTIONS_KEY, dict, default={})),
     )
+
+
+def _row_options(content: dict[str, Any]) -> dict[str, Any]:
+    return {key: field(content, key, kind) for key, kind in ROW_OPTIONS.items() if key in content}
 
 
 def _token_map(name: str, content: dict[str, Any]) -> SideFile:

@@ -75,6 +75,12 @@ class KerasHubTokenizer(BytePairTokenizer):
         return self.core.mask_token_id
 
     @classmethod
+    def from_pretrained(cls, source: PathLike, **kwargs: Any) -> Self:
+        """Leaves out the length and padding that it was saved with: a preprocessor does those."""
+        ragged = dict.fromkeys(["sequence_length", "padding", "pad_to_multiple_of"])
+        return super().from_pretrained(source, **ragged | kwargs)
+
+    @classmethod
     def of(cls, tokenizer: Tokenizer | BytePairTokenizer) -> Self:
         """Leaves out the tokenizer's length, mask and template: a preprocessor does those."""
         core = core_of(tokenizer)

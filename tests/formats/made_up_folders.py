@@ -122,6 +122,22 @@ def make_up(folder, random):
     return TEXTS_FOR_PIECES if has_pieces else TEXTS
 
 
+def add_ids(folder, tokenizer, random):
+    """Gives the model's configs ids of `tokenizer`, which is transformers' for the folder."""
+    added = [id for id, token in tokenizer.added_tokens_decoder.items() if token.special] or [None]
+    ids = {
+        "text_config": {"image_token_id": random.choice(added)},
+        "decoder_start_token_id": random.choice(added),
+        "forced_decoder_ids": [[1, None], [2, random.choice(added)]],
+        "task_to_id": {"translate": random.choice(added)},
+        "suppress_tokens": random.sample(range(len(tokenizer)), 20),
+    }
+    # transformers checks the config of a known type, so that gets only a key of no meaning to it.
+    if (path := folder / "config.json").exists():
+        write(path, json.loads(path.read_bytes()) | {"own_token_id": random.choice(added)})
+    write(folder / "generation_config.json", ids)
+
+
 def _flags(random, strips):
     flags = {"special": random.random() < 0.7, "normalized": random.random() < 0.3}
     return flags | {flag: strips and random.random() < 0.2 for flag in ("lstrip", "rstrip")}

@@ -9,10 +9,11 @@ from collections import Counter
 import pytest
 import tensorflow as tf
 
-from keras_bpe import BytePairTokenizer, Tokenizer, export
+from keras_bpe import BytePairTokenizer, Tokenizer, export, prune
 from keras_bpe.formats.model_types import CLASS_OF_TYPE, GENERIC, OVERRULING_TYPES
 from tests.formats import samples
-from tests.formats.made_up_folders import make_up
+from tests.formats.made_up_folders import TEXTS, add_ids, make_up
+from tests.formats.named_tokens import named_tokens, named_tokens_within
 from tests.support import engines, real_tokenizers
 from tests.support.other_references import auto_tokenizer
 from tests.support.processes import run_python
@@ -70,16 +71,63 @@ def outcome(folder, seed):
     return "same"
 
 
-def test_made_up_folders_give_transformers_rows_or_are_refused(tmp_path, everything):
+def outcome_of_saving(folder, seed):
+    """Loads a folder, changes its tokenizer, and saves that into it."""
+    chance = random.Random(seed)
+    make_up(folder, chance)
+    try:
+        add_ids(folder, before := auto_tokenizer(folder), chance)
+        with warnings.catch_warnings(action="ignore"):
+            ours = Tokenizer.from_pretrained(folder)
+    except Exception:
+        return "not loaded"
+    named = named_tokens(folder, before)
+    if is_pruned := chance.random() < 0.7:
+        ours = prune(ours, ["The ferry leaves."])
+    if chance.random() < 0.5:
+        ours = ours.with_special_tokens(["<new>"], add_end_token=ours.end_token_id is not None)
+    if chance.random() < 0.3 and not ours.add_prefix_space:
+        ours = ours.with_tokens(["harbours"])
+    elif chance.random() < 0.2 and not (folder / "tokenizer.model").exists():
+        ours = ours.replace(add_prefix_space=not ours.add_prefix_space)
+    files = {path: path.read_bytes() for path in folder.iterdir()}
+    try:
+        ours.save_pretrained(folder)
+    except ValueError as error:
+        assert re.search("always takes Qwen2Tokenizer|cannot be written", str(error))
+        assert {path: path.read_bytes() for path in folder.iterdir()} == files
+        return "refused"
+    theirs, texts = auto_tokenizer(folder), [*TEXTS, " the<new> harbours  12 34"]
+    assert_same_rows(ours, theirs, texts)
+    assert_same_rows(Tokenizer.from_pretrained(folder), theirs, texts)
+    assert len(theirs) == ours.vocabulary_size()
+    assert named_tokens(folder, theirs) == named_tokens_within(named, theirs)
+    assert not (
+        is_pruned and {"vocab.json", "tokenizer.model"} & {p.name for p in folder.iterdir()}
+    )
+    return "same"
+
+
+def outcomes_of(outcome, count, tmp_path):
     outcomes = Counter()
-    for seed in range(count := 3000 if everything else 150):
+    for seed in range(count):
         (folder := tmp_path / str(seed)).mkdir()
         try:
             outcomes[outcome(folder, seed)] += 1
         except Exception as error:
             error.add_note(f"The folder is {folder}.")
             raise
+    return outcomes
+
+
+def test_made_up_folders_give_transformers_rows_or_are_refused(tmp_path, everything):
+    outcomes = outcomes_of(outcome, count := 3000 if everything else 150, tmp_path)
     assert outcomes["same"] > count * 0.7 and outcomes["refused"]
+
+
+def test_made_up_folders_stay_true_when_a_changed_tokenizer_is_saved_there(tmp_path, everything):
+    outcomes = outcomes_of(outcome_of_saving, count := 1500 if everything else 60, tmp_path)
+    assert outcomes["same"] > count * 0.7
 
 
 def test_the_table_of_model_types_is_that_of_transformers():

@@ -186,7 +186,7 @@ def test_an_accepted_order_of_ties_changes_no_ids(ranks):
 
 @pytest.mark.parametrize(
     ("name", "attribute"),
-    [("modernbert", "mask_token"), ("mistral", "padding_side"), ("whisper", "model_max_length")],
+    [("modernbert", "mask_token"), ("roberta", "mask_token"), ("whisper", "model_max_length")],
 )
 def test_saving_into_a_models_own_folder_keeps_what_is_not_ours(name, attribute, tmp_path):
     folder = shutil.copytree(real_tokenizers.folder(name), tmp_path / name)
@@ -194,6 +194,7 @@ def test_saving_into_a_models_own_folder_keeps_what_is_not_ours(name, attribute,
     save_folder(samples.real(name).spec, folder)
     after = other_references.auto_tokenizer(folder)
     assert (type(after), getattr(after, attribute)) == (type(before), getattr(before, attribute))
+    assert len(after) == len(before)
     assert after("Hello  wörld").input_ids == before("Hello  wörld").input_ids
 
 
@@ -250,7 +251,7 @@ def test_every_setting_that_the_files_can_hold_comes_back(has_jinja_files, tmp_p
     again, theirs = Tokenizer.from_pretrained(folder), other_references.auto_tokenizer(folder)
     texts, cut = ["a", "the ferry<|endoftext|>"], {"truncation": True, "max_length": 4}
     expected = ours.replace(sequence_length=4).encode_batch(texts).padded()["token_ids"].tolist()
-    assert theirs(texts, padding=True, **cut).input_ids == expected
+    assert theirs(texts, padding=True, split_special_tokens=True, **cut).input_ids == expected
     assert (
         again.replace(sequence_length=4).encode_batch(texts).padded()["token_ids"].tolist()
         == expected
