@@ -121,10 +121,13 @@ def _without_lost_tokens(content: dict[str, Any], spec: Spec) -> dict[str, Any]:
         text = entry.get("content") if isinstance(entry, dict) else entry
         return isinstance(text, str) and text in spec.special_ids
 
+    own_roles = {role: spec.tokens[id] for role, id in spec.role_ids.items()}
     kept: dict[str, Any] = {}
     for key, value in content.items():
         if key in LIST_KEYS and isinstance(value, dict):
-            kept[key] = {name: entry for name, entry in value.items() if is_special(entry)}
+            # A role in here would overrule the key of that name, which the new tokenizer writes.
+            by_role = {role: own_roles.get(role, entry) for role, entry in value.items()}
+            kept[key] = {role: entry for role, entry in by_role.items() if is_special(entry)}
         elif key in LIST_KEYS and isinstance(value, list):
             kept[key] = list(filter(is_special, value))
         elif is_special(value) or not (key.endswith("_token") and isinstance(value, str | dict)):

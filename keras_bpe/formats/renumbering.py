@@ -7,8 +7,7 @@ from typing import Any
 from keras_bpe.formats.config_ids import Config, NewId, TokenIsGone, entries, ids_in, rewritten
 from keras_bpe.spec.description import Spec
 
-_END = "eos_token_id"
-_USUAL = ("bos_token_id", _END, "pad_token_id")
+_START, _END, _PAD = "bos_token_id", "eos_token_id", "pad_token_id"
 # How far a model's `vocab_size` can be from its tokenizer's, since models pad their rows.
 _SPARE_SHARE, _SPARE_IF_SMALL = 0.1, 256
 
@@ -42,12 +41,14 @@ class Renumbering:
     def _value(self, key: str, value: Any, new_id: NewId) -> Any:
         """A role outlives its token: the new tokenizer's takes it over."""
         own = self._new.role_ids.get(key.removesuffix("_id"))
-        if not (ids := ids_in(key, value)) or (own is None and key not in _USUAL):
+        if not (ids := ids_in(key, value)) or (own is None and key not in (_START, _END, _PAD)):
             if self._old is None and (unknown := [id for id in ids if new_id(id) is None]):
                 raise TokenIsGone(unknown[0])  # It may still be there, and need suppressing.
             return rewritten(key, value, new_id)
-        kept = [id for id in map(new_id, ids) if id is not None] or [own]
-        return kept if isinstance(value, list) and kept != [None] else kept[0]
+        kept = [id for id in map(new_id, ids) if id is not None]
+        if not kept:
+            return [own] if isinstance(value, list) and own is not None else own
+        return kept if isinstance(value, list) else kept[0]
 
     def _by_token(self, id: int) -> int | None:
         tokens = self._old.tokens if self._old else ()
@@ -66,12 +67,21 @@ class Renumbering:
         }.get
 
     def _describe_the_new(self, values: list[tuple[str, Any]]) -> bool:
-        """Whether a config's roles are held by tokens that can have one in the new tokenizer."""
-        new = self._new
-        fitting = {*new.control_ids.values(), *new.role_ids.values(), *new.preferences.end_ids}
-        ends = set(end_ids(new))
-        by_key = [(key, set(ids_in(key, value))) for key, value in values if key in _USUAL]
-        return all(ids <= fitting or (key == _END and ids >= ends != set()) for key, ids in by_key)
+        """Whether the model has a row for each id, and starts and ends as the new tokenizer can.
+
+        The pad token is no sign, since a model may pad with any id.
+        """
+        new, ends = self._new, set(end_ids(self._new))
+        fitting = {*new.control_ids.values(), *new.role_ids.values(), *ends}
+        size = max(len(new.tokens), self._model_size or 0)
+
+        def fits(key: str, ids: set[int]) -> bool:
+            if max(ids, default=0) > size:  # Some models mark images by the first id without a row.
+                return False
+            has_all_ends = key == _END and bool(ends) and ids >= ends
+            return key not in (_START, _END) or ids <= fitting or has_all_ends
+
+        return all(fits(key, set(ids_in(key, value))) for key, value in values)
 
     def _is_renumbered(self, key: str, ids: list[int]) -> bool:
         """Whoever resized the model and saved it here may have set some of its ids too."""

@@ -102,9 +102,7 @@ def outcome_of_saving(folder, seed):
     assert_same_rows(Tokenizer.from_pretrained(folder), theirs, texts)
     assert len(theirs) == ours.vocabulary_size()
     assert named_tokens(folder, theirs) == named_tokens_within(named, theirs)
-    assert not (
-        is_pruned and {"vocab.json", "tokenizer.model"} & {p.name for p in folder.iterdir()}
-    )
+    assert not is_pruned or not [*folder.glob("vocab.json"), *folder.glob("*.model")]
     return "same"
 
 

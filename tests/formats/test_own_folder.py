@@ -23,6 +23,7 @@ from tests.support.other_references import auto_tokenizer
 from tests.support.variants import mostly_in_integration
 
 END, TURN, IMAGE, DROPPED = 300, 301, 302, 299
+REAL = ("whisper", "smollm2", "llama2", "qwen3", "gemma3")
 CHAT = "{% for m in messages %}<turn>{{ m.content }}<|endoftext|>{% endfor %}"
 
 
@@ -102,6 +103,16 @@ def test_without_the_old_tokenizer_only_roles_say_what_an_id_meant(small, tmp_pa
     assert read(folder / "config.json") == dict.fromkeys(config, 256)
 
 
+def test_a_model_saved_into_a_new_folder_keeps_ids_that_fit_the_tokenizer(old, small, tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    write(folder / "config.json", {"eos_token_id": 256, "image_token_index": IMAGE})
+    assert_refused(small, folder, 'what 302 in its "image_token_index" stood for')
+    config = {"eos_token_id": END, "pad_token_id": 0, "suppress_tokens": [5]}
+    write(folder / "config.json", config)
+    old.save_pretrained(folder)
+    assert read(folder / "config.json") == config
+
+
 def test_other_vocabularies_stay_only_while_they_are_true(old, small, tmp_path):
     names = {"vocab.json", "merges.txt", "tokenizer.model", "tekken.json", "word2vec.model"}
     for name in names:
@@ -142,7 +153,7 @@ def test_the_shape_of_rows_comes_back(old, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    mostly_in_integration(["whisper", "smollm2", "llama2", "qwen3", "gemma3"], quick=["whisper"]),
+    mostly_in_integration(REAL, quick=["whisper"]),
 )
 def test_a_real_folder_stays_true(name, tmp_path):
     folder = shutil.copytree(real_tokenizers.folder(name), tmp_path / name)
