@@ -14,6 +14,7 @@ from keras_bpe import (
     train,
     transfer_embeddings,
 )
+from keras_bpe.cli.main import main
 from tests.formats import samples
 from tests.formats.named_tokens import named_tokens, named_tokens_within
 from tests.formats.samples import write
@@ -217,3 +218,13 @@ def test_a_pruned_and_extended_model_generates_what_it_did(name, tmp_path):
     moved = {(file, key) for file, key in before.keys() - after.keys() if file == "config.json"}
     assert all(after[place] == before[place] for place in before.keys() - moved)
     assert not (folder / "vocab.json").exists() and not (folder / "merges.txt").exists()
+
+
+@pytest.mark.parametrize(("command", "flags"), [("encode", ["--file"]), ("count", [])])
+def test_a_saved_length_cuts_no_text_of_a_command(command, flags, old, tmp_path, capsys):
+    text, printed = write(tmp_path / "text.txt", "x" * 99), []
+    for length in None, 8:
+        old.replace(sequence_length=length).save_pretrained(tmp_path)
+        assert main([command, str(tmp_path), *flags, str(text)]) == 0
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1] != ""
