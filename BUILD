@@ -40,6 +40,7 @@ TEST_FILES = glob(
     ["tests/**/test_*.py"],
     exclude = [
         "tests/layers/test_other_backends.py",
+        "tests/pipelines/test_distributed.py",
         "tests/test_fine_tuning_examples.py",
         "tests/test_installs.py",
     ],

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents.codec import MODES, DocumentCodec
-from keras_bpe.formats.files import errors_naming
+from keras_bpe.plumbing.errors import errors_naming
 from keras_bpe.spec import checks
 
 

@@ -15,7 +15,7 @@ from keras_bpe.documents.listing import find_files
 from keras_bpe.documents.options import InputFormat, Reading, ReadingOptions
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.skipping import OnError
-from keras_bpe.formats.addresses import address_of
+from keras_bpe.plumbing.addresses import address_of
 
 
 def add_corpus(parser: ArgumentParser, optional: bool = False) -> None:

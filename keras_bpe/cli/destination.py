@@ -5,8 +5,8 @@ from argparse import ArgumentParser
 
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats.addresses import local_output
 from keras_bpe.formats.saving import save_tokenizer_json
+from keras_bpe.plumbing.addresses import local_output
 
 
 def add_output(parser: ArgumentParser) -> None:

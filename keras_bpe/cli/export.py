@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_bpe.cli import arguments
-from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
-from keras_bpe.formats.json_values import parse_object
+from keras_bpe.formats.files import read_bytes
+from keras_bpe.plumbing.errors import decode_text, errors_naming
+from keras_bpe.plumbing.json_values import parse_object
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -33,12 +33,12 @@ from keras_bpe.core.vocabulary import VocabularyMethods, setup_of
 from keras_bpe.documents.text import text_list, word_lists
 from keras_bpe.engines.choice import Engines, available_here
 from keras_bpe.engines.interface import SpanUnit
-from keras_bpe.formats.files import PathLike
 from keras_bpe.formats.loading import LoadOptions, load
 from keras_bpe.formats.saving import save_folder
 from keras_bpe.formats.side_files import ROW_OPTIONS
 from keras_bpe.formats.stored import from_config, to_config
 from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
+from keras_bpe.plumbing.addresses import PathLike
 from keras_bpe.spec import checks
 from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.description import Spec, Template

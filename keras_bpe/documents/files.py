@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from keras_bpe.documents.remote import failures_naming, filesystem_of, is_on_the_web
-from keras_bpe.formats.addresses import address_of
+from keras_bpe.plumbing.addresses import address_of
 
 # What S3 and HTTP, Google's store, huggingface.co and the others call a file's version.
 _VERSION_KEYS = ("ETag", "etag", "blob_id", "mtime", "created", "modify")

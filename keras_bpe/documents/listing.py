@@ -17,8 +17,7 @@ from keras_bpe.documents.files import CorpusFile
 from keras_bpe.documents.layouts import data_files
 from keras_bpe.documents.options import Reading, holds_records
 from keras_bpe.documents.remote import failures_naming, filesystem_of, is_on_the_web
-from keras_bpe.formats.addresses import address_of
-from keras_bpe.formats.files import PathLike
+from keras_bpe.plumbing.addresses import PathLike, address_of
 
 _WILDCARD = re.compile(r"[*?[]")
 # Hidden entries, and the notes that Spark and Hadoop leave beside their output.

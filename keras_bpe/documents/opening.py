@@ -13,7 +13,7 @@ from keras_bpe.documents.limit import CHUNK_BYTES
 from keras_bpe.documents.options import compression_of
 from keras_bpe.documents.remote import StoreError, failures_naming, filesystem_of
 from keras_bpe.documents.skipping import BadRecord
-from keras_bpe.formats.addresses import address_of
+from keras_bpe.plumbing.addresses import address_of
 
 _REQUEST_BYTES = 2**24
 _ANY_ZSTD_WINDOW = {100: 31}  # `window_log_max`, for files made by `zstd --long=31`.

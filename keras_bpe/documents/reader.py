@@ -16,8 +16,8 @@ from keras_bpe.documents.options import InputFormat, Reading
 from keras_bpe.documents.records import csv_records, json_records
 from keras_bpe.documents.skipping import BadRecord, Origin, Skipped
 from keras_bpe.documents.text import as_bytes
-from keras_bpe.formats.addresses import address_of
-from keras_bpe.formats.files import PathLike, errors_naming
+from keras_bpe.plumbing.addresses import PathLike, address_of
+from keras_bpe.plumbing.errors import errors_naming
 
 _ARRAY_START = re.compile(r"[\ufeff\s]*\[")
 _AS_BYTES = ' To take any bytes as they are, give input_format="bytes" (--input-format bytes).'

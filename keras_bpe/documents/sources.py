@@ -13,7 +13,7 @@ from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.records.columns import Field
 from keras_bpe.documents.skipping import BadRecord
 from keras_bpe.documents.text import as_bytes, first_filled, is_missing, is_table
-from keras_bpe.formats.files import PathLike
+from keras_bpe.plumbing.addresses import PathLike
 from keras_bpe.spec.checks import as_python
 
 Source = PathLike | bytes | Iterable[Any]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from keras_bpe.documents.files import CorpusFile
 from keras_bpe.documents.opening import opened
 from keras_bpe.documents.options import Reading
-from keras_bpe.formats.addresses import address_of
-from keras_bpe.formats.files import errors_naming
+from keras_bpe.plumbing.addresses import address_of
+from keras_bpe.plumbing.errors import errors_naming
 
 TASK_BYTES = 2**24
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from keras_bpe.formats.character_classes import PUNCTUATION, WORD_MEMBERS
-from keras_bpe.formats.json_values import brief, character, choice, count, field
 from keras_bpe.formats.word_patterns import WordSplit, words_in
+from keras_bpe.plumbing.json_values import brief, character, choice, count, field
 from keras_bpe.spec import steps
 from keras_bpe.spec.characters import reference_class
 from keras_bpe.spec.decoding import spaces_for

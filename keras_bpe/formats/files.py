@@ -1,13 +1,9 @@
 """Reads files that may be anything, and says what is wrong with them."""
 
-import gc
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-PathLike = str | os.PathLike[str]
+from keras_bpe.plumbing.errors import decode_text, errors_naming
 
 MAX_FILE_BYTES = 256 * 2**20
 
@@ -39,35 +35,3 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     with errors_naming(path):
         return decode_text(read_bytes(path))
-
-
-def decode_text(data: bytes) -> str:
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f"Byte {error.start} is not UTF-8. Save the file as UTF-8, or download it again."
-        ) from None
-
-
-@contextmanager
-def errors_naming(*culprits: object) -> Iterator[None]:
-    """Puts the names of files before the message of a ValueError."""
-    try:
-        yield
-    except ValueError as error:
-        if not culprits:
-            raise
-        raise ValueError(f"{' and '.join(map(str, culprits))}: {error}") from None
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Half a million small lists set off the garbage collector again and again, for nothing."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

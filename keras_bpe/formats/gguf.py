@@ -8,10 +8,10 @@ from typing import Any
 from keras_bpe.formats import gguf_names as names
 from keras_bpe.formats import recipes
 from keras_bpe.formats.gguf_header import read_header
-from keras_bpe.formats.json_values import brief, choice, field
 from keras_bpe.formats.post_processors import framing_template, roberta_template
 from keras_bpe.formats.sentencepiece_model import Kind, model_of_scores, text_steps
 from keras_bpe.formats.vocabulary_and_merges import as_pairs
+from keras_bpe.plumbing.json_values import brief, choice, field
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Preferences, Spec
 from keras_bpe.spec.model import Model

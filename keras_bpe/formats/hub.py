@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from keras_bpe.formats import folders
-from keras_bpe.formats.files import errors_naming
+from keras_bpe.plumbing.errors import errors_naming
 
 _LOG_IN = "For a private or gated model, run `hf auth login`."
 _WAITS = (1, 2, 4, 8, 8)  # In seconds, as in huggingface_hub's own downloads.

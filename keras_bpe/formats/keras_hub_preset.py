@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from keras_bpe.formats import recipes, stored
-from keras_bpe.formats.files import errors_naming, read_bytes
+from keras_bpe.formats.files import read_bytes
 from keras_bpe.formats.folders import PRESET_ASSETS
-from keras_bpe.formats.json_values import brief, expect, field
 from keras_bpe.formats.pair import Pair
 from keras_bpe.formats.post_processors import framing_template, roberta_template
 from keras_bpe.formats.sentencepiece_model import read_sentencepiece
+from keras_bpe.plumbing.errors import errors_naming
+from keras_bpe.plumbing.json_values import brief, expect, field
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from keras_bpe.formats.json_values import brief
+from keras_bpe.plumbing.json_values import brief
 
 _KEYS = {
     "file": "version truncation padding added_tokens normalizer pre_tokenizer post_processor "

@@ -9,10 +9,9 @@ from typing import TypedDict, Unpack
 import numpy as np
 
 from keras_bpe.formats import classes, folders, hub
-from keras_bpe.formats.files import PathLike, collector_paused, errors_naming, read_bytes
+from keras_bpe.formats.files import read_bytes
 from keras_bpe.formats.gguf import read_gguf
 from keras_bpe.formats.gguf_header import is_gguf
-from keras_bpe.formats.json_values import brief, parse_object
 from keras_bpe.formats.keras_hub_preset import is_preset, read_preset
 from keras_bpe.formats.loaded import Format, Loaded
 from keras_bpe.formats.pair import Pair
@@ -27,6 +26,10 @@ from keras_bpe.formats.side_files import (
 )
 from keras_bpe.formats.tekken import read_tekken
 from keras_bpe.formats.tokenizer_json import misnumbered_tokens, read_tokenizer_json
+from keras_bpe.plumbing.addresses import PathLike
+from keras_bpe.plumbing.collector import collector_paused
+from keras_bpe.plumbing.errors import errors_naming
+from keras_bpe.plumbing.json_values import brief, parse_object
 from keras_bpe.spec.description import Spec
 
 _FORMATS = (

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from keras_bpe.formats import recipes
 from keras_bpe.formats.classes import CLASSES, TokenizerClass
-from keras_bpe.formats.files import errors_naming, read_bytes
-from keras_bpe.formats.json_values import parse_object
+from keras_bpe.formats.files import read_bytes
 from keras_bpe.formats.vocabulary_and_merges import from_vocabulary, read_merges
+from keras_bpe.plumbing.errors import errors_naming
+from keras_bpe.plumbing.json_values import parse_object
 from keras_bpe.spec import steps
 from keras_bpe.spec.decoding import spaces_for
 from keras_bpe.spec.description import AddedToken, Spec

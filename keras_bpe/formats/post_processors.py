@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from keras_bpe.formats.components import flatten, unsupported
-from keras_bpe.formats.json_values import brief, choice, count, expect, field
+from keras_bpe.plumbing.json_values import brief, choice, count, expect, field
 from keras_bpe.spec.description import Slot, Template
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from keras_bpe.formats.files import decode_text
-from keras_bpe.formats.json_values import brief, expect
 from keras_bpe.formats.known_ranks import KNOWN_RANKS
 from keras_bpe.formats.recipes import regex_of
 from keras_bpe.formats.rust_regex import respelled
+from keras_bpe.plumbing.errors import decode_text
+from keras_bpe.plumbing.json_values import brief, expect
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import BYTE_LETTERS, spell
 from keras_bpe.spec.description import AddedToken, Spec

@@ -10,18 +10,19 @@ from typing import Any
 import orjson
 
 from keras_bpe.formats import component_writing
-from keras_bpe.formats.addresses import local_output
-from keras_bpe.formats.atomic import whole_file
 from keras_bpe.formats.class_choice import class_for
 from keras_bpe.formats.config_ids import ids_in
 from keras_bpe.formats.earlier_files import EarlierFiles
-from keras_bpe.formats.files import PathLike, collector_paused, errors_naming
 from keras_bpe.formats.folders import CHAT_TEMPLATE, NAMED_TEMPLATES, PRESET_ASSETS, UNFINISHED
 from keras_bpe.formats.portable import portable
 from keras_bpe.formats.renumbering import end_ids
 from keras_bpe.formats.side_files import ORDINARY_ROLES, ROLE_KEYS, ROW_OPTIONS_KEY, read_config
 from keras_bpe.formats.tied_ranks import in_list_order
 from keras_bpe.formats.tokenizer_json import FLAGS
+from keras_bpe.plumbing.addresses import PathLike, local_output
+from keras_bpe.plumbing.atomic import whole_file
+from keras_bpe.plumbing.collector import collector_paused
+from keras_bpe.plumbing.errors import errors_naming
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model

@@ -8,8 +8,8 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from keras_bpe.formats.json_values import brief
-from keras_bpe.formats.protobuf import Message
+from keras_bpe.plumbing.json_values import brief
+from keras_bpe.plumbing.protobuf import Message
 from keras_bpe.spec import steps
 from keras_bpe.spec.decoding import ALL
 from keras_bpe.spec.description import AddedToken, Spec

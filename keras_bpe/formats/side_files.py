@@ -7,9 +7,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from keras_bpe.formats import folders
-from keras_bpe.formats.files import errors_naming, read_bytes, read_text
-from keras_bpe.formats.json_values import brief, choice, expect, field, parse_object, texts
+from keras_bpe.formats.files import read_bytes, read_text
 from keras_bpe.formats.tokenizer_json import read_added_token
+from keras_bpe.plumbing.errors import errors_naming
+from keras_bpe.plumbing.json_values import brief, choice, expect, field, parse_object, texts
 from keras_bpe.spec.description import AddedToken, Side
 from keras_bpe.spec.model import MAX_ID
 

@@ -19,8 +19,9 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from keras_bpe.formats.files import MAX_FILE_BYTES, collector_paused
-from keras_bpe.formats.json_values import brief, choice, count, expect, field, parse_object, texts
+from keras_bpe.formats.files import MAX_FILE_BYTES
+from keras_bpe.plumbing.collector import collector_paused
+from keras_bpe.plumbing.json_values import brief, choice, count, expect, field, parse_object, texts
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Preferences, Slot, Spec, Template
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH, Merges, Model

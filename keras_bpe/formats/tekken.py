@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from keras_bpe.formats.json_values import field
 from keras_bpe.formats.rank_file import add_token, ranked_spec
+from keras_bpe.plumbing.json_values import field
 from keras_bpe.spec.description import AddedToken, Spec
 
 MAX_SPECIAL_TOKENS = 100_000

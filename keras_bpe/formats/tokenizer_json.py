@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from keras_bpe.formats import components
-from keras_bpe.formats.json_values import brief, field
 from keras_bpe.formats.known_keys import check_keys
 from keras_bpe.formats.portable import with_words_restored
 from keras_bpe.formats.post_processors import read_post_processor
 from keras_bpe.formats.tokenizer_json_2 import as_version_1
 from keras_bpe.formats.vocabulary_and_merges import as_pairs
+from keras_bpe.plumbing.json_values import brief, field
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import MAX_TOKEN_LENGTH, Model

@@ -6,8 +6,8 @@ A key that is not known is passed on as it is, for the reader to refuse.
 from typing import Any
 
 from keras_bpe.formats import components
-from keras_bpe.formats.json_values import choice, expect, field
 from keras_bpe.formats.rust_regex import respelled
+from keras_bpe.plumbing.json_values import choice, expect, field
 
 Entry = dict[str, Any]
 

@@ -6,14 +6,11 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-from keras_bpe.formats.files import (
-    PathLike,
-    collector_paused,
-    decode_text,
-    errors_naming,
-    read_bytes,
-)
-from keras_bpe.formats.json_values import brief, parse_object
+from keras_bpe.formats.files import read_bytes
+from keras_bpe.plumbing.addresses import PathLike
+from keras_bpe.plumbing.collector import collector_paused
+from keras_bpe.plumbing.errors import decode_text, errors_naming
+from keras_bpe.plumbing.json_values import brief, parse_object
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import Model
 

@@ -10,7 +10,6 @@ from keras_bpe.core.explanation import Explanation
 from keras_bpe.core.options import KERAS_HUB_DEFAULTS, AllowedSpecial, KeywordOptions
 from keras_bpe.core.tokenizer import Merges, Tokenizer, Vocabulary, load_spec
 from keras_bpe.engines.interface import SpanUnit
-from keras_bpe.formats.files import PathLike
 from keras_bpe.layers import callers
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.calls import Calls, is_tracing
@@ -19,6 +18,7 @@ from keras_bpe.layers.on_host import OnHost
 from keras_bpe.layers.outputs import REQUEST_OPTIONS, Request
 from keras_bpe.layers.shell import freeze
 from keras_bpe.layers.tokens import carrying_mask
+from keras_bpe.plumbing.addresses import PathLike
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.streaming import ERRORS

@@ -10,12 +10,12 @@ import keras
 from keras_bpe.core.options import KERAS_HUB_DEFAULTS
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats.atomic import whole_file
-from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.calls import is_tracing
 from keras_bpe.layers.on_host import OnHost
+from keras_bpe.plumbing.addresses import PathLike
+from keras_bpe.plumbing.atomic import whole_file
 
 _LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
 _LLAMA3_HEADER_TOKENS = ("<|start_header_id|>", "<|end_header_id|>")

@@ -22,9 +22,9 @@ from keras_bpe.documents.options import Reading
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.skipping import Skipped
 from keras_bpe.documents.tasks import tasks
-from keras_bpe.formats.files import PathLike
 from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.store import Store
+from keras_bpe.plumbing.addresses import PathLike
 from keras_bpe.spec.description import Spec
 from keras_bpe.training.counting import PieceCounter
 

@@ -13,14 +13,14 @@ import tensorflow as tf
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.choice import Engines, traced_on
-from keras_bpe.formats.addresses import local_output
-from keras_bpe.formats.atomic import whole_folder
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.chat_encoder import ChatEncoder
 from keras_bpe.layers.exported_tables import ExportedTables
 from keras_bpe.pipelines import warmup
 from keras_bpe.pipelines.model_export import save_model
 from keras_bpe.pipelines.warmup import Endpoint
+from keras_bpe.plumbing.addresses import local_output
+from keras_bpe.plumbing.atomic import whole_folder
 from keras_bpe.spec import checks
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", warmup.FOLDER}

@@ -8,8 +8,8 @@ from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.documents import DocumentCodec, Reading, Source, read_documents
 from keras_bpe.documents.options import InputFormat
 from keras_bpe.documents.skipping import OnError
-from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.plumbing.addresses import PathLike
 from keras_bpe.spec.checks import token_list
 from keras_bpe.training.counting import checked_counts
 from keras_bpe.training.progress import learn, watched

@@ -13,8 +13,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats.protobuf import delimited
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
+from keras_bpe.plumbing.protobuf import delimited
 from keras_bpe.tensors.arrays import on_cpu
 
 FOLDER = "assets.extra"

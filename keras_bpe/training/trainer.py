@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from keras_bpe import library
-from keras_bpe.formats.files import collector_paused
+from keras_bpe.plumbing.collector import collector_paused
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH

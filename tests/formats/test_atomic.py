@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_bpe import Tokenizer, export
 from keras_bpe.cli.main import main
-from keras_bpe.formats.atomic import whole_file, whole_folder
+from keras_bpe.plumbing.atomic import whole_file, whole_folder
 from tests.support.processes import run_python
 
 
@@ -68,7 +68,7 @@ def test_a_file_and_a_folder_do_not_replace_each_other(tmp_path):
 def test_a_rerun_removes_what_a_killed_run_left_but_not_a_running_ones_draft(tmp_path):
     code = """
         import os, sys
-        from keras_bpe.formats.atomic import whole_folder
+        from keras_bpe.plumbing.atomic import whole_folder
         with whole_folder(sys.argv[1]):
             print(0, flush=True)
             os._exit(0)

@@ -123,6 +123,11 @@ def test_format_4_opens():
     )
 
 
+def test_format_5_opens():
+    sample = json.loads((DATA / "stored_format_5.json").read_bytes())  # With sentencepiece's ids.
+    assert PlainEncoder(from_config(sample["config"])).encode(sample["text"]) == sample["ids"]
+
+
 def places_of_integers(value):
     items = value.items() if isinstance(value, dict) else enumerate(value)
     for key, item in items:

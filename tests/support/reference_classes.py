@@ -10,7 +10,7 @@ from pathlib import Path
 import sentencepiece
 from tokenizers import normalizers
 
-from keras_bpe.formats.protobuf import Message
+from keras_bpe.plumbing.protobuf import Message
 from keras_bpe.spec.characters import CODE_POINTS, CharSet
 
 CHARACTERS = [chr(point) for point in range(CODE_POINTS) if not 0xD800 <= point < 0xE000]

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_bpe.formats.files import collector_paused
+from keras_bpe.plumbing.collector import collector_paused
 from keras_bpe.tensors.arrays import on_cpu
 
 _dropped: list[tf.Tensor] = []

@@ -8,10 +8,10 @@ import hashlib
 from fnmatch import filter as matching
 from typing import Any
 
-from keras_bpe.formats.atomic import DRAFT_PREFIX
-from keras_bpe.formats.json_values import parse_object
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.store import Store
+from keras_bpe.plumbing.atomic import DRAFT_PREFIX
+from keras_bpe.plumbing.json_values import parse_object
 
 _CLAIMS = "job-????????????????.json"
 

@@ -6,7 +6,6 @@ import tensorflow as tf
 
 from keras_bpe.core.packing import for_fit
 from keras_bpe.core.tokenizer import Tokenizer
-from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.pipelines.shards.loading import Loader, loader_for
@@ -14,6 +13,7 @@ from keras_bpe.pipelines.shards.order import Order, pass_numbers
 from keras_bpe.pipelines.shards.sequence import Shards
 from keras_bpe.pipelines.shards.sharing import share_of, shared_once
 from keras_bpe.pipelines.shards.store import Store
+from keras_bpe.plumbing.addresses import PathLike
 from keras_bpe.spec import checks
 from keras_bpe.tensors.arrays import on_cpu
 

@@ -20,14 +20,13 @@ from keras_bpe.documents import find_files
 from keras_bpe.documents.files import CorpusFile
 from keras_bpe.documents.options import Reading
 from keras_bpe.documents.skipping import Skipped
-from keras_bpe.formats.addresses import address_of
-from keras_bpe.formats.atomic import DRAFT_PREFIX
-from keras_bpe.formats.files import PathLike
-from keras_bpe.formats.json_values import field, parse_object
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.claim import Claim
 from keras_bpe.pipelines.shards.manifest import Entry
 from keras_bpe.pipelines.shards.store import Changed, Store
+from keras_bpe.plumbing.addresses import PathLike, address_of
+from keras_bpe.plumbing.atomic import DRAFT_PREFIX
+from keras_bpe.plumbing.json_values import field, parse_object
 from keras_bpe.spec import checks
 
 _RECEIPT = "receipt-{:06}.json"

@@ -14,11 +14,11 @@ from keras_bpe.core.packing import Packing
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.documents.files import CorpusFile
-from keras_bpe.formats.files import errors_naming
-from keras_bpe.formats.json_values import choice, count, field, parse_object
 from keras_bpe.formats.stored import to_config
 from keras_bpe.pipelines.shards import npy, tfrecord
 from keras_bpe.pipelines.shards.store import Content, Store
+from keras_bpe.plumbing.errors import errors_naming
+from keras_bpe.plumbing.json_values import choice, count, field, parse_object
 
 VERSION = 3  # Raise it too when a corpus gets other rows, so that no job resumes across that.
 NAME = "manifest.json"

@@ -12,9 +12,9 @@ import numpy as np
 
 from keras_bpe.core.packing import for_fit
 from keras_bpe.core.tokenizer import core_of
-from keras_bpe.formats.files import PathLike
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.store import Changed, Content, LocalStore, Store
+from keras_bpe.plumbing.addresses import PathLike
 
 Row = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
 

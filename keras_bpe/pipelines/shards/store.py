@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from keras_bpe.documents.remote import StoreError, failures_naming, filesystem_of
-from keras_bpe.formats.addresses import address_of
-from keras_bpe.formats.atomic import whole_file
-from keras_bpe.formats.files import PathLike
+from keras_bpe.plumbing.addresses import PathLike, address_of
+from keras_bpe.plumbing.atomic import whole_file
 
 
 class Changed(ValueError):

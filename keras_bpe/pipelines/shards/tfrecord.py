@@ -15,8 +15,8 @@ import google_crc32c
 import numpy as np
 
 from keras_bpe.core.packing import FIELD_TYPES, Fields, JoinedDocuments, Packing
-from keras_bpe.formats import protobuf
 from keras_bpe.pipelines.shards.store import Content
+from keras_bpe.plumbing import protobuf
 from keras_bpe.spec.ragged import Ragged
 
 _NAMES = sorted(FIELD_TYPES)  # The order in which TensorFlow's deterministic writer puts them.

@@ -16,11 +16,11 @@ from keras_bpe.documents.listing import find_files
 from keras_bpe.documents.reader import Reader
 from keras_bpe.documents.skipping import Skipped
 from keras_bpe.documents.sources import Source, documents_of
-from keras_bpe.formats.files import PathLike
 from keras_bpe.pipelines.overlap import ahead, tokenized
 from keras_bpe.pipelines.shards import manifest
 from keras_bpe.pipelines.shards.folder import ShardFolder
 from keras_bpe.pipelines.shards.manifest import Entry
+from keras_bpe.plumbing.addresses import PathLike
 
 
 def write_shards(

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from keras_bpe.formats.addresses import local_output
-from keras_bpe.formats.files import PathLike
+from keras_bpe.plumbing.addresses import PathLike, local_output
 
 DRAFT_PREFIX = ".partial-"
 _NOT_LOCKED = OSError, NotImplementedError  # Another holds it, or the file system has no locks.

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path, PurePath
 
-from keras_bpe.formats.files import PathLike
+PathLike = str | os.PathLike[str]
 
 _SCHEME = "[A-Za-z][A-Za-z0-9+]+"  # One letter is a drive on Windows.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from keras_bpe.formats.files import decode_text
+from keras_bpe.plumbing.errors import decode_text
 
 brief = reprlib.repr
 
