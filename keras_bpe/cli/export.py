@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from keras_bpe.cli import arguments
-from keras_bpe.formats.files import decode_text, errors_naming, read_bytes
-from keras_bpe.formats.json_values import parse_object
+from keras_bpe.formats.files import read_bytes
+from keras_bpe.plumbing.errors import decode_text, errors_naming
+from keras_bpe.plumbing.json_values import parse_object
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,9 +36,10 @@ def run(options: Namespace) -> None:
     from keras_bpe.pipelines.serving import export
 
     template = options.chat_template and _read_template(options.chat_template)
+    length = {} if options.sequence_length is None else {"sequence_length": options.sequence_length}
     tokenizer = arguments.load_tokenizer(
         options,
-        sequence_length=options.sequence_length,
+        **length,
         **arguments.allowed_special(options),
         **arguments.template_options(options),
     )

@@ -22,6 +22,7 @@ def with_side_files(
     names = naming.roles_of(sides, main, kind)
     loaded = conventions.with_prefix_space(loaded, sides.config, kind)
     loaded = _with_tokens(loaded, sides, names, kind)
+    loaded = conventions.with_mistral_regex(loaded, sides)
     roles: dict[str, Any] = {
         f"{role}_id": _choose_role(role, loaded, names, sides, main) for role in ROLE_KEYS
     }
@@ -39,7 +40,8 @@ def with_side_files(
     preferences = replace(
         preferences, named_templates=templates, guessed_roles=tuple(guessed) if default else ()
     )
-    return replace(loaded, spec=replace(spec, chat_template=default, preferences=preferences))
+    spec = replace(spec, chat_template=default, preferences=preferences)
+    return replace(loaded, spec=spec, row_options=sides.config.row_options)
 
 
 def _with_tokens(

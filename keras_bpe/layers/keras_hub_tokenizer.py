@@ -10,12 +10,12 @@ import keras
 from keras_bpe.core.options import KERAS_HUB_DEFAULTS
 from keras_bpe.core.tokenizer import Tokenizer, core_of
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.formats.atomic import whole_file
-from keras_bpe.formats.files import PathLike
 from keras_bpe.layers.autograph import without_autograph
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.layers.calls import is_tracing
 from keras_bpe.layers.on_host import OnHost
+from keras_bpe.plumbing.addresses import PathLike
+from keras_bpe.plumbing.atomic import whole_file
 
 _LLAMA3_END_TOKENS = ("<|end_of_text|>", "<|eot_id|>")
 _LLAMA3_HEADER_TOKENS = ("<|start_header_id|>", "<|end_header_id|>")
@@ -73,6 +73,12 @@ class KerasHubTokenizer(BytePairTokenizer):
         if self.core.mask_token_id is None:
             raise AttributeError("This model has no mask token.")
         return self.core.mask_token_id
+
+    @classmethod
+    def from_pretrained(cls, source: PathLike, **kwargs: Any) -> Self:
+        """Leaves out the length and padding that it was saved with: a preprocessor does those."""
+        ragged = dict.fromkeys(["sequence_length", "padding", "pad_to_multiple_of"])
+        return super().from_pretrained(source, **ragged | kwargs)
 
     @classmethod
     def of(cls, tokenizer: Tokenizer | BytePairTokenizer) -> Self:
