@@ -67,7 +67,8 @@ def _check(words: list[str], ids: list[int], old: Engines, new: Engines) -> None
             )
         decoded = new.direct().decode(after, False, True)
         if decoded not in (text, old.direct().decode(before, False, True)):
+            advice = "" if new.tables.spec.model.affixes.used else f" {_BY_MERGES}"
             raise ValueError(
                 f"With {word!r} as an added token, this tokenizer would decode {text!r} as "
-                f"{decoded!r}. Give plain text, not a vocabulary's spelling of it. {_BY_MERGES}"
+                f"{decoded!r}. Give plain text, not a vocabulary's spelling of it.{advice}"
             )

@@ -14,8 +14,10 @@ from keras_bpe.spec.description import AddedToken, Spec, Template
 from keras_bpe.spec.patterns import PATTERNS
 
 _GENERIC = "PreTrainedTokenizerFast"  # Both transformers 4 and 5 know this name.
-_MARK_SPACES = steps.Replace(" ", "▁")
-_NORMALIZERS_OF_PIECES = {"Gemma": (_MARK_SPACES,), "Siglip2": (steps.Lowercase(), _MARK_SPACES)}
+_NORMALIZERS_OF_PIECES = {
+    "Gemma": (steps.MARK_SPACES,),
+    "Siglip2": (steps.Lowercase(), steps.MARK_SPACES),
+}
 
 
 def class_for(spec: Spec, config: SideFile, model_config: SideFile) -> str:

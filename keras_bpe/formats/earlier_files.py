@@ -10,9 +10,11 @@ from typing import Any
 from keras_bpe.formats import folders
 from keras_bpe.formats.folders import NAMED_TEMPLATES
 from keras_bpe.formats.loading import LoadOptions, load
-from keras_bpe.formats.renumbering import Renumbering
+from keras_bpe.formats.renumbering import Move, Renumbering
 from keras_bpe.formats.side_files import LIST_KEYS, ORDINARY_ROLES, SideFile
 from keras_bpe.spec.description import Spec
+
+MOVES_KEY = "keras_bpe_renumbered"  # In tokenizer_config.json.
 
 # With these, transformers replaces steps of tokenizer.json by those of a class.
 _ABOUT_THE_PIPELINE = (
@@ -36,11 +38,8 @@ class EarlierFiles:
         self.folder, self._spec = folder, spec
 
     def content(self, name: str) -> dict[str, Any]:
-        """A JSON file's, or nothing. Python's own parser, since some configs hold `Infinity`."""
-        try:
-            content = json.loads((self.folder / name).read_bytes())
-        except (OSError, ValueError, RecursionError):
-            return {}
+        """A JSON file's, or nothing."""
+        content = self._parsed(name)
         return content if isinstance(content, dict) else {}
 
     def model_config(self) -> SideFile:
@@ -51,17 +50,26 @@ class EarlierFiles:
 
     def renumbered_configs(self) -> dict[str, dict[str, Any]]:
         """Those of the model and its processors, by name, with the ids of the new tokenizer."""
-        names = sorted(path.name for path in self.folder.glob("*config.json"))
+        names = {path.name for path in self.folder.glob("*config.json")} - {"tokenizer_config.json"}
+        for name in sorted(names):
+            if self._parsed(name) is None and not self._renumbering.no_id_moved:
+                raise ValueError(
+                    f"{self.folder / name} is not valid JSON, so its ids cannot follow their "
+                    "tokens. Mend it or remove it. Nothing was saved."
+                )
         return {
-            name: self._renumbering.applied_to(self.content(name), name)
-            for name in names
-            if name != "tokenizer_config.json"
+            name: self._renumbering.applied_to(self.content(name), name) for name in sorted(names)
         }
+
+    @property
+    def moves(self) -> list[Move]:
+        """What `renumbered_configs` has changed, now and in earlier saves."""
+        return self._renumbering.moves
 
     def surviving_keys(self, name: str) -> dict[str, Any]:
         """A tokenizer file's keys, but for those that would add tokens, steps or code to it."""
         content = self.content(name)
-        stale = [ORDINARY_ROLES]
+        stale = [ORDINARY_ROLES, MOVES_KEY]
         if content.keys() & set(_ABOUT_THE_PIPELINE) and not self._has_the_same_pipeline():
             stale += _ABOUT_THE_PIPELINE
         kept = {key: value for key, value in content.items() if key not in stale}
@@ -77,6 +85,11 @@ class EarlierFiles:
             return []
         old = self._earlier or self._loaded(*_WITH_ANY_SPLIT)
         if old is None or not _only_adds_tokens(self._spec, old):
+            if {"tokenizer.json", "tokenizer_config.json", "config.json"}.isdisjoint(names):
+                raise FileExistsError(
+                    f"{self.folder / found[0]} is another vocabulary, and may be its only copy. "
+                    "Move it, or name another folder. Nothing was saved."
+                )
             return found
         # No side file adds a token to tekken's, and transformers prefers that to tokenizer.json.
         return [] if old.ids == self._spec.ids else folders.matching(found, folders.TEKKEN_FILES)
@@ -88,9 +101,18 @@ class EarlierFiles:
             return [f"{NAMED_TEMPLATES}/{path.name}" for path in paths]
         return []
 
+    def _parsed(self, name: str) -> Any:
+        """By Python's own parser, since some configs hold `Infinity`."""
+        with suppress(OSError, ValueError, RecursionError):
+            return json.loads((self.folder / name).read_bytes())
+        return None
+
     @cached_property
     def _renumbering(self) -> Renumbering:
-        return Renumbering(self._earlier, self._spec, self.content("config.json"))
+        listed = self.content("tokenizer_config.json").get(MOVES_KEY)
+        entries = listed if isinstance(listed, list) else []
+        moves = [Move(*it) for it in entries if isinstance(it, list) and len(it) == 3]
+        return Renumbering(self._earlier, self._spec, self.content("config.json"), moves)
 
     @cached_property
     def _earlier(self) -> Spec | None:
@@ -109,7 +131,7 @@ class EarlierFiles:
 
 def _only_adds_tokens(new: Spec, old: Spec) -> bool:
     """Whether `new` is `old` with added tokens, which the side files list."""
-    added = {token.content for token in new.added_tokens}
+    added = {token.content for token in new.added_tokens if not token.verbatim}
     return old.ids.items() <= new.ids.items() and new.ids.keys() - old.ids.keys() <= added
 
 

@@ -14,7 +14,6 @@ from keras_bpe.spec.plain import normalize, split
 from keras_bpe.spec.regex import escape
 
 _AT_CUTS = steps.Split(" ", "Removed")
-_NO_SPACES = steps.Replace(" ", "▁")
 
 
 def portable(spec: Spec) -> Spec:
@@ -41,7 +40,10 @@ def with_words_restored(spec: Spec) -> Spec:
     original = replace(
         restored,
         model=replace(model, ignore_merges=False),
-        normalizers=(*takewhile(lambda step: step != _NO_SPACES, spec.normalizers), _NO_SPACES),
+        normalizers=(
+            *takewhile(lambda step: step != steps.MARK_SPACES, spec.normalizers),
+            steps.MARK_SPACES,
+        ),
         pre_tokenizers=(),
     )
     with suppress(ValueError):
@@ -101,7 +103,7 @@ def _without_verbatim_tokens(spec: Spec) -> Spec:
 
 
 def _check_can_be_split_out(verbatim: list[AddedToken], spec: Spec) -> None:
-    spaceless = spec.normalizers[-1] == _NO_SPACES
+    spaceless = spec.normalizers[-1] == steps.MARK_SPACES
     if not spaceless or spec.pre_tokenizers or spec.model.byte_level or spec.model.ignore_merges:
         _refuse(verbatim[0].content, "a verbatim token needs SentencePiece's own pipeline")
     for token in spec.added_tokens:

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_bpe.formats.config_ids import Config, NewId, TokenIsGone, entries, ids_in, rewritten
 from keras_bpe.spec.description import Spec
@@ -12,11 +12,29 @@ _START, _END, _PAD = "bos_token_id", "eos_token_id", "pad_token_id"
 _SPARE_SHARE, _SPARE_IF_SMALL = 0.1, 256
 
 
-class Renumbering:
-    """From a folder's `old` tokenizer, if it has one, to the `new` one."""
+class Move(NamedTuple):
+    """What a config's key held when the model wrote it, and what it holds now.
 
-    def __init__(self, old: Spec | None, new: Spec, model_config: Config) -> None:
-        self._old, self._new = old, new
+    A model that is saved again writes its old ids again, and only this tells what they meant.
+    """
+
+    key: str
+    was: Any
+    now: Any
+
+
+class Renumbering:
+    """From a folder's `old` tokenizer, if it has one, to the `new` one.
+
+    Attributes:
+        moves: Those of the configs so far, to be given to the next save as `earlier_moves`.
+    """
+
+    def __init__(
+        self, old: Spec | None, new: Spec, model_config: Config, earlier_moves: list[Move]
+    ) -> None:
+        self._old, self._new, self._earlier_moves = old, new, earlier_moves
+        self.moves: list[Move] = []
         text_config = model_config.get("text_config")
         size = (text_config if isinstance(text_config, dict) else model_config).get("vocab_size")
         self._model_size = size if type(size) is int else None
@@ -25,9 +43,26 @@ class Renumbering:
         """Raises a ValueError if an id that the model needs cannot follow its token."""
         config = deepcopy(config)
         places = list(entries(config, self._is_our_size))
+        meanings = []
+        for section, key in places:
+            own = [move for move in self._earlier_moves if move.key == key]
+            if section[key] not in [move.now for move in own]:
+                section[key] = next((it.now for it in own if it.was == section[key]), section[key])
+            meanings.append([section[key], *(it.was for it in own if it.now == section[key])])
+        self._follow_tokens(places, file)
+        for (section, key), earlier_values in zip(places, meanings, strict=True):
+            moves = (Move(key, was, section[key]) for was in earlier_values if was != section[key])
+            self.moves += [move for move in moves if move not in self.moves]
+        return config
+
+    @cached_property
+    def no_id_moved(self) -> bool:
+        return self._old is not None and self._old.ids.items() <= self._new.ids.items()
+
+    def _follow_tokens(self, places: list[tuple[Config, str]], file: str) -> None:
         values = [(key, section[key]) for section, key in places]
-        if self._no_id_moved or (self._old is None and self._describe_the_new(values)):
-            return config
+        if self.no_id_moved or (self._old is None and self._already_fit(values)):
+            return
         new_id = self._by_token if self._old else self._by_role(values)
         for section, key in places:
             if self._is_renumbered(key, ids_in(key, section[key])):
@@ -36,7 +71,6 @@ class Renumbering:
                 section[key] = self._value(key, section[key], new_id)
             except TokenIsGone as gone:
                 raise ValueError(self._refusal(file, key, gone.id)) from None
-        return config
 
     def _value(self, key: str, value: Any, new_id: NewId) -> Any:
         """A role outlives its token: the new tokenizer's takes it over."""
@@ -66,7 +100,7 @@ class Renumbering:
             for id in ids_in(key, value)[:1]
         }.get
 
-    def _describe_the_new(self, values: list[tuple[str, Any]]) -> bool:
+    def _already_fit(self, values: list[tuple[str, Any]]) -> bool:
         """Whether the model has a row for each id, and starts and ends as the new tokenizer can.
 
         The pad token is no sign, since a model may pad with any id.
@@ -90,10 +124,6 @@ class Renumbering:
             return False
         is_resized = abs(size - len(new.tokens)) < abs(size - len(old.tokens))
         return is_resized and _fit(key, ids, new) > _fit(key, ids, old)
-
-    @cached_property
-    def _no_id_moved(self) -> bool:
-        return self._old is not None and self._old.ids.items() <= self._new.ids.items()
 
     def _is_our_size(self, size: int) -> bool:
         sizes = (len(spec.tokens) for spec in (self._old, self._new) if spec)

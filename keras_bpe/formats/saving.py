@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import orjson
 from keras_bpe.formats import component_writing
 from keras_bpe.formats.class_choice import class_for
 from keras_bpe.formats.config_ids import ids_in
-from keras_bpe.formats.earlier_files import EarlierFiles
+from keras_bpe.formats.earlier_files import MOVES_KEY, EarlierFiles
 from keras_bpe.formats.folders import CHAT_TEMPLATE, NAMED_TEMPLATES, PRESET_ASSETS, UNFINISHED
 from keras_bpe.formats.portable import portable
 from keras_bpe.formats.renumbering import end_ids
@@ -23,6 +22,7 @@ from keras_bpe.plumbing.addresses import PathLike, local_output
 from keras_bpe.plumbing.atomic import whole_file
 from keras_bpe.plumbing.collector import collector_paused
 from keras_bpe.plumbing.errors import errors_naming
+from keras_bpe.plumbing.file_sets import complete_interrupted, replace_files
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.model import Model
@@ -52,23 +52,21 @@ def save_folder(spec: Spec, folder: PathLike, row_options: Mapping[str, Any] | N
             f"{folder} is a keras-hub preset, whose tokenizer.json this would replace. "
             "Name another folder."
         )
-    files = _files(spec, folder, dict(row_options or {}))
-    notice = folder / UNFINISHED
-    with ExitStack() as renames:
-        for name, content in files.items():
-            if content is not None:
-                renames.enter_context(whole_file(folder / name)).write_bytes(content)
-        notice.write_text("A tokenizer was being saved here. Save it again, which removes this.\n")
-    for name, content in files.items():
-        if content is None:
-            (folder / name).unlink(missing_ok=True)
-    notice.unlink()
+    if re.search(r"/models--[^/]+/snapshots/[0-9a-f]{40}(/|$)", folder.resolve().as_posix()):
+        raise PermissionError(
+            f"{folder} is in Hugging Face's cache, where every program expects the hub's own "
+            "files. Save into a copy of it."
+        )
+    complete_interrupted(folder, folder / UNFINISHED)
+    replace_files(folder, _files(spec, folder, dict(row_options or {})), folder / UNFINISHED)
 
 
 def _files(spec: Spec, folder: Path, row_options: dict[str, Any]) -> dict[str, bytes | None]:
     """What to write, or with `None`, to remove."""
     earlier, spec = EarlierFiles(folder, spec), portable(spec)
     config = _config(spec, earlier.surviving_keys(_CONFIG), row_options)
+    model_configs = _model_configs(spec, earlier)
+    config |= {MOVES_KEY: earlier.moves} if earlier.moves else {}
     with errors_naming(folder / _CONFIG):
         as_read = read_config(_CONFIG, config)
     config["tokenizer_class"] = class_for(spec, as_read, earlier.model_config())
@@ -87,7 +85,7 @@ def _files(spec: Spec, folder: Path, row_options: dict[str, Any]) -> dict[str, b
     files |= {name: content for name, content in older.items() if (folder / name).exists()}
     if (folder / CHAT_TEMPLATE).exists() or (folder / NAMED_TEMPLATES).exists():
         files |= dict.fromkeys(earlier.stale_templates()) | _jinja_files(spec)
-    return files | dict.fromkeys(earlier.stale_vocabularies()) | _model_configs(spec, earlier)
+    return files | dict.fromkeys(earlier.stale_vocabularies()) | model_configs
 
 
 def _jinja_files(spec: Spec) -> dict[str, bytes | None]:

@@ -181,4 +181,4 @@ def text_steps(
         normalizers.append(steps.Prepend("▁"))
     if squeezes or prefixes:
         decoders.append(steps.StripToken(" ", start=ALL if squeezes else 1, stop=0))
-    return (*normalizers, steps.Replace(" ", "▁")), tuple(decoders)
+    return (*normalizers, steps.MARK_SPACES), tuple(decoders)

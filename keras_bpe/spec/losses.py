@@ -47,7 +47,7 @@ def _normalizers(spec: Spec) -> Iterator[str]:
 
 
 def _pre_tokenizers(spec: Spec) -> Iterator[str]:
-    spaceless = steps.Replace(" ", "▁") in spec.normalizers
+    spaceless = steps.MARK_SPACES in spec.normalizers
     for step in spec.pre_tokenizers:
         match step:
             case steps.Split(pattern, "Removed", invert) if not (spaceless and pattern == " "):

@@ -160,3 +160,6 @@ def _checked(pattern: str) -> Regex:
     regex = compile_regex(pattern)
     _ = regex.automaton
     return regex
+
+
+MARK_SPACES = Replace(" ", "▁")  # As SentencePiece does. No space is left after it.

@@ -40,7 +40,10 @@ class Trainer:
         forced_tokens: Sequence[str] = (),
     ) -> None:
         taken = len(start.tokens)
-        why = f"It includes the {taken:,} ids that are taken before the first new merge."
+        why = (
+            f"It includes the {taken:,} ids that are taken before the first new merge, "
+            f"{len(start.added_tokens):,} of them by added tokens."
+        )
         checks.integer("vocabulary_size", vocabulary_size, taken, MAX_ID + 1, why)
         checks.integer("min_frequency", min_frequency, 1, 2**63 - 1)
         checks.integer("max_token_length", max_token_length, 1, MAX_TOKEN_LENGTH)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import huggingface_hub
 import pytest
@@ -228,3 +229,72 @@ def test_a_saved_length_cuts_no_text_of_a_command(command, flags, old, tmp_path,
         assert main([command, str(tmp_path), *flags, str(text)]) == 0
         printed.append(capsys.readouterr().out)
     assert printed[0] == printed[1] != ""
+
+
+def _tokenizer_of(*tokens):
+    vocabulary = {token: id for id, token in enumerate([*tokens, "<end>"])}
+    return Tokenizer(vocabulary, [], unsplittable_tokens=["<end>"], end_token="<end>")
+
+
+def _model_folder(folder):
+    """The config is as a model that stays in memory writes it, each time."""
+    if not folder.exists():
+        _tokenizer_of(*"abcd").save_pretrained(folder)
+    config = {"eos_token_id": 4, "suppress_tokens": [0, 3]}
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def _ids_in_config(folder):
+    return list(json.loads((folder / "config.json").read_text()).values())
+
+
+def test_a_model_that_writes_its_old_ids_again_has_them_renumbered_again(tmp_path):
+    for tokens, expected in ("bcd", [3, [2]]), ("bcd", [3, [2]]), ("d", [1, [0]]), ("d", [1, [0]]):
+        _tokenizer_of(*tokens).save_pretrained(folder := _model_folder(tmp_path / "a"))
+        assert _ids_in_config(folder) == expected
+    _tokenizer_of("d").save_pretrained(folder)
+    assert _ids_in_config(folder) == expected
+
+
+def test_links_are_replaced_and_the_hubs_cache_is_refused(tmp_path):
+    cached = _model_folder(tmp_path / "models--a--b" / "snapshots" / "draft")
+    cached = cached.rename(cached.with_name("0" * 40))
+    before = {path.name: path.read_bytes() for path in cached.iterdir()}
+    (copy := tmp_path / "copy").mkdir()
+    for name in before:
+        (copy / name).symlink_to(cached / name)
+    _tokenizer_of("d").save_pretrained(copy)
+    with pytest.raises(PermissionError, match="Hugging Face's cache"):
+        _tokenizer_of("d").save_pretrained(cached)
+    assert _ids_in_config(copy) == [1, [0]]
+    assert {path.name: path.read_bytes() for path in cached.iterdir()} == before
+
+
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_saving_again_completes_an_interrupted_save(renames, tmp_path):
+    folder, rename, left = _model_folder(tmp_path / "a"), Path.replace, iter(range(renames))
+
+    def interrupted(source, target):
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", interrupted)
+        _tokenizer_of(*"cd").save_pretrained(folder)
+    with pytest.raises(ValueError, match="interrupted"):
+        Tokenizer.from_pretrained(folder)
+    _tokenizer_of(*"cd").save_pretrained(folder)
+    assert _ids_in_config(folder) == [2, [1]]
+    assert not list(folder.glob(".*")) + list(folder.glob("*.unfinished"))
+
+
+def test_a_damaged_config_or_a_lone_vocabulary_is_left_alone(tmp_path):
+    (_model_folder(tmp_path / "a") / "generation_config.json").write_text('{"eos_token_id": 4,}')
+    with pytest.raises(ValueError, match="generation_config.json is not valid JSON"):
+        _tokenizer_of("d").save_pretrained(tmp_path / "a")
+    (tmp_path / "vocab.json").write_text('{"cat": 0}')
+    with pytest.raises(FileExistsError, match="may be its only copy"):
+        _tokenizer_of("d").save_pretrained(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "vocab.json"]
