@@ -35,9 +35,6 @@ def shift(rows: Tensor, step: int, fill: int = 0) -> Tensor:
     """Returns `out`, where `out[i] = rows[i - step]`, or `fill` beyond the row."""
     if not (size := min(abs(step), rows.shape[1])):
         return rows
-    if backend.standardize_dtype(rows.dtype) != "bool":  # LiteRT pads no masks.
-        kept, margins = (rows[:, :-size], (size, 0)) if step > 0 else (rows[:, size:], (0, size))
-        return ops.pad(kept, [(0, 0), margins], constant_values=fill)
     filler = ops.full_like(rows[:, :size], fill)
     parts = [filler, rows[:, :-size]] if step > 0 else [rows[:, size:], filler]
     return ops.concatenate(parts, axis=1)
@@ -70,12 +67,16 @@ def has_bit(values: Tensor, bit: int) -> Tensor:
 
 def take(rows: Tensor, at: Tensor) -> Tensor:
     """Each row's values at its own indexes, which are clipped to the row."""
+    if backend.backend() == "jax":
+        return ops.vectorized_map(lambda row: look_up(*row), (rows, at))
     return ops.take_along_axis(rows, ops.clip(at, 0, rows.shape[1] - 1), axis=1)
 
 
 def look_up(table: Tensor, at: Tensor) -> Tensor:
     """A table's entries at indexes that are clipped to it."""
-    return ops.take(table, ops.clip(at, 0, table.shape[0] - 1), axis=0)
+    at = ops.clip(at, 0, table.shape[0] - 1)
+    # JAX's `take` checks the indexes again at each use of the result, which XLA cannot vectorize.
+    return table[at] if backend.backend() == "jax" else ops.take(table, at, axis=0)
 
 
 def place(values: Tensor, at: Tensor, wanted: Tensor, width: int) -> Tensor:
@@ -114,6 +115,27 @@ def recent_maximum(values: Tensor, count: int, step: int = 1) -> Tensor:
     for distance in reversed(distances):  # The largest first, so that the padding is soon gone.
         values = ops.maximum(values[:, distance:], values[:, :-distance])
     return values
+
+
+class RangeMinima:
+    """The least value in any stretch of a row, of up to `longest` values.
+
+    It keeps the minima of all stretches of 1, 2, 4... values. Two of those cover any other.
+    """
+
+    def __init__(self, values: Tensor, longest: int, fill: int) -> None:
+        self._width, levels = values.shape[1], [widen(values, longest, fill)]
+        for size in (1 << level for level in range(longest.bit_length() - 1)):
+            levels.append(ops.minimum(levels[-1][:, size:], levels[-1][:, :-size]))
+        self._minima = ops.concatenate([level[:, : self._width] for level in levels], axis=1)
+        self._levels = [max(length.bit_length() - 1, 0) for length in range(longest + 1)]
+
+    def of(self, starts: Tensor, lengths: Tensor) -> Tensor:
+        """A length of 0 gives any value."""
+        level = look_up(ops.convert_to_tensor(self._levels, "int32"), lengths)
+        first = level * self._width + starts
+        second = first + lengths - ops.right_shift(ops.full_like(level, 2**30), 30 - level)
+        return ops.minimum(take(self._minima, first), take(self._minima, second))
 
 
 def spanned(starts: Tensor, ends: Tensor, longest: int) -> Tensor:

@@ -95,7 +95,8 @@ class DeviceEngine:
         tables: _Tables = keras.tree.pack_sequence_as(self._tables, vectors)
         matchers = dict(zip(self._automata, tables.matchers, strict=True))
         read = partial(Characters, sets=self._sets, table=tables.classes, matchers=matchers)
-        text = Text.from_points(utf8.decode(data, lengths, self._layout.truncation_side))
+        decoded = utf8.decode(data, lengths, self._layout.truncation_side)
+        text, is_rewritten = Text.from_points(decoded.points), False
         for stage in self._stages:
             match stage:
                 case FindTokens(normalized):
@@ -103,10 +104,12 @@ class DeviceEngine:
                         tables.finders[normalized], text, allowed, read
                     )
                 case steps.Split():
-                    text = split(text, read(text), stage)
+                    text = split(text, read, stage)
                 case _:
                     text = rewrite(text, read(text), stage, self._spec.model, tables.lowercase)
+                    is_rewritten = True
         merge = partial(tables.merger.merge, longest=text.width, farthest=self._farthest_reach)
-        ids, unfinished, rounds = in_windows(merge, *self._symbols(tables.symbols, text))
+        symbols = self._symbols(tables.symbols, text, None if is_rewritten else decoded)
+        ids, unfinished, rounds = in_windows(merge, *symbols)
         rows, mask, too_many = lay_out(ids, unfinished, self._layout)
         return Encoded(rows, mask, too_many | (lengths > data.shape[1]), rounds)

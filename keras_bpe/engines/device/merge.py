@@ -15,7 +15,7 @@ With the merges `t h`, `th e` and `e r`, in that order, "there_over" takes two r
     round 2    the   r e _ o v er     And indeed `th e` takes its `e`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
@@ -25,6 +25,7 @@ from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.lookups import PairIndex
 from keras_bpe.engines.device.runs import RunTable
 from keras_bpe.engines.device.text import NOTHING
+from keras_bpe.spec.model import MAX_TOKEN_LENGTH
 from keras_bpe.spec.tables import Tables
 
 MAX_ROUNDS = 512  # Text takes a few dozen. A piece of up to so many symbols never takes more.
@@ -34,6 +35,7 @@ _NEVER = 2**30
 _REACH_BITS = 14
 _ONE_AT_A_TIME = 1 << 2 * _REACH_BITS
 _BY_RUN_TABLE = 2 * _ONE_AT_A_TIME
+_LOWEST_BITS = [max((size & -size).bit_length() - 1, 0) for size in range(MAX_TOKEN_LENGTH + 1)]
 
 
 class Merged(NamedTuple):
@@ -80,31 +82,40 @@ class Merger(NamedTuple):
         after = arrays.chain_starts(~arrays.shift(first, -1, True), -1, longest) - at
         zero = ops.zeros((), "int32")
 
-        def merge_sure_pairs(
-            ids: Tensor, sizes: Tensor, rounds: Tensor, _: Tensor
-        ) -> tuple[Tensor, ...]:
-            neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
-            merges, ranks, rules, results, result_sizes = self.pairs.find(ids, neighbours)
-            ranks = ops.where(merges >= 0, ranks, _NEVER)
-            best = _best_within_reach(ranks, rules, before, after, min(farthest, longest))
+        def next_round(ids: Tensor, sizes: Tensor, rounds: Tensor, *found: Tensor) -> Any:
+            """Makes the merges that the last round found, and finds the next.
+
+            In this order, what was found is stored, and XLA does not work it out for each use.
+            """
+            best, ranks, results, result_sizes = found
             sure = _without_overlaps(best, ranks, sizes, longest)
             ids = ops.where(sure, results, ids)
             ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
             sizes = ops.where(sure, result_sizes, sizes)
-            return sure & (rounds + 1 < MAX_ROUNDS), ids, sizes, rounds + 1, sure
+
+            neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
+            merges, ranks, rules, results, result_sizes = self.pairs.find(ids, neighbours)
+            ranks = ops.where(merges >= 0, ranks, _NEVER)
+            best = _best_within_reach(ranks, rules, before, after, min(farthest, longest))
+            going = best & (rounds < MAX_ROUNDS)
+            return going, ids, sizes, rounds + 1, best, ranks, results, result_sizes
+
+        def all_rounds(ids: Tensor, sizes: Tensor) -> Any:
+            """Also gives their count, and the mask of the pairs that were still to merge."""
+            none = ops.zeros_like(ids)
+            return arrays.loop(next_round, ~first, ids, sizes, zero, none > 0, none, none, none)[:4]
 
         def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
             ids, sizes, rounds, busy = state
-            ids, sizes, more, sure = arrays.loop(merge_sure_pairs, ~first, ids, sizes, zero, idle)
+            ids, sizes, more, waiting = all_rounds(ids, sizes)
             ids, sizes = self.runs.merge(index, ids, sizes, first, longest)
-            return index < run_symbols, index + 1, ids, sizes, rounds + more, busy | sure
+            return index < run_symbols, index + 1, ids, sizes, rounds + more, busy | waiting
 
-        run_symbols, idle = self.runs.symbols.shape[0] - 1, ops.zeros_like(first)
-        state = ids, ops.ones_like(ids), zero, idle
-        if run_symbols:
+        if run_symbols := self.runs.symbols.shape[0] - 1:
+            state = ids, ops.ones_like(ids), zero, ops.zeros_like(first)
             _, ids, _, rounds, busy = arrays.loop(merge_up_to_runs, ~first, zero, *state)
         else:
-            ids, _, rounds, busy = arrays.loop(merge_sure_pairs, ~first, *state)
+            ids, _, rounds, busy = all_rounds(ids, ops.ones_like(ids))
         busy_before = arrays.spread(busy, ~first, 1, longest)
         return Merged(ids, arrays.take(busy_before, at + after), rounds)
 
@@ -117,22 +128,14 @@ class Merger(NamedTuple):
 def _best_within_reach(
     ranks: Tensor, rules: Tensor, before: Tensor, after: Tensor, farthest: int
 ) -> Tensor:
-    """The mask of such pairs. Each has `before` and `after` more symbols in its piece.
-
-    The distances double, so a reach counts as the next power of two.
-    """
-    reach_behind = ops.minimum(arrays.bit_field(rules, _REACH_BITS, _REACH_BITS), before)
-    reach_ahead = ops.minimum(arrays.bit_field(rules, 0, _REACH_BITS), after)
+    """The mask of such pairs. Each has `before` and `after` more symbols in its piece."""
+    behind = ops.minimum(arrays.bit_field(rules, _REACH_BITS, _REACH_BITS), before)
+    ahead = ops.minimum(arrays.bit_field(rules, 0, _REACH_BITS), after)
     beats_behind = ranks + arrays.integers(rules >= _ONE_AT_A_TIME)  # The leftmost wins a tie.
-
+    at, minima = arrays.positions(ranks), arrays.RangeMinima(ranks, max(farthest, 1), _NEVER)
     best = (ranks < _NEVER) & (rules < _BY_RUN_TABLE)
-    behind, ahead = arrays.shift(ranks, 1), arrays.shift(ranks, -1)  # The best within `size`.
-    for size in (1 << doubling for doubling in range((max(farthest, 1) - 1).bit_length() + 1)):
-        best = best & ((reach_behind <= size // 2) | (behind >= beats_behind))
-        best = best & ((reach_ahead <= size // 2) | (ahead >= ranks))
-        behind = ops.minimum(behind, ops.where(before > size, arrays.shift(behind, size), behind))
-        ahead = ops.minimum(ahead, ops.where(after > size, arrays.shift(ahead, -size), ahead))
-    return best
+    best = best & ((behind == 0) | (minima.of(at - behind, behind) >= beats_behind))
+    return best & ((ahead == 0) | (minima.of(at + 1, ahead) >= ranks))
 
 
 def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor, longest: int) -> Tensor:
@@ -142,8 +145,10 @@ def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor, longest: int) 
     # Where the chain starts, as twice its position, and one more if that pair is best.
     numbers = ops.where((ranks < _NEVER) & ~overlaps, 2 * at + arrays.integers(best), 0)
     chain = arrays.recent_maximum(numbers, longest)
-    is_in_turn = (at - ops.right_shift(chain, 1)) % (2 * sizes) == 0
-    return best & is_in_turn & arrays.has_bit(chain, 0)
+    # Division is slow. A multiple of 12 is an even one if it lacks the bit 4, the lowest of 12.
+    lowest_bits = arrays.look_up(ops.convert_to_tensor(_LOWEST_BITS, "int32"), sizes)
+    turns = ops.right_shift(at - ops.right_shift(chain, 1), lowest_bits)
+    return best & ~arrays.has_bit(turns, 0) & arrays.has_bit(chain, 0)
 
 
 def _competing(tables: Tables) -> np.ndarray:

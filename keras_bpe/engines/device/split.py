@@ -1,5 +1,8 @@
 """The stage that cuts the segments further."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from keras_bpe.engines.device.characters import Characters, Collector
 from keras_bpe.engines.device.text import Text
 from keras_bpe.spec import steps
@@ -8,9 +11,12 @@ from keras_bpe.spec.split_rules import rule_for
 _LONGEST_COUNTED_RUN = 32
 
 
-def split(text: Text, characters: Characters, step: steps.Split) -> Text:
-    starts, removed = rule_for(step, _LONGEST_COUNTED_RUN)(characters)
-    return text.cut(starts) if removed is None else text.cut(starts).without(removed)
+def split(text: Text, read: Callable[[Text], Characters], step: steps.Split) -> Text:
+    def by_rule(text: Text) -> Text:
+        starts, removed = rule_for(step, _LONGEST_COUNTED_RUN)(read(text))
+        return text.cut(starts) if removed is None else text.cut(starts).without(removed)
+
+    return replace(text.only_if(text.plain, by_rule), spare=0)
 
 
 def note_needs(step: steps.Split, collector: Collector) -> None:

@@ -62,27 +62,32 @@ class Symbols:
         self._shortest_whole_piece = min(map(len, whole), default=0)
         self._knows_all_bytes = tables.knows_all_bytes
 
-    def __call__(self, tables: SymbolTables, text: Text) -> tuple[Tensor, Tensor]:
-        """Returns each row's ids, then `NOTHING`, and the mask of those that start a piece.
+    def __call__(
+        self, tables: SymbolTables, text: Text, source: utf8.Decoded | None
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the rows' ids, with `NOTHING` in gaps, and the mask of those that start a piece.
 
-        A placeholder is a piece of one symbol. Pieces are cut further where no token could span.
+        A placeholder is a piece of one symbol, and so is one that is found whole. Pieces are cut
+        further where no token could span. `source` is given if no character has moved or changed.
         """
         if self._longest_whole_piece:
             text = self._with_other_pieces(text, tables.other_pieces)
-        text, copies = self._with_a_copy_for_each_byte(tables, text)
-        points, known, used = text.points, self._known(tables, text), text.used
-        opening = utf8.byte_of(points, copies)
-        closing = opening
-        if not self._model.byte_level:
-            closing = ops.where(known < 0, opening, utf8.byte_of(points, utf8.sizes(points) - 1))
+        if source and self._model.byte_level:
+            text = _as_bytes(text, source)
+            known, opening, closing = text.tokens, text.points, text.points
+        else:
+            text, copies = self._with_a_copy_for_each_byte(tables, text)
+            known, opening = self._known(tables, text), utf8.byte_of(text.points, copies)
+            last_byte = utf8.byte_of(text.points, utf8.sizes(text.points) - 1)
+            closing = ops.where(known < 0, opening, last_byte)
         joined = arrays.look_up(tables.joinable, arrays.shift(closing, 1) * 256 + opening) > 0
-        first = text.first | ~joined
+        first, used = text.first | ~joined, text.used
         ids = ops.where(known < 0, arrays.look_up(tables.byte_ids, opening), known)
         if self._model.affixes.used:
             last = arrays.shift(first, -1, True)
             places = CONTINUES * arrays.integers(~first) + ENDS * arrays.integers(last)
             placed = arrays.look_up(tables.placed_ids, ids * PLACES + places)
-            ids = ops.where((points >= 0) & (ids >= 0), placed, ids)
+            ids = ops.where(text.plain & (ids >= 0), placed, ids)
         ids = ops.where(used, ids, NOTHING)
         pieces = text.first if self._model.ignore_merges else first
         ids, gaps = arrays.only_if(
@@ -139,3 +144,16 @@ class Symbols:
         starts = arrays.spread(first, ~arrays.shift(kept, 1), 1)
         numbers, _ = arrays.repeat(2 * (ids + 1) + arrays.integers(~starts), kept, 1, ids.shape[1])
         return ops.right_shift(numbers, 1) - 1, ~arrays.has_bit(numbers, 0)
+
+
+def _as_bytes(text: Text, source: utf8.Decoded) -> Text:
+    """The text with each byte for a point. That spares encoding the characters again."""
+    # One number tells `first`, and whether this is a character (0), nothing (1) or which token.
+    numbers = 2 * ops.where(text.plain, 0, text.tokens + 2) + arrays.integers(text.first)
+    numbers = arrays.take(numbers, source.owners)
+    is_kept = source.owners >= 0
+    is_lead = is_kept & (source.owners != arrays.shift(source.owners, 1, NOTHING))
+    plain = is_kept & (numbers < 2)
+    tokens = ops.where(is_lead & ~plain, ops.right_shift(numbers, 1) - 2, NOTHING)
+    first = ~plain | (is_lead & arrays.has_bit(numbers, 0))
+    return Text(ops.where(plain, source.data, NOTHING), first, tokens)

@@ -50,7 +50,7 @@ class Text:
         return self.plain | (self.tokens >= 0)
 
     def cut(self, before: Tensor) -> "Text":
-        return replace(self, first=self.first | before, spare=0)
+        return replace(self, first=self.first | before)
 
     def without(self, gone: Tensor) -> "Text":
         """Removes the characters of a mask. That ends a segment."""

@@ -1,5 +1,8 @@
 """From bytes to code points and back. An invalid byte is a character by itself."""
 
+from functools import partial
+from typing import NamedTuple
+
 from keras import ops
 
 from keras_bpe.engines.device import arrays
@@ -11,17 +14,37 @@ from keras_bpe.spec.description import Side
 MOST_BYTES = 4  # In one character.
 
 
-def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
-    """Returns each row's code points, then `NOTHING`.
+class Decoded(NamedTuple):
+    """Rows of characters, and the way back to their bytes.
+
+    Attributes:
+        points: Each row's code points, then `NOTHING`.
+        data: The bytes.
+        owners: For each byte, the position of its character, or `NOTHING`.
+    """
+
+    points: Tensor
+    data: Tensor
+    owners: Tensor
+
+
+def decode(data: Tensor, lengths: Tensor, cut_side: Side) -> Decoded:
+    """ASCII needs no work.
 
     A row that is longer than `data` was cut at `cut_side`, and loses a part of a character there.
     """
     present = arrays.positions(data) < lengths[:, None]
     narrow = ops.where(present, arrays.integers(data), NOTHING)
-    return arrays.only_if(narrow >= 0x80, lambda: (_wide(narrow, lengths, cut_side),), narrow)[0]
+    read = partial(_read_in_place, narrow, lengths, cut_side)
+    points, extras = arrays.only_if(narrow >= 0x80, read, narrow, ops.zeros_like(narrow))
+    own = ops.where(points >= 0, arrays.positions(data), NOTHING)
+    moves = (extras > 0) | (present & (points < 0))
+    points, owners = arrays.only_if(moves, partial(_moved_together, points, extras), points, own)
+    return Decoded(points, narrow, owners)
 
 
-def _wide(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
+def _read_in_place(data: Tensor, lengths: Tensor, cut_side: Side) -> tuple[Tensor, Tensor]:
+    """The character that would start at each byte, and how many more bytes it takes."""
     at, width = arrays.positions(data), data.shape[1]
     present, lead = data >= 0, ops.maximum(data, 0)
     follows = (lead >= 0x80) & (lead < 0xC0)
@@ -43,12 +66,19 @@ def _wide(data: Tensor, lengths: Tensor, cut_side: Side) -> Tensor:
 
     if cut_side == "right":
         broken = opens & ~complete
-        broken = broken | _after(broken, extras)
     else:
         broken = follows & (at < 3)
         broken = broken & arrays.shift(follows, 1, True) & arrays.shift(follows, 2, True)
-    starts = present & ~_after(wide, extras) & ~(broken & (lengths[:, None] > width))
-    return arrays.repeat(points + 1, starts, 1, width)[0] - 1
+    lost = broken & (lengths[:, None] > width)
+    return ops.where(present & ~lost, points, NOTHING), ops.where(wide | lost, extras, 0)
+
+
+def _moved_together(points: Tensor, extras: Tensor) -> tuple[Tensor, Tensor]:
+    """The `points` and `owners` of `Decoded`."""
+    kept = (points >= 0) & ~_after(points < 0, extras)
+    starts = kept & ~_after(points >= 0, extras)
+    owners = ops.where(kept, arrays.running_total(starts) - 1, NOTHING)
+    return arrays.place(points + 1, owners, starts, points.shape[1]) - 1, owners
 
 
 def sizes(points: Tensor) -> Tensor:
