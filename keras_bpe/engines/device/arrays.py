@@ -5,6 +5,7 @@ The engine keeps to what XLA, PyTorch, LiteRT's builtin ops and ONNX all compute
 - Indexes are always in range, and only numbers from 0 up are divided.
 - `&` and `|` are for masks. LiteRT lacks them for integers, which have `bit_field` instead.
 - No scatter counts on what happens at equal indexes, where most add and ONNX overwrites.
+- No branch stands beside a loop within another loop, for which ONNX's converter loses the shapes.
 - There are no segment reductions, since PyTorch's go through floats.
 
 Shifts are preferred to gathers and scatters, which cost more. On a GPU, each test of a loop or a

@@ -5,7 +5,6 @@ is worked off from the left. If those merges stay within the run, its length dec
 A long run is a short one after copies of a *tile*: a token that encodes to itself when doubled.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,15 +60,8 @@ class RunTable(NamedTuple):
         self, index: Tensor, ids: Tensor, sizes: Tensor, first: Tensor, longest: int
     ) -> tuple[Tensor, ...]:
         """Merges the runs of one symbol, in pieces that have no better pair left."""
-        inside = ids == arrays.look_up(self.symbols, index)
+        inside, tile = ids == arrays.look_up(self.symbols, index), arrays.look_up(self.tiles, index)
         linked = inside & arrays.shift(inside, 1) & ~first
-        by_table = partial(self._by_table, index, ids, sizes, linked, longest)
-        return arrays.only_if(linked, by_table, ids, sizes)
-
-    def _by_table(
-        self, index: Tensor, ids: Tensor, sizes: Tensor, linked: Tensor, longest: int
-    ) -> tuple[Tensor, ...]:
-        inside, tile = linked | arrays.shift(linked, -1), arrays.look_up(self.tiles, index)
         starts = arrays.chain_starts(linked, 1, longest)
         length = arrays.chain_starts(arrays.shift(linked, -1), -1, longest) + 1 - starts
         offset = arrays.positions(ids) - starts

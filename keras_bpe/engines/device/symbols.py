@@ -48,7 +48,7 @@ class Symbols:
         if not model.byte_level:
             points, ids = tables.characters
             character_ids[points] = ids
-        joinable = tables.joinable.ravel().astype(np.int32)
+        joinable = np.packbits(tables.joinable, bitorder="little").astype(np.int32)
         placed = np.zeros(1, np.int32) if tables.placed_ids is None else tables.placed_ids.T.ravel()
         self.tables = SymbolTables(
             whole_pieces,
@@ -80,7 +80,7 @@ class Symbols:
             known, opening = self._known(tables, text), utf8.byte_of(text.points, copies)
             last_byte = utf8.byte_of(text.points, utf8.sizes(text.points) - 1)
             closing = ops.where(known < 0, opening, last_byte)
-        joined = arrays.look_up(tables.joinable, arrays.shift(closing, 1) * 256 + opening) > 0
+        joined = _is_joinable(tables.joinable, arrays.shift(closing, 1) * 256 + opening)
         first, used = text.first | ~joined, text.used
         ids = ops.where(known < 0, arrays.look_up(tables.byte_ids, opening), known)
         if self._model.affixes.used:
@@ -144,6 +144,12 @@ class Symbols:
         starts = arrays.spread(first, ~arrays.shift(kept, 1), 1)
         numbers, _ = arrays.repeat(2 * (ids + 1) + arrays.integers(~starts), kept, 1, ids.shape[1])
         return ops.right_shift(numbers, 1) - 1, ~arrays.has_bit(numbers, 0)
+
+
+def _is_joinable(table: Tensor, pairs: Tensor) -> Tensor:
+    """Each entry has the bits of eight pairs of bytes."""
+    entries = arrays.look_up(table, ops.right_shift(ops.maximum(pairs, 0), 3))
+    return arrays.has_bit(ops.right_shift(entries, arrays.bit_field(pairs, 0, 3)), 0)
 
 
 def _as_bytes(text: Text, source: utf8.Decoded) -> Text:

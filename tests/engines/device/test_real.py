@@ -7,6 +7,7 @@ import pytest
 from keras import ops
 
 from keras_bpe import BytePairTokenizer
+from keras_bpe.core.vocabulary import setup_of
 from tests.engines.device.rounds import encode_with_rounds
 from tests.support import corpora, device, other_references, pairs, real_tokenizers
 from tests.support.pairs import assert_rows_equal
@@ -54,7 +55,9 @@ def test_corpus(layer, reference, corpus):
 def test_random_unicode_with_added_tokens(layer, reference, allowed_special):
     contents = [token.content for token in reference.get_added_tokens_decoder().values()]
     texts = [text for text in hard_texts(contents, 2000) if len(text.encode()) < MAX_BYTES - 60]
-    device.assert_same_ids(layer, reference, texts, allowed_special)
+    allowed = real_tokenizers.as_in_reference(allowed_special, setup_of(layer.core).spec)
+    expected = pairs.reference_ids(reference, texts, allowed_special)
+    assert_rows_equal(texts, device.encode(layer, texts, allowed), expected)
 
 
 @pytest.mark.slow
