@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras_bpe import ChatEncoder, DeviceTokenizer, Tokenizer
 from tests.support import corpora, other_references, pairs, real_tokenizers, runtimes
 from tests.support.processes import run_python
-from tests.support.random_text import hard_texts
+from tests.support.random_text import hard_texts, mixtures
 from tests.support.variants import mostly_in_integration, mostly_slow
 
 FORMATS = list(runtimes.FILE_NAMES)
@@ -60,6 +60,21 @@ def test_clip_in_rows_of_77(format, tmp_path):
     expected = reference(texts, truncation=True, max_length=77).input_ids
     pairs.assert_rows_equal(texts, result["rows"], expected)
     assert result["truncated"] == [len(row) > 77 for row in reference(texts).input_ids]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_branches_that_real_tokenizers_seldom_take(format, tmp_path):
+    tokenizer, reference = pairs.made_up(
+        [("a", "a")],
+        ["?", *"a é", "é" * 17],
+        [pairs.added("<s>", "single_word", "lstrip", "rstrip")],
+        {"unk_token": "?", "fuse_unk": True, "ignore_merges": True},
+        pre_tokenizer={"type": "WhitespaceSplit"},
+    )
+    texts = mixtures(["a", "é", "é" * 17, "x", " ", " ", "<s>"], 200, 8)
+    path = runtimes.export(DeviceTokenizer(tokenizer, MAX_BYTES, MAX_BYTES), format, tmp_path)
+    assert_ids(path, texts, pairs.reference_ids(reference, texts))
 
 
 @pytest.mark.slow
