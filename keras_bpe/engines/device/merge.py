@@ -87,8 +87,8 @@ class Merger(NamedTuple):
 
             In this order, what was found is stored, and XLA does not work it out for each use.
             """
-            best, ranks, results, result_sizes = found
-            sure = _without_overlaps(best, ranks, sizes, longest)
+            leading, best, heads, results, result_sizes = found
+            sure = _in_turn(best, leading, heads, sizes, longest)
             ids = ops.where(sure, results, ids)
             ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
             sizes = ops.where(sure, result_sizes, sizes)
@@ -97,13 +97,15 @@ class Merger(NamedTuple):
             merges, ranks, rules, results, result_sizes = self.pairs.find(ids, neighbours)
             ranks = ops.where(merges >= 0, ranks, _NEVER)
             best = _best_within_reach(ranks, rules, before, after, min(farthest, longest))
-            going = best & (rounds < MAX_ROUNDS)
-            return going, ids, sizes, rounds + 1, best, ranks, results, result_sizes
+            overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
+            leading, heads = best & ~overlaps, (ranks < _NEVER) & ~overlaps
+            going = leading & (rounds < MAX_ROUNDS)
+            return going, ids, sizes, rounds + 1, leading, best, heads, results, result_sizes
 
         def all_rounds(ids: Tensor, sizes: Tensor) -> Any:
             """Also gives their count, and the mask of the pairs that were still to merge."""
-            none = ops.zeros_like(ids)
-            return arrays.loop(next_round, ~first, ids, sizes, zero, none > 0, none, none, none)[:4]
+            nothing_found = *[ops.zeros_like(first)] * 3, *[ops.zeros_like(ids)] * 2
+            return arrays.loop(next_round, ~first, ids, sizes, zero, *nothing_found)[:4]
 
         def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
             ids, sizes, rounds, busy = state
@@ -138,12 +140,13 @@ def _best_within_reach(
     return best & ((ahead == 0) | (minima.of(at + 1, ahead) >= ranks))
 
 
-def _without_overlaps(best: Tensor, ranks: Tensor, sizes: Tensor, longest: int) -> Tensor:
-    """Of overlapping pairs, as in "aaaa", keeps the first, the third and so on, or else none."""
-    at = arrays.positions(ranks)
-    overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
-    # Where the chain starts, as twice its position, and one more if that pair is best.
-    numbers = ops.where((ranks < _NEVER) & ~overlaps, 2 * at + arrays.integers(best), 0)
+def _in_turn(best: Tensor, leading: Tensor, heads: Tensor, sizes: Tensor, longest: int) -> Tensor:
+    """Of overlapping pairs, as in "aaaa", keeps the first, the third and so on, or else none.
+
+    Each chain of such pairs starts at one of `heads`, and merges only if that one is `leading`.
+    """
+    at = arrays.positions(best)
+    numbers = ops.where(heads, 2 * at + arrays.integers(leading), 0)
     chain = arrays.recent_maximum(numbers, longest)
     # Division is slow. A multiple of 12 is an even one if it lacks the bit 4, the lowest of 12.
     lowest_bits = arrays.look_up(ops.convert_to_tensor(_LOWEST_BITS, "int32"), sizes)

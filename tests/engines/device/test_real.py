@@ -74,6 +74,14 @@ def test_long_rows_and_long_pieces(model):
     device.assert_same_ids(layer, real_tokenizers.reference(model), texts)
 
 
+@pytest.mark.skipif(device.BACKEND != "numpy", reason="The others would compile it again.")
+@pytest.mark.parametrize("model", mostly_slow(["gemma3", "llama2"], quick=["gemma3"]))
+def test_runs_that_wait_for_a_run_of_spaces(model):
+    texts = mixtures([unit * count for unit in " -+=\n|a" for count in (1, 3, 9, 40)], 300, 6)
+    layer = device.compiled(pairs.real(model), 256)
+    device.assert_same_ids(layer, real_tokenizers.reference(model), texts)
+
+
 @pytest.mark.skipif(device.BACKEND != "numpy", reason="Only there does each test run in Python.")
 def test_a_call_on_prose_seldom_waits_for_a_loop_or_a_branch(monkeypatch):
     waits, reduce = [], ops.any
