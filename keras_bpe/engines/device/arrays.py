@@ -3,6 +3,7 @@
 The engine keeps to what XLA, PyTorch, LiteRT's builtin ops and ONNX all compute alike:
 
 - Indexes are always in range, and only numbers from 0 up are divided.
+- Sums and products wrap around at 32 bits.
 - `&` and `|` are for masks. LiteRT lacks them for integers, which have `bit_field` instead.
 - No scatter counts on what happens at equal indexes, where most add and ONNX overwrites.
 - No branch stands beside a loop within another loop, for which ONNX's converter loses the shapes.
@@ -135,7 +136,8 @@ class RangeMinima:
         """A length of 0 gives any value."""
         level = look_up(ops.convert_to_tensor(self._levels, "int32"), lengths)
         first = level * self._width + starts
-        second = first + lengths - ops.right_shift(ops.full_like(level, 2**30), 30 - level)
+        size = ops.right_shift(ops.full_like(level, 2**30), 30 - level)  # It is `2**level`.
+        second = first + lengths - size
         return ops.minimum(take(self._minima, first), take(self._minima, second))
 
 

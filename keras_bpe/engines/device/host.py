@@ -20,7 +20,7 @@ from keras_bpe.spec.regex import compile_regex
 from keras_bpe.spec.rewrite_tables import table_of
 
 _SIGNS = "\N{OHM SIGN}\N{ANGSTROM SIGN}"  # Unicode forms and lowercasing replace these.
-_BRACKETS = (_SIGNS, "\x01\x02", "\udcfe\udcff")  # The last two are invalid bytes.
+_BRACKETS = (_SIGNS, "\x01\x02", "\udcfe\udcff")  # The last pair is invalid bytes.
 
 
 def _steps_on_host(normalizers: tuple[steps.Normalizer, ...]) -> tuple[steps.Normalizer, ...]:

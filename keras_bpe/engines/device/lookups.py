@@ -28,8 +28,8 @@ class PairIndex(NamedTuple):
 
     @classmethod
     def of(cls, left: np.ndarray, right: np.ndarray, *columns: np.ndarray) -> "PairIndex":
-        """Indexes distinct pairs of integers from 0 up. Each column has a value for each pair."""
-        # A last pair, which nobody asks for, keeps the vectors from being empty.
+        """Indexes pairs that are `distinguishable`. Each column has a value for each pair."""
+        # A last pair, whose values are 0, keeps the vectors from being empty.
         left, right = (np.append(side, -2).astype(np.int32) for side in (left, right))
         seeds = np.ones(max(2, 1 << len(left).bit_length() - 1), np.int32)
         slots = np.full(4 * len(seeds), -1, np.int32)
@@ -47,6 +47,18 @@ class PairIndex(NamedTuple):
             homeless = homeless[failed]
         records = np.stack([left, right, *(np.append(column, 0) for column in columns)], axis=1)
         return cls(seeds, slots, records.astype(np.int32))
+
+    @staticmethod
+    def distinguishable(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The indexes of as many int32 pairs as one index can hold: all distinct ones from 0 up.
+
+        Flipping both top bits gives the same hash under every seed, so one of two such pairs goes.
+        """
+        left, right = (np.append(-2, side).astype(np.int32) for side in (left, right))
+        top_bit = left >> 31 << 31
+        keys = np.int64(left ^ top_bit) << 32 | np.uint32(right ^ top_bit)
+        firsts = np.unique(keys, return_index=True)[1]
+        return firsts[firsts > 0] - 1
 
     def find(self, left: Tensor, right: Tensor) -> tuple[Tensor, ...]:
         """The index of each pair or -1, and then its value in each column, if it has an index."""

@@ -148,7 +148,7 @@ def _in_turn(best: Tensor, leading: Tensor, heads: Tensor, sizes: Tensor, longes
     at = arrays.positions(best)
     numbers = ops.where(heads, 2 * at + arrays.integers(leading), 0)
     chain = arrays.recent_maximum(numbers, longest)
-    # Division is slow. A multiple of 12 is an even one if it lacks the bit 4, the lowest of 12.
+    # Division is slow. `offset / size` is even if the offset lacks the size's lowest set bit.
     lowest_bits = arrays.look_up(ops.convert_to_tensor(_LOWEST_BITS, "int32"), sizes)
     turns = ops.right_shift(at - ops.right_shift(chain, 1), lowest_bits)
     return best & ~arrays.has_bit(turns, 0) & arrays.has_bit(chain, 0)

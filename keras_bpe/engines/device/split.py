@@ -18,7 +18,7 @@ def split(text: Text, read: Callable[[Text], Characters], step: steps.Split) -> 
 
     # A well-known rule is many cheap masks. An automaton has loops, which ONNX loses in a branch.
     cut = text.only_if(text.plain, by_rule) if cutting_family(step) else by_rule(text)
-    return replace(cut, spare=0)
+    return replace(cut, spare=0)  # Segments may now touch.
 
 
 def note_needs(step: steps.Split, collector: Collector) -> None:

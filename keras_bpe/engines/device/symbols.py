@@ -122,6 +122,7 @@ class Symbols:
 
     def _with_other_pieces(self, text: Text, trie: Trie) -> Text:
         last, shortest = arrays.shift(text.first, -1, True), self._shortest_whole_piece
+        # The span is rounded up to a power of two, which stays below `shortest`.
         is_long_enough = arrays.recent_maximum(arrays.integers(last), shortest // 2, -1) == 0
         candidates = text.first & (is_long_enough if shortest > 1 else text.plain)
 

@@ -58,8 +58,7 @@ class WholePieces(NamedTuple):
         is_coded = (keys < _NO_CODE).all(axis=1)
         ids, words = ids[is_coded], keys[is_coded].view("<i4").T
         digests = _digest(*words[1:])
-        # The index could not tell these apart: no seed sees the top bit alone.
-        _, kept = np.unique(np.int64(words[0] << 1) << 31 ^ np.uint32(digests), return_index=True)
+        kept = PairIndex.distinguishable(words[0], digests)
         columns = words[0], digests, words[1], words[2], ids
         return cls(codes, PairIndex.of(*(column[kept] for column in columns)))
 

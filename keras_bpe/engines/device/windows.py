@@ -22,9 +22,11 @@ from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.merge import Merged
 from keras_bpe.engines.device.text import NOTHING
 
-_WINDOWS = 4
+_WINDOWS = 4  # With more, English would need a second, and each takes ten tests of a loop.
 _FEWEST_ROWS = 8  # With fewer, the room for one more would cost what the windows save.
-_MOST_POSITIONS = 2**28
+_MOST_POSITIONS = (
+    2**28
+)  # `RangeMinima` has a dozen values for each of a window, under int32 indexes.
 
 
 def in_windows(merge: Callable[[Tensor, Tensor], Merged], ids: Tensor, first: Tensor) -> Merged:
@@ -32,8 +34,8 @@ def in_windows(merge: Callable[[Tensor, Tensor], Merged], ids: Tensor, first: Te
     batch, width = ids.shape
     rows = _rows_together(batch, width)
     if rows < _FEWEST_ROWS:
-        nothing = ops.zeros_like(first), ops.zeros((), "int32")
-        return Merged(*arrays.only_if(~first, lambda: merge(ids, first), ids, *nothing))
+        no_rounds = ops.zeros_like(first), ops.zeros((), "int32")
+        return Merged(*arrays.only_if(~first, lambda: merge(ids, first), ids, *no_rounds))
     ids, first = (ops.reshape(array, (batch // rows, rows * width)) for array in (ids, first))
     stride = -(-rows * width // _WINDOWS)
     pending = ~(first & arrays.shift(first, -1, True))

@@ -120,6 +120,16 @@ def test_a_piece_is_found_only_if_every_symbol_is_the_tokens(ignore_merges):
     device.assert_same_ids(device.compiled(tokenizer, 72), reference, texts)
 
 
+def test_tokens_whose_keys_no_seed_tells_apart():
+    # Two of these differ only in the top bit of both words, since their codes are 128 apart.
+    letters = list(pairs.BYTES)
+    merges = [("a", "b"), ("ab", "c"), *(("abc", it) for it in letters)]
+    merges += [("abc" + it, "abc" + it) for it in letters]
+    tokenizer, reference = pairs.made_up(merges, pre_tokenizer=pairs.NO_SPLIT)
+    texts = [f"abc{chr(a)}abc{chr(b)}" for a in range(128) for b in (a, a ^ 1)]
+    device.assert_same_ids(device.compiled(tokenizer, 8), reference, texts)
+
+
 IDS = st.integers(0, 5) | st.integers(0, 2**22)
 
 
