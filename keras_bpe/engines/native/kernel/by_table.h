@@ -1,4 +1,5 @@
-// The stage that rewrites text by a table. spec/rewrite_tables.py defines it, and supplies the table.
+// The stage that rewrites text by a table. spec/rewrite_tables.py defines it, and supplies the
+// table.
 #pragma once
 
 #include <algorithm>
