@@ -52,7 +52,7 @@ def _with_tokens(
     special = {name.token.content for name in names if name.token}
     ledger = Ledger(_with_renamed_pieces(loaded, config))
     # SentencePiece's dummy prefix is no part of a token, though it is a normalizer here.
-    is_raw = has_pieces and steps.Prepend("▁") in loaded.spec.normalizers
+    is_raw = has_pieces and steps.Prepend in map(type, loaded.spec.normalizers)
     for file in config, sides.added_tokens:
         for token in sorted(file.numbered or (), key=lambda token: token.id or 0):
             if is_raw or (file is not config and token.content in special):

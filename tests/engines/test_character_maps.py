@@ -11,6 +11,7 @@ from keras_bpe import BytePairTokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec import plain, steps, unicode16
 from keras_bpe.spec.compiled_maps import entries_of
+from tests.formats import samples
 from tests.support import character_maps, engines, pairs, reference_classes
 from tests.support.character_maps import hard_texts, in_many_scripts, precompiled
 from tests.support.random_text import mixtures
@@ -164,3 +165,13 @@ def test_a_map_that_loops_is_refused(labels):
 @pytest.mark.slow
 def test_the_shipped_classes_are_those_of_tokenizers():
     assert unicode16.table("reference_classes") == reference_classes.derive()
+
+
+@pytest.mark.integration
+def test_a_token_of_the_config_matches_whatever_stands_before_the_map(tmp_path):
+    data = samples.sentencepiece_model(
+        normalization_rule_name="nfkc", remove_extra_whitespaces=False
+    )
+    samples.write(tmp_path / "tokenizer.model", data)
+    samples.write(tmp_path / "added_tokens.json", {"<new>": 80})
+    assert 80 in BytePairTokenizer.from_pretrained(tmp_path).core.encode("a<new>")
