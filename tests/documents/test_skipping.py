@@ -97,8 +97,8 @@ def test_beam_gives_the_same(capsys):
     for more in ["-o", "a"], ["-o", "b", "--beam"]:
         capsys.readouterr()
         assert main([*train, *more]) == 0
-        reports += [line for line in capsys.readouterr().err.splitlines() if "Skipped" in line]
-    assert len(reports) == 2 and reports[0] == reports[1] and contents("a") == contents("b")
+        reports.append([it for it in capsys.readouterr().err.splitlines() if "first at" in it])
+    assert reports[0] and reports[0] == reports[1] and contents("a") == contents("b")
 
 
 def test_a_source_tree_with_images_and_odd_encodings():
