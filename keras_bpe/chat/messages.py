@@ -8,18 +8,12 @@ from typing import Any, NamedTuple
 
 from keras_bpe.chat.pairing import in_order_of_calls
 from keras_bpe.documents import conversations as columns
-from keras_bpe.documents.conversations import without_nulls
+from keras_bpe.documents.conversations import usual_role, without_nulls
 from keras_bpe.documents.skipping import BadRecord
 from keras_bpe.documents.text import as_container, as_json
 
 Message = dict[str, Any]
 
-ROLES = {
-    **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
-    "human": "user",
-    **dict.fromkeys(("gpt", "chatgpt", "model", "bot", "ai"), "assistant"),
-    "function": "tool",
-}
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 WEIGHT_KEYS = ("weight", "train", "training", "loss")
 RESERVED_VARIABLES = frozenset(("messages", "add_generation_prompt"))
@@ -44,11 +38,6 @@ class Conversation(NamedTuple):
     messages: list[Message]
     tools: list[Any] | None = None
     variables: Mapping[str, Any] = {}
-
-
-def usual_role(role: str) -> str:
-    """`" Human"` is `"user"`. A role that has no usual name stays as it is."""
-    return ROLES.get(role) or ROLES.get(role.strip().lower(), role)
 
 
 def text_of(content: Any) -> Any:
@@ -140,7 +129,7 @@ def _listed(record: dict[str, Any]) -> list[Any]:
 
 
 def _roles(listed: list[Any]) -> list[str]:
-    return [usual_role(str(one.get("role") or one.get("from"))) for one in _side(listed, "user")]
+    return list(map(columns.role_of, _side(listed, "user")))
 
 
 def _prompt(record: dict[str, Any]) -> list[Message]:

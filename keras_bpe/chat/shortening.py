@@ -7,7 +7,8 @@ An exchange runs from one user's message up to the next. Instructions always sta
 from collections.abc import Callable, Mapping, Sized
 from typing import TypeVar
 
-from keras_bpe.chat.messages import Conversation, text_of, usual_role
+from keras_bpe.chat.messages import Conversation, text_of
+from keras_bpe.documents.conversations import usual_role
 
 INSTRUCTION_ROLES = ("system", "developer")
 _FRAME_CHARACTERS = 16  # A turn's markers take about as many tokens as these would.

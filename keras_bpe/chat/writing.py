@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from keras_bpe.chat import checks, endings
 from keras_bpe.chat.endings import Written
 from keras_bpe.chat.masks import Replies
-from keras_bpe.chat.messages import Conversation, Message, Parts, text_of, usual_role
+from keras_bpe.chat.messages import Conversation, Message, Parts, text_of
 from keras_bpe.chat.options import ChatOptions
 from keras_bpe.chat.pairing import with_ids
 from keras_bpe.chat.passages import Passages, Span
 from keras_bpe.chat.sandbox import Rendered
 from keras_bpe.chat.template import Habits, Template, UnusableTemplate
+from keras_bpe.documents.conversations import usual_role
 from keras_bpe.documents.text import as_json
 
 _REQUEST_BYTES = 2**15

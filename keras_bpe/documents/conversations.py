@@ -17,13 +17,28 @@ LABEL_KEYS = ("label", "kto_tag")
 COMPANION_KEYS = ("tools", "functions", "chat_template_kwargs", *SYSTEM_KEYS)
 _CONTEXT_KEYS = (*PROMPT_KEYS, *INPUT_KEYS, "history", *COMPANION_KEYS, *LABEL_KEYS)
 RECORD_KEYS = (*MESSAGE_KEYS, *COMPLETION_KEYS, *_CONTEXT_KEYS)
+ROLES = {
+    **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
+    "human": "user",
+    **dict.fromkeys(("gpt", "chatgpt", "model", "bot", "ai"), "assistant"),
+    "function": "tool",
+}
 
 _TEXT_KEYS = ("content", "value", *PROMPT_KEYS, *COMPLETION_KEYS, *INPUT_KEYS, *SYSTEM_KEYS)
-_REPLY_ROLES = ("assistant", "gpt", "model")
-_TOOL_ROLES = ("tool", "function", "observation")
+_TOOL_ROLES = ("tool", "observation")
 _ROWS_AT_ONCE = 1024
 
 FieldPath = tuple[str, ...]  # The keys that lead to a field. Lists on the way do not count.
+
+
+def usual_role(role: str) -> str:
+    """`" Human"` is `"user"`. A role that has no usual name stays as it is."""
+    return ROLES.get(role) or ROLES.get(role.strip().lower(), role)
+
+
+def role_of(message: Mapping[str, Any]) -> str:
+    """The usual role of a message in OpenAI's shape or in ShareGPT's."""
+    return usual_role(str(message.get("role") or message.get("from")))
 
 
 def conversation_records(source: Any) -> Iterator[Any]:
@@ -83,7 +98,7 @@ def _is_reply(value: Any) -> bool:
     if isinstance(value, str):
         return not is_json_list(value)
     first = value[0] if isinstance(value, list) and value else value
-    return isinstance(first, Mapping) and (first.get("role") or first.get("from")) in _REPLY_ROLES
+    return isinstance(first, Mapping) and role_of(first) == "assistant"
 
 
 def is_json_list(text: str) -> bool:
@@ -177,7 +192,7 @@ def _restored(
     if isinstance(value := as_python(value), list):
         return [_restored(item, json_fields, path, role) for item in value]
     if isinstance(value, dict):
-        role = value.get("role") or value.get("from")
+        role = role_of(value)
         return {
             key: _restored(member, json_fields, (*path, key), role)
             for key, member in value.items()

@@ -30,11 +30,16 @@ def whole_file(path: PathLike, sweeps: bool = True) -> Iterator[Path]:
     with _scratch_beside(target, sweeps) as scratch:
         draft = scratch / f"new{target.suffix}"
         yield draft
-        with open(draft, "rb+") as file:
-            os.fsync(file.fileno())  # Or a power cut could keep the name and lose the content.
-        if target.exists():
-            shutil.copymode(target, draft)
+        make_ready(draft, target)
         draft.replace(target)
+
+
+def make_ready(draft: Path, target: Path) -> None:
+    """Puts a written file on the disk, with the permissions of the one that it is to replace."""
+    with open(draft, "rb+") as file:
+        os.fsync(file.fileno())  # Or a power cut could keep the name and lose the content.
+    if target.exists():
+        shutil.copymode(target, draft)
 
 
 @contextmanager

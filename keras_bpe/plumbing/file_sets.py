@@ -1,13 +1,12 @@
 """Replaces several files of a folder together. A run that is killed midway can be completed."""
 
-import os
 import shutil
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from keras_bpe.plumbing.atomic import DRAFT_PREFIX, whole_folder
+from keras_bpe.plumbing.atomic import DRAFT_PREFIX, make_ready, whole_folder
 
 _PENDING = f"{DRAFT_PREFIX}files-"
 
@@ -24,12 +23,8 @@ def replace_files(folder: Path, contents: Mapping[str, bytes | None], notice: Pa
         for name, content in contents.items():
             draft = drafts / ("remove" if content is None else "write") / name
             draft.parent.mkdir(parents=True, exist_ok=True)
-            with open(draft, "wb") as file:
-                file.write(content or b"")
-                file.flush()
-                os.fsync(file.fileno())
-            if (folder / name).exists():
-                shutil.copymode(folder / name, draft)
+            draft.write_bytes(content or b"")
+            make_ready(draft, folder / name)
     notice.write_text("A tokenizer was being saved here. Save it again, which removes this.\n")
     _carry_out(pending)
     notice.unlink(missing_ok=True)

@@ -286,7 +286,8 @@ def test_no_part_of_a_record_is_lost(tmp_path):
         [{"messages": [question, reply], "response": "Yes"}],
         documents_in(path, chat=True),
     ]
-    for chosen in "Yes", [reply], {"from": "gpt", "value": "Yes"}, [question, reply]:
+    spoken = ({"from": speaker, "value": "Yes"} for speaker in ("gpt", "chatgpt", "Bot", "ai"))
+    for chosen in "Yes", [reply], *spoken, [question, reply]:
         records = [{"messages": [question], "chosen": chosen}]
         sources.append(documents_in(records, chat=True, text_key="chosen"))
     for source in sources:

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from keras_bpe.chat.declarative.form import ANY_ROLE, SPACES, ChatTemplate
 from keras_bpe.chat.graph.conversations import Conversations
-from keras_bpe.chat.messages import ROLES
+from keras_bpe.documents.conversations import ROLES
 from keras_bpe.tensors import arrays
 
 # The forms that belong to no role. The turns follow them.

@@ -51,6 +51,23 @@ class Merged(NamedTuple):
     rounds: Tensor
 
 
+class _Pairs(NamedTuple):
+    """What a round has found, at each pair's first symbol.
+
+    Attributes:
+        best: The pairs that have no better one within reach.
+        heads: Those that start a chain of overlapping pairs, or stand alone.
+        leading: The heads that are best.
+        results, result_sizes: Of the token that a pair would give.
+    """
+
+    leading: Tensor
+    best: Tensor
+    heads: Tensor
+    results: Tensor
+    result_sizes: Tensor
+
+
 class Merger(NamedTuple):
     """The pairs that merge, and for each its rank, its rule, and its token's id and size."""
 
@@ -87,24 +104,25 @@ class Merger(NamedTuple):
 
             In this order, what was found is stored, and XLA does not work it out for each use.
             """
-            leading, best, heads, results, result_sizes = found
-            sure = _in_turn(best, leading, heads, sizes, longest)
-            ids = ops.where(sure, results, ids)
+            pairs = _Pairs(*found)
+            sure = _in_turn(pairs, sizes, longest)
+            ids = ops.where(sure, pairs.results, ids)
             ids = ops.where(arrays.mark(at + sizes, sure), NOTHING, ids)
-            sizes = ops.where(sure, result_sizes, sizes)
+            sizes = ops.where(sure, pairs.result_sizes, sizes)
 
             neighbours = ops.where(sizes <= after, arrays.take(ids, at + sizes), NOTHING)
             merges, ranks, rules, results, result_sizes = self.pairs.find(ids, neighbours)
             ranks = ops.where(merges >= 0, ranks, _NEVER)
             best = _best_within_reach(ranks, rules, before, after, min(farthest, longest))
             overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
-            leading, heads = best & ~overlaps, (ranks < _NEVER) & ~overlaps
-            going = leading & (rounds < MAX_ROUNDS)
-            return going, ids, sizes, rounds + 1, leading, best, heads, results, result_sizes
+            heads = (ranks < _NEVER) & ~overlaps
+            pairs = _Pairs(best & ~overlaps, best, heads, results, result_sizes)
+            return pairs.leading & (rounds < MAX_ROUNDS), ids, sizes, rounds + 1, *pairs
 
         def all_rounds(ids: Tensor, sizes: Tensor) -> Any:
             """Also gives their count, and the mask of the pairs that were still to merge."""
-            nothing_found = *[ops.zeros_like(first)] * 3, *[ops.zeros_like(ids)] * 2
+            nowhere, zeros = ops.zeros_like(first), ops.zeros_like(ids)
+            nothing_found = _Pairs(nowhere, nowhere, nowhere, zeros, zeros)
             return arrays.loop(next_round, ~first, ids, sizes, zero, *nothing_found)[:4]
 
         def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
@@ -140,18 +158,18 @@ def _best_within_reach(
     return best & ((ahead == 0) | (minima.of(at + 1, ahead) >= ranks))
 
 
-def _in_turn(best: Tensor, leading: Tensor, heads: Tensor, sizes: Tensor, longest: int) -> Tensor:
+def _in_turn(pairs: _Pairs, sizes: Tensor, longest: int) -> Tensor:
     """Of overlapping pairs, as in "aaaa", keeps the first, the third and so on, or else none.
 
-    Each chain of such pairs starts at one of `heads`, and merges only if that one is `leading`.
+    Each chain of such pairs starts at a head, and merges only if that one is leading.
     """
-    at = arrays.positions(best)
-    numbers = ops.where(heads, 2 * at + arrays.integers(leading), 0)
+    at = arrays.positions(pairs.best)
+    numbers = ops.where(pairs.heads, 2 * at + arrays.integers(pairs.leading), 0)
     chain = arrays.recent_maximum(numbers, longest)
     # Division is slow. `offset / size` is even if the offset lacks the size's lowest set bit.
     lowest_bits = arrays.look_up(ops.convert_to_tensor(_LOWEST_BITS, "int32"), sizes)
     turns = ops.right_shift(at - ops.right_shift(chain, 1), lowest_bits)
-    return best & ~arrays.has_bit(turns, 0) & arrays.has_bit(chain, 0)
+    return pairs.best & ~arrays.has_bit(turns, 0) & arrays.has_bit(chain, 0)
 
 
 def _competing(tables: Tables) -> np.ndarray:

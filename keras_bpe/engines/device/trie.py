@@ -10,6 +10,9 @@ from keras_bpe.engines.device import arrays
 from keras_bpe.engines.device.arrays import Tensor
 from keras_bpe.engines.device.lookups import PairIndex
 from keras_bpe.engines.device.text import NOTHING, Text
+from keras_bpe.spec import trie
+from keras_bpe.spec.characters import CODE_POINTS
+from keras_bpe.spec.ragged import Ragged
 
 
 class Trie(NamedTuple):
@@ -25,16 +28,10 @@ class Trie(NamedTuple):
 
     @classmethod
     def of(cls, texts: Mapping[str, int]) -> "Trie":
-        states: dict[tuple[int, int], int] = {}
-        ends = []
-        for text in texts:
-            state = 0
-            for character in text:
-                state = states.setdefault((state, ord(character)), len(states) + 1)
-            ends.append(state)
-        values = np.full(len(states) + 1, NOTHING, np.int32)
-        values[ends] = list(texts.values())
-        return cls(PairIndex.of(*np.array(list(states), np.int32).reshape(-1, 2).T), values)
+        points = np.frombuffer("".join(texts).encode("utf-32-le"), np.int32)
+        keys = Ragged.from_lengths(points, list(map(len, texts)))
+        edges, values = trie.Trie.of(keys, list(texts.values()), CODE_POINTS)
+        return cls(PairIndex.of(*np.array(np.divmod(edges, CODE_POINTS), np.int32)), values)
 
     def longest(self, text: Text, candidates: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the value and the end of the longest match at each of the mask `candidates`.

@@ -24,9 +24,8 @@ from keras_bpe.engines.device.text import NOTHING
 
 _WINDOWS = 4  # With more, English would need a second, and each takes ten tests of a loop.
 _FEWEST_ROWS = 8  # With fewer, the room for one more would cost what the windows save.
-_MOST_POSITIONS = (
-    2**28
-)  # `RangeMinima` has a dozen values for each of a window, under int32 indexes.
+# `RangeMinima` has a dozen values for each position of a window, under int32 indexes.
+_MOST_POSITIONS = 2**28
 
 
 def in_windows(merge: Callable[[Tensor, Tensor], Merged], ids: Tensor, first: Tensor) -> Merged:
