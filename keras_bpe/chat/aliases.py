@@ -57,8 +57,11 @@ class AliasedSpec:
     def spelled_out(self, text: str) -> str:
         return self.alias_pattern.sub(lambda alias: self._tokens.get(alias[0], ""), text)
 
-    def has_debris(self, text: str) -> bool:
-        """Whether a part of an alias is left. Only for a text that has no long number itself."""
+    def id_of(self, alias: str) -> int:
+        return self.spec.ids[self._tokens[alias]]
+
+    def has_partial_alias(self, text: str) -> bool:
+        """Only for a text that has no long number itself."""
         return any(map(self.alias_pattern.sub("", text).__contains__, self._pieces))
 
     def real_ids(self, ids: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ Message = dict[str, Any]
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 WEIGHT_KEYS = ("weight", "train", "training", "loss")
 RESERVED_VARIABLES = frozenset(("messages", "add_generation_prompt"))
+# Jinja trims what Python calls whitespace, which is four characters more than tokenizers do.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 _TEXT_PARTS = ("text", "input_text", "output_text")
 _MEDIA = ("input_", "image", "audio", "video", "file")
@@ -28,11 +30,16 @@ class Parts(tuple[str, ...]):
     """A content that was given as a list of parts of text."""
 
 
+class PlainMessage(NamedTuple):
+    role: str
+    content: str
+
+
 class Conversation(NamedTuple):
-    """Attributes:
-    messages: Each has its `role` as given, and a `content`: text, `Parts`, or a tool's JSON. It has
-        `reasoning_content` and `tool_calls` only if they hold anything. Arguments are a dict.
-    tools, variables: The record's own.
+    """Messages, and their record's own tools and variables.
+
+    Each has its `role` as given, and a `content`: text, `Parts`, or a tool's JSON. It has
+    `reasoning_content` and `tool_calls` only if they hold anything. Arguments are a dict.
     """
 
     messages: list[Message]

@@ -4,7 +4,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,14 +28,9 @@ class Row:
 
 
 class ChatModel:
-    """Attributes:
-    parsers: Where `replies/derivation.py` keeps what it has derived.
-    """
-
     def __init__(self, spec: Spec) -> None:
         self._sources = {"default": spec.chat_template, **spec.preferences.named_templates}
         self.aliased = aliased = AliasedSpec(spec)
-        self.parsers: dict[Any, Any] = {}
         self._templates: dict[str, Template] = {}
         self._engines = Engines(aliased.spec)
         self._allowed = self._engines.tables.allowed_mask(frozenset(aliased.aliases.values()))

@@ -10,6 +10,8 @@ from keras_bpe.documents.conversations import usual_role
 from keras_bpe.documents.text import as_json
 from keras_bpe.spec import checks
 
+SOME_DAY = datetime.datetime(2031, 3, 1)
+
 
 class ChatOptions(NamedTuple):
     tools: list[Any] | None
@@ -51,6 +53,11 @@ class ChatOptions(NamedTuple):
             checked_date(date),
             checks.one_of("on_error", on_error, ("raise", "skip")) == "skip",
         )
+
+    @classmethod
+    def for_samples(cls, tools: Any, variables: Mapping[str, Any], prompted: bool) -> "ChatOptions":
+        """Samples do not depend on the day, and a template may refuse any."""
+        return cls(tools or None, prompted, False, frozenset(), variables, SOME_DAY, True)
 
 
 def checked_variables(variables: Mapping[str, Any] | None) -> dict[str, Any]:

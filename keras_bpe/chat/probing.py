@@ -7,34 +7,24 @@ from itertools import product
 from os.path import commonprefix
 from typing import Any
 
+from keras_bpe.chat import samples
 from keras_bpe.chat.adapting import Capabilities
 from keras_bpe.chat.aliases import AliasedSpec
 from keras_bpe.chat.masks import Framing, ReplyFinder, shared_length
 from keras_bpe.chat.messages import Message
 from keras_bpe.chat.passages import Search
+from keras_bpe.chat.samples import ANSWER, THOUGHT, USER
 from keras_bpe.chat.sandbox import Rendered
 from keras_bpe.chat.shortening import INSTRUCTION_ROLES
-from keras_bpe.documents.conversations import without_nulls
 
-_WORD = "ProbeWord"
-_ARGUMENTS = f'{{"key":  "{_WORD}"}}'  # No serializer writes two spaces.
+_ARGUMENTS = f'{{"key":  "{ANSWER}"}}'  # No serializer writes two spaces.
 _RESULTS = {"image": None}, ["image", {"type": "image", "image": None}]
 _EACH_TYPE = {"key": '<&"\n', "a": 1, "b": 0.5, "c": True, "d": None, "e": ["x"], "f": {"g": 1}}
 _USUAL_WORDS = "true false null none think <think></think>"  # A system message may switch these.
-_ENDING = 16
-_ID = "abcdefghi"  # Mistral wants nine letters.
-_SCHEMA = {"type": "object", "properties": {"key": {"type": "string", "description": "Text"}}}
-_TOOLS = [
-    {
-        "type": "function",
-        "function": {"name": "probe_tool", "description": "Text", "parameters": _SCHEMA},
-    }
-]
-_USER = {"role": "user", "content": "ProbeQuestion"}
-_REPLY = {"role": "assistant", "content": _WORD}
+_ENDING, _ID = 16, samples.IDS[0]
+_REPLY, _RESULT = samples.reply(content=ANSWER), samples.result()
 _UNREASONED = {"reasoning_content": ""}
-_REASONED = {"reasoning_content": "ProbeThought", "thinking": "ProbeThought"}
-_RESULT = {"role": "tool", "content": "ProbeResult", "tool_call_id": _ID, "name": "probe_tool"}
+_REASONED = {"reasoning_content": THOUGHT, "thinking": THOUGHT}
 _ONLY_PARTS = Capabilities(
     frozenset(("user", "assistant", "tool")), frozenset(), False, dict, {"content": []}
 )
@@ -54,14 +44,15 @@ class Prober:
         self._render, self._aliased, self._given = render, aliased, given
 
     def capabilities(self) -> Capabilities:
-        takes_text = _USER["content"] in self._text(_USER)
-        user, reply = (m if takes_text else _ONLY_PARTS.adapted(m) for m in (_USER, _REPLY))
+        takes_text = USER["content"] in self._text(USER)
+        user, reply = (m if takes_text else _ONLY_PARTS.adapted(m) for m in (USER, _REPLY))
         needs_reasoning = not self._text(user, reply) and bool(
             self._text(user, reply | _UNREASONED)
         )
         more = _UNREASONED if needs_reasoning else {}
         arguments, no_content = self._way_to_call(user, "" if takes_text else [], more)
-        call = _call(_ARGUMENTS if arguments is str else {"key": _WORD}) | no_content | more
+        given = _ARGUMENTS if arguments is str else {"key": ANSWER}
+        call = _call(given) | no_content | more
         before = {"user": [], "assistant": [user], "tool": [user, call]}
         before |= {role: [] for role in INSTRUCTION_ROLES}
 
@@ -74,11 +65,8 @@ class Prober:
             return "PartWord" in text and not re.search(r"text\W+PartWord\W*[}\]]", text)
 
         def with_id(id: str | None) -> str:
-            calls: Any = call["tool_calls"]
-            calling = call | {"tool_calls": [without_nulls(calls[0] | {"id": id})]}
-            result: Message = _RESULT | {"tool_call_id": id}
-            result = result if takes_text else _ONLY_PARTS.adapted(result)
-            return self._text(user, calling, without_nulls(result))
+            result = samples.result(id) if takes_text else _ONLY_PARTS.adapted(samples.result(id))
+            return self._text(user, call | _call(given, id), result)
 
         usual = with_id(_ID)
         return Capabilities(
@@ -88,25 +76,25 @@ class Prober:
             arguments,
             no_content,
             needs_reasoning,
-            writes_reasoning="ProbeThought" in self._text(user, reply | _REASONED),
+            writes_reasoning=THOUGHT in self._text(user, reply | _REASONED),
             # An id that is not written does no harm, and may be what pairs a result with its call.
             takes_no_id=not usual or (_ID in usual and bool(with_id(None))),
             takes_any_id=not usual or bool(with_id(f"call_{_ID * 3}")),
         )
 
     def framing(self, capabilities: Capabilities, end_tokens: frozenset[str]) -> Framing:
-        call = _call({"key": _WORD}) | {"content": ""}
-        user, reply, calling, result = map(capabilities.adapted, (_USER, _REPLY, call, _RESULT))
+        call = _call({"key": ANSWER}) | {"content": ""}
+        user, reply, calling, result = map(capabilities.adapted, (USER, _REPLY, call, _RESULT))
         within, last = self._attempt(user, reply, user), self._attempt(user, reply)
         closes_turns = bool(self._closing(within))
         closings = [self._closing(last)]
         # A marker that also stands between two calls is no stop, as in DeepSeek V3.
         twice = self._text(user, calling | {"tool_calls": calling["tool_calls"] * 2})
-        inner = "".join(twice.split(_WORD)[1:-1]) if twice.count(_WORD) > 1 else ""
+        inner = "".join(twice.split(ANSWER)[1:-1]) if twice.count(ANSWER) > 1 else ""
         if closes_turns and capabilities.arguments:
             closing = self._closing(self._attempt(user, calling))
             closings.append("" if closing in inner else closing)
-        rests = [(one.text or "").partition(_WORD)[2] for one in (within, last)]
+        rests = [(one.text or "").partition(ANSWER)[2] for one in (within, last)]
         framing = Framing(
             self._prompt_after(user),
             self._prompt_after(user, calling, result),
@@ -135,8 +123,8 @@ class Prober:
         for kind, more in product((_REPLY, call, twice, call | said), ({}, _REASONED)):
             reply = kind | more
             answers = [_RESULT] * len(reply.get("tool_calls", ()))
-            for rest in [], [*answers, _REPLY | more], [*answers, *[_REPLY] * bool(answers), _USER]:
-                messages = [_USER, reply, *rest]
+            for rest in [], [*answers, _REPLY | more], [*answers, *[_REPLY] * bool(answers), USER]:
+                messages = [USER, reply, *rest]
                 rendered = self._attempt(*map(capabilities.adapted, messages))
                 search = Search(text := rendered.text or "")
                 found = (one["content"] and search(one["content"]) for one in messages)
@@ -149,11 +137,13 @@ class Prober:
         self, user: Message, empty: Any, more: Message
     ) -> tuple[type | None, dict[str, Any]]:
         """Of the ways that get a call written, the shortest that still closes its turn."""
-        for kind, arguments in (dict, {"key": _WORD}), (str, _ARGUMENTS):
+        for kind, arguments in (dict, {"key": ANSWER}), (str, _ARGUMENTS):
             ways: list[dict[str, Any]] = [{"content": empty}, {}, {"content": None}]
             texts = [self._text(user, _call(arguments) | way | more) for way in ways]
             # A template that expects text prints a dict as Python does, or fails.
-            written = [text for text in texts if _WORD in text and str({"key": _WORD}) not in text]
+            written = [
+                text for text in texts if ANSWER in text and str({"key": ANSWER}) not in text
+            ]
             if written:
                 as_closed = (text for text in written if text[-_ENDING:] == written[0][-_ENDING:])
                 return kind, ways[texts.index(min(as_closed, key=len))]
@@ -172,7 +162,7 @@ class Prober:
     def _closing(self, rendered: Rendered) -> str:
         """The last marker of a reply's turn, or the next marker if no loop wrote that reply."""
         text = rendered.text or ""
-        if (start := text.rfind(_WORD)) < 0:
+        if (start := text.rfind(ANSWER)) < 0:
             return ""
         end = next((end for low, end, *_ in rendered.turns if low <= start < end), None)
         markers = self._aliased.alias_pattern.findall(text, start, end or len(text))
@@ -186,14 +176,14 @@ class Prober:
         has_calls = any("tool_calls" in message for message in messages)
         rendered = Rendered() if has_calls else self._render(variables)
         if rendered.text is None:  # A template for tools may fail without them.
-            rendered = self._render(variables | {"tools": _TOOLS})
+            rendered = self._render(variables | {"tools": samples.TOOLS})
         spelled = self._aliased.token_pattern.findall(rendered.text or "")
         if spelled := [token for token in spelled if token not in self._given]:
             raise ValueError(
                 f"it puts {spelled[0]!r} together from parts, so that a caller's data could too. "
                 "Write the token whole"
             )
-        if self._aliased.has_debris(rendered.text or ""):
+        if self._aliased.has_partial_alias(rendered.text or ""):
             raise ValueError("it cuts a control token apart")
         return rendered
 
@@ -201,18 +191,14 @@ class Prober:
 def _stop_of(finder: ReplyFinder, rendered: Rendered, reply: Message) -> str:
     """The marker that ends `reply`, which stands between a user's message and a third."""
     text = rendered.text or ""
-    question, word = text.find(_USER["content"]), text.find(_WORD)
+    question, word = text.find(USER["content"]), text.find(ANSWER)
     if word < 0:
         return ""
     third = text.find("Probe", word + 1)
-    places = [[(question, question + 1)], [(word, word + len(_WORD))], [(third, third + 1)]]
-    spans = finder(rendered, [_USER, reply, _USER], places)[1]
+    places = [[(question, question + 1)], [(word, word + len(ANSWER))], [(third, third + 1)]]
+    spans = finder(rendered, [USER, reply, USER], places)[1]
     return finder.last_marker(text, spans[0]) if spans else ""
 
 
-def _call(arguments: Any) -> Message:
-    function = {"name": "probe_tool", "arguments": arguments}
-    return {
-        "role": "assistant",
-        "tool_calls": [{"id": _ID, "type": "function", "function": function}],
-    }
+def _call(arguments: Any, id: str | None = _ID) -> Message:
+    return {"role": "assistant", "tool_calls": [samples.call(arguments, id=id)]}

@@ -14,7 +14,7 @@ from keras_bpe.chat.options import ChatOptions
 from keras_bpe.chat.pairing import with_ids
 from keras_bpe.chat.passages import Passages, Span
 from keras_bpe.chat.sandbox import Rendered
-from keras_bpe.chat.template import Habits, Template, UnusableTemplate
+from keras_bpe.chat.template import Profile, Template, UnusableTemplate
 from keras_bpe.documents.conversations import usual_role
 from keras_bpe.documents.text import as_json
 
@@ -27,7 +27,7 @@ _THINKING = re.compile(
 class _Job(NamedTuple):
     row: int
     conversation: Conversation
-    habits: Habits
+    profile: Profile
     request: bytes
 
 
@@ -37,7 +37,7 @@ class Writer:
     def __init__(self, template: Template, options: ChatOptions) -> None:
         self._template, self._options = template, options
         self._variables = template.variables(options.variables)
-        self._habits = template.habits(self._variables)
+        self._profile = template.profile(options.variables)
         self._shared = as_json([options.tools, options.variables]).encode(errors="replace")
 
     def __call__(self, conversations: Mapping[int, Conversation]) -> dict[int, Written | str]:
@@ -67,25 +67,29 @@ class Writer:
 
     def _job(self, row: int, conversation: Conversation) -> _Job:
         own = conversation.variables
-        habits = self._template.habits({**self._variables, **own}) if own else self._habits
-        messages = [self._shown(*numbered, habits) for numbered in enumerate(conversation.messages)]
+        profile = (
+            self._template.profile({**self._options.variables, **own}) if own else self._profile
+        )
+        messages = [
+            self._shown(*numbered, profile) for numbered in enumerate(conversation.messages)
+        ]
         if any("tool_calls" in message for message in messages):
-            messages = with_ids(messages, habits.capabilities.takes_id)
+            messages = with_ids(messages, profile.capabilities.takes_id)
         last = messages[-1]
         if self._options.continue_final_message and (
             last["role"] != "assistant" or "tool_calls" in last
         ):
             raise ValueError("continue_final_message needs a last reply that has no tool calls.")
         conversation = conversation._replace(messages=messages)
-        return _Job(row, conversation, habits, self._request(conversation, habits))
+        return _Job(row, conversation, profile, self._request(conversation, profile))
 
-    def _shown(self, index: int, message: Message, habits: Habits) -> Message:
+    def _shown(self, index: int, message: Message, profile: Profile) -> Message:
         """With its usual role, and with aliases for the control tokens that it may spell."""
         trusted = self._options.trusted_roles
         if (role := usual_role(message["role"])) != message["role"]:
             message = message | {"role": role}
         if trusted is None and role == "assistant" and self._control_token_in(message):
-            message = self._with_thinking_read(message, habits)
+            message = self._with_thinking_read(message, profile)
             if token := self._control_token_in(message):
                 raise ValueError(
                     f"Message {index}: This reply spells the control token {token!r}. Put calls in "
@@ -102,12 +106,12 @@ class Writer:
         text = text_of(reply["content"]) + "\n" + reply.get("reasoning_content", "")
         return found[0] if (found := self._template.aliased.token_pattern.search(text)) else None
 
-    def _with_thinking_read(self, reply: Message, habits: Habits) -> Message:
+    def _with_thinking_read(self, reply: Message, profile: Profile) -> Message:
         """A whole `<think>` block at its start is its reasoning, if that is a marker here."""
         aliased, block = self._template.aliased, _THINKING.fullmatch(text_of(reply["content"]))
         if not block or "reasoning_content" in reply or block["end"] not in aliased.markers:
             return reply
-        if not habits.capabilities.writes_reasoning:  # It expects the block within the content.
+        if not profile.capabilities.writes_reasoning:  # It expects the block within the content.
             start, end = map(aliased.put_in, block.group("start", "end"))
             return reply | {"content": start + block["thought"] + end + block["rest"]}
         thought = {"reasoning_content": block["thought"].strip("\n")}
@@ -124,11 +128,11 @@ class Writer:
             return {key: self._trusted(value) for key, value in content.items()}
         return self._template.aliased.put_in(content) if isinstance(content, str) else content
 
-    def _request(self, conversation: Conversation, habits: Habits) -> bytes:
+    def _request(self, conversation: Conversation, profile: Profile) -> bytes:
         *messages, last = conversation.messages
         if self._options.continue_final_message:
             last = last | {"content": text_of(last["content"]) + endings.UNFINISHED}
-        adapted = list(map(habits.capabilities.adapted, [*messages, last]))
+        adapted = list(map(profile.capabilities.adapted, [*messages, last]))
         tools = {"tools": conversation.tools} if conversation.tools else {}
         try:
             return as_json({**conversation.variables, "messages": adapted, **tools}).encode()
@@ -137,7 +141,7 @@ class Writer:
 
     def _tagged(self, job: _Job, passages: Passages) -> _Job:
         tagged = job.conversation._replace(messages=passages.tagged())
-        return job._replace(request=self._request(tagged, job.habits))
+        return job._replace(request=self._request(tagged, job.profile))
 
     def _rendered(self, jobs: list[_Job]) -> Iterator[tuple[_Job, Rendered]]:
         """Where a batch meets a limit, each of it is tried alone, to find the one to blame."""
@@ -170,7 +174,7 @@ class Writer:
     ) -> Written:
         if (text := rendered.text) is None:
             raise ValueError(f"The chat template rejects it: {rendered.error}")
-        messages, (capabilities, find_replies) = job.conversation.messages, job.habits
+        messages, (capabilities, find_replies) = job.conversation.messages, job.profile
         places = passages.places(tagged_text)
         replies = find_replies(rendered, messages, places)
         checks.check_mask(messages, places, replies)
@@ -187,7 +191,7 @@ class Writer:
 
     def _learned(self, job: _Job, text: str, replies: Replies, places: list[list[Span]]) -> Replies:
         """The replies for the mask. A prompt is still good without one that holds foreign text."""
-        learned, finder = {}, job.habits.find_replies
+        learned, finder = {}, job.profile.find_replies
         for index, spans in replies.items():
             if not (message := job.conversation.messages[index]).get("weight", 1):
                 continue
@@ -208,7 +212,7 @@ class Writer:
             return endings.unfinished(written)
         if options.add_generation_prompt:
             return written
-        finder, end_token = job.habits.find_replies, self._template.aliased.end_token
+        finder, end_token = job.profile.find_replies, self._template.aliased.end_token
         return endings.with_stops(written, messages, weighted, finder, end_token)
 
 

@@ -73,7 +73,7 @@ def template_options(options: Namespace) -> dict[str, Any]:
 
 
 def loading_options(options: Namespace) -> dict[str, Any]:
-    checks.no_slips(options.special_token or ())
+    checks.single_tokens(options.special_token or ())
     return {
         "revision": options.revision,
         "subfolder": options.subfolder,

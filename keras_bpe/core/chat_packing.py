@@ -37,7 +37,7 @@ class ChatPacker:
         self._too_long = checks.one_of("too_long", too_long, get_args(TooLong))
         # A template that cannot be used should fail at once.
         template = ChatModel.of(setup_of(tokenizer).spec).template(bool(options.tools))
-        template.habits(template.variables(options.variables))
+        template.profile(options.variables)
 
     def describe(self) -> dict[str, Any]:
         """All that decides the rows, beside the tokenizer and the packing, as JSON values."""

@@ -4,7 +4,7 @@ import datetime
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, NoReturn, Self, Unpack, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, Unpack, get_args, overload
 
 import numpy as np
 
@@ -40,11 +40,13 @@ from keras_bpe.formats.stored import from_config, to_config
 from keras_bpe.formats.vocabulary_and_merges import from_vocabulary
 from keras_bpe.plumbing.addresses import PathLike
 from keras_bpe.spec import checks
-from keras_bpe.spec.checks import as_python
 from keras_bpe.spec.description import Spec, Template
 from keras_bpe.spec.ragged import Ragged
 from keras_bpe.spec.rows import one_row
 from keras_bpe.spec.streaming import Stream, StreamRules
+
+if TYPE_CHECKING:
+    from keras_bpe.chat.replies.reader import ReplyReader
 
 Text = str | bytes
 _TEXT_TYPES = (str, bytes)  # `isinstance` is quicker with a tuple.
@@ -167,7 +169,7 @@ class Tokenizer(Settings, VocabularyMethods):
         To give one a role: `with_special_tokens(["<pad>"], pad_token="<pad>")`.
         """
         tokens = checks.token_list("tokens", tokens)
-        checks.no_slips(token for token in tokens if token not in self._spec.ids)
+        checks.single_tokens(token for token in tokens if token not in self._spec.ids)
         return self._with_spec(self._spec.with_specials(tokens), **options)
 
     def encode(
@@ -299,22 +301,68 @@ class Tokenizer(Settings, VocabularyMethods):
     ) -> dict[str, Any]:
         """Returns the message that a model generated, in the shape that `encode_chat` takes.
 
-        It has `role`, `content`, `reasoning_content` and `tool_calls`, whose arguments are dicts.
-        A marker that the model spelled out is text, and so is an unfinished or malformed call.
+        It has `role`, `content`, `reasoning_content`, `tool_calls`, whose arguments are dicts, and
+        `finish_reason`: `"stop"`, `"tool_calls"`, `"length"` if the reply was cut off, or
+        `"malformed"` if a call cannot be read. A marker that the model spelled out is text.
 
         Args:
             ids: What the model generated after the prompt. They are read up to its stop token.
             tools: Those of the prompt. Some models write `7` and `"7"` alike, and need them.
             template_variables: Those of the prompt.
         """
-        from keras_bpe.chat.replies.derivation import parser_for  # Few programs need it.
+        reader = self.reply_reader(tools, template_variables=template_variables)
+        reader.push(ids)
+        return reader.finish()
+
+    def reply_reader(
+        self,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_variables: Mapping[str, Any] | None = None,
+    ) -> "ReplyReader":
+        """Returns a new reader, which does `parse_reply`'s work while the model generates.
+
+        Its `push(ids)` returns the `content`, `reasoning_content` and `tool_calls` that are new and
+        sure. Its `finish()` returns the whole message.
+        """
+        from keras_bpe.chat.replies.derivation import reader_for  # Few programs need it.
 
         options = ChatOptions.of(tools=tools, template_variables=template_variables)
-        row = as_python(id_row(ids))
-        if not all(isinstance(id, int | np.integer) for id in row):
-            raise TypeError(f"parse_reply takes one row of integers. Received: {ids!r:.80}")
-        parser = parser_for(self._spec, self.engine, bool(options.tools), options.variables)
-        return parser(list(map(int, row)), options.tools)
+        return reader_for(self._spec, self.engine, options)
+
+    def extend_chat(
+        self,
+        ids: Iterable[int],
+        messages: Iterable[Mapping[str, Any]] | Mapping[str, Any],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        template_variables: Mapping[str, Any] | None = None,
+        date: datetime.date | str | None = None,
+    ) -> list[int]:
+        """Returns the next prompt: exactly `ids`, then `messages` and the generation prompt.
+
+        Args:
+            ids: A prompt and the reply that the model generated, which ends in one stop token.
+            messages: What is new, such as the tools' results. They cannot give a control token.
+            tools: Those of the prompt. Likewise for `template_variables` and `date`.
+        """
+        from keras_bpe.chat.extending import extension
+
+        options = ChatOptions.of(
+            tools=tools,
+            add_generation_prompt=True,
+            trusted_roles=(),
+            template_variables=template_variables,
+            date=date,
+        )
+        prompt = checks.id_list(ids)
+        prompt += extension(prompt, messages, options, self._spec, self.engine)
+        if self.sequence_length and len(prompt) > self.sequence_length:
+            raise ValueError(
+                f"The prompt would have {len(prompt):,} tokens, over sequence_length="
+                f"{self.sequence_length}. encode_chat leaves out the oldest exchanges."
+            )
+        return prompt
 
     def decode(self, ids: Iterable[int] | int, skip_special_tokens: bool = False) -> str:
         """Returns the text of one row. Invalid bytes become U+FFFD, and unknown ids are dropped.

@@ -18,7 +18,7 @@ def with_words(old: Engines, words: list[str]) -> Spec:
         raise ValueError(f"{controls[0]!r} is a special token or a chat marker. Leave it out.")
     if not (words := _needed(words, spec)):
         return spec
-    checks.no_slips(words)
+    checks.single_tokens(words)
     tokens = [_added_token(word, spec) for word in words]
     new = spec.with_added_tokens(tokens)
     if tokens[0].verbatim:  # Only entries of the model can be saved as such.

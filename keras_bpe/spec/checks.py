@@ -67,7 +67,16 @@ def as_python(value: Any) -> Any:
     return as_python(value.numpy()) if hasattr(value, "numpy") else value
 
 
-def no_slips(tokens: Iterable[str]) -> None:
+def id_list(ids: Any) -> list[int]:
+    """A new list of one row of ids, or of one id, from any library."""
+    row = as_python(ids)
+    row = list(row) if isinstance(row, Iterable) and not isinstance(row, str | bytes) else [row]
+    if set(map(type, row)) - {int} and set(map(type, row := list(map(as_python, row)))) - {int}:
+        raise TypeError(f"Expected one id, or one row of integers. Received: {ids!r:.80}")
+    return row
+
+
+def single_tokens(tokens: Iterable[str]) -> None:
     """Refuses new tokens that look like the lines of a file as they were read, or like a list."""
     for token in tokens:
         if "\ufeff" in token or (token.strip() and {"\n", "\r"} & set(token)):

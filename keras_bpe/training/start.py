@@ -87,7 +87,7 @@ def _splits(pattern: str) -> tuple[steps.Split, ...]:
 
 
 def _check_specials(tokens: Sequence[str], ordinary: set[str]) -> None:
-    checks.no_slips(tokens)
+    checks.single_tokens(tokens)
     seen = set()
     for token in tokens:
         if not token:

@@ -1,6 +1,7 @@
 """Derives the declarative form of a Jinja template, and holds it to the original on every probe."""
 
 import datetime
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
@@ -17,19 +18,18 @@ from keras_bpe.chat.declarative.form import (
     unescaped,
 )
 from keras_bpe.chat.declarative.marker_finder import MarkerFinder
-from keras_bpe.chat.declarative.probes import ROLES, TWO_EXCHANGES, Probe, all_probes
-from keras_bpe.chat.declarative.reading import Reader
+from keras_bpe.chat.declarative.reading import Probe, Reader
 from keras_bpe.chat.messages import read
 from keras_bpe.chat.model import ChatModel
-from keras_bpe.chat.options import ChatOptions
+from keras_bpe.chat.options import SOME_DAY, ChatOptions
+from keras_bpe.chat.samples import ROLES, all_plain, plain
 from keras_bpe.chat.sandbox import Rendered
 from keras_bpe.chat.template import Template
 from keras_bpe.chat.writing import Writer
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.markers import literals
 
-_LONGEST_PROBED_LITERAL = 100
-_SOME_DAY = datetime.date(2031, 3, 1)
+_LONGEST_PROBED_LITERAL, _MOST_LITERALS = 100, 300
 _BLANK = "blank"
 _ORDINARY = neighbours(["system", "user", "assistant", "user"]) | neighbours(["user", "assistant"])
 
@@ -45,15 +45,16 @@ def derive(spec: Spec, variables: Mapping[str, Any], date: Any = None) -> ChatTe
     Raises:
         ValueError: If it cannot do so even for turns of user and assistant in alternation.
     """
-    options = ChatOptions.of(template_variables=variables, date=date or _SOME_DAY)
+    options = ChatOptions.of(template_variables=variables, date=date or SOME_DAY)
     is_dated = date is None and "strftime_now" in (spec.chat_template or "")
     try:
         template, finder = ChatModel(spec).template(for_tools=False), MarkerFinder(spec)
-        probes = all_probes(_plain_literals(template.source, finder))
+        conversations = dict.fromkeys(all_plain(_plain_literals(template.source, finder)))
+        probes = [Probe(one, prompted) for one in conversations for prompted in (False, True)]
         shared = template.variables(options.variables) | {"tools": options.tools}
 
         def render(date: datetime.datetime | None) -> dict[Probe, Rendered]:
-            results = template.sandbox.render([probe.as_json() for probe in probes], shared, date)
+            results = template.sandbox.render(list(map(_as_json, probes)), shared, date)
             spelled = (
                 one._replace(text=one.text and _as_form(one.text, template)) for one in results
             )
@@ -72,6 +73,11 @@ def derive(spec: Spec, variables: Mapping[str, Any], date: Any = None) -> ChatTe
         ) from None
 
 
+def _as_json(probe: Probe) -> bytes:
+    messages = [message._asdict() for message in probe.messages]
+    return json.dumps({"messages": messages, "add_generation_prompt": probe.prompted}).encode()
+
+
 def _as_form(text: str, template: Template) -> str:
     """A marker that has no alias came from a variable, and stays text."""
     aliased = template.aliased
@@ -80,7 +86,7 @@ def _as_form(text: str, template: Template) -> str:
 
 def _with_mask(form: ChatTemplate, template: Template, options: ChatOptions) -> ChatTemplate:
     """Reads off `encode_chat`'s row for two exchanges what is under loss, and the added stop."""
-    messages = TWO_EXCHANGES
+    messages = plain("uaua")
     written = Writer(template, options)({0: read([one._asdict() for one in messages])})[0]
     if isinstance(written, str):
         raise ValueError(written)
@@ -116,7 +122,7 @@ def _plain_literals(source: str, finder: MarkerFinder) -> list[str]:
     """Without those that hold a marker: whatever the template makes of one, we keep it as text."""
     distinct = dict.fromkeys(literals(source))
     short = (text for text in distinct if 0 < len(text) <= _LONGEST_PROBED_LITERAL)
-    return [text for text in short if finder.split(text) == [text]]
+    return [text for text in short if finder.split(text) == [text]][:_MOST_LITERALS]
 
 
 def _unsupported(
@@ -150,7 +156,7 @@ def _features(probe: Probe) -> list[set[Feature]]:
 def _agrees(guess: ChatTemplate, probe: Probe, expected: Rendered, finder: MarkerFinder) -> bool:
     """Whether both write the same text, and every marker in it is the template's own."""
     try:
-        written = list(guess.write(*probe, _SOME_DAY))
+        written = list(guess.write(*probe, SOME_DAY))
     except KeyError:
         return False
     if "".join(text for text, _ in written) != unescaped(expected.text or "\0"):

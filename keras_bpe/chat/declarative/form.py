@@ -9,17 +9,10 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from keras_bpe.chat.messages import SPACES, PlainMessage
+
 ANY_ROLE = "*"
-
-# Jinja trims what Python calls whitespace, which is four characters more than tokenizers do.
-SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-
 Pair = tuple[str | None, str | None]
-
-
-class Message(NamedTuple):
-    role: str
-    content: str
 
 
 class Field(NamedTuple):
@@ -29,7 +22,7 @@ class Field(NamedTuple):
     leading: str = ""
     trailing: str = ""
 
-    def filled(self, message: Message) -> str:
+    def filled(self, message: PlainMessage) -> str:
         return getattr(message, self.name).lstrip(self.leading).rstrip(self.trailing)
 
 
@@ -172,7 +165,7 @@ class ChatTemplate:
         )
 
     def write(
-        self, messages: Sequence[Message], prompted: bool, today: datetime.date | None = None
+        self, messages: Sequence[PlainMessage], prompted: bool, today: datetime.date | None = None
     ) -> Iterator[tuple[str, bool]]:
         """Yields a conversation's text in parts, each with whether markers count in it.
 

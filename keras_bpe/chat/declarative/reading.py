@@ -6,13 +6,20 @@ What comes of it is only a guess, which `derivation.py` checks.
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
-from keras_bpe.chat.declarative.form import ANY_ROLE, FIELDS, ChatTemplate, Message
+from keras_bpe.chat.declarative.form import ANY_ROLE, FIELDS, ChatTemplate
 from keras_bpe.chat.declarative.marker_finder import MarkerFinder
-from keras_bpe.chat.declarative.probes import PADDED, ROLES, WORD, Probe, probe
+from keras_bpe.chat.messages import PlainMessage
+from keras_bpe.chat.samples import PADDED, ROLES, WORD, Plain, plain
 from keras_bpe.chat.sandbox import Rendered
 
 _LONGEST_CLOSING = 200
+
+
+class Probe(NamedTuple):
+    messages: Plain
+    prompted: bool = False
 
 
 class Reader:
@@ -88,7 +95,7 @@ class Reader:
 
     def _gaps(self, initials: str, prompted: bool = False) -> list[str]:
         """The text before, between and after the contents."""
-        conversation = probe(initials, prompted=prompted)
+        conversation = Probe(plain(initials), prompted)
         text, error, *_ = self._rendered[conversation]
         if text is None:
             raise ValueError(f"it fails on an ordinary conversation ({error})")
@@ -98,11 +105,11 @@ class Reader:
 
     def _field(self, initials: str, at: int) -> str:
         """The field that trims the content of message `at` as the template does."""
-        gaps, conversation = self._gaps(initials), probe(initials, PADDED)
+        gaps, conversation = self._gaps(initials), Probe(plain(initials, PADDED))
         padded = WORD.split(self._rendered[conversation].text or "")
         for name, field in FIELDS.items():
             if field.name == "content" and len(padded) == len(gaps):
-                left, right = field.filled(Message("", PADDED)).split("{}")
+                left, right = field.filled(PlainMessage("", PADDED)).split("{}")
                 before, after = _rest(padded[at], gaps[at]), _rest(padded[at + 1], gaps[at + 1])
                 if (before[1], after[0]) == (left, right):
                     return name

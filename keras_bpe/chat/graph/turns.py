@@ -3,8 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.chat.declarative.form import ANY_ROLE, SPACES, ChatTemplate
+from keras_bpe.chat.declarative.form import ANY_ROLE, ChatTemplate
 from keras_bpe.chat.graph.conversations import Conversations
+from keras_bpe.chat.messages import SPACES
 from keras_bpe.documents.conversations import ROLES
 from keras_bpe.tensors import arrays
 

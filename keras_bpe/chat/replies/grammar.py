@@ -1,28 +1,29 @@
 """A reply as *slots*, such as a tool's name, with the template's fixed text between them.
 
-The grammar is a graph. Its nodes are the kinds of slot, and each *edge* is a text that was seen
-to lead from one to the next. GLM's has these among others:
+The grammar is a graph. Its nodes are the kinds of slot, and each *edge* is a text that leads from
+one to the next. GLM's has these among others:
 
     START -- "<tool_call>" --> NAME -- "<arg_key>" --> KEY -- "</arg_key><arg_value>" --> STRING
     STRING -- "</arg_value><arg_key>" --> KEY        STRING -- "</arg_value></tool_call>" --> END
 
-A reply is well-formed if one path from START to END covers all of it.
+A slot is left by the first edge that comes, and of several there by the longest.
 """
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
+import regex
+
 from keras_bpe.chat.replies import values
+from keras_bpe.chat.replies.alphabet import MARKER, NO_MARKER
 
 
 class Slot(IntEnum):
-    """Where two edges have the same text, the earlier slot is tried first."""
+    """Where two edges have the same text, the one into the earlier slot is taken."""
 
     START = auto()
+    CALL = auto()  # A whole call, as JSON.
     ID = auto()
     NAME = auto()
     NAME_AGAIN = auto()
@@ -30,9 +31,15 @@ class Slot(IntEnum):
     KEY = auto()
     VALUE = auto()  # One argument, as a literal.
     STRING = auto()  # One argument, as it is.
+    BETWEEN = auto()  # After one part of the reply, where any other may open.
     REASONING = auto()
-    END = auto()
+    UNDECIDED = auto()  # Reasoning if that is closed, and otherwise content.
+    END = auto()  # At a stop token. A few templates go on after one.
     CONTENT = auto()
+
+    @property
+    def is_in_call(self) -> bool:
+        return Slot.CALL <= self <= Slot.STRING
 
 
 class Edge(NamedTuple):
@@ -41,107 +48,113 @@ class Edge(NamedTuple):
     target: Slot
 
 
+class Step(NamedTuple):
+    """Where an edge starts and ends. Without a `target`, one may yet start at `start`."""
+
+    start: int
+    end: int
+    target: Slot | None
+
+
 Filled = tuple[Slot, Any]
 
-_FREE_TEXT = (Slot.REASONING, Slot.CONTENT, Slot.STRING)
-_LITERALS = (Slot.START, Slot.OBJECT, Slot.VALUE)  # They end by themselves.
-_IDENTIFIER = re.compile(r"[\w.:/-]+")
-_SHAPES = {
-    **dict.fromkeys((Slot.ID, Slot.NAME, Slot.NAME_AGAIN), _IDENTIFIER),
-    Slot.KEY: re.compile("[^\n\ud800-\udfff]+"),
-    **dict.fromkeys(_FREE_TEXT, re.compile("[^\ud800-\udfff]*")),
-}
-_ATOM = re.compile(r"\s+|[0-9]+|\w+|.", re.DOTALL)
+_FREE_TEXT = (Slot.REASONING, Slot.UNDECIDED, Slot.CONTENT, Slot.STRING)
+_IDENTIFIERS = (Slot.ID, Slot.NAME, Slot.NAME_AGAIN)
+_ENDED_BY_AN_EDGE = frozenset((*_FREE_TEXT, *_IDENTIFIERS, Slot.KEY))
+# With limits, so that what a reader holds back and looks at again stays short.
+_SPACES, _IDENTIFIER = r"\s{0,256}", r"[\w.:/-]{1,256}"
+_ATOM = regex.compile(r"[0-9]+|\w+|\S")
 
 
 class Grammar:
-    """`quote` is the marker around the strings within a literal, if they have one."""
+    """The edges of one template, compiled.
 
-    def __init__(self, edges: Iterable[Edge], quote: str = "") -> None:
-        self._quote, edges = quote, list(edges)
-        self._key_opening = _key_opening(edges)
-        self._from: dict[Slot, list[tuple[re.Pattern[str], Slot]]] = defaultdict(list)
-        longest_first = sorted(
-            edges, key=lambda e: (-len(e.text.strip()), e.target, -len(e.text), e)
-        )
-        for edge in longest_first:
-            self._from[edge.source].append((_pattern(edge), edge.target))
-        self._any_from = {
-            slot: re.compile("|".join(pattern.pattern for pattern, _ in own))
-            for slot, own in self._from.items()
-        }
+    Args:
+        stops: The markers that end a reply.
+        quote: The marker around the strings within a literal, if they have one.
+        has_types: Whether the template shows which arguments are strings.
 
-    def path(self, text: str) -> list[Filled] | None:
-        """The slots of a well-formed reply, in order."""
-        pending: list[tuple[Slot, int, Any]] = [(Slot.START, 0, None)]
-        tried = set()
-        while pending:
-            slot, start, earlier = pending.pop()
-            if slot == Slot.END:
-                return list(_unlinked(earlier))[::-1]
-            if (slot, start) not in tried:
-                tried.add((slot, start))
-                steps = list(self._steps(text, slot, start))
-                pending += ((to, at, ((slot, value), earlier)) for value, to, at in steps[::-1])
-        return None
+    Attributes:
+        delimiters: The markers that a content cannot hold, since they would end it or a call.
+    """
 
-    def between(self, source: Slot, target: Slot) -> list[re.Pattern[str]]:
-        return [pattern for pattern, to in self._from.get(source, ()) if to == target]
+    def __init__(self, edges: Collection[Edge], stops: str, quote: str, has_types: bool) -> None:
+        self.stops, self.has_types, self._quote = stops, has_types, quote
+        beside = (e for e in edges if e.source == Slot.CONTENT or any(map(_is_call, e[::2])))
+        self.delimiters = frozenset(MARKER.findall("".join(edge.text for edge in beside)))
+        # Within a string, a tag such as `<parameter=` shows that that was not closed.
+        tags = (regex.search(r"<\w[^<>]*$", e.text) for e in edges if e.target == Slot.KEY)
+        self._key_tags = {tag[0] for tag in tags if tag}
+        after_name = "|".join(_pattern(edge) for edge in edges if edge.source == Slot.NAME)
+        shapes = {Slot.CALL: values.CALL_OPENING, Slot.NAME: f"{_IDENTIFIER}(?:{after_name})"}
+        longest_first = sorted(edges, key=lambda e: (-len(e.text.strip()), e[2], -len(e.text), e))
+        self._exits = {}
+        for slot in Slot:
+            own = [edge for edge in longest_first if edge.source == slot]
+            # Text opens a call only if what follows has the shape of one.
+            pairs = [
+                (_pattern(e), "" if MARKER.search(e.text) else shapes.get(e[2], "")) for e in own
+            ]
+            whole = "|".join(f"({text})(?={ahead})" for text, ahead in pairs) or NO_MARKER
+            # This never matches. It matches partly where more text could still make an edge.
+            unfinished = f"(?:{'|'.join(map(''.join, pairs))}){NO_MARKER}"
+            self._exits[slot] = regex.compile(whole), regex.compile(unfinished), [e[2] for e in own]
 
-    def _steps(self, text: str, slot: Slot, start: int) -> Iterator[tuple[Any, Slot, int]]:
-        """Each way to go on: this slot's value, the next slot, and where that starts."""
-        for value, end in self._values(text, slot, start):
-            for pattern, target in self._from[slot]:
-                if edge := pattern.match(text, end):
-                    yield value, target, edge.end()
+    def leave(self, slot: Slot, text: str, start: int, is_whole: bool = True) -> Step:
+        """Unless the text `is_whole`, this takes no edge that more text could change."""
+        whole, unfinished, targets = self._exits[slot]
+        find = regex.Pattern.search if slot in _ENDED_BY_AN_EDGE else regex.Pattern.match
+        doubt = None if is_whole else find(unfinished, text, start, partial=True)
+        if (edge := find(whole, text, start)) and not (doubt and doubt.start() <= edge.start()):
+            return Step(edge.start(), edge.end(), targets[edge.lastindex - 1])
+        return Step(doubt.start() if doubt else len(text), len(text), None)
 
-    def _values(self, text: str, slot: Slot, start: int) -> Iterator[tuple[Any, int]]:
-        if slot == Slot.START:
-            yield None, start
-        elif slot in _LITERALS:
-            with suppress(ValueError):
-                is_object = slot == Slot.OBJECT
-                yield (
-                    values.json_object(text, start)
-                    if is_object
-                    else values.literal(text, start, self._quote)
-                )
-        elif slot in self._any_from and (first := self._any_from[slot].search(text, start)):
-            # Edges differ in the whitespace that they take, so they may start a little apart.
-            spaces = len(first[0]) - len(first[0].lstrip()) if slot != Slot.STRING else 0
-            for end in range(first.start(), first.start() + min(spaces, 4) + 1):
-                is_runaway = slot == Slot.STRING and self._key_opening.search(text, start, end)
-                if _SHAPES[slot].fullmatch(text, start, end) and not is_runaway:
-                    yield text[start:end], end
+    def read_calls(self, text: str, step: Step) -> tuple[list[Filled], Step]:
+        """The slots after `step`, and the edge that leads out. Raises a ValueError if none does."""
+        filled: list[Filled] = []
+        while step.target and step.target.is_in_call:
+            slot, start = step.target, step.end
+            if slot in _ENDED_BY_AN_EDGE:
+                step = self.leave(slot, text, start)
+                filled.append((slot, self._checked(slot, text[start : step.start])))
+            else:
+                read = {Slot.CALL: values.json_call, Slot.OBJECT: values.json_object}.get(slot)
+                value, end = read(text, start) if read else values.literal(text, start, self._quote)
+                filled.append((slot, value))
+                step = self.leave(slot, text, end)
+        if not step.target:
+            raise ValueError("A call is not closed.")
+        return filled, step
+
+    def _checked(self, slot: Slot, text: str) -> str:
+        if slot == Slot.STRING:
+            is_good = not any(tag in text for tag in self._key_tags)
+        else:
+            is_good = bool(regex.fullmatch(".+" if slot == Slot.KEY else _IDENTIFIER, text))
+        if not is_good or MARKER.search(text):
+            raise ValueError("A part of a call runs on into the next.")
+        return text
 
 
-def _pattern(edge: Edge) -> re.Pattern[str]:
+def _is_call(slot: Any) -> bool:
+    return slot.is_in_call
+
+
+def _pattern(edge: Edge) -> str:
     """Whitespace is free, except where it could belong to free text. A number is a call's index."""
-    core = edge.text.strip()
-    leading = edge.text[: edge.text.index(core)] if core else edge.text
-    trailing = edge.text[len(leading + core) :]
-    atoms = ["[0-9]+" if atom.isdecimal() else re.escape(atom) for atom in _ATOM.findall(core)]
-    middle = r"\s*".join(atom for atom in atoms if not atom[-1].isspace())
 
     def margin(spaces: str, slot: Slot) -> str:
-        return "".join(f"{re.escape(space)}?" for space in spaces) if slot in _FREE_TEXT else r"\s*"
+        is_free = slot not in (*_FREE_TEXT, Slot.BETWEEN) or slot == edge.source == Slot.BETWEEN
+        return _SPACES if is_free else "".join(f"{regex.escape(space)}?" for space in spaces)
 
-    if not core and edge.target != Slot.END:
-        opens_text = edge.source == Slot.START or edge.source in _LITERALS
-        return re.compile(margin(leading, edge.target) if opens_text else re.escape(leading))
-    before = margin(leading, edge.source if edge.source in _LITERALS else Slot.CONTENT)
+    leading, core, trailing = edge.text.partition(edge.text.strip() or NO_MARKER)
+    atoms = ("[0-9]{1,9}" if one.isdecimal() else regex.escape(one) for one in _ATOM.findall(core))
+    middle = (r"\b" if leading and core[:1].isalnum() else "") + _SPACES.join(atoms)
     if edge.target == Slot.END:
-        return re.compile(before + middle + (r"\s*\Z" if core else r"\Z"))
-    return re.compile(before + middle + margin(trailing, edge.target))
-
-
-def _key_opening(edges: list[Edge]) -> re.Pattern[str]:
-    """Finds a tag such as `<parameter=`. Within a string, it shows that that was not closed."""
-    tags = {re.search(r"<\w[^<>]*$", edge.text) for edge in edges if edge.target == Slot.KEY}
-    return re.compile("|".join(re.escape(tag[0]) for tag in tags if tag) or "(?!)")
-
-
-def _unlinked(chain: Any) -> Iterator[Filled]:
-    while chain:
-        filled, chain = chain
-        yield filled
+        return margin(leading, edge.source) + middle + (_SPACES if core else "") + r"\Z"
+    if not core:
+        is_needed = edge.source in _ENDED_BY_AN_EDGE
+        return regex.escape(leading) if is_needed else margin(leading, edge.target)
+    pattern = margin(leading, edge.source) + middle + margin(trailing, edge.target)
+    # In Gemma's `a:b:7`, the key is `a:b`.
+    return pattern + (rf"(?![\w ./-]*{middle})" if edge.target == Slot.VALUE else "")

@@ -1,29 +1,30 @@
 """Tells `7` from `"7"` by a tool's schema, where a template writes both alike."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 from keras_bpe.chat.replies import values
 
-_TYPES = {
-    type(None): {"null"},
-    bool: {"boolean"},
-    int: {"integer", "number"},
-    float: {"number", "integer"},
-    str: {"string"},
-    list: {"array"},
-    dict: {"object"},
-}
+Tools = Mapping[str, Any]  # The schema of each one's parameters, by its name.
+
+_TYPES = {type(None): "null", bool: "boolean", str: "string", list: "array", dict: "object"}
+_SYNONYMS = {"str": "string", **dict.fromkeys(("integer", "int", "float"), "number")}
 
 
 class Ambiguous(ValueError):
     """Only the caller can say what is meant."""
 
 
-def typed(written: str, name: str, key: str, tools: Sequence[dict[str, Any]] | None) -> Any:
+def by_name(tools: list[Any] | None) -> Tools:
+    functions = (_member(tool, "function") for tool in tools or ())
+    return {str(one["name"]): _member(one, "parameters") for one in functions if "name" in one}
+
+
+def typed(written: str, name: str, key: str, tools: Tools) -> Any:
     """The argument `key` of the tool `name`. Raises a ValueError if it cannot be of its type."""
-    parameters = _member(function_named(name, tools or ()), "parameters")
-    declared = _types_in(_member(_member(parameters, "properties"), key), parameters)
+    declared = _types(root := tools.get(name, {}), key, root, {})
     try:
         value, end = values.literal(written.strip(), 0)
         if end < len(written.strip()) or isinstance(value, str):  # A string has no quotes here.
@@ -32,32 +33,44 @@ def typed(written: str, name: str, key: str, tools: Sequence[dict[str, Any]] | N
         if declared and "string" not in declared:
             raise
         return written
-    if tools is None:
+    if not tools:
         raise Ambiguous(
             f"This model writes text and other values alike, so the argument {key!r:.60} of "
             f"{name!r:.60} could be {value!r:.60} or {written!r:.60}. Pass tools, whose schemas "
             "decide."
         )
-    return written if "string" in declared and declared.isdisjoint(_TYPES[type(value)]) else value
+    if declared and "string" not in declared:
+        return value
+    # Where both are allowed, `3.10` is text, since the number would be written `3.1`.
+    is_altered = isinstance(value, int | float) and written not in (str(value), json.dumps(value))
+    return written if is_altered or (declared and _type_of(value) not in declared) else value
 
 
-def function_named(name: str, tools: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    functions = (_member(tool, "function") for tool in tools)
-    return next((function for function in functions if function.get("name") == name), {})
-
-
-def _types_in(schema: dict[str, Any], root: dict[str, Any]) -> set[str]:
+def _types(schema: Any, key: str | None, root: Any, known: dict[Any, set[str]]) -> set[str]:
+    """The types that a schema allows, or allows for its property `key`. None, if it is silent."""
+    if not isinstance(schema, dict) or (id(schema), key) in known:
+        return known.get((id(schema), key), set())
+    known[id(schema), key] = set()  # A schema may refer to itself.
+    if key is None:
+        names = (name.lower() for name in _listed(schema.get("type")) if isinstance(name, str))
+        options = _listed(schema.get("enum")) + [schema[k] for k in schema.keys() & {"const"}]
+        demands = [{_SYNONYMS.get(name, name) for name in names}, set(map(_type_of, options))]
+    else:
+        own = _member(schema, "properties").get(key, schema.get("additionalProperties"))
+        demands = [_types(own, None, root, known)]
+    parts = _listed(schema.get("allOf"))
     if isinstance(reference := schema.get("$ref"), str):  # As in "#/$defs/Unit".
-        schema, root = root, {}
-        for step in reference.split("/")[1:]:
-            schema = _member(schema, step)
-    types = {kind.lower() for kind in _listed(schema.get("type")) if isinstance(kind, str)}
-    types = {"string" if kind == "str" else kind for kind in types}
-    for option in _listed(schema.get("enum")) + _listed(schema.get("const")):
-        types |= _TYPES.get(type(option), set())
-    for option in (one for key in ("anyOf", "oneOf", "allOf") for one in _listed(schema.get(key))):
-        types |= _types_in(option, root) if isinstance(option, dict) else set()
-    return types | {"null"} if types and schema.get("nullable") else types
+        parts = [*parts, reduce(_member, reference.split("/")[1:], root)]
+    demands += (_types(part, key, root, known) for part in parts)
+    for choices in map(_listed, (schema.get("anyOf"), schema.get("oneOf"))):
+        demands.append({name for one in choices for name in _types(one, key, root, known)})
+    types = set.intersection(*filter(None, demands)) if any(demands) else set()
+    known[id(schema), key] = types | {"null"} if types and schema.get("nullable") else types
+    return known[id(schema), key]
+
+
+def _type_of(value: Any) -> str:
+    return _TYPES.get(type(value), "number")
 
 
 def _member(schema: dict[str, Any], key: str) -> dict[str, Any]:

@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from keras_bpe.chat import samples
 from keras_bpe.chat.messages import Message
-from keras_bpe.chat.replies import samples, values
+from keras_bpe.chat.replies import values
 from keras_bpe.chat.replies.grammar import Slot
 
 _WORDS = {
@@ -26,31 +27,35 @@ class Found(NamedTuple):
     slot: Slot
 
 
-def has_object(text: str) -> bool:
-    """Whether a call with the arguments `WITH_TEXT` has them as one object of JSON."""
-    return any(_occurrences(text, 0, len(text), values.json_object, samples.WITH_TEXT))
-
-
-def slots_in(text: str, reply: Message, as_object: bool) -> list[Found]:
+def slots_in(text: str, reply: Message, may_be_json: bool) -> list[Found]:
     """Raises a ValueError if an argument is written in a way that cannot be read."""
+    functions = [call["function"] for call in reply.get("tool_calls", ())]
     found, named = [], {}
     for word in _WORD.finditer(text):
-        slot = Slot.NAME_AGAIN if word[0] in named else _WORDS[word[0]]
-        if slot == Slot.NAME:
+        found.append(Found(*word.span(), Slot.NAME_AGAIN if word[0] in named else _WORDS[word[0]]))
+        if found[-1].slot == Slot.NAME:
             named[word[0]] = word.end()
-        if not (as_object and slot == Slot.KEY):
-            found.append(Found(*word.span(), slot))
     starts = list(named.values())
-    for call, start, end in zip(
-        reply.get("tool_calls", ()), starts, [*starts[1:], len(text)], strict=False
-    ):
-        arguments = call["function"]["arguments"]
-        if as_object:
-            objects = _occurrences(text, start, end, values.json_object, arguments)
-            found += [Found(*span, Slot.OBJECT) for span in objects][:1]
+    for function, start, end in zip(functions, starts, [*starts[1:], len(text)], strict=False):
+        for slot, spans in (
+            (Slot.CALL, _occurrences(text, 0, end, _function, function)),
+            (
+                Slot.OBJECT,
+                _occurrences(text, start, end, values.json_object, function["arguments"]),
+            ),
+        ):
+            if may_be_json and (span := next(spans, None)):
+                found = [one for one in found if not span[0] <= one.start < span[1]]
+                found.append(Found(*span, slot))
+                break
         else:
-            found += _values(text, start, end, arguments)
+            found += _values(text, start, end, function["arguments"])
     return sorted(found)
+
+
+def _function(text: str, start: int) -> tuple[Any, int]:
+    (_, function), end = values.json_call(text, start)
+    return function, end
 
 
 def _values(text: str, start: int, end: int, arguments: dict[str, Any]) -> Iterator[Found]:

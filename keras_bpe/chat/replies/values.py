@@ -12,7 +12,10 @@ _SCALAR = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|[A-Z
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _ESCAPE = r"""\\[\\'"abfnrtvxuU]"""
 _PYTHON_STRING = re.compile(rf"""'(?:[^'\\\n]|{_ESCAPE})*+'|"(?:[^"\\\n]|{_ESCAPE})*+\"""")
-_BARE_KEY = re.compile(r"[^:{}\[\],\n]+")
+_BARE_KEY = re.compile('[^{}\\[\\],"\\n\ud800-\udfff]+(?=:)')
+_NAME_KEYS, _ARGUMENT_KEYS = {"name", "tool_name"}, {"arguments", "parameters", "args"}
+_CALL_KEYS = {*_NAME_KEYS, *_ARGUMENT_KEYS, "id", "tool_call_id", "type", "function"}
+CALL_OPENING = rf'''\{{\s{{0,256}}"(?:{"|".join(sorted(_CALL_KEYS))})"'''
 
 
 def json_object(text: str, start: int) -> tuple[dict[str, Any], int]:
@@ -20,11 +23,28 @@ def json_object(text: str, start: int) -> tuple[dict[str, Any], int]:
     if not text.startswith("{", start):
         raise ValueError
     try:
-        value, end = _STRICT_JSON.raw_decode(text, start)
+        value, end = _JSON.raw_decode(text, start)
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # A marker fails here.
     except RecursionError:
         raise ValueError from None
     return value, end
+
+
+def json_call(text: str, start: int) -> tuple[tuple[str | None, dict[str, Any]], int]:
+    """The id and the function of the call at `start`, under any usual keys, and where it ends."""
+    call, end = json_object(text, start)
+    if isinstance(call.get("function"), dict):
+        call = as_object([*call.pop("function").items(), *call.items()])
+    (name,) = (call[key] for key in call.keys() & _NAME_KEYS)
+    (arguments,) = [call[key] for key in call.keys() & _ARGUMENT_KEYS] or [None]
+    if isinstance(arguments, str):  # As OpenAI's API has them.
+        arguments, length = json_object(written := arguments.strip(), 0)
+        arguments = arguments if length == len(written) else written
+    is_call = call.keys() <= _CALL_KEYS and call.get("type", "function") == "function"
+    if not (is_call and isinstance(name, str) and isinstance(arguments, dict | None)):
+        raise ValueError
+    id = call.get("id") if isinstance(call.get("id"), str) else None
+    return (id, {"name": name, "arguments": arguments or {}}), end
 
 
 def literal(text: str, start: int, quote: str = "") -> tuple[Any, int]:
@@ -65,11 +85,11 @@ class _Reader:
         if not (scalar := _SCALAR.match(text, at)):
             raise ValueError
         word = scalar[0]
-        return _WORDS[word] if word in _WORDS else _STRICT_JSON.decode(word), scalar.end()
+        return _WORDS[word] if word in _WORDS else _JSON.decode(word), scalar.end()
 
     def _string(self, at: int) -> tuple[str, int]:
         try:
-            return _STRICT_JSON.raw_decode(self._text, at)
+            return _JSON.raw_decode(self._text, at)
         except ValueError:
             if not (string := _PYTHON_STRING.match(self._text, at)):
                 raise
@@ -105,4 +125,5 @@ def _no_number(word: str) -> NoReturn:
     raise ValueError(f"{word} is no number of JSON.")
 
 
-_STRICT_JSON = json.JSONDecoder(object_pairs_hook=as_object, parse_constant=_no_number)
+# Models write line breaks within strings as they are.
+_JSON = json.JSONDecoder(object_pairs_hook=as_object, parse_constant=_no_number, strict=False)
