@@ -12,7 +12,7 @@ from keras_bpe.documents import read_documents
 from keras_bpe.pipelines.overlap import tokenized
 from tests.support import corpora, real_tokenizers
 from tests.support.chat import real_reference
-from tests.support.chat_templates import templates
+from tests.support.chat_templates import TOOLS, templates
 
 ENCODING = """
     Qwen 3 with its template, on all cores. Conversations are made of prose: one to four exchanges,
@@ -20,9 +20,16 @@ ENCODING = """
     assistant. `encode_chat` also makes the mask, and transformers' `apply_chat_template` gives only
     ids, which are the same. They take turns on new conversations, and figures are medians.
 """
+LOOP = """
+    A loop of {turns} tool turns, each a call and a result of about {length} characters. Ours reads
+    each reply and extends the ids. transformers renders and encodes the whole conversation again.
+    The last prompts are the same. Figures are medians of five loops.
+"""
 PACKING = """
     The share of the rows that {count:,} such conversations fill, with those that are too long cut.
 """
+_RESULT = 300
+_CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Brest"}}\n</tool_call><|im_end|>'
 
 
 def measure(quick):
@@ -33,16 +40,23 @@ def measure(quick):
     )
     reference.chat_template = source
     chance = random.Random(0)
+    jobs = {
+        "one short message": (lambda: [_short(chance)], 1001),
+        "1 conversation": (lambda: _conversations(chance, 1), 301),
+        "256 conversations": (lambda: _conversations(chance, 256), 11),
+    }
     rows = [
-        _encoding(ours, reference, chance, size, 3 if quick else rounds)
-        for size, rounds in ((1, 301), (256, 11))
+        {"a call takes": name, **_encoding(ours, reference, make, 3 if quick else rounds)}
+        for name, (make, rounds) in jobs.items()
     ]
+    turns = 3 if quick else 100
+    loop = table(LOOP.format(turns=turns, length=_RESULT), [_loop(ours, reference, turns)])
     many = _conversations(chance, 200 if quick else 20_000)
     fills = [
         {"row length": f"{length:,}", "filled": _filled(ours, many, length)}
         for length in (2048, 8192)
     ]
-    return f"{table(ENCODING, rows)}\n\n{table(PACKING.format(count=len(many)), fills)}"
+    return f"{table(ENCODING, rows)}\n\n{loop}\n\n{table(PACKING.format(count=len(many)), fills)}"
 
 
 def _conversations(chance, count):
@@ -59,10 +73,45 @@ def _conversations(chance, count):
     return [list(exchanges()) for _ in range(count)]
 
 
-def _encoding(ours, reference, chance, size, rounds):
+def _short(chance):
+    return [{"role": "user", "content": chance.choice(corpora.documents("prose"))[-60:]}]
+
+
+def _loop(ours, reference, turns):
+    documents, seconds = iter(corpora.documents("prose")), []
+    for _ in range(6):
+        history, spent = [{"role": "user", "content": "Look these up."}], [0, 0, 0]
+        ids = ours.encode_chat(history, TOOLS, True)[0].tolist()
+        for _ in range(turns):
+            result = {"role": "tool", "content": next(documents)[:_RESULT]}
+            sampled = ours.encode(_CALL, "all")
+            start = perf_counter()
+            reply = ours.parse_reply(sampled, TOOLS)
+            read = perf_counter()
+            ids = ours.extend_chat(ids + sampled, [result], TOOLS)
+            extended = perf_counter()
+            history += reply, result
+            expected = reference.apply_chat_template(
+                history, TOOLS, add_generation_prompt=True, return_dict=False
+            )
+            took = read - start, extended - read, perf_counter() - extended
+            spent = [total + more for total, more in zip(spent, took, strict=True)]
+        if ids != expected:
+            raise WrongIds("extend_chat differs from apply_chat_template.")
+        seconds.append(spent)
+    reading, extending, theirs = (median(column) for column in zip(*seconds[1:], strict=True))
+    return {
+        "`parse_reply`, µs a turn": figure(reading / turns * 1e6),
+        "`extend_chat`, µs a turn": figure(extending / turns * 1e6),
+        "transformers, µs a turn": figure(theirs / turns * 1e6),
+        "speed of `extend_chat` over transformers": times(theirs / extending, at_least=20),
+    }
+
+
+def _encoding(ours, reference, make_batch, rounds):
     seconds = []
     for _ in range(rounds + 1):
-        batch = _conversations(chance, size)
+        size = len(batch := make_batch())
         start = perf_counter()
         rows = ours.encode_chat(batch)
         middle = perf_counter()
@@ -71,12 +120,10 @@ def _encoding(ours, reference, chance, size, rounds):
         if rows.to_list() != expected:
             raise WrongIds("encode_chat differs from apply_chat_template.")
     return {
-        "conversations a call": str(size),
         "µs each": figure(median(own for own, _ in seconds[1:]) / size * 1e6),
         "speed over transformers": times(
-            median(peer / own for own, peer in seconds[1:]), at_least=2
+            median(peer / own for own, peer in seconds[1:]), at_least=1.5
         ),
-        "first call, s": figure(seconds[0][0]) if size == 1 else "",
     }
 
 

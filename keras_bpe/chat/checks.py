@@ -63,7 +63,9 @@ def check_stops(
     Where turns are not closed, whichever marker opens the next one is the stop.
     """
     framing = finder.framing
-    for index, spans in replies.items() if framing.stop_after_text else ():
+    if not framing.stop_after_text:
+        return
+    for index, spans in replies.items():
         gets_one = "tool_calls" in messages[index] and framing.omits_stop_after_call
         if index + 1 < len(messages) and index + 1 not in replies and not gets_one:
             lasts = [finder.last_marker(text, span) for span in spans]

@@ -28,7 +28,7 @@ from keras_bpe.spec.description import Spec
 
 _ADVICE = "Use encode_chat on the whole conversation"
 _ANSWER = samples.reply(content=samples.ANSWER)
-_NUMBER, _NAMES = re.compile(r"^Message (\d+)"), {"0": "The question", "1": "The reply"}
+_NUMBER = re.compile(r"(?<=^Message )\d+")
 
 
 def extension(
@@ -45,27 +45,30 @@ def extension(
             "a prompt and its whole reply, without padding. Let a reply that was cut off go on."
         )
     new = messages.read([given] if isinstance(given, dict) else given).messages
-    results = _in_order(list(takewhile(lambda one: usual_role(one["role"]) == "tool", new)))
+    new = [one | {"role": usual_role(one["role"])} for one in new]
+    results = _in_order(list(takewhile(lambda one: one["role"] == "tool", new)))
     new, stop = results + new[len(results) :], stops[ids[-1]]
-    if template.learned(_depends_on_history, options.variables, template, bool(results)):
+    if new[0]["role"] in template.learned(_roles_that_need_history, options.variables, template):
         raise ValueError(
-            f"extend_chat cannot follow this chat template: what it writes for a {new[0]['role']!r} "
-            f"message depends on the earlier turns. {_ADVICE}."
+            "extend_chat cannot follow this chat template: what it writes for a "
+            f"{new[0]['role']!r} message depends on the earlier turns. {_ADVICE}."
         )
 
-    ends_call = stop == framing.stop_after_call != framing.stop_after_text
-    names = [one.get("name", samples.NAMES[0]) for one in results or [{}] if results or ends_call]
+    call_stop = framing.stop_after_call != framing.stop_after_text and framing.stop_after_call
+    answers = results or ([{}] if stop == call_stop else [])
+    names = [one.get("name", samples.NAMES[0]) for one in answers]
     expected, text = _written_after(template, options, names, new)
-    if samples.NAMES[0] in text and results:  # The template names the tool, and a result does not.
-        names = _called(ids, len(results), options, spec, engine)
+    if results and samples.NAMES[0] in names and samples.NAMES[0] in text:
+        reply = list(takewhile(lambda id: id not in stops, ids[-2::-1]))[::-1] + ids[-1:]
+        names = _called(reply, len(results), options, spec, engine)
         expected, text = _written_after(template, options, names, new)
-    if expected != stop and not framing.closes_turns:  # The stop opens the next turn, as in GLM.
-        if stop in (framing.stop_after_text, framing.stop_after_call):
+    if expected != stop and (expected == call_stop or not framing.closes_turns):
+        if framing.closes_turns or stop in (framing.stop_after_text, call_stop):
             raise ValueError(
-                f"The reply ends in {spec.tokens[ids[-1]]}, which opens the turn of another role "
-                f"than {new[0]['role']!r}. {_ADVICE}."
+                f"The reply ends in {spec.tokens[ids[-1]]}, after which this template takes no "
+                f"{new[0]['role']!r} message. {_ADVICE}."
             )
-        text = expected + text
+        text = expected + text  # In GLM, the usual stop is what opens the next turn.
     # With the stop, since the text after a marker is encoded otherwise than a text's start.
     return model.tokenize([Written(stop + text, [])], engine)[0].ids[1:].tolist()
 
@@ -88,33 +91,27 @@ def _written_after(
     conversation = Conversation([*before, samples.USER, reply, *after])
     written = Writer(template, options)({0: conversation})[0]
     if isinstance(written, str):  # It is to count only the caller's messages.
-        raise ValueError(
-            _NUMBER.sub(lambda n: _NAMES.get(n[1]) or f"Message {int(n[1]) - 2}", written)
-        )
+        raise ValueError(_NUMBER.sub(lambda number: str(max(int(number[0]) - 2, 0)), written))
     if not written.mask:
         raise ValueError(f"extend_chat cannot tell where this template ends a reply. {_ADVICE}.")
-    finder = template.profile(options.variables).find_replies
-    stopped = (
-        s for s in written.mask if finder.last_marker(written.text, s) in finder.framing.stops
-    )
-    span = next(stopped, written.mask[-1])
-    stop = finder.last_marker(written.text, span)
-    return stop, written.text[finder.inside(written.text, span)[1] + len(stop) :]
+    finder, text = template.profile(options.variables).find_replies, written.text
+    ends = [(finder.last_marker(text, span), finder.inside(text, span)[1]) for span in written.mask]
+    stop, at = next((end for end in ends if end[0] in finder.framing.stops), ends[-1])
+    return stop, text[at + len(stop) :]
 
 
-def _depends_on_history(variables: Any, template: Template, has_results: bool) -> bool:
-    """Whether more before the stand-in changes what follows it, as where calls are numbered."""
-    earlier = [*(samples.AFTER_A_TOOL if has_results else [samples.USER]), _ANSWER]
-    histories = earlier, [{"role": "system", "content": samples.TEXT}, *earlier]
-    counts = (1, 2) if has_results else (0,)
-    for tools, history, count in product((samples.TOOLS, None), histories, counts):
+def _roles_that_need_history(variables: Any, template: Template) -> set[str]:
+    """Those for which more before the stand-in changes what follows, as if calls are numbered."""
+    roles, system = set(), {"role": "system", "content": samples.TEXT}
+    for tools, start, count in product((samples.TOOLS, None), ([], [system]), range(3)):
         options = ChatOptions.for_samples(tools, variables, prompted=True)
         new = list(map(samples.result, samples.IDS[:count])) or [samples.USER]
+        history = *start, *(samples.AFTER_A_TOOL if count else new), _ANSWER
         written_after = partial(_written_after, template, options, samples.NAMES[:count], new)
         with suppress(ValueError):  # Then the caller's own messages will show what is wrong.
             if written_after() != written_after(*history):
-                return True
-    return False
+                roles.add(new[0]["role"])
+    return roles
 
 
 def _called(
@@ -126,8 +123,6 @@ def _called(
         (reader := reader_for(spec, engine, options)).push(ids[start:])
         if len(calls := reader.finish()["tool_calls"]) == count:
             return [call["function"]["name"] for call in calls]
-        if ids[start] == ids[-1]:
-            break
     raise ValueError(
         f"This template writes the name of each result's tool, but the reply does not end in "
         f'{count} calls. Give each result its "name".'

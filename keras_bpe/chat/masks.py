@@ -178,8 +178,10 @@ class ReplyFinder:
     def _tagged(self, text: str, blocks: Iterable[Sequence[int]], replies: Replies) -> Replies:
         """Gives each block to the reply that it overlaps or follows, with a stop that it lacks."""
         owners = sorted((span, index) for index, spans in replies.items() for span in spans)
+        if not owners:
+            return replies
         tagged: Replies = {index: [] for index in replies}
-        for start, end in blocks if owners else ():
+        for start, end in blocks:
             at = bisect_right(owners, start, key=lambda owner: owner[0][1])
             overlaps = at < len(owners) and owners[at][0][0] < end
             tagged[owners[at if overlaps else max(0, at - 1)][1]].append((start, end))

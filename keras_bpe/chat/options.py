@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from keras_bpe.chat.messages import RESERVED_VARIABLES, checked_tools
+from keras_bpe.documents.chat_records import RESERVED_VARIABLES, checked_tools
 from keras_bpe.documents.conversations import usual_role
 from keras_bpe.documents.text import as_json
 from keras_bpe.spec import checks

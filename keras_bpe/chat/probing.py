@@ -123,7 +123,11 @@ class Prober:
         for kind, more in product((_REPLY, call, twice, call | said), ({}, _REASONED)):
             reply = kind | more
             answers = [_RESULT] * len(reply.get("tool_calls", ()))
-            for rest in [], [*answers, _REPLY | more], [*answers, *[_REPLY] * bool(answers), USER]:
+            for rest in (
+                [],
+                [*answers, _REPLY | more],
+                [*answers, *([_REPLY] if answers else []), USER],
+            ):
                 messages = [USER, reply, *rest]
                 rendered = self._attempt(*map(capabilities.adapted, messages))
                 search = Search(text := rendered.text or "")

@@ -67,11 +67,11 @@ CALLS = [
     *(reply(dict.fromkeys(KEYS, value)) for value in (TEXT, NUMBER)),
     *(reply({KEYS[0]: value}) for value in (True, None, [NUMBER], {"k": NUMBER})),
 ]
-AWKWARD_ANSWERS = [reply(content=AWKWARD, reasoning=text) for text in ("", AWKWARD)]
+AWKWARD_ANSWERS = [reply(content=AWKWARD, reasoning=text) for text in ("", AWKWARD[::-1])]
 AWKWARD_CALLS = [
     *map(reply, [*AWKWARD_ARGUMENTS, {}]),
     reply(*AWKWARD_ARGUMENTS[:2]),
-    *(reply(AWKWARD_ARGUMENTS[0], **{key: AWKWARD}) for key in ("content", "reasoning")),
+    *(reply(AWKWARD_ARGUMENTS[0], **{key: AWKWARD[::-1]}) for key in ("content", "reasoning")),
 ]
 
 # Plain conversations have only roles and contents, and are named by their roles' initials.

@@ -57,7 +57,7 @@ class Template:
 
     def learned(self, learn: Callable[..., T], variables: Mapping[str, Any], *more: Any) -> T:
         """Remembers `learn(variables, *more)`. `enable_thinking` changes the prompt, say."""
-        key = learn, as_json(variables) if variables else "", *(m for m in more if type(m) is bool)
+        key = learn, as_json(variables) if variables else ""
         if (known := self._learned.get(key)) is None:
             if len(self._learned) >= _MOST_REMEMBERED:
                 self._learned.clear()

@@ -1,4 +1,4 @@
-"""Takes conversations from lists and tables. What each one holds is read in `chat/messages.py`."""
+"""Takes conversations from lists and tables. `chat_records.py` finds what each one holds."""
 
 import json
 from collections import defaultdict

@@ -193,7 +193,7 @@ def _find_tokens(
     text: str, tokens: dict[str, AddedToken], rejected: Container[str]
 ) -> Iterator[str | AddedToken]:
     done = 0
-    for start, end in _leftmost_longest(text, tokens):
+    for start, end in leftmost_longest(text, tokens):
         token = tokens[text[start:end]]
         neighbours = text[:start][-1:] + text[end : end + 1]
         if token.content in rejected:
@@ -213,12 +213,10 @@ def _find_tokens(
         yield text[done:]
 
 
-def _leftmost_longest(text: str, tokens: dict[str, AddedToken]) -> Iterator[tuple[int, int]]:
+def leftmost_longest(text: str, tokens: dict[str, AddedToken]) -> Iterator[tuple[int, int]]:
     longest_first = sorted(set(map(len, tokens)), reverse=True)
-    start = 0
-    while start < len(text):
+    initials, end = {token[0] for token in tokens}, 0
+    for start in (at for at, character in enumerate(text) if character in initials):
         candidates = (text[start : start + length] for length in longest_first)
-        length = len(next(filter(tokens.__contains__, candidates), ""))
-        if length:
-            yield start, start + length
-        start += length or 1
+        if start >= end and (found := next(filter(tokens.__contains__, candidates), "")):
+            yield start, (end := start + len(found))

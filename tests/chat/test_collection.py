@@ -1,7 +1,6 @@
 """`encode_chat` and `parse_reply` on every template of trl and llama.cpp, against transformers."""
 
 import json
-import random
 import re
 from itertools import pairwise
 
@@ -13,7 +12,7 @@ import keras_bpe
 from keras_bpe.chat.declarative import derivation
 from keras_bpe.chat.model import ChatModel
 from keras_bpe.core.vocabulary import setup_of
-from tests.support import chat_shapes, engines
+from tests.support import chat_shapes, engines, replies
 from tests.support.chat import conversation
 from tests.support.chat_templates import (
     TOOLS,
@@ -124,34 +123,12 @@ def check_rows(name, ours, reference, records, prompted):
         assert not has_tags or mask[: len(expected["input_ids"])] == expected["assistant_masks"]
 
 
-def check_parsing(name, ours):
-    chance = random.Random(name)
-    replies = [
-        chat_shapes.calling(
-            *(chat_shapes.awkward_arguments(chance) for _ in range(1 + at % 2)),
-            content="Let me see." * (at % 3 == 2),
-        )
-        for at in range(12)
-    ]
-    chats = [[message("user", "Hi"), reply] for reply in replies]
-    rows = ours.encode_chat(chats, chat_shapes.TOOLS, on_error="skip")
-    rows = rows if len(rows) else ours.encode_chat(chats, on_error="skip")
-    for index, mask in zip(rows.text_index, rows.to_list("assistant_mask"), strict=True):
-        ids = rows[rows.text_index.tolist().index(index)][mask]
-        if name in UNREADABLE:
-            with pytest.raises(ValueError, match="parse_reply cannot read this chat template"):
-                ours.parse_reply(ids, chat_shapes.TOOLS)
-            break
-        parsed, given = ours.parse_reply(ids, chat_shapes.TOOLS), replies[index]
-        assert functions(parsed) == functions(given)
-        assert parsed["content"] + parsed["reasoning_content"] == given["content"]
-        cut = ours.parse_reply(ids[: chance.randrange(len(ids))], chat_shapes.TOOLS)
-        assert functions(cut) == functions(given)[: len(cut["tool_calls"])]
-    assert len(rows) or name not in QUICK
-
-
-def functions(reply):
-    return [json.dumps(one["function"], sort_keys=True) for one in reply["tool_calls"]]
+def check_replies(name, ours):
+    if name in UNREADABLE:
+        with pytest.raises(ValueError, match="parse_reply cannot read this chat template"):
+            ours.parse_reply([], chat_shapes.TOOLS)
+    else:
+        assert replies.check_reading(name, ours) or name not in QUICK
 
 
 @pytest.mark.parametrize(
@@ -169,9 +146,24 @@ def test_rows_and_replies(part, everything):
             seeded = chat_shapes.seeded_records(name, 60 if everything else 5)
             check_rows(name, ours, reference, [*conversations(), *seeded], prompted=False)
             check_rows(name, ours, reference, conversations()[::3], prompted=True)
-            check_parsing(name, ours)
+            check_replies(name, ours)
         except (AssertionError, StopIteration, ValueError) as error:
             raise AssertionError(name) from error
+
+
+@pytest.mark.parametrize("part", ["quick", pytest.param("all", marks=pytest.mark.slow)])
+def test_extend_chat_gives_the_rows_of_encode_chat(part):
+    followed, refused = [], []
+    for name in QUICK if part == "quick" else templates():
+        try:
+            followed += [name] if replies.check_extending(tokenizers(name)[0]) else []
+        except ValueError as error:
+            assert "depends on the earlier turns" in str(error), name
+            refused.append(name)
+    if part == "quick":
+        assert (followed, refused) == (QUICK[:-1], ["deepseekv3"])
+    else:
+        assert len(followed) >= 9 * len(refused) > 0
 
 
 def filled_with(text):

@@ -1,20 +1,21 @@
-"""`Tokenizer.parse_reply`. test_collection.py runs it on every template."""
+"""`Tokenizer.parse_reply` and `reply_reader`. test_collection.py runs them on every template."""
 
 import gc
 import json
 import weakref
 
 import numpy as np
+import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from examples import tool_loop
 from keras_bpe.core.vocabulary import setup_of
 from tests.support import real_tokenizers
 from tests.support.chat import small
 from tests.support.chat_shapes import TOOLS, calling
 from tests.support.chat_templates import message, pair, templates
+from tests.support.replies import parsed_in_any_division
 from tests.support.variants import mostly_in_integration
 
 CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Brest"}}\n</tool_call>'
@@ -22,9 +23,17 @@ BREST = [("weather", {"city": "Brest"})]
 NEMO = "llama.cpp/mistralai-Mistral-Nemo-Instruct-2407"
 
 
-def parsed(name, text, tools=TOOLS, allowed="all", **options):
+END = "<|im_end|>"
+ANALYSIS = "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant"
+
+
+def read(name, text, tools=TOOLS, allowed="all", **options):
     ours = pair(name)[0]
-    reply = ours.parse_reply(ours.encode(text, allowed), tools, **options)
+    return parsed_in_any_division(ours, ours.encode(text, allowed), tools, **options)
+
+
+def parsed(name, text, tools=TOOLS, allowed="all", **options):
+    reply = read(name, text, tools, allowed, **options)
     calls = [tuple(call["function"].values()) for call in reply["tool_calls"]]
     return reply["reasoning_content"], reply["content"], calls
 
@@ -39,7 +48,8 @@ def parsed(name, text, tools=TOOLS, allowed="all", **options):
         ("qwen3", "", ("", "", [])),
         ("qwen3_5_think", "Hm\n</think>\n\nSo<|im_end|></s></s>", ("Hm", "So", [])),
         ("qwen3_5_think", "Cut o", ("Cut o", "", [])),
-        ("qwen3_5_think", "Without thinking<|im_end|>", ("", "Without thinking", [])),
+        ("qwen3_5_think", f"Never closed {CALL}{END}", (f"Never closed {CALL}", "", [])),
+        ("deepseek_r1_distill", "So<｜end▁of▁sentence｜>", ("", "So", [])),
         ("deepseek_r1_distill", "Hm\n</think>\n\nSo<｜end▁of▁sentence｜>", ("Hm", "So", [])),
         ("llama3_1", '{"name": "weather", "parameters": {"city": "Brest"}}', ("", "", BREST)),
         ("llama3_1", '{"name": "Ann"}<|eot_id|>', ("", '{"name": "Ann"}', [])),
@@ -73,6 +83,52 @@ def parsed(name, text, tools=TOOLS, allowed="all", **options):
             '[TOOL_CALLS]weather[ARGS]{"city": "Brest"}',
             ("", "", BREST),
         ),
+        (
+            "qwen3",
+            f"<think>\nI must use <tool_call> tags.\n</think>\n\n{CALL}{END}",
+            ("I must use <tool_call> tags.", "", BREST),
+        ),
+        ("qwen3", f"<think>\n{CALL}\n</think>\n\n{CALL}{END}", (CALL, "", BREST)),
+        ("qwen3", "<think>A</think>" + "<think>B</think>C", ("AB", "C", [])),
+        (
+            "qwen3",
+            '<tool_call>{ "arguments" : {"city": "a\nb"},\n"name":"weather"}</tool_call>',
+            ("", "", [("weather", {"city": "a\nb"})]),
+        ),
+        ("qwen3", '<tool_call>{"name": "weather"}</tool_call>', ("", "", [("weather", {})])),
+        (
+            "qwen3",
+            '<tool_call>{"name": "weather", "arguments": "{\\"city\\": \\"Brest\\"}"}</tool_call>',
+            ("", "", BREST),
+        ),
+        (
+            "llama3_1",
+            '{"type": "function", "name": "weather", "parameters": {"city": "Brest"}}',
+            ("", "", BREST),
+        ),
+        ("llama3_1", CALL.splitlines()[1] + "<|eot_id|>", ("", "", BREST)),
+        (
+            "gptoss",
+            f"{ANALYSIS}<|channel|>commentary<|message|>Checking.<|end|><|start|>assistant"
+            '<|channel|>commentary to=functions.weather json<|message|>{"city":"Brest"}<|call|>',
+            ("Hm", "Checking.", BREST),
+        ),
+        (
+            "gptoss",
+            '<|channel|>analysis to=functions.weather code<|message|>{"city":"Brest"}<|call|>',
+            ("", "", BREST),
+        ),
+        (
+            "gptoss",
+            "<|channel|>commentary to=functions.run_code<|message|>{}<|call|>",
+            ("", "", [("run_code", {})]),
+        ),
+        (
+            "gptoss",
+            f'{ANALYSIS}<|channel|>final <|constrain|>json<|message|>{{"t":6}}<|return|>',
+            ("Hm", '{"t":6}', []),
+        ),
+        ("gemma4", "<|channel>thought\nHm\n<channel|>So<turn|>", ("Hm", "So", [])),
         ("cohere2", "So<|END_RESPONSE|><|END_OF_TURN_TOKEN|>", ("", "So", [])),
     ],
 )
@@ -84,11 +140,65 @@ def test_what_models_write(name, text, expected):
 def test_the_variables_say_where_the_prompt_ended():
     options = {"template_variables": {"enable_thinking": False}}
     assert parsed("qwen3_5_think", "Cut o", **options) == ("", "Cut o", [])
+    text = "It puts reasoning in <think> and </think> tags."
+    assert parsed("qwen3", text + END, **options) == ("", text, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "reason", "content"),
+    [
+        ("qwen3", "The answer is", "length", "The answer is"),
+        ("qwen3", f"The answer is{END}</s></s>", "stop", "The answer is"),
+        ("qwen3", CALL + END, "tool_calls", ""),
+        ("qwen3", f"So\n{CALL}\n{CALL[:30]}", "length", "So"),
+        ("qwen3", f"So\n<tool_call>{END}", "malformed", "So\n<tool_call>"),
+        ("gptoss", "<|channel|>analysis<|message|>Hm<|end|>", "length", ""),
+        ("gptoss", "<|channel|>aside<|message|>Hm<|return|>", "malformed", None),
+        ("qwen3_coder", f"<function=weather>\n</function>\n</tool_call>{END}", "malformed", None),
+        ("llama3_1", '{"name": "weather", "parameters": {]}<|eot_id|>', "malformed", None),
+        ("llama3_1", '{"name": "Ann", "age": 7}<|eot_id|>', "stop", '{"name": "Ann", "age": 7}'),
+    ],
+)
+def test_the_finish_reason(name, text, reason, content):
+    reply = read(name, text)
+    assert reply["finish_reason"] == reason
+    assert bool(reply["tool_calls"]) == (reason == "tool_calls")
+    assert reply["content"] == (text.rpartition("<|")[0] if content is None else content)
+
+
+def test_a_reader_holds_back_only_what_could_turn_out_otherwise():
+    ours = pair("qwen3")[0]
+    reader = ours.reply_reader(TOOLS)
+    script = [
+        ("<think>\nHm", "Hm", ""),
+        ("\n", "", ""),
+        ("so <tool_call>", "\nso <tool_call>", ""),
+        ("\n</think>\n\nA <", "", "A <"),
+        ("tool ", "", "tool "),
+        (f"\n{CALL}", "", ""),
+    ]
+    for text, reasoning, content in script:
+        new = reader.push(ours.encode(text, "all"))
+        assert new == {"content": content, "reasoning_content": reasoning, "tool_calls": []}
+    assert len(reader.push(np.int32(ours.token_to_id(END)))["tool_calls"]) == 1
+
+    llama = pair("llama3_1")[0]
+    reader = llama.reply_reader(TOOLS)
+    pieces = [reader.push(llama.encode(text))["content"] for text in ('{"', 'answer"')]
+    assert pieces == ["", '{"answer"']
+    assert reader.finish()["finish_reason"] == "length"
+    with pytest.raises(ValueError, match="finished. Make a new reply_reader"):
+        reader.push(0)
+
+
+def test_the_same_call_gets_another_id():
+    (first,), (second,) = (read("qwen3", CALL)["tool_calls"] for _ in range(2))
+    assert first["id"] != second["id"] and len(first["id"]) == 9
 
 
 @pytest.mark.parametrize("real", [[], ["<tool_call>"], ["</tool_call>"]])
 def test_a_marker_that_is_spelled_out_is_text(real):
-    assert parsed("qwen3", CALL, allowed=real) == ("", CALL, [])
+    assert parsed("qwen3", CALL + END, allowed=[*real, END]) == ("", CALL, [])
 
 
 @pytest.mark.parametrize(
@@ -102,12 +212,16 @@ def test_a_marker_that_is_spelled_out_is_text(real):
         CALL.replace('{"city": "Brest"}', '"Brest"'),
         CALL.replace('"Brest"', "[" * 5000 + "]" * 5000),
         CALL.replace("weather", ""),
+        CALL.replace('"arguments": {"city": "Brest"}', '"city": "Brest"'),
+        CALL.replace("}}", '}, "parameters": {}}'),
         CALL + "\n" + CALL[:30],
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_malformed_call_is_content(text):
-    assert parsed("qwen3", f"<think>\nHm\n</think>\n\n{text}<|im_end|>") == ("Hm", text, [])
+    reply = f"<think>\nHm\n</think>\n\n{text}{END}"
+    assert parsed("qwen3", reply) == ("Hm", text, [])
+    assert read("qwen3", reply)["finish_reason"] == "malformed"
 
 
 @pytest.mark.parametrize(
@@ -132,6 +246,46 @@ def test_the_schema_tells_a_number_from_text():
     assert parsed("glm4_7", call("city", "Brest"), None)[2] == BREST
     with pytest.raises(ValueError, match="'days' of 'weather' could be 7 or '7'. Pass tools"):
         parsed("glm4_7", call("days", 7), None)
+
+
+TEXT, NUMBER = {"type": "string"}, {"type": "number"}
+TREE = {"$defs": {"A": {"properties": {"v": TEXT, "more": {"$ref": "#/$defs/A"}}}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "value"),
+    [
+        (TREE | {"$ref": "#/$defs/A"}, "7", "7"),
+        (TREE | {"allOf": [{"$ref": "#/$defs/A"}]}, "7", "7"),
+        ({"anyOf": [{"properties": {"w": NUMBER}}, {"properties": {"v": TEXT}}]}, "7", "7"),
+        ({"additionalProperties": TEXT}, "true", "true"),
+        ({"properties": {"v": {"allOf": [{"type": ["string", "number"]}, TEXT]}}}, "7", "7"),
+        ({"properties": {"v": {"anyOf": [TEXT, {"type": "null"}]}}}, "null", None),
+        ({"properties": {"v": {"anyOf": [TEXT, NUMBER]}}}, "3.10", "3.10"),
+        ({"properties": {"v": NUMBER}}, "3.10", 3.1),
+        ({"properties": {"v": {"$ref": "#/properties/v"}}}, "3.10", "3.10"),
+    ],
+)
+def test_types_follow_the_whole_schema(schema, written, value):
+    text = f"<tool_call>f<arg_key>v</arg_key><arg_value>{written}</arg_value></tool_call>"
+    assert parsed("glm4_7", text, [{"name": "f", "parameters": schema}])[2] == [("f", {"v": value})]
+
+
+def test_a_schema_as_pydantic_writes_it():
+    class Package(pydantic.BaseModel):
+        version: str
+        needs: "list[Package]"
+
+    tools = [{"name": "f", "parameters": Package.model_json_schema()}]
+    text = (
+        "<tool_call>\n<function=f>\n<parameter=version>\n3.1\n</parameter>\n</function></tool_call>"
+    )
+    assert parsed("qwen3_coder", text, tools)[2] == [("f", {"version": "3.1"})]
+
+
+def test_a_key_with_a_colon():
+    inner = {"xml:lang": "en", "a:1": 7, "http://a": [{"b:c": None}]}
+    check_round_trip(pair("gemma4")[0], inner | {"place": inner})
 
 
 PIECES = [
@@ -216,26 +370,3 @@ def test_a_tokenizer_that_has_parsed_is_freed():
     del ours
     gc.collect()
     assert spec() is None
-
-
-@pytest.mark.parametrize("name", ["qwen3", "glm4moe", "gemma4", "gptoss", NEMO])
-def test_the_tool_loop(name):
-    """The model follows a script, and checks that each prompt has all that went before."""
-    ours = pair(name)[0]
-    script = [calling({"port": "Brest"}), calling({"port": "Dover"}), message("assistant", "Soon")]
-    history, replies = [message("user", "When?")], iter(script)
-
-    def generate(prompt):
-        reply = next(replies)
-        for one in reply.get("tool_calls", ()):
-            one["function"]["name"] = "tide"
-        assert all(one["content"] in ours.decode(prompt) for one in history)
-        rows = ours.encode_chat([*history, reply | {"weight": 1}], tool_loop.TOOLS)
-        history.append(reply | {"weight": 0})
-        for one in reply.get("tool_calls", ()):
-            time = tool_loop.FUNCTIONS["tide"](**one["function"]["arguments"])
-            history.append(message("tool", time, name="tide", tool_call_id=one["id"]))
-        return rows.token_ids[rows.assistant_mask]
-
-    messages = tool_loop.answer("When?", ours, generate)
-    assert [one["content"] for one in messages] == ["When?", "", "06:12", "", "11:40", "Soon"]

@@ -2,11 +2,11 @@
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from keras_bpe.chat.messages import SPACES, PlainMessage
@@ -34,6 +34,14 @@ class Plain(NamedTuple):
 
 class Today(NamedTuple):
     format: str
+
+
+class Mask(NamedTuple):
+    """A stretch of a form, and whether the marker after the form is its stop, as in GLM."""
+
+    start: int
+    end: int
+    takes_next: bool = False
 
 
 FIELDS = {
@@ -114,7 +122,7 @@ class ChatTemplate:
         if not isinstance(self.reply_margins or {}, Mapping):
             raise ValueError(f'"reply_margins" is a dict. Received: {self.reply_margins!r:.80}')
         for name in self.reply_margins or ():
-            self.reply_bounds(name)
+            self._margin_bounds(name)
 
     @classmethod
     def from_dict(cls, entries: Mapping[str, Any]) -> "ChatTemplate":
@@ -149,7 +157,19 @@ class ChatTemplate:
         turns = filter(None, (*self.turns.values(), self.user_after_system, self.last_assistant))
         return [part for form in (*frame, *turns) for part in parse(form) if isinstance(part, str)]
 
-    def reply_bounds(self, name: str) -> tuple[int, int] | None:
+    def mask(self, name: str, turn: str, split: Callable[[str], list[Any]]) -> Mask:
+        """What of that turn is under loss in a reply. `split` parts a text at its markers."""
+        start, end = content_bounds(turn)
+        runs = [list(run) for _, run in groupby(split(turn[end:]), type)]
+        closing = next((at for at, run in enumerate(runs) if type(run[0]) is not str), None)
+        if not (bounds := self._margin_bounds(name)):  # From the prompt, through the next markers.
+            own = runs if closing is None else runs[: closing + 1]
+            end += sum(len(getattr(part, "content", part)) for run in own for part in run)
+            prompt = self.generation_prompt
+            bounds = min(start, len(prompt)) if prompt and turn.startswith(prompt) else start, end
+        return Mask(*bounds, self.stop_follows_reply or closing is None)
+
+    def _margin_bounds(self, name: str) -> tuple[int, int] | None:
         """Where the part under loss starts and ends in that turn, if `reply_margins` says so."""
         if name not in (margins := self.reply_margins or {}):
             return None
@@ -173,7 +193,10 @@ class ChatTemplate:
         turn raises `KeyError`.
         """
         first, last = messages[0], messages[-1]
-        forms = [(self.start, first), (self.default_system * (first.role != "system"), first)]
+        forms = [
+            (self.start, first),
+            (self.default_system if first.role != "system" else "", first),
+        ]
         for at, message in enumerate(messages):
             turn = self.turns[message.role if message.role in self.turns else ANY_ROLE]
             if message.role == "user" and at and messages[at - 1].role == "system":

@@ -1,11 +1,12 @@
 """Finds the markers in a chat template's own text, so that they can be placed by position."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import chain, pairwise
 
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.markers import is_blank
-from keras_bpe.spec.plain import normalize, searched_tokens
+from keras_bpe.spec.plain import leftmost_longest, normalize, searched_tokens
 
 
 class MarkerFinder:
@@ -13,15 +14,13 @@ class MarkerFinder:
 
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
-        self._passes = [
-            _Pass(token for token in spec.added_tokens if token.normalized == normalized)
-            for normalized in (False, True)
-        ]
+        tokens = [token for token in spec.added_tokens if not is_blank(token.content)]
+        self._passes = [{t.content: t for t in tokens if t.normalized == n} for n in (False, True)]
 
     def split(self, text: str) -> list[str | AddedToken]:
         parts: list[str | AddedToken] = [text]
-        for find in self._passes:
-            parts = [new for old in parts for new in (find(old) if isinstance(old, str) else [old])]
+        for tokens in self._passes:
+            parts = [new for old in parts for new in _split(old, tokens)]
         return parts
 
     def check(self, text: str) -> None:
@@ -57,22 +56,11 @@ class MarkerFinder:
         return None
 
 
-class _Pass:
-    """One scan for tokens: leftmost, then longest. Blank ones stay text."""
-
-    def __init__(self, tokens: Iterable[AddedToken]) -> None:
-        self._tokens = {token.content: token for token in tokens if not is_blank(token.content)}
-        self._lengths = sorted(set(map(len, self._tokens)), reverse=True)
-        self._initials = {content[0] for content in self._tokens}
-
-    def __call__(self, text: str) -> Iterator[str | AddedToken]:
-        done = 0
-        for start in [at for at, character in enumerate(text) if character in self._initials]:
-            candidates = (text[start : start + length] for length in self._lengths)
-            if start >= done and (found := next(filter(self._tokens.get, candidates), None)):
-                if done < start:
-                    yield text[done:start]
-                yield self._tokens[found]
-                done = start + len(found)
-        if done < len(text):
-            yield text[done:]
+def _split(part: str | AddedToken, tokens: dict[str, AddedToken]) -> Iterator[str | AddedToken]:
+    if not isinstance(part, str):
+        yield part
+        return
+    cuts = [0, *chain.from_iterable(leftmost_longest(part, tokens)), len(part)]
+    for at, (start, end) in enumerate(pairwise(cuts)):
+        if start < end:
+            yield tokens[part[start:end]] if at % 2 else part[start:end]

@@ -96,7 +96,7 @@ def _by_key(inputs: Any) -> dict[str, Any]:
 def _messages(record: Any, row: int) -> list[tuple[Any, Any, int]]:
     try:
         listed, tools, variables = messages.read(record, _is_text)
-        keys = ["tools"] * bool(tools) + ["chat_template_kwargs"] * bool(variables)
+        keys = [key for key, own in (("tools", tools), ("chat_template_kwargs", variables)) if own]
         _refuse(keys + [key for one in listed for key in _UNWRITTEN_KEYS if key in one])
     except ValueError as error:
         raise ValueError(f"Row {row}: {error}") from None

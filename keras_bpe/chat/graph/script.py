@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from keras_bpe.chat.declarative.form import ChatTemplate, Field, Plain, Today, content_bounds, parse
+from keras_bpe.chat.declarative.form import ChatTemplate, Field, Mask, Plain, Today, parse
 from keras_bpe.chat.declarative.marker_finder import MarkerFinder
 from keras_bpe.chat.graph import dates
 from keras_bpe.chat.graph.conversations import Conversations
@@ -100,27 +100,22 @@ class Writer:
         self._added_tokens = spec.added_tokens
         finder = MarkerFinder(spec)
         names = [""] * LAST_ASSISTANT + ["last_assistant", *template.turns]
-        forms = []
+        forms: list[list[_Part]] = []
+        takes_next: list[bool] = []
         for number, (name, form) in enumerate(zip(names, self.turns.forms, strict=True)):
-            reply = template.reply_bounds(name) or (0, 0)
-            if form and number >= USER_AFTER_SYSTEM and not any(reply):
-                reply = _usual_reply(form, template.generation_prompt, finder)
-            if number == END_AFTER_REPLY and form == template.end:  # It differs only by its mask.
-                reply = 0, len(form)
-            forms.append(list(self._parts(form, finder, reply)))
+            # An `end_after_reply` that is the same as `end` differs only by its mask.
+            mask = Mask(0, len(form) if number == END_AFTER_REPLY and form == template.end else 0)
+            if form and number >= USER_AFTER_SYSTEM:
+                mask = template.mask(name, form, finder.split)
+            forms.append(list(self._parts(form, finder, mask[:2])))
+            takes_next += (mask.takes_next and part is forms[-1][-1] for part in forms[-1])
         parts = [part for form in forms for part in form]
         self._form_splits = np.cumsum([0, *map(len, forms)], dtype=np.int32)
         self._kinds = np.array([part.kind for part in parts], np.int32)
         self._texts = [part.text for part in parts]
         self._markers = np.array([part.marker for part in parts], np.int32)
         self._is_reply = np.array([part.is_reply for part in parts])
-        self._is_unclosed = np.array(
-            [
-                part is form[-1] and (template.stop_follows_reply or _is_unclosed(form))
-                for form in forms
-                for part in form
-            ]
-        )
+        self._takes_next = np.array(takes_next)
         self._trims: dict[Field, list[int]] = {}
         for number, form in enumerate(self.turns.forms):
             for field in parse(form):
@@ -154,7 +149,7 @@ class Writer:
         counts = tf.equal(conversations.roles, "assistant") & conversations.weighted
         of_reply = arrays.take(counts, written.messages)
         in_reply = written.in_turn & of_reply
-        after_unclosed = arrays.shift(in_reply & arrays.take(self._is_unclosed, written.parts), 1)
+        after_unclosed = arrays.shift(in_reply & arrays.take(self._takes_next, written.parts), 1)
         goes_on = ~arrays.changes(arrays.take(conversations.owners, written.messages))
         is_stop = after_unclosed & goes_on & (arrays.take(self._markers, written.parts) >= 0)
         return of_reply & arrays.take(self._is_reply, written.parts) | is_stop
@@ -233,24 +228,6 @@ class Writer:
         )
         lows, highs = arrays.keep(lows < highs, lows, highs)
         return text.rewrite(lows, highs, "")
-
-
-def _usual_reply(turn: str, prompt: str, finder: MarkerFinder) -> tuple[int, int]:
-    """Without `reply_margins`: from the prompt's end or the content, through the next markers."""
-    start, end = content_bounds(turn)
-    is_closing = False
-    for part in finder.split(turn[end:]):
-        if is_closing and isinstance(part, str):
-            break
-        is_closing = isinstance(part, AddedToken)
-        end += len(part if isinstance(part, str) else part.content)
-    return min(start, len(prompt)) if prompt and turn.startswith(prompt) else start, end
-
-
-def _is_unclosed(form: list[_Part]) -> bool:
-    """Whether no marker follows the content."""
-    ending = takewhile(lambda part: part.kind != _CONTENT, reversed(form))
-    return all(part.marker < 0 for part in ending)
 
 
 def _with_rows(text: Text, row_bounds: tf.Tensor) -> Text:

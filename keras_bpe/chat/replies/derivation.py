@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from os.path import commonprefix
 from typing import Any, NamedTuple
 
@@ -28,39 +28,32 @@ _SWITCH = re.compile(r"(?<![\w.'\"<|/])(?:enable_)?thinking\b(?!['\"])")
 def reader_for(spec: Spec, engine: EngineName, options: ChatOptions) -> ReplyReader:
     """Raises a ValueError that says why, if the template's replies cannot be read back."""
     template = ChatModel.of(spec).template(for_tools=True)
-    try:
-        if options.tools and not template.profile(options.variables).capabilities.arguments:
-            raise _Underivable("it writes no tool calls")
-        make = template.learned(_derive, options.variables, spec, engine)
-    except _Underivable as reason:
-        raise ValueError(
-            f"parse_reply cannot read this chat template's replies: {reason}. Read the text of "
-            "decode yourself, or give another chat_template."
-        ) from None
+    if options.tools and not template.profile(options.variables).capabilities.arguments:
+        raise _Underivable("it writes no tool calls")
+    make = template.learned(_reader_maker, options.variables, spec, engine)
     return make(schemas.by_name(options.tools))
 
 
-def _derive(variables: Any, spec: Spec, engine: EngineName) -> Callable[..., ReplyReader]:
+def _reader_maker(variables: Any, spec: Spec, engine: EngineName) -> Callable[..., ReplyReader]:
     return _Derivation(spec, engine, variables).reader_maker()
 
 
-class _Underivable(Exception):
-    pass
+class _Underivable(ValueError):
+    def __str__(self) -> str:
+        return (
+            f"parse_reply cannot read this chat template's replies: {self.args[0]}. Read the text "
+            "of decode yourself, or give another chat_template."
+        )
 
 
 class _Sample(NamedTuple):
-    """A reply's ids under the mask, and those from the last message before it.
-
-    Attributes:
-        row, prompt: The ids through the reply's stop, and those of the prompt that it answers.
-        is_varied: Whether it was rendered with other variables than the caller's.
-    """
+    """A reply, and the ids of its mask, of its row through its stop, and of its prompt."""
 
     reply: Message
     masked: list[int]
     row: list[int]
     prompt: list[int]
-    is_varied: bool
+    is_varied: bool  # Whether it has other variables than the caller's.
 
 
 class _Derivation:
@@ -131,14 +124,12 @@ class _Derivation:
 
     def _sampled(self, context: list[Message], replies: Any, variant: Any) -> Iterator[_Sample]:
         """Without those that the template does not write whole."""
-        for prompt in (
-            one.ids.tolist() for one in self._chats([context], variant, True).rows.values()
-        ):
-            unweighted = [message | {"weight": 0} for message in context]
-            rows = self._chats([[*unweighted, reply] for reply in replies], variant).rows
-            for at, row in rows.items():
-                masked, ids = row.ids[row.mask], row.ids[: row.mask.nonzero()[0][-1] + 1]
-                yield _Sample(replies[at], masked.tolist(), ids.tolist(), prompt, bool(variant))
+        prompts = [one.ids.tolist() for one in self._chats([context], variant, True).rows.values()]
+        unweighted = [message | {"weight": 0} for message in context]
+        rows = self._chats([[*unweighted, reply] for reply in replies], variant).rows
+        for prompt, (at, row) in product(prompts, rows.items()):
+            masked, ids = row.ids[row.mask], row.ids[: row.mask.nonzero()[0][-1] + 1]
+            yield _Sample(replies[at], masked.tolist(), ids.tolist(), prompt, bool(variant))
 
     def _chats(self, conversations: Any, variant: Any, prompted: bool = False) -> Chats:
         options = ChatOptions.for_samples(self._tools, self._variables | variant, prompted)
@@ -189,38 +180,26 @@ class _Derivation:
         return Slot.UNDECIDED if samples.ANSWER in after_prompt | in_mask else Slot.REASONING
 
     def _prove(self, make: Callable[..., ReplyReader]) -> None:
-        """Each awkward reply must come back so that it renders as before, and no part of one."""
+        """Each awkward reply must come back, and no part of a call may pass for one."""
 
         def read(ids: list[int]) -> Message:
             (reader := make(schemas.by_name(samples.TOOLS))).push(ids)
             return reader.finish()
 
         awkward = samples.AWKWARD_ANSWERS + (samples.AWKWARD_CALLS if self._has_calls else [])
-        proofs = [
-            one  # A prompt that has closed the reasoning gets none.
-            for one in self._sampled([samples.USER], awkward, {})
-            if "reasoning_content" not in one.reply or one.row[: len(one.prompt)] == one.prompt
-        ]
+        proofs = list(self._sampled([samples.USER], awkward, {}))
         calls = [one for one in proofs if one.reply is samples.AWKWARD_CALLS[0]]
         if self._has_calls and not calls:
             raise _Underivable("it does not write every text of an argument")
-        for proof in proofs:
-            message = read(proof.masked)
-            for call, given in zip(message["tool_calls"], samples.IDS, strict=False):
-                call["id"] = given
-            again = next(self._sampled([samples.USER], [message], {}), None)
-            if (
-                not again
-                or again.row != proof.row
-                or _functions(message) != _functions(proof.reply)
-            ):
-                what = "call" if "tool_calls" in proof.reply else "content"
-                raise _Underivable(
-                    f"a {what} with quotes, brackets and newlines does not come back"
-                )
-        for proof in calls:
-            cut = (_functions(read(proof.masked[:end])) for end in range(len(proof.masked)))
-            if not set(cut) <= {"[]", _functions(proof.reply)}:
+        for reply, masked, row, prompt, _ in proofs:
+            # After a prompt that has closed the reasoning, a model writes none.
+            is_possible = "reasoning_content" not in reply or row[: len(prompt)] == prompt
+            if is_possible and _gist(read(masked)) != _gist(reply):
+                what = "call" if "tool_calls" in reply else "content"
+                raise _Underivable(f"a {what} with quotes and newlines does not come back")
+        for reply, masked, *_ in calls:
+            cut = (_gist(read(masked[:end]))[1] for end in range(len(masked)))
+            if not set(cut) <= {"[]", _gist(reply)[1]}:
                 raise _Underivable("a call that is cut short could pass for a whole one")
 
 
@@ -232,6 +211,8 @@ def _cut_at_stops(edge: Edge, stops: str) -> Iterator[Edge]:
         yield Edge(Slot.END, others[-1], edge.target)
 
 
-def _functions(message: Message) -> str:
-    """Each call's name and arguments, whose order a template may change."""
-    return json.dumps([call["function"] for call in message.get("tool_calls", ())], sort_keys=True)
+def _gist(message: Message) -> tuple[list[str], str]:
+    """Its words and its calls. A template may change whitespace, and the order of arguments."""
+    functions = [call["function"] for call in message.get("tool_calls", ())]
+    words = f"{message.get('reasoning_content', '')} {message['content']}".split()
+    return words, json.dumps(functions, sort_keys=True)

@@ -80,7 +80,7 @@ class Grammar:
 
     def __init__(self, edges: Collection[Edge], stops: str, quote: str, has_types: bool) -> None:
         self.stops, self.has_types, self._quote = stops, has_types, quote
-        beside = (e for e in edges if e.source == Slot.CONTENT or any(map(_is_call, e[::2])))
+        beside = (e for e in edges if e[0] == Slot.CONTENT or e[0].is_in_call or e[2].is_in_call)
         self.delimiters = frozenset(MARKER.findall("".join(edge.text for edge in beside)))
         # Within a string, a tag such as `<parameter=` shows that that was not closed.
         tags = (regex.search(r"<\w[^<>]*$", e.text) for e in edges if e.target == Slot.KEY)
@@ -136,15 +136,11 @@ class Grammar:
         return text
 
 
-def _is_call(slot: Any) -> bool:
-    return slot.is_in_call
-
-
 def _pattern(edge: Edge) -> str:
     """Whitespace is free, except where it could belong to free text. A number is a call's index."""
 
     def margin(spaces: str, slot: Slot) -> str:
-        is_free = slot not in (*_FREE_TEXT, Slot.BETWEEN) or slot == edge.source == Slot.BETWEEN
+        is_free = slot not in _FREE_TEXT and (slot != Slot.BETWEEN or spaces is leading)
         return _SPACES if is_free else "".join(f"{regex.escape(space)}?" for space in spaces)
 
     leading, core, trailing = edge.text.partition(edge.text.strip() or NO_MARKER)

@@ -38,7 +38,7 @@ def slots_in(text: str, reply: Message, may_be_json: bool) -> list[Found]:
     starts = list(named.values())
     for function, start, end in zip(functions, starts, [*starts[1:], len(text)], strict=False):
         for slot, spans in (
-            (Slot.CALL, _occurrences(text, 0, end, _function, function)),
+            (Slot.CALL, _occurrences(text, 0, end, values.json_call, function)),
             (
                 Slot.OBJECT,
                 _occurrences(text, start, end, values.json_object, function["arguments"]),
@@ -51,11 +51,6 @@ def slots_in(text: str, reply: Message, may_be_json: bool) -> list[Found]:
         else:
             found += _values(text, start, end, function["arguments"])
     return sorted(found)
-
-
-def _function(text: str, start: int) -> tuple[Any, int]:
-    (_, function), end = values.json_call(text, start)
-    return function, end
 
 
 def _values(text: str, start: int, end: int, arguments: dict[str, Any]) -> Iterator[Found]:
@@ -78,5 +73,6 @@ def _occurrences(
     for at in range(start, end):
         with suppress(ValueError):
             value, stop = read(text, at)
+            value = value[1] if read is values.json_call else value  # Whatever its id.
             if value == wanted and type(value) is type(wanted):
                 yield at, stop

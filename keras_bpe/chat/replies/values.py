@@ -3,6 +3,8 @@
 import ast
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from keras_bpe.chat.replies.alphabet import MARKER
@@ -22,12 +24,7 @@ def json_object(text: str, start: int) -> tuple[dict[str, Any], int]:
     """The object at `start`, and where it ends."""
     if not text.startswith("{", start):
         raise ValueError
-    try:
-        value, end = _JSON.raw_decode(text, start)
-        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # A marker fails here.
-    except RecursionError:
-        raise ValueError from None
-    return value, end
+    return _checked(partial(_JSON.raw_decode, text), start)
 
 
 def json_call(text: str, start: int) -> tuple[tuple[str | None, dict[str, Any]], int]:
@@ -52,9 +49,13 @@ def literal(text: str, start: int, quote: str = "") -> tuple[Any, int]:
 
     With `quote`, strings may stand between two of that marker, and keys are bare, as in Gemma 4.
     """
+    return _checked(_Reader(text, quote).value, start)
+
+
+def _checked(read: Callable[[int], tuple[Any, int]], start: int) -> tuple[Any, int]:
     try:
-        value, end = _Reader(text, quote).value(start)
-        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+        value, end = read(start)
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # A marker fails here.
     except (RecursionError, SyntaxError):
         raise ValueError from None
     return value, end
