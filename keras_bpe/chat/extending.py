@@ -3,7 +3,7 @@
 It renders the new messages after a *stand-in* for the conversation so far, which is one question
 and one reply, and takes what follows that reply's stop:
 
-    ProbeQuestion ... </tool_call><|im_end|>   \\n<|im_start|>user ... <|im_start|>assistant\\n
+    (a question)  ... </tool_call><|im_end|>   \\n<|im_start|>user ... <|im_start|>assistant\\n
     the stand-in                               what is appended
 """
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from keras_bpe.chat.messages import SPACES, Message, PlainMessage
 
-QUESTION, RESULT, THOUGHT, ANSWER = "ProbeQuestion", "ProbeResult", "ProbeThought", "ProbeAnswer"
+# These are long enough for `passages.py` to find them in one rendering.
+QUESTION, RESULT, THOUGHT, ANSWER = (f"Probe{initial * 11}" for initial in "qrta")
 NAMES, KEYS = ("probe_f", "probe_g"), ("probe_a", "probe_b")
 IDS = ("probeidaa", "probeidbb")  # Mistral wants nine characters.
 TEXT, NUMBER = "Probe\\Text\nEnd", 7319  # A template that escapes strings changes this text.

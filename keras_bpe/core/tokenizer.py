@@ -355,7 +355,8 @@ class Tokenizer(Settings, VocabularyMethods):
             template_variables=template_variables,
             date=date,
         )
-        prompt = checks.id_list(ids)
+        # Only the end of a list is checked, so that a turn costs no more as the history grows.
+        prompt = ids[:-2] + checks.id_list(ids[-2:]) if type(ids) is list else checks.id_list(ids)
         prompt += extension(prompt, messages, options, self._spec, self.engine)
         if self.sequence_length and len(prompt) > self.sequence_length:
             raise ValueError(
