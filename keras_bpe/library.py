@@ -1,5 +1,6 @@
 """Finds the compiled kernel, which an installation may lack."""
 
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -19,6 +20,7 @@ def kernel() -> ModuleType:
         ) from error
 
 
+@cache
 def is_built() -> bool:
     try:
         kernel()

@@ -50,7 +50,8 @@ def measure(quick):
         for name, (make, rounds) in jobs.items()
     ]
     turns = 3 if quick else 100
-    loop = table(LOOP.format(turns=turns, length=_RESULT), [_loop(ours, reference, turns)])
+    loops = [_loop(ours, reference, turns, is_cold) for is_cold in (False, True)]
+    loop = table(LOOP.format(turns=turns, length=_RESULT), loops)
     many = _conversations(chance, 200 if quick else 20_000)
     fills = [
         {"row length": f"{length:,}", "filled": _filled(ours, many, length)}
@@ -77,35 +78,41 @@ def _short(chance):
     return [{"role": "user", "content": chance.choice(corpora.documents("prose"))[-60:]}]
 
 
-def _loop(ours, reference, turns):
+def _loop(ours, reference, turns, is_cold):
     documents, seconds = iter(corpora.documents("prose")), []
     for _ in range(6):
-        history, spent = [{"role": "user", "content": "Look these up."}], [0, 0, 0]
+        history, reading, extending = [{"role": "user", "content": "Look these up."}], 0, 0
         ids = ours.encode_chat(history, TOOLS, True)[0].tolist()
         for _ in range(turns):
             result = {"role": "tool", "content": next(documents)[:_RESULT]}
-            sampled = ours.encode(_CALL, "all")
+            ids += (sampled := ours.encode(_CALL, "all"))
             start = perf_counter()
             reply = ours.parse_reply(sampled, TOOLS)
-            read = perf_counter()
-            ids = ours.extend_chat(ids + sampled, [result], TOOLS)
-            extended = perf_counter()
+            middle = perf_counter()
+            ids = ours.extend_chat(ids, [result], TOOLS)
+            reading, extending = reading + middle - start, extending + perf_counter() - middle
             history += reply, result
-            expected = reference.apply_chat_template(
-                history, TOOLS, add_generation_prompt=True, return_dict=False
-            )
-            took = read - start, extended - read, perf_counter() - extended
-            spent = [total + more for total, more in zip(spent, took, strict=True)]
+            if is_cold:
+                _render(reference, history)
+        start = perf_counter()
+        for turn in range(turns):
+            expected = _render(reference, history[: 3 + 2 * turn])
+        seconds.append((reading, extending, perf_counter() - start))
         if ids != expected:
             raise WrongIds("extend_chat differs from apply_chat_template.")
-        seconds.append(spent)
     reading, extending, theirs = (median(column) for column in zip(*seconds[1:], strict=True))
     return {
+        "between our turns": "other work, which cools the caches" if is_cold else "nothing",
         "`parse_reply`, µs a turn": figure(reading / turns * 1e6),
         "`extend_chat`, µs a turn": figure(extending / turns * 1e6),
         "transformers, µs a turn": figure(theirs / turns * 1e6),
         "speed of `extend_chat` over transformers": times(theirs / extending, at_least=20),
     }
+
+
+def _render(reference, history):
+    options = {"add_generation_prompt": True, "return_dict": False}
+    return reference.apply_chat_template(history, TOOLS, **options)
 
 
 def _encoding(ours, reference, make_batch, rounds):

@@ -355,8 +355,8 @@ class Tokenizer(Settings, VocabularyMethods):
             template_variables=template_variables,
             date=date,
         )
-        # Only the end of a list is checked, so that a turn costs no more as the history grows.
-        prompt = ids[:-2] + checks.id_list(ids[-2:]) if type(ids) is list else checks.id_list(ids)
+        prompt = ids.copy() if type(ids) is list else checks.id_list(ids)
+        prompt[-2:] = checks.id_list(prompt[-2:])  # To check all would double a turn's time.
         prompt += extension(prompt, messages, options, self._spec, self.engine)
         if self.sequence_length and len(prompt) > self.sequence_length:
             raise ValueError(
