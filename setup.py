@@ -64,6 +64,7 @@ setup(
             "onnxruntime",
             "pandas",
             "pyarrow",
+            "pydantic",
             "pyftpdlib",
             "pytest>=8",
             "pytest-xdist",

@@ -248,3 +248,20 @@ class Fastokens(Adapter):
             memoryview(data).cast(code) for data, code in zip(encoded, "IQ", strict=True)
         )
         return [ids[start:end].tolist() for start, end in pairwise(offsets)]
+
+
+class Snaptokens(Fastokens):
+    def __init__(self):
+        import snaptokens
+
+        self.tokenizer_class = snaptokens.Tokenizer
+
+
+class Splintr(Fastokens):
+    def __init__(self):
+        import splintr
+
+        self.from_json = splintr.from_json
+
+    def load(self, path):
+        self.tokenizer = self.from_json(str(path / "tokenizer.json"))

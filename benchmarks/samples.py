@@ -9,6 +9,14 @@ from tests.support import corpora, real_tokenizers
 from tests.support.downloads import cached, debian_package
 
 BATCH_SIZE = 256
+SCRIPT_BATCH_SIZE = 16
+# Editions of the Debian Administrator's Handbook, and packages with more.
+LANGUAGES = {
+    "Chinese": (["zh-CN"], ["libreoffice-help-zh-cn"]),
+    "Japanese": (["ja-JP"], ["libreoffice-help-ja"]),
+    "Russian": (["ru-RU"], ["libreoffice-help-ru"]),
+    "Arabic": (["ar-MA", "fa-IR"], []),
+}
 _MOST_BATCHES = 12
 # Starts a tokenizer's threads and buffers, and teaches its cache one word.
 BLANK_BATCH = ["a " * (corpora.DOCUMENT_LENGTH // 2)] * BATCH_SIZE
@@ -24,20 +32,45 @@ def batches(corpus, quick):
     return [documents[number * size : (number + 1) * size] for number in range(count)]
 
 
+def script_batches(language, quick):
+    """As `batches`, of the lines that are mostly in the language's own script."""
+    editions, package = LANGUAGES[language]
+    handbook = debian_package("debian-handbook") / "usr/share/doc/debian-handbook/html"
+    folders = [*(handbook / edition for edition in editions), *map(debian_package, package)]
+    pages = (page for folder in folders for page in sorted(folder.rglob("*.html")))
+    found = (line.strip() for page in pages for line in corpora.text_of_page(page).splitlines())
+    own = (line for line in dict.fromkeys(found) if len(line.encode()) > 1.4 * len(line))
+    documents, size = corpora.in_documents("\n".join(own)), 2 if quick else SCRIPT_BATCH_SIZE
+    count = 3 if quick else len(documents) // size
+    return [documents[number * size : (number + 1) * size] for number in range(count)]
+
+
 @cache
-def long_run():
-    """Some 320 MB of distinct real text: files of GCC 12's source, in random order."""
+def long_run(corpus="code"):
+    """Up to 320 MB of distinct real files in random order: GCC 12's source, or Java 17's manual."""
 
     def fill(folder):
-        (archive,) = debian_package("gcc-12-source").rglob("gcc-12*.tar.xz")
-        with tarfile.open(archive, "r|xz") as tar:
-            files = {tar.extractfile(member).read() for member in tar if member.isfile()}
-        texts = sorted(file for file in files if 0 < len(file) < 2**20 and b"\0" not in file)
+        texts = sorted({file for file in _FILES[corpus]() if 0 < len(file) < 2**20})
+        texts = [text for text in texts if b"\0" not in text]
         random.Random(0).shuffle(texts)
         (folder / "texts").write_bytes(b"\0".join(texts)[:320_000_000])
 
-    texts = (cached("gcc-12-texts", fill) / "texts").read_bytes().split(b"\0")
+    name = {"code": "gcc-12-texts", "web pages": "java-17-pages"}[corpus]
+    texts = (cached(name, fill) / "texts").read_bytes().split(b"\0")
     return [text.decode(errors="replace") for text in texts]
+
+
+def _gcc_files():
+    (archive,) = debian_package("gcc-12-source").rglob("gcc-12*.tar.xz")
+    with tarfile.open(archive, "r|xz") as tar:
+        yield from (tar.extractfile(member).read() for member in tar if member.isfile())
+
+
+def _java_pages():
+    return (page.read_bytes() for page in debian_package("openjdk-17-doc").rglob("*.html"))
+
+
+_FILES = {"code": _gcc_files, "web pages": _java_pages}
 
 
 def in_batches(texts, length):

@@ -21,9 +21,11 @@ def answer(question: str, tokenizer: keras_bpe.Tokenizer, generate) -> dict:
             print(new["reasoning_content"] + new["content"], end="", flush=True)
         if (reply := reader.finish())["finish_reason"] != "tool_calls":
             return reply
-        calls = (call["function"] for call in reply["tool_calls"])
-        results = (FUNCTIONS[call["name"]](**call["arguments"]) for call in calls)
-        ids = tokenizer.extend_chat(ids, [{"role": "tool", "content": r} for r in results], TOOLS)
+        results = []
+        for call in reply["tool_calls"]:
+            result = FUNCTIONS[call["function"]["name"]](**call["function"]["arguments"])
+            results.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+        ids = tokenizer.extend_chat(ids, results, TOOLS)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ PEER, DECODE = "gigatoken's `encode`", "`decode` of one id"
 BESIDE = {
     "`encode`": (PEER, 1.2),
     "`count`": (PEER, 1.2),
-    "`truncate`": (PEER, None),
+    "`truncate`": (PEER, 5),
     "a padded batch, for each line": (PEER, None),
     "`push`": (DECODE, 1.2),
 }

@@ -3,14 +3,22 @@
 from itertools import product
 
 from benchmarks import samples
-from benchmarks.contestants import FASTOKENS, GIGATOKEN, NATIVE, REFERENCE, TOKENIZERS_1
+from benchmarks.contestants import (
+    FASTOKENS,
+    GIGATOKEN,
+    NATIVE,
+    REFERENCE,
+    SNAPTOKENS,
+    SPLINTR,
+    TOKENIZERS_1,
+)
 from benchmarks.race import Result, race
 from benchmarks.report import figure, table, times
 from benchmarks.worker import Worker, workers
 from tests.support import corpora, real_tokenizers
 
 NAMES = ("gpt2", "llama3", "qwen3", "gptoss", "llama2")
-PEERS = (GIGATOKEN, TOKENIZERS_1, FASTOKENS)
+PEERS = (GIGATOKEN, TOKENIZERS_1, FASTOKENS, SNAPTOKENS, SPLINTR)
 LOADS = 3
 
 METHOD = f"""
@@ -31,7 +39,7 @@ def measure(quick):
             Worker(REFERENCE, all_cores=True) as reference,
         ):
             for name, corpus in product(NAMES[:1] if quick else NAMES, corpora.NAMES):
-                cold, warm = _race(field, reference, name, samples.batches(corpus, quick))
+                cold, warm = race_afresh(field, reference, name, samples.batches(corpus, quick))
                 setting = {"cores": "all" if all_cores else "one", "model": name, "corpus": corpus}
                 rows.append(setting | cells("cold", cold, 1) | cells("warm", warm, 1.25))
     return table(METHOD, rows)
@@ -48,7 +56,8 @@ def cells(state, results, target):
     }
 
 
-def _race(field, reference, name, batches):
+def race_afresh(field, reference, name, batches):
+    """The results on the first batch after each load, and those on the others."""
     folder = real_tokenizers.folder(name)
     cold, warm = ([Result(worker.contestant, []) for worker in field] for _ in range(2))
     for _ in range(LOADS):

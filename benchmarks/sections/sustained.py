@@ -1,5 +1,6 @@
 """The native engine on a whole corpus, by when every tokenizer's cache is warm."""
 
+from itertools import product
 from statistics import harmonic_mean, median
 
 from benchmarks import samples
@@ -11,26 +12,30 @@ from benchmarks.worker import Worker, workers
 from tests.support import real_tokenizers
 
 NAMES = ("gpt2", "qwen3", "gptoss")
+CORPORA = ("code", "web pages")
 
 LONG_RUN = f"""
-    320 MB of distinct files of GCC 12's source, as Python strings in batches of 8 MB, which every
-    contestant can share between cores. They take turns, and figures are medians over the batches
+    320 MB of distinct files of GCC 12's source, or 240 MB of the HTML of Java 17's manual, as
+    Python strings in batches of 8 MB, which every contestant
+    can share between cores. They take turns, and figures are medians over the batches
     of the second half. Each ratio is over whichever is fastest there of
     {", ".join(peer.name for peer in PEERS)}. The ids of ours equal {REFERENCE.name}'s on a sample.
 """
 LARGE_CALL = """
-    The same text on one core. Two tokenizers are given all of it: the first 128 MB in batches, and
+    GCC's source on one core. Two tokenizers are given all of it: the first 128 MB in batches, and
     then each 64 MB in one call, or in batches of 2 MB. Figures are medians of those three rounds,
     in each of which the batches' times are summed.
 """
 
 
 def measure(quick):
-    texts = samples.long_run()[: 400 if quick else None]
     megabyte, names = (10**4, NAMES[:1]) if quick else (10**6, NAMES)
-    batches = list(samples.in_batches(texts, 8 * megabyte))
-    rows = [_long_run(name, batches, all_cores) for all_cores in (False, True) for name in names]
-    large = [_large_call(name, texts, megabyte) for name in names]
+    corpora = {name: samples.long_run(name)[: 400 if quick else None] for name in CORPORA}
+    rows = []
+    for (corpus, texts), all_cores, name in product(corpora.items(), (False, True), names):
+        batches = list(samples.in_batches(texts, 8 * megabyte))
+        rows.append({"corpus": corpus} | _long_run(name, batches, all_cores))
+    large = [_large_call(name, corpora["code"], megabyte) for name in names]
     return "\n\n".join([table(LONG_RUN, rows), table(LARGE_CALL, large)])
 
 
@@ -54,7 +59,7 @@ def _long_run(name, batches, all_cores):
         "cores": "all" if all_cores else "one",
         "model": name,
         "MB/s": figure(median(warm[NATIVE])),
-        "ratio": times(ratios[fastest], at_least=1.3),
+        "ratio": times(ratios[fastest], at_least=1.5),
         "over": fastest.name,
     }
 
@@ -76,4 +81,5 @@ def _large_call(name, texts, megabyte):
         "model": name,
         "one call, MB/s": figure(median(whole for whole, _ in rounds)),
         "over the speed in batches": times(median(a / b for a, b in rounds), at_least=0.85),
+        "in the worst round": times(min(a / b for a, b in rounds), at_least=0.85),
     }

@@ -47,6 +47,7 @@ class AliasedSpec:
             if role not in spec.preferences.guessed_roles
         }
         self._pieces = [secret[at : at + 6] for at in range(0, len(secret), 6)]
+        self._pad = "" if spec.pad_id is None else spec.tokens[spec.pad_id]
         self._tokens = {alias: token for token, alias in self.aliases.items()}
         self._real_ids = np.arange(len(self.spec.tokens), dtype=np.int32)
         self._real_ids[len(plain.tokens) :] = [plain.ids[token.content] for token in controls]
@@ -57,8 +58,10 @@ class AliasedSpec:
     def spelled_out(self, text: str) -> str:
         return self.alias_pattern.sub(lambda alias: self._tokens.get(alias[0], ""), text)
 
-    def id_of(self, alias: str) -> int:
-        return self.spec.ids[self._tokens[alias]]
+    def stops(self, of_template: Iterable[str]) -> dict[int, str]:
+        """The ids at which a model may stop, with their aliases. Llama 3 ends a call at eom."""
+        aliases = {*of_template, *filter(None, map(self.aliases.get, ("<|eom_id|>", self._pad)))}
+        return {self.spec.ids[self._tokens[alias]]: alias for alias in aliases}
 
     def has_partial_alias(self, text: str) -> bool:
         """Only for a text that has no long number itself."""

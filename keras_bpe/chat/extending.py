@@ -28,7 +28,6 @@ from keras_bpe.spec.description import Spec
 
 _ADVICE = "Use encode_chat on the whole conversation"
 _ANSWER = samples.reply(content=samples.ANSWER)
-_NUMBER = re.compile(r"(?<=^Message )\d+")
 
 
 def extension(
@@ -38,7 +37,7 @@ def extension(
     model = ChatModel.of(spec)
     template = model.template(for_tools=bool(options.tools))
     framing = template.profile(options.variables).find_replies.framing
-    stops = {template.aliased.id_of(stop): stop for stop in framing.stops}
+    stops = template.aliased.stops(framing.stops)
     if not ids or ids[-1] not in stops or (len(ids) > 1 and ids[-2] in stops):
         raise ValueError(
             f"The ids must end in one stop token, of {sorted(stops)}, but end in {ids[-3:]}. Give "
@@ -60,10 +59,14 @@ def extension(
     expected, text = _written_after(template, options, names, new)
     if results and samples.NAMES[0] in names and samples.NAMES[0] in text:
         reply = list(takewhile(lambda id: id not in stops, ids[-2::-1]))[::-1] + ids[-1:]
-        names = _called(reply, len(results), options, spec, engine)
+        if len(names := _called(reply, options, spec, engine)) != len(results):
+            raise ValueError(
+                f"The reply has {len(names)} calls, and there are {len(results)} results. This "
+                'template writes the tool of each, so give them their "name".'
+            )
         expected, text = _written_after(template, options, names, new)
     if expected != stop and (expected == call_stop or not framing.closes_turns):
-        if framing.closes_turns or stop in (framing.stop_after_text, call_stop):
+        if stop in (framing.stop_after_text, call_stop):
             raise ValueError(
                 f"The reply ends in {spec.tokens[ids[-1]]}, after which this template takes no "
                 f"{new[0]['role']!r} message. {_ADVICE}."
@@ -90,10 +93,10 @@ def _written_after(
     before, after = ([one | {"weight": 0} for one in own] for own in (earlier, new))
     conversation = Conversation([*before, samples.USER, reply, *after])
     written = Writer(template, options)({0: conversation})[0]
-    if isinstance(written, str):  # It is to count only the caller's messages.
-        raise ValueError(_NUMBER.sub(lambda number: str(max(int(number[0]) - 2, 0)), written))
-    if not written.mask:
-        raise ValueError(f"extend_chat cannot tell where this template ends a reply. {_ADVICE}.")
+    if isinstance(written, str) and not written.startswith(("Message 0:", "Message 1:")):
+        raise ValueError(re.sub(r"(?<=^Message )\d+", lambda at: str(int(at[0]) - 2), written))
+    if isinstance(written, str) or not written.mask:
+        raise ValueError(f"This template writes no reply that has {len(calls)} calls. {_ADVICE}.")
     finder, text = template.profile(options.variables).find_replies, written.text
     ends = [(finder.last_marker(text, span), finder.inside(text, span)[1]) for span in written.mask]
     stop, at = next((end for end in ends if end[0] in finder.framing.stops), ends[-1])
@@ -106,7 +109,7 @@ def _roles_that_need_history(variables: Any, template: Template) -> set[str]:
     for tools, start, count in product((samples.TOOLS, None), ([], [system]), range(3)):
         options = ChatOptions.for_samples(tools, variables, prompted=True)
         new = list(map(samples.result, samples.IDS[:count])) or [samples.USER]
-        history = *start, *(samples.AFTER_A_TOOL if count else new), _ANSWER
+        history = *(start + samples.AFTER_A_TOOL if count else new), _ANSWER
         written_after = partial(_written_after, template, options, samples.NAMES[:count], new)
         with suppress(ValueError):  # Then the caller's own messages will show what is wrong.
             if written_after() != written_after(*history):
@@ -114,16 +117,11 @@ def _roles_that_need_history(variables: Any, template: Template) -> set[str]:
     return roles
 
 
-def _called(
-    ids: list[int], count: int, options: ChatOptions, spec: Spec, engine: EngineName
-) -> list[str]:
-    """The names of the last `count` calls. They are read from ever earlier control tokens."""
+def _called(ids: list[int], options: ChatOptions, spec: Spec, engine: EngineName) -> list[str]:
+    """The names of the calls in `ids`, which begin with some of the prompt."""
     controls = set(spec.control_ids.values())
-    for start in (at for at in range(len(ids) - 2, -1, -1) if ids[at] in controls):
+    for start in (at for at, id in enumerate(ids) if id in controls):
         (reader := reader_for(spec, engine, options)).push(ids[start:])
-        if len(calls := reader.finish()["tool_calls"]) == count:
+        if calls := reader.finish()["tool_calls"]:
             return [call["function"]["name"] for call in calls]
-    raise ValueError(
-        f"This template writes the name of each result's tool, but the reply does not end in "
-        f'{count} calls. Give each result its "name".'
-    )
+    return []

@@ -61,6 +61,8 @@ def test_a_result_needs_no_name(name):
     extended = ours.extend_chat(ids, results, TOOLS)
     assert extended == ours.extend_chat(ids, named, TOOLS)
     assert "weather" in ours.decode(extended[len(ids) :])
+    with pytest.raises(ValueError, match="reply (that )?has [12] calls"):
+        ours.extend_chat(ids, results[1:] or results * 2, TOOLS)
 
 
 def test_results_are_put_in_the_order_of_their_calls():

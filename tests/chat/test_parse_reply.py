@@ -89,7 +89,9 @@ def parsed(name, text, tools=TOOLS, allowed="all", **options):
             ("I must use <tool_call> tags.", "", BREST),
         ),
         ("qwen3", f"<think>\n{CALL}\n</think>\n\n{CALL}{END}", (CALL, "", BREST)),
-        ("qwen3", "<think>A</think>" + "<think>B</think>C", ("AB", "C", [])),
+        ("qwen3", "<think>A</think>" + "<think>B</think>C", ("A\nB", "C", [])),
+        ("qwen3", f"So\n{CALL}\nDone{END}", ("", "So\nDone", BREST)),
+        ("qwen3", CALL.replace("Brest", "<think>"), ("", "", [("weather", {"city": "<think>"})])),
         (
             "qwen3",
             '<tool_call>{ "arguments" : {"city": "a\nb"},\n"name":"weather"}</tool_call>',
@@ -156,6 +158,16 @@ def test_the_variables_say_where_the_prompt_ended():
         ("gptoss", "<|channel|>aside<|message|>Hm<|return|>", "malformed", None),
         ("qwen3_coder", f"<function=weather>\n</function>\n</tool_call>{END}", "malformed", None),
         ("llama3_1", '{"name": "weather", "parameters": {]}<|eot_id|>', "malformed", None),
+        ("qwen3", "Use <tool_call> for it, and", "malformed", "Use <tool_call> for it, and"),
+        ("gptoss", f"{ANALYSIS} to=functions.wea", "length", ""),
+        (
+            "gemma4",
+            '<|tool_call>call:weather{"days":7}<tool_call|><|tool_response>',
+            "malformed",
+            None,
+        ),
+        ("llama3_1", '{"name": "Ann", "job": "weather"}<|eot_id|>', "stop", None),
+        ("llama3_1", '{"type": "weather", "te', "length", '{"type": "weather", "te'),
         ("llama3_1", '{"name": "Ann", "age": 7}<|eot_id|>', "stop", '{"name": "Ann", "age": 7}'),
     ],
 )
@@ -341,6 +353,7 @@ def test_real_vocabularies(name):
         ours = ours.with_special_tokens(["<|python_tag|>", "<|eom_id|>"])
         ids = ours.encode('<|python_tag|>{"name": "weather", "parameters": {}}<|eom_id|>')
         assert len(ours.parse_reply(ids, TOOLS)["tool_calls"]) == 1
+        assert "06:12" in ours.decode(ours.extend_chat(ids, [message("tool", "06:12")], TOOLS))
     if name == "deepseek_v3":  # Its template has no stop after a single call.
         chat = [message("user", "Hi"), calling({}), message("tool", "1"), calling({})]
         rows = ours.encode_chat(chat)

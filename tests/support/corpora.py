@@ -17,7 +17,10 @@ _LANGUAGES = ("ar-MA", "de-DE", "fa-IR", "fr-FR", "ja-JP", "ru-RU", "vi-VN", "zh
 
 @cache
 def documents(name):
-    text = "".join({"prose": _prose, "code": _code, "languages": _languages}[name]())
+    return in_documents("".join({"prose": _prose, "code": _code, "languages": _languages}[name]()))
+
+
+def in_documents(text):
     cuts = range(0, len(text), DOCUMENT_LENGTH)
     result = [text[start : start + DOCUMENT_LENGTH] for start in cuts]
     random.Random(0).shuffle(result)
@@ -37,8 +40,11 @@ def _code():
 def _languages():
     root = debian_package("debian-handbook") / "usr/share/doc/debian-handbook/html"
     for language in _LANGUAGES:
-        for path in sorted((root / language).glob("*.html")):
-            yield html.unescape(re.sub(r"<[^>]*>", "", _read(path)))
+        yield from map(text_of_page, sorted((root / language).glob("*.html")))
+
+
+def text_of_page(path):
+    return html.unescape(re.sub(r"<[^>]*>", "", _read(path)))
 
 
 def _read(path):

@@ -110,7 +110,7 @@ def check_mutated(tokenizer, given, ids, tools, chance):
 
 def is_stop(tokenizer, id):
     template = ChatModel.of(setup_of(tokenizer).spec).template(for_tools=True)
-    return id in map(template.aliased.id_of, template.profile({}).find_replies.framing.stops)
+    return id in template.aliased.stops(template.profile({}).find_replies.framing.stops)
 
 
 def check_extending(tokenizer):

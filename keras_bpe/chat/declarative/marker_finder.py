@@ -20,7 +20,9 @@ class MarkerFinder:
     def split(self, text: str) -> list[str | AddedToken]:
         parts: list[str | AddedToken] = [text]
         for tokens in self._passes:
-            parts = [new for old in parts for new in _split(old, tokens)]
+            parts = [
+                p for old in parts for p in (_split(old, tokens) if type(old) is str else [old])
+            ]
         return parts
 
     def check(self, text: str) -> None:
@@ -56,11 +58,7 @@ class MarkerFinder:
         return None
 
 
-def _split(part: str | AddedToken, tokens: dict[str, AddedToken]) -> Iterator[str | AddedToken]:
-    if not isinstance(part, str):
-        yield part
-        return
-    cuts = [0, *chain.from_iterable(leftmost_longest(part, tokens)), len(part)]
-    for at, (start, end) in enumerate(pairwise(cuts)):
-        if start < end:
-            yield tokens[part[start:end]] if at % 2 else part[start:end]
+def _split(text: str, tokens: dict[str, AddedToken]) -> Iterator[str | AddedToken]:
+    cuts = [0, *chain.from_iterable(leftmost_longest(text, tokens)), len(text)]
+    parts = enumerate(text[start:end] for start, end in pairwise(cuts))
+    return (tokens[part] if at % 2 else part for at, part in parts if part)

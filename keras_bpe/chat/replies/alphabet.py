@@ -2,7 +2,7 @@
 
 import re
 import weakref
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 
 from keras_bpe.spec.streaming import Stream, StreamRules
@@ -19,7 +19,7 @@ class Alphabet:
         # With a weak reference, since what is kept for a Spec must not keep that Spec alive.
         self.rules = rules = replace(rules, spec=weakref.proxy(rules.spec))
         self.markers = dict(zip(sorted(ids), map(chr, range(0xD800, 0xDFFF)), strict=False))
-        self._tokens = {ord(marker): rules.spec.tokens[id] for id, marker in self.markers.items()}
+        self._tokens = {marker: rules.spec.tokens[id] for id, marker in self.markers.items()}
 
     def spell(self, ids: Iterable[int], going_on: Stream | None = None) -> str:
         """The stream `going_on` keeps an unfinished character for the next call."""
@@ -27,5 +27,5 @@ class Alphabet:
         pieces = [stream.finish() + markers[id] if id in markers else stream.push(id) for id in ids]
         return "".join(pieces) + ("" if going_on else stream.finish())
 
-    def as_text(self, spelled: str) -> str:
-        return spelled.translate(self._tokens)
+    def as_text(self, spelled: str, but: Container[str] = ()) -> str:
+        return MARKER.sub(lambda one: one[0] if one[0] in but else self._tokens[one[0]], spelled)

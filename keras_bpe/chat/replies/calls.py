@@ -8,6 +8,7 @@ from itertools import count, pairwise
 from typing import Any
 
 from keras_bpe.chat.replies import schemas, values
+from keras_bpe.chat.replies.alphabet import MARKER
 from keras_bpe.chat.replies.grammar import Filled, Slot
 
 MADE_UP_ID = re.compile("([A-Za-z]{6})[0-9]{3}")
@@ -33,3 +34,14 @@ def calls_in(filled: list[Filled], tools: schemas.Tools, has_types: bool) -> Ite
             if slot == Slot.KEY:
                 pairs.append((key, value if has_types else schemas.typed(value, name, key, tools)))
         yield id, {"name": name, "arguments": values.as_object(pairs)}
+
+
+def are_meant(text: str, tools: schemas.Tools, names: list[str]) -> bool:
+    """Whether `text` is meant as calls, which have these `names` if they can be read.
+
+    Llama 3's have no marker. There a tool's name tells, or without tools, that there are arguments.
+    """
+    if MARKER.search(text) or (names and not tools):
+        return not re.fullmatch("\\s*\\{[^{\ud800-\udfff]*", text)
+    named = re.findall(r'name"\s*:\s*"([^"]*)', text) + re.findall(r"[\w.-]+", text.split("{")[0])
+    return set(names) <= tools.keys() if names else not tools.keys().isdisjoint(named)

@@ -62,8 +62,7 @@ class _Derivation:
     def __init__(self, spec: Spec, engine: EngineName, variables: Mapping[str, Any]) -> None:
         self._spec, self._engine, self._variables = spec, engine, dict(variables)
         self._template = template = ChatModel.of(spec).template(for_tools=True)
-        capabilities, finder = template.profile(variables)
-        self._has_calls = capabilities.arguments is not None
+        self._has_calls = template.profile(variables).capabilities.arguments is not None
         # Some templates write calls and no tools, and some fail without tools.
         self._tools, self._refusal = samples.TOOLS, ""
         if not self._chats([[samples.USER]], {}, prompted=True).rows:
@@ -74,8 +73,7 @@ class _Derivation:
                 raise _Underivable(f"an ordinary {what} is refused ({self._refusal.rstrip('.')})")
 
         controls = set(spec.control_ids.values())
-        stops = {*map(template.aliased.id_of, finder.framing.stops)}
-        stops |= controls & {spec.pad_id, *map(spec.ids.get, variations.STOPS)}
+        stops = set(template.aliased.stops(template.profile(variables).find_replies.framing.stops))
         seen = {id for one in self._samples for id in one.row + one.prompt}
         markers = controls & (seen | {*map(spec.ids.get, variations.MARKERS)}) | stops
         self._alphabet = Alphabet(StreamRules.of(spec, False, "replace", True), markers)

@@ -91,10 +91,8 @@ class Grammar:
         self._exits = {}
         for slot in Slot:
             own = [edge for edge in longest_first if edge.source == slot]
-            # Text opens a call only if what follows has the shape of one.
-            pairs = [
-                (_pattern(e), "" if MARKER.search(e.text) else shapes.get(e[2], "")) for e in own
-            ]
+            # An edge opens a call only if what follows has the shape of one.
+            pairs = [(_pattern(edge), shapes.get(edge.target, "")) for edge in own]
             whole = "|".join(f"({text})(?={ahead})" for text, ahead in pairs) or NO_MARKER
             # This never matches. It matches partly where more text could still make an edge.
             unfinished = f"(?:{'|'.join(map(''.join, pairs))}){NO_MARKER}"
@@ -130,7 +128,7 @@ class Grammar:
         if slot == Slot.STRING:
             is_good = not any(tag in text for tag in self._key_tags)
         else:
-            is_good = bool(regex.fullmatch(".+" if slot == Slot.KEY else _IDENTIFIER, text))
+            is_good = bool(regex.fullmatch(r'[^"].*' if slot == Slot.KEY else _IDENTIFIER, text))
         if not is_good or MARKER.search(text):
             raise ValueError("A part of a call runs on into the next.")
         return text

@@ -12,8 +12,6 @@ from keras_bpe.chat.replies.grammar import Grammar, Slot
 from keras_bpe.spec import checks
 from keras_bpe.spec.streaming import Stream
 
-_FLAT_OBJECT = re.compile(r"\s*\{[^{]*")  # As `{"name": "Ann"}`, which is more likely an answer.
-
 
 class ReplyReader:
     """One reply being read: `push` its ids as the model generates them, then `finish` it.
@@ -26,7 +24,9 @@ class ReplyReader:
         self._alphabet, self._grammar, self._tools = alphabet, grammar, tools
         self._stream, self._ids = Stream(alphabet.rules), calls.made_up_ids()
         self._stretches = re.compile(f"([{grammar.stops}])|([^{grammar.stops}]{{1,4096}})")
-        self._slot, self._is_malformed, self._is_over = Slot.START, False, False
+        self._slot, self._is_malformed = Slot.START, False
+        self._is_over = self._is_finished = False  # By the model, and by the caller.
+        self._separators: dict[Slot, str] = {}  # A line break stands between two parts of a kind.
         self._pending = ""  # From where an edge may start.
         self._withheld: list[str] = []  # From where the first call opens.
         self._undecided: list[str] = []
@@ -36,7 +36,7 @@ class ReplyReader:
 
     def push(self, ids: Iterable[int] | int) -> dict[str, Any]:
         """Returns the `content`, `reasoning_content` and `tool_calls` that are new and sure."""
-        if self._is_over and self._slot != Slot.END:
+        if self._is_finished:
             raise ValueError("This reply is finished. Make a new reply_reader for the next.")
         return self._take(self._alphabet.spell(checks.id_list(ids), self._stream))
 
@@ -45,8 +45,8 @@ class ReplyReader:
         self._take(self._stream.finish())
         if is_cut := self._slot != Slot.END:
             self._settle(is_cut=True)
-            self._slot = Slot.BETWEEN
-        self._is_over = True
+            self._slot = Slot.BETWEEN  # Not at its end, also for a second call.
+        self._is_finished = True
         self._hand_out()
         reason = "length" if is_cut else "tool_calls" if self._found[Slot.CALL] else "stop"
         reason = "malformed" if self._is_malformed else reason
@@ -85,6 +85,7 @@ class ReplyReader:
                 filled, step = self._grammar.read_calls(text, step)
                 found = calls.calls_in(filled, self._tools, self._grammar.has_types)
                 self._new += ((Slot.CALL, call) for call in found)
+            self._separators = dict.fromkeys(self._separators, "\n")
             self._slot, start = step.target or Slot.END, step.end
             if self._slot == Slot.END:
                 return
@@ -95,33 +96,33 @@ class ReplyReader:
         elif self._slot == Slot.END:
             self._is_over = bool(text)
         elif text:
-            self._new.append((self._slot, text))
+            self._new.append((self._slot, self._separators.get(self._slot, "") + text))
+            if text.strip() or self._slot in self._separators:
+                self._separators[self._slot] = ""
             if self._slot == Slot.CONTENT and not self._grammar.delimiters.isdisjoint(text):
                 self._is_malformed = True
 
     def _settle(self, is_cut: bool) -> None:
         """Reads what was held back, now that the reply has stopped or is cut off."""
-        text = "".join(self._withheld) or self._pending
-        if is_cut and MARKER.search(self._pending):
-            text = ""  # It is only the start of an edge.
+        # An argument may well hold a marker such as <think>.
+        text = self._alphabet.as_text("".join(self._withheld), but=self._grammar.delimiters)
+        is_in_edge = is_cut and (self._slot == Slot.BETWEEN or MARKER.search(self._pending))
+        text = text or ("" if is_in_edge else self._pending)
         if self._slot == Slot.UNDECIDED and not self._grammar.leave(self._slot, text, 0).target:
             text = "".join(self._undecided) + text
             self._slot = Slot.REASONING if is_cut else Slot.BETWEEN
             call = self._grammar.leave(Slot.CONTENT, text, 0, is_whole=False).start
             text = text[:call] if is_cut and MARKER.search(text, call) else text
-        sure, was_malformed = len(self._new), self._is_malformed
-        has_markers = bool(MARKER.search(text))
+        sure, was_malformed, found = len(self._new), self._is_malformed, None
         try:
             self._read(text, is_whole=True)
-            names = {call[1]["name"] for slot, call in self._new[sure:] if slot == Slot.CALL}
-            is_other = names - self._tools.keys() if self._tools else _FLAT_OBJECT.fullmatch(text)
-            if (is_other and not has_markers) or (self._is_malformed and (names or is_cut)):
-                raise ValueError("These only look like calls, or stand beside a bad one.")
-        except schemas.Ambiguous:
-            raise
-        except ValueError:
-            # Where no marker opens a call, as in Llama 3, a known tool shows that one is meant.
-            is_meant = has_markers or any(name in text for name in self._tools)
+            found = [call[1]["name"] for slot, call in self._new[sure:] if slot == Slot.CALL]
+        except ValueError as error:
+            if isinstance(error, schemas.Ambiguous):
+                raise
+        is_bad = found is None or (self._is_malformed and (found or is_cut))
+        if is_bad or (found and not calls.are_meant(text, self._tools, found)):
+            is_meant = calls.are_meant(text, self._tools, [])
             self._is_malformed = was_malformed or (is_meant and not is_cut)
             self._new[sure:] = [] if is_meant and is_cut else [(Slot.CONTENT, text)]
         self._pending, self._withheld = "", []
@@ -130,11 +131,8 @@ class ReplyReader:
         before = dict(self._handed_out)
         for slot, value in self._new:
             if slot == Slot.CALL:
-                value = {
-                    "id": value[0] or next(self._ids),
-                    "type": "function",
-                    "function": value[1],
-                }
+                id, function = value
+                value = {"id": id or next(self._ids), "type": "function", "function": function}
             self._found[slot].append(value)
             if slot in self._handed_out or slot == Slot.CALL or value.strip():
                 self._handed_out[slot] = len(self._found[slot])

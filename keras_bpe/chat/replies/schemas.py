@@ -10,7 +10,8 @@ from keras_bpe.chat.replies import values
 Tools = Mapping[str, Any]  # The schema of each one's parameters, by its name.
 
 _TYPES = {type(None): "null", bool: "boolean", str: "string", list: "array", dict: "object"}
-_SYNONYMS = {"str": "string", **dict.fromkeys(("integer", "int", "float"), "number")}
+_TYPES |= {int: "number", float: "number"}
+_SYNONYMS = {"str": "string", "integer": "number", "int": "number", "float": "number"}
 
 
 class Ambiguous(ValueError):
@@ -43,7 +44,7 @@ def typed(written: str, name: str, key: str, tools: Tools) -> Any:
         return value
     # Where both are allowed, `3.10` is text, since the number would be written `3.1`.
     is_altered = isinstance(value, int | float) and written not in (str(value), json.dumps(value))
-    return written if is_altered or (declared and _type_of(value) not in declared) else value
+    return written if is_altered or (declared and _TYPES[type(value)] not in declared) else value
 
 
 def _types(schema: Any, key: str | None, root: Any, known: dict[Any, set[str]]) -> set[str]:
@@ -54,7 +55,10 @@ def _types(schema: Any, key: str | None, root: Any, known: dict[Any, set[str]]) 
     if key is None:
         names = (name.lower() for name in _listed(schema.get("type")) if isinstance(name, str))
         options = _listed(schema.get("enum")) + [schema[k] for k in schema.keys() & {"const"}]
-        demands = [{_SYNONYMS.get(name, name) for name in names}, set(map(_type_of, options))]
+        demands = [
+            {_SYNONYMS.get(name, name) for name in names},
+            {_TYPES[type(o)] for o in options},
+        ]
     else:
         own = _member(schema, "properties").get(key, schema.get("additionalProperties"))
         demands = [_types(own, None, root, known)]
@@ -67,10 +71,6 @@ def _types(schema: Any, key: str | None, root: Any, known: dict[Any, set[str]]) 
     types = set.intersection(*filter(None, demands)) if any(demands) else set()
     known[id(schema), key] = types | {"null"} if types and schema.get("nullable") else types
     return known[id(schema), key]
-
-
-def _type_of(value: Any) -> str:
-    return _TYPES.get(type(value), "number")
 
 
 def _member(schema: dict[str, Any], key: str) -> dict[str, Any]:

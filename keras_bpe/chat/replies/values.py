@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from keras_bpe.chat.replies.alphabet import MARKER
 
@@ -55,7 +55,9 @@ def literal(text: str, start: int, quote: str = "") -> tuple[Any, int]:
 def _checked(read: Callable[[int], tuple[Any, int]], start: int) -> tuple[Any, int]:
     try:
         value, end = read(start)
-        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # A marker fails here.
+        json.dumps(
+            value, ensure_ascii=False, allow_nan=False
+        ).encode()  # Fails on a marker, or NaN.
     except (RecursionError, SyntaxError):
         raise ValueError from None
     return value, end
@@ -122,9 +124,5 @@ class _Reader:
         return _SPACE.match(self._text, at).end()  # type: ignore[union-attr]
 
 
-def _no_number(word: str) -> NoReturn:
-    raise ValueError(f"{word} is no number of JSON.")
-
-
 # Models write line breaks within strings as they are.
-_JSON = json.JSONDecoder(object_pairs_hook=as_object, parse_constant=_no_number, strict=False)
+_JSON = json.JSONDecoder(object_pairs_hook=as_object, strict=False)

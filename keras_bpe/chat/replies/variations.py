@@ -8,7 +8,6 @@ from keras_bpe.chat.replies.grammar import Edge, Slot
 
 # Models write these though their templates may not.
 MARKERS = ("<think>", "</think>", "<|constrain|>", "<|python_tag|>")
-STOPS = ("<|eom_id|>",)
 
 _CHANNELS = {"analysis": Slot.REASONING, "commentary": Slot.CONTENT, "final": Slot.CONTENT}
 
