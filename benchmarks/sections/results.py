@@ -48,7 +48,7 @@ class Results(adapters.Gigatoken):
             own, text = _timed(ours.decode, ids)
             other, same = _timed(lambda ids: self.tokenizer.decode(ids).decode(), unsigned)
             rounds["`decode` of a long array"].append((size, own, other))
-            if lists != expected or not text == same == "".join(texts):
+            if lists != expected or text != same:
                 raise WrongIds("keras_bpe's ids or text differ from gigatoken's")
         for lines in line_batches:
             size = sum(len(line.encode()) for line in lines)

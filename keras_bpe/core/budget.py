@@ -1,13 +1,13 @@
 """Cuts text to a number of tokens. `engines/graph/budget.py` does the same within a graph."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from keras_bpe.engines.interface import Engine, Texts
+from keras_bpe.engines.interface import Engine, SingleCalls, Texts
 from keras_bpe.spec import checks
 from keras_bpe.spec.budget import cut_at
 from keras_bpe.spec.checks import as_python
@@ -38,15 +38,29 @@ def truncate(engine: Engine, texts: Texts, rooms: list[int], allowed: np.ndarray
             [texts[index] for index in unchecked], allowed, spans="characters"
         )
         assert starts is not None and ends is not None
-        too_long, splits = [], row_splits.tolist()
-        for index, (first, end) in zip(unchecked, pairwise(splits), strict=True):
-            if (extra := first + rooms[index]) < end:
-                kept_end, surplus = ends.item(extra - 1) if rooms[index] else 0, end - extra
-                cut = cut_at(kept_end, starts.item(extra), ends.item(end - 1), surplus, _INTEGERS)
-                texts[index] = _shortened(texts[index], cut)
+        too_long = []
+        for index, (first, end) in zip(unchecked, pairwise(row_splits.tolist()), strict=True):
+            if end - first > rooms[index]:
+                spans = starts.data[first:end], ends.data[first:end]
+                texts[index] = _cut(texts[index], rooms[index], *spans)
                 too_long.append(index)
         unchecked = too_long
     return texts
+
+
+def truncate_short(calls: SingleCalls, text: Any, room: int) -> Any:
+    """The same for one line, without arrays. It gives `None` for a long text."""
+    while spans := calls.spans(text):
+        if len(spans[0]) <= room or calls.count(text := _cut(text, room, *spans)) <= room:
+            return text
+    return None
+
+
+def _cut(text: Any, room: int, starts: Sequence[int], ends: Sequence[int]) -> Any:
+    kept_end = ends[room - 1] if room else 0
+    if kept_end > starts[room]:  # Otherwise `cut_at` gives this too, and takes a microsecond.
+        kept_end = cut_at(kept_end, starts[room], ends[-1], len(ends) - room, _INTEGERS)
+    return _shortened(text, kept_end)
 
 
 def _shortened(text: Any, characters: int) -> Any:

@@ -441,14 +441,20 @@ class Tokenizer(Settings, VocabularyMethods):
         A text is cut between characters, so that its `count` is at most `max_tokens`. That is one
         integer, or one for each text.
         """
-        is_usual = isinstance(texts, Text) and type(max_tokens) is int
-        if is_usual and self.count(texts, allowed_special) <= max_tokens:  # type: ignore[operator]
-            return texts
+        setup, added = self._setup, len(self._setup.layout.fixed_ids)
+        if isinstance(texts, _TEXT_TYPES) and type(max_tokens) is int and max_tokens >= added:
+            calls = (
+                setup.usual_calls
+                if allowed_special is None
+                else setup.single_calls(allowed_special)
+            )
+            if (short := budget.truncate_short(calls, texts, max_tokens - added)) is not None:
+                return short
+            if calls.count(texts) + added <= max_tokens:
+                return texts
         listed = text_list(texts)
-        rooms = budget.rooms(max_tokens, len(listed), added=len(self._setup.layout.fixed_ids))
-        cut = budget.truncate(
-            self._setup.direct, listed, rooms, self._setup.allowed_mask(allowed_special)
-        )
+        rooms = budget.rooms(max_tokens, len(listed), added)
+        cut = budget.truncate(setup.direct, listed, rooms, setup.allowed_mask(allowed_special))
         return cut[0] if isinstance(texts, Text) else cut
 
     def explain(self, text: Text, allowed_special: AllowedSpecial | None = None) -> Explanation:

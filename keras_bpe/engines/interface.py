@@ -46,10 +46,12 @@ class SingleCalls:
 
     Attributes:
         ids: Gives `None` if one of them is refused.
+        spans: Gives the tokens' starts and ends in characters. It may give `None` for a long text.
     """
 
     ids: Callable[[str | bytes], list[int] | None]
     count: Callable[[str | bytes], int]
+    spans: Callable[[str | bytes], tuple[list[int], list[int]] | None] = lambda _: None
 
 
 class Engine(ABC):

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_bpe.engines.native import program
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
+from keras_bpe.engines.native.premerging import premerged
 from keras_bpe.library import kernel
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.characters import WHITESPACE, CharSet, word_characters
@@ -86,6 +87,7 @@ def _alphabet(tables: Tables) -> Any:
         model.spellings.lengths,
         tables.knows_all_bytes,
         [] if tables.placed_ids is None else tables.placed_ids.T,
+        premerged(tables).view(np.uint8),
     )
 
 

@@ -10,6 +10,15 @@
 
 namespace keras_bpe {
 
+// A token within a character, and the neighbours that forbid making it first: see premerging.py.
+struct Premerged {
+  uint64_t before;
+  uint64_t after;
+  int32_t id;
+  uint16_t offset;
+  uint16_t length;
+};
+
 // An id of -1 stands for none.
 struct Alphabet {
   static constexpr int kContinues = 1, kEnds = 2, kPlaces = 4;  // As in spec/affixes.py.
@@ -21,7 +30,35 @@ struct Alphabet {
   bool fuse_unknown;
   std::vector<uint16_t> symbol_counts;  // How many symbols merge into each token.
   bool knows_all_bytes;
-  std::vector<int32_t> placed_ids;  // `Tables.placed_ids`, by id and then by place. Or empty.
+  std::vector<int32_t> placed_ids;   // `Tables.placed_ids`, by id and then by place. Or empty.
+  std::vector<Premerged> premerged;  // By code point, up to 2**16. Or empty.
+
+  // As `spell`, with some merges made. `out` needs slack.
+  int32_t* spell_premerged(std::string_view text, int32_t* out) const {
+    if (premerged.empty()) return spell(text, out, [](size_t) {});
+    const auto id_at = [&](size_t at) { return byte_ids[static_cast<uint8_t>(text[at])]; };
+    const auto has = [&](uint64_t set, size_t at) {
+      return at < text.size() && set >> (text[at] & 63) & 1;
+    };
+    for (size_t at = 0; at < text.size();) {
+      *out = id_at(at);
+      if (is_ascii(text[at])) {
+        ++out, ++at;
+        continue;
+      }
+      const Character character = character_at(text, at);
+      const Premerged& token = premerged[character.width < 4 ? character.point : 0];
+      const size_t begin = at + token.offset, end = begin + token.length,
+                   next = at + character.width;
+      if (token.length == 0 || has(token.before, begin - 1) || has(token.after, end)) {
+        while (at < next) *out++ = id_at(at++);
+        continue;
+      }
+      out[token.offset] = token.id, out[token.offset + 1] = id_at(next - 1);
+      out += character.width - token.length + 1, at = next;
+    }
+    return out;
+  }
 
   // Writes at most one id for each byte, and returns their end. Calls `note(offset)` for each.
   template <class Note>

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -85,6 +86,7 @@ class Document {
   template <class Point>
   void transcode(const Point* points, Buffer<char>& bytes) const {
     const size_t length = length_;
+    const uint32_t* const spellings = kSpellings.data();
     char* out = bytes.room(length * (sizeof(Point) + 1));
     for (size_t at = 0; at < length;) {
       if (at + kBlock <= length && copy_ascii(points + at, out)) {
@@ -92,8 +94,12 @@ class Document {
         continue;
       }
       for (const size_t end = std::min(length, at + kBlock); at < end; ++at) {
-        if (is_surrogate(points[at])) refuse_surrogate(at);
-        out = write_character(points[at], out);
+        const uint32_t point = points[at], spelling = point >> 16 ? 0 : spellings[point];
+        std::memcpy(out, &spelling, sizeof spelling);
+        out += spelling >> 24;
+        if (spelling != 0) continue;
+        if (is_surrogate(point)) refuse_surrogate(at);
+        out = write_character(point, out);
       }
     }
     bytes.end_at(out);

@@ -46,6 +46,7 @@ class Encoder {
     Pretokenizer::Scratch scratch;
     PieceEncoder::Memory memory;
     Tokens tokens;
+    Buffer<size_t> piece_ends;
   };
   using Workers = std::vector<std::unique_ptr<Worker>>;
 
@@ -73,18 +74,17 @@ class Encoder {
                     .places(request.documents, request.interruption, divide_and_encode));
   }
 
-  // The same for one short document, with none of the bookkeeping. The ids lie in the worker.
-  Ids encode_short(const Document& document, Allowed allowed,
-                   std::unique_ptr<Worker>& place) const {
+  // The same for one short document, with none of the bookkeeping. The tokens lie in the worker.
+  const Tokens& encode_short(const Document& document, Allowed allowed,
+                             std::optional<SpanUnit> spans, std::unique_ptr<Worker>& place) const {
     static const std::vector<Document> kNone;
     Worker& worker = prepared(place);
-    worker.tokens.ids.clear();
+    worker.tokens.clear();
     Interruption never([] { return false; });
     StopToken stop(never);
     Place row;
-    encode_chunk({&document, &document + 1}, {kNone, allowed, std::nullopt, never}, worker, stop,
-                 &row);
-    return {worker.tokens.ids.data(), row.count};
+    encode_chunk({&document, &document + 1}, {kNone, allowed, spans, never}, worker, stop, &row);
+    return worker.tokens;
   }
 
   // Calls `on_piece(text, ids, count)` and `on_boundary(boundary)` in the order of the text. The
@@ -146,6 +146,8 @@ class Encoder {
                     Place* place) const {
     Tokens& tokens = worker.tokens;
     pretokenizer_->cut(chunk, request.allowed, request.spans.has_value(), worker.scratch);
+    if (!request.spans && has_short_plain_rows(chunk, worker))
+      return encode_together(chunk, worker, stop, place);
     std::optional<RowSpans> spans;
     size_t row = 0, row_begin = tokens.ids.size();
     worker.scratch.for_each_segment([&](Pieces pieces, const Boundary& boundary) {
@@ -166,6 +168,23 @@ class Encoder {
       }
     });
     if (stop.stops_after(worker.scratch.text().bytes.size())) throw Interrupted();
+  }
+
+  // Lines or words, without an added token. Each would be too short to hide any wait for memory.
+  static bool has_short_plain_rows(Chunk chunk, const Worker& worker) {
+    const size_t rows = chunk.end - chunk.begin;
+    return rows > 8 && worker.scratch.text().segments.size() == rows;
+  }
+
+  void encode_together(Chunk chunk, Worker& worker, StopToken& stop, Place* place) const {
+    const Pieces all = worker.scratch.all_pieces();
+    size_t* const ends = worker.piece_ends.reuse(all.count + 1);
+    ends[0] = worker.tokens.ids.size();
+    encode_pieces(all, worker, stop, ends + 1);
+    worker.scratch.for_each_segment([&](Pieces pieces, const Boundary&) {
+      const size_t* const own = ends + (pieces.bounds - all.bounds);
+      *place++ = {&worker.tokens, own[0], own[pieces.count] - own[0], chunk.begin++->row()};
+    });
   }
 
   void encode_pieces(Pieces pieces, Worker& worker, StopToken& stop, size_t* piece_ends) const {

@@ -94,7 +94,9 @@ void bind_piece_encoder(py::module_& module) {
       .def(py::init([](bool byte_level, std::array<int32_t, 256> byte_ids,
                        const Array<int32_t>& character_ids, int32_t unknown_id, bool fuse_unknown,
                        const Array<uint16_t>& symbol_counts, bool knows_all_bytes,
-                       const Array<int32_t>& placed_ids) {
+                       const Array<int32_t>& placed_ids, const Array<uint8_t>& premerged) {
+        std::vector<Premerged> tokens(premerged.size() / sizeof(Premerged));
+        std::copy_n(premerged.data(), premerged.size(), reinterpret_cast<uint8_t*>(tokens.data()));
         return Alphabet{byte_level,
                         byte_ids,
                         to_vector(character_ids),
@@ -102,7 +104,8 @@ void bind_piece_encoder(py::module_& module) {
                         fuse_unknown,
                         to_vector(symbol_counts),
                         knows_all_bytes,
-                        to_vector(placed_ids)};
+                        to_vector(placed_ids),
+                        std::move(tokens)};
       }));
   py::classh<Merges>(module, "Merges")
       .def(py::init([](const Array<int32_t>& left, const Array<int32_t>& right,
@@ -167,10 +170,14 @@ void bind_decoder(py::module_& module) {
              const std::vector<int64_t> ids = to_ids(list);
              return decode(decoder, ids.data(), ids.size(), skips_special, replaces);
            })
-      .def("decode", [](const Decoder& decoder, const Array<int64_t>& ids, bool skips_special,
-                        bool replaces) {
-        return decode(decoder, ids.data(), ids.size(), skips_special, replaces);
-      });
+      .def("decode",
+           [](const Decoder& decoder, const py::array& ids, bool skips_special, bool replaces) {
+             const auto of = [&](const auto& typed) {
+               return decode(decoder, typed.data(), typed.size(), skips_special, replaces);
+             };
+             return py::isinstance<Array<int32_t>>(ids) ? of(Array<int32_t>(ids))
+                                                        : of(Array<int64_t>(ids));
+           });
 }
 
 void bind_pairs(py::module_& module) {

@@ -64,6 +64,10 @@ class Pretokenizer {
       return capacity;
     }
 
+    Pieces all_pieces() const {
+      return {text().bytes.data(), split_.bounds.data(), split_.bounds.size() - 1};
+    }
+
     // Calls `visit(pieces, boundary)` for the pieces up to each token or end of a row.
     template <class Visit>
     void for_each_segment(Visit visit) const {
@@ -71,7 +75,9 @@ class Pretokenizer {
       const uint32_t* const end = first + split_.bounds.size();
       for (const Segment& segment : text().segments) {
         if (segment.boundary.id == Boundary::kCut) continue;
-        const uint32_t* last = std::lower_bound(first, end, segment.end);
+        // No piece is empty, so a short segment ends nearby.
+        const uint32_t* const limit = first + std::min<size_t>(end - first, segment.end - *first);
+        const uint32_t* last = std::lower_bound(first, limit, segment.end);
         visit(Pieces{text().bytes.data(), first, static_cast<size_t>(last - first)},
               segment.boundary);
         first = last;

@@ -88,8 +88,9 @@ inline void count_pieces(const Pretokenizer& pretokenizer, const py::iterable& b
 }
 
 // Gives `str` if it `replaces` errors, and else `bytes`.
-inline py::object decode(const Decoder& decoder, const int64_t* ids, size_t count,
-                         bool skips_special, bool replaces) {
+template <class Id>
+py::object decode(const Decoder& decoder, const Id* ids, size_t count, bool skips_special,
+                  bool replaces) {
   Buffer<char> text;
   decoder.decode(ids, count, skips_special, replaces, text);
   if (!replaces) return py::bytes(text.data(), text.size());

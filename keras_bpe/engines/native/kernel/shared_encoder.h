@@ -34,11 +34,12 @@ class SharedEncoder {
     use(encoder_.encode(request, loan.workers));
   }
 
-  // Returns `use(ids)`.
+  // Returns `use(tokens)`.
   template <class Use>
-  auto encode_short(const Document& document, Allowed allowed, Use use) {
+  auto encode_short(const Document& document, Allowed allowed, std::optional<SpanUnit> spans,
+                    Use use) {
     std::unique_ptr<Encoder::Worker> worker = take();
-    auto result = use(encoder_.encode_short(document, allowed, worker));
+    auto result = use(encoder_.encode_short(document, allowed, spans, worker));
     keep(std::move(worker));
     return result;
   }

@@ -23,14 +23,15 @@ struct SingleCalls {
   static py::tuple make(std::shared_ptr<SharedEncoder> encoder, Array<bool> allowed,
                         py::handle need, std::vector<int32_t> refused, py::object usable_cores) {
     static PyMethodDef methods[] = {{"ids", call<&SingleCalls::ids>, METH_O, nullptr},
-                                    {"count", call<&SingleCalls::count>, METH_O, nullptr}};
+                                    {"count", call<&SingleCalls::count>, METH_O, nullptr},
+                                    {"spans", call<&SingleCalls::spans>, METH_O, nullptr}};
     const py::capsule self(
         new SingleCalls{encoder, allowed, to_need(need), std::move(refused), usable_cores},
         [](void* it) { delete static_cast<SingleCalls*>(it); });
     const auto bound = [&](PyMethodDef& method) {
       return py::reinterpret_steal<py::object>(PyCFunction_New(&method, self.ptr()));
     };
-    return py::make_tuple(bound(methods[0]), bound(methods[1]));
+    return py::make_tuple(bound(methods[0]), bound(methods[1]), bound(methods[2]));
   }
 
  private:
@@ -57,7 +58,9 @@ struct SingleCalls {
       return to_list(ids.data, ids.size);
     };
     if (document.length() < kLeastWithoutGil)
-      return encoder->encode_short(document, allowed.data(), as_list);
+      return encoder->encode_short(
+          document, allowed.data(), std::nullopt,
+          [&](const Tokens& tokens) { return as_list({tokens.ids.data(), tokens.ids.size()}); });
     Buffer<int32_t> ids;
     encode_long(document, need, [&](const Rows& rows) { ids = rows.take(&Tokens::ids); });
     return as_list({ids.data(), ids.size()});
@@ -66,11 +69,21 @@ struct SingleCalls {
   py::object count(const Document& document) const {
     size_t count = 0;
     if (document.length() < kLeastWithoutGil) {
-      count = encoder->encode_short(document, allowed.data(), [](Ids ids) { return ids.size; });
+      count = encoder->encode_short(document, allowed.data(), std::nullopt,
+                                    [](const Tokens& tokens) { return tokens.ids.size(); });
     } else {
       encode_long(document, {}, [&](const Rows& rows) { count = rows.token_count(); });
     }
     return py::int_(count);
+  }
+
+  py::object spans(const Document& document) const {
+    if (document.length() >= kLeastWithoutGil) return py::none();
+    return encoder->encode_short(
+        document, allowed.data(), SpanUnit::kCharacters, [](const Tokens& tokens) {
+          return py::make_tuple(to_list(tokens.starts.data(), tokens.ids.size()),
+                                to_list(tokens.ends.data(), tokens.ids.size()));
+        });
   }
 
   template <class Use>

@@ -132,12 +132,15 @@ class Splitter {
         const uint32_t bits = low ? __builtin_ctzll(low) : high ? 64 + __builtin_ctzll(high) : 128;
         const uint32_t ascii = std::min<uint32_t>(bits / 8, bytes.size() - at);
         at += ascii, count += ascii;
-        while (at < bytes.size() && !is_ascii(bytes[at])) {
-          const Character character = character_at(bytes, at);
-          symbols[count] = static_cast<char>(symbol_of_point[character.point]);
-          offsets[count++] = at;
-          at += character.width;
-        }
+        if (at == bytes.size()) break;
+        const auto add = [&](uint32_t point, uint32_t offset) {
+          symbols[count] = static_cast<char>(symbol_of_point[point]), offsets[count++] = offset;
+        };
+        const Character character = character_at(bytes, at);
+        add(character.point, at), at += character.width;
+        // A lone accent is followed by ASCII again, for which chunks are quicker.
+        if (at < bytes.size() && load_word(&bytes[at]) & kTopBits)
+          at = visit_some_characters(bytes, at, add);
       }
       scratch.segment_ends.push_back(count);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -27,7 +28,14 @@ class UnicodeForm : public SegmentStage {
         attaching_(std::move(attaching)),
         combining_classes_(std::move(combining_classes)),
         decompositions_(decompositions),
-        compositions_(by_pair(compositions)) {}
+        compositions_(by_pair(compositions)) {
+    for (uint32_t point = 0x80; point < kCodePoints; ++point) {
+      if (!attaching_.contains({point, 0}) && !changing_.contains({point, 0})) continue;
+      char bytes[8] = {};
+      const bool has_third = write_character(point, bytes) > bytes + 2;
+      openings_[load_word(bytes) & 0xFFFF] |= has_third ? 1 << (bytes[2] >> 3 & 7) : 0xFF;
+    }
+  }
 
  private:
   static uint64_t key_of(char32_t first, char32_t second) { return uint64_t{first} << 32 | second; }
@@ -66,8 +74,8 @@ class UnicodeForm : public SegmentStage {
     while (at + 32 <= text.size() && !((word(0) | word(1) | word(2) | word(3)) & kTopBits))
       at += 32;
     while (at < text.size()) {
-      if (at + 8 <= text.size() && (word(0) & kTopBits) == 0) {
-        at += 8;
+      if (at + 8 <= text.size() && !may_open_cluster(text.data() + at)) {
+        at += 8;  // Perhaps into a character, whose other bytes then pass as invalid ones.
         continue;
       }
       const Character character = character_at(text, at);
@@ -80,6 +88,16 @@ class UnicodeForm : public SegmentStage {
       at += character.width;
     }
     return {at, at};
+  }
+
+  // Whether one of eight bytes may start a character that changes or attaches.
+  bool may_open_cluster(const char* bytes) const {
+    uint32_t found = 0;
+    for (size_t at = 0; (load_word(bytes) & kTopBits) && at < 8; ++at) {
+      const uint64_t word = load_word(bytes + at);
+      found |= openings_[word & 0xFFFF] >> (word >> 19 & 7);
+    }
+    return found & 1;
   }
 
   void decompose(std::string_view cluster, std::u32string& points) const {
@@ -130,6 +148,8 @@ class UnicodeForm : public SegmentStage {
   std::vector<uint8_t> combining_classes_;
   CharacterMap decompositions_;
   StaticMap compositions_;
+  // By the first two bytes of such characters, a bit for each eight values of the third.
+  std::array<uint8_t, 1 << 16> openings_ = {};
 };
 
 }  // namespace keras_bpe

@@ -3,9 +3,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "machine.h"
 
 namespace keras_bpe {
 
@@ -70,6 +73,48 @@ inline char* write_character(uint32_t point, char* out) {
     put(0xF0 | point >> 18), put_bits(12), put_bits(6), put_bits(0);
   }
   return out;
+}
+
+// For each code point below 2**16 its bytes, and in the top byte their count. A surrogate has 0.
+inline const std::vector<uint32_t> kSpellings = [] {
+  std::vector<uint32_t> spellings(1 << 16);
+  for (uint32_t point = 0; point < spellings.size(); ++point) {
+    char bytes[4] = {};
+    bytes[3] = static_cast<char>(write_character(point, bytes) - bytes);
+    if (!is_surrogate(point)) std::memcpy(&spellings[point], bytes, sizeof bytes);
+  }
+  return spellings;
+}();
+
+// Calls `visit(point, offset)` for the characters that start in the next 59 bytes, and returns
+// where the next starts. It stops early at one that is invalid or has four bytes. Where spaces and
+// wide letters alternate, a branch on the width would often be mispredicted, so this has none.
+//
+// It reads 64 bytes, so they must lie in a Buffer.
+template <class Visit>
+__attribute__((always_inline)) inline size_t visit_some_characters(std::string_view text, size_t at,
+                                                                   Visit visit) {
+  const char* const bytes = text.data() + at;
+  const size_t size = std::min<size_t>(text.size() - at, 59);
+  uint64_t starts = 0;
+  for (int index = 0; index < 64; index += 8) {
+    const uint64_t word = load_word(bytes + index);
+    starts |= ((~word | word << 1) & kTopBits) * 0x0002040810204081 >> 56 << index;
+  }
+  starts = (starts | uint64_t{1} << size) & ((uint64_t{2} << size) - 2);
+  const uint32_t* const spellings = kSpellings.data();
+  uint32_t begin = 0;
+  for (; starts; starts &= starts - 1) {
+    const uint32_t end = __builtin_ctzll(starts), width = end - begin, read = std::min(width, 3u);
+    uint32_t word;
+    std::memcpy(&word, bytes + begin, sizeof word);
+    const uint32_t lead = word & 0x0F1F7F00 >> 8 * read & 0xFF;
+    const uint32_t point = (lead << 12 | (word >> 2 & 0xFC0) | (word >> 16 & 63)) >> 6 * (3 - read);
+    if (spellings[point] != ((word & ~(~0u << 8 * read)) | width << 24)) break;
+    visit(point, at + begin);
+    begin = end;
+  }
+  return at + begin;
 }
 
 // Replaces the content of `out`.
