@@ -38,24 +38,27 @@ struct Alphabet {
     if (premerged.empty()) return spell(text, out, [](size_t) {});
     const auto id_at = [&](size_t at) { return byte_ids[static_cast<uint8_t>(text[at])]; };
     const auto has = [&](uint64_t set, size_t at) {
-      return at < text.size() && set >> (text[at] & 63) & 1;
+      const bool is_within = at < text.size();
+      return is_within & set >> (text[is_within ? at : 0] & 63);
     };
+    const Premerged* const tokens = premerged.data();
     for (size_t at = 0; at < text.size();) {
       *out = id_at(at);
-      if (is_ascii(text[at])) {
+      const auto [point, width] = character_at(text, at);
+      if (width == 1 || width == 4) {
         ++out, ++at;
         continue;
       }
-      const Character character = character_at(text, at);
-      const Premerged& token = premerged[character.width < 4 ? character.point : 0];
-      const size_t begin = at + token.offset, end = begin + token.length,
-                   next = at + character.width;
-      if (token.length == 0 || has(token.before, begin - 1) || has(token.after, end)) {
-        while (at < next) *out++ = id_at(at++);
-        continue;
-      }
-      out[token.offset] = token.id, out[token.offset + 1] = id_at(next - 1);
-      out += character.width - token.length + 1, at = next;
+      // Without a branch: a token that is not used is written past the character's bytes.
+      const Premerged& token = tokens[point];
+      const size_t begin = at + token.offset;
+      const bool is_used = (token.length != 0) & !has(token.before, begin - 1) &
+                           !has(token.after, begin + token.length);
+      const size_t place = token.offset | (is_used ? 0 : 4);
+      const int32_t last = out[2] = id_at(at + width - 1);
+      out[1] = id_at(at + 1);
+      out[place] = token.id, out[place + 1] = last;
+      out += width - is_used * (token.length - 1), at += width;
     }
     return out;
   }
