@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from contextlib import suppress
 from typing import Any
 
 from keras_bpe.spec.checks import as_python
@@ -43,9 +43,9 @@ def word_lists(texts: Any) -> list[list[str | bytes]]:
     """Texts that are each a list of words."""
     is_batch = isinstance(texts, Iterable) and not isinstance(texts, str | bytes)
     rows: Any = list(as_python(texts)) if is_batch else [""]
-    is_usual = set(map(type, rows)) <= {list}  # As in `text_list`, it asks for all types at once.
-    if is_usual and set(map(type, chain.from_iterable(rows))) <= {str, bytes}:
-        return rows
+    with suppress(TypeError):  # Joining is the quickest way to see that all are `str`.
+        if set(map(type, rows)) <= {list} and all(map("".join, rows)):
+            return rows
     rows = list(map(as_python, rows))
     if rows and all(isinstance(row, str | bytes) for row in rows):
         raise TypeError(

@@ -53,6 +53,9 @@ class ArrayOps(Protocol):
 
     def ragged(self, values: Array, row_splits: Array) -> Any: ...
 
+    def leading(self, lengths: Array, width: Array) -> Array:
+        """The matrix that is true on each row's first `lengths` columns, of at most `width`."""
+
     def matrix(self, values: Array, row_splits: Array, width: Array, filler: int | bool) -> Array:
         """The rows, each filled up on the right."""
 
@@ -91,11 +94,15 @@ class NumPyOps:
         slices = map(slice, starts.tolist(), (starts + lengths).tolist())
         return np.concatenate([pool[stretch] for stretch in slices])
 
+    def leading(self, lengths: np.ndarray, width: int) -> np.ndarray:
+        narrow = np.min_scalar_type(width)  # More are compared at once.
+        return np.arange(width, dtype=narrow) < lengths.astype(narrow)[:, None]
+
     def matrix(
         self, values: np.ndarray, row_splits: np.ndarray, width: int, filler: int | bool
     ) -> np.ndarray:
         matrix = np.full((len(row_splits) - 1, width), filler, values.dtype)
-        matrix[np.arange(width) < (row_splits[1:] - row_splits[:-1])[:, None]] = values
+        matrix[self.leading(row_splits[1:] - row_splits[:-1], width)] = values
         return matrix
 
     def reverse(self, array: np.ndarray) -> np.ndarray:

@@ -1,9 +1,13 @@
 """Rows of unequal length, as two NumPy arrays."""
 
-from itertools import chain, pairwise
+from functools import cache, reduce
+from itertools import pairwise
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_MANY, _LONG_ROW, _SHARED_INTEGERS = 2**15, 32, 2**18
 
 
 class Ragged(NamedTuple):
@@ -18,7 +22,7 @@ class Ragged(NamedTuple):
 
     @classmethod
     def from_lists(cls, rows: list[list[Any]]) -> "Ragged":
-        return cls(list(chain.from_iterable(rows)), row_splits_of(list(map(len, rows))))
+        return cls(reduce(iadd, rows, []), row_splits_of(list(map(len, rows))))
 
     @classmethod
     def from_bytes(cls, rows: list[bytes]) -> "Ragged":
@@ -45,8 +49,20 @@ class Ragged(NamedTuple):
         return [self.values[start:end] for start, end in pairwise(self.row_splits.tolist())]
 
     def to_list(self) -> list[list[Any]]:
-        values = self.values.tolist()
-        return [values[start:end] for start, end in pairwise(self.row_splits.tolist())]
+        values, bounds = self.values, pairwise(self.row_splits.tolist())
+        is_many = len(values) >= _MANY and values.dtype == np.int32
+        if is_many and values.view(np.uint32).max() < _SHARED_INTEGERS:
+            values = _integers().take(values)
+        if len(values) > _LONG_ROW * len(self.row_splits):
+            return [values[start:end].tolist() for start, end in bounds]
+        values = values.tolist()
+        return [values[start:end] for start, end in bounds]
+
+
+@cache
+def _integers() -> np.ndarray:
+    """Python's integers, which lists then share. To make one for each id takes longer than BPE."""
+    return np.arange(_SHARED_INTEGERS).astype(object)
 
 
 def row_splits_of(lengths: Any) -> np.ndarray:

@@ -153,9 +153,10 @@ def padded(layout: Layout, name: str, values: Array, row_splits: Array, ops: Arr
 
 def padding_mask(layout: Layout, row_splits: Array, ops: ArrayOps) -> Array:
     """The matrix that is false on padding."""
-    columns = ops.arange(_width(layout, row_splits, ops))
-    places = columns if layout.padding_side == "right" else ops.reverse(columns)
-    return places < _lengths(row_splits)[:, None]
+    lengths, width = _lengths(row_splits), _width(layout, row_splits, ops)
+    if layout.padding_side == "right":
+        return ops.leading(lengths, width)
+    return ~ops.leading(width - lengths, width)
 
 
 def one_row(layout: Layout, ids: list[int]) -> list[int]:

@@ -42,6 +42,9 @@ class TensorOps:
         splits = tf.cast(row_splits, tf.int64)
         return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
 
+    def leading(self, lengths: tf.Tensor, width: Any) -> tf.Tensor:
+        return tf.range(width) < lengths[:, None]
+
     def matrix(
         self, values: tf.Tensor, row_splits: tf.Tensor, width: Any, filler: int | bool
     ) -> tf.Tensor:

@@ -46,6 +46,20 @@ constexpr uint64_t low_bytes(size_t count) {
 // The top bit of each byte of a word: set in all that are not ASCII.
 constexpr uint64_t kTopBits = 0x8080808080808080;
 
+// A bit for each of 64 bytes that equals `wanted`.
+inline uint64_t places_of(char wanted, const char* bytes) {
+  uint64_t places = 0;
+#ifdef KERAS_BPE_AVX2
+  for (int at = 0; at < 64; at += 16) {
+    const __m128i some = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + at));
+    places |= uint64_t(_mm_movemask_epi8(_mm_cmpeq_epi8(some, _mm_set1_epi8(wanted)))) << at;
+  }
+#else
+  for (int at = 0; at < 64; ++at) places |= uint64_t{bytes[at] == wanted} << at;
+#endif
+  return places;
+}
+
 // Puts a large block on huge pages. They spare its readers most address translations, and its first
 // writer all but one in 512 page faults. TensorFlow takes an array that is aligned to 64 bytes
 // without copying it.

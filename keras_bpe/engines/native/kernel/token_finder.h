@@ -40,6 +40,15 @@ class TokenFinder : public SegmentStage {
             token_of_state_[state] >= 0 || edges_.find(state * 256 + second) != StaticMap::kMissing;
       }
     }
+    // States come in the order of their depth, so this stops at the shortest token.
+    std::vector<std::pair<uint64_t, size_t>> heads = {{0, 0}};  // A state's bytes, and their count.
+    for (const int64_t edge : edges) {
+      const auto [head, depth] = heads[edge / 256];
+      if (depth == head_length_) break;
+      if (token_of_state_[heads.size()] >= 0) head_length_ = depth + 1;
+      heads.push_back({head | uint64_t(edge % 256) << 8 * depth, depth + 1});
+    }
+    for (const auto& [head, depth] : heads) heads_[hash_word(head) >> 52] |= depth == head_length_;
   }
 
  private:
@@ -92,8 +101,22 @@ class TokenFinder : public SegmentStage {
   }
 
   size_t next_opening(std::string_view text, size_t at) const {
-    if (first_bytes_.size() == 1) return text.find(first_bytes_[0], at);
+    if (first_bytes_.size() == 1) return next_head(text, at);
     while (at < text.size() && !openings_[load_word(text.data() + at) & 0xFFFF]) ++at;
+    return at;
+  }
+
+  // Where all tokens start with `<`, markup has one in every few bytes. So those of a block are
+  // found at once, and most are told from a token by their next bytes.
+  size_t next_head(std::string_view text, size_t at) const {
+    const uint64_t mask = low_bytes(head_length_);
+    for (; (at = text.find(first_bytes_[0], at)) < text.size(); at += 64) {
+      for (uint64_t places = places_of(first_bytes_[0], &text[at]); places; places &= places - 1) {
+        const size_t place = at + __builtin_ctzll(places);
+        if (place >= text.size() || heads_[hash_word(load_word(&text[place]) & mask) >> 52])
+          return place;
+      }
+    }
     return at;
   }
 
@@ -109,6 +132,8 @@ class TokenFinder : public SegmentStage {
   CharSet word_characters_;
   std::vector<char> first_bytes_;
   std::array<bool, 1 << 16> openings_ = {};  // The pairs of bytes that a token can start with.
+  size_t head_length_ = 8;                   // No token is shorter.
+  std::array<bool, 1 << 12> heads_ = {};     // By the hash of so many first bytes.
 };
 
 }  // namespace keras_bpe
