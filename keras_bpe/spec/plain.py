@@ -3,7 +3,7 @@
 Invalid bytes travel through it as lone surrogates, one character each.
 """
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import assert_never
 
@@ -193,7 +193,7 @@ def _find_tokens(
     text: str, tokens: dict[str, AddedToken], rejected: Container[str]
 ) -> Iterator[str | AddedToken]:
     done = 0
-    for start, end in leftmost_longest(text, tokens):
+    for start, end in LeftmostLongest(tokens)(text):
         token = tokens[text[start:end]]
         neighbours = text[:start][-1:] + text[end : end + 1]
         if token.content in rejected:
@@ -213,10 +213,16 @@ def _find_tokens(
         yield text[done:]
 
 
-def leftmost_longest(text: str, tokens: dict[str, AddedToken]) -> Iterator[tuple[int, int]]:
-    longest_first = sorted(set(map(len, tokens)), reverse=True)
-    initials, end = {token[0] for token in tokens}, 0
-    for start in (at for at, character in enumerate(text) if character in initials):
-        candidates = (text[start : start + length] for length in longest_first)
-        if start >= end and (found := next(filter(tokens.__contains__, candidates), "")):
-            yield start, (end := start + len(found))
+class LeftmostLongest:
+    """Finds the spans of some texts, as one scan from the left takes them."""
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        self._wanted, self._initials = wanted, {text[0] for text in wanted}
+        self._lengths = sorted(set(map(len, wanted)), reverse=True)
+
+    def __call__(self, text: str) -> Iterator[tuple[int, int]]:
+        end = 0
+        for start in (at for at, character in enumerate(text) if character in self._initials):
+            candidates = (text[start : start + length] for length in self._lengths)
+            if start >= end and (found := next(filter(self._wanted.__contains__, candidates), "")):
+                yield start, (end := start + len(found))

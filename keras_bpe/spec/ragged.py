@@ -51,12 +51,12 @@ class Ragged(NamedTuple):
     def to_list(self) -> list[list[Any]]:
         values, bounds = self.values, pairwise(self.row_splits.tolist())
         is_many = len(values) >= _MANY and values.dtype == np.int32
-        if is_many and values.view(np.uint32).max() < _SHARED_INTEGERS:
-            values = _integers().take(values)
+        shares = is_many and values.view(np.uint32).max() < _SHARED_INTEGERS
+        shared: Any = _integers().take if shares else np.asarray
         if len(values) > _LONG_ROW * len(self.row_splits):
-            return [values[start:end].tolist() for start, end in bounds]
-        values = values.tolist()
-        return [values[start:end] for start, end in bounds]
+            return [shared(values[start:end]).tolist() for start, end in bounds]
+        listed = shared(values).tolist()
+        return [listed[start:end] for start, end in bounds]
 
 
 @cache

@@ -1,12 +1,14 @@
 """Finds the markers in a chat template's own text, so that they can be placed by position."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, pairwise
+from typing import Any
 
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.spec.markers import is_blank
-from keras_bpe.spec.plain import leftmost_longest, normalize, searched_tokens
+from keras_bpe.spec.plain import LeftmostLongest, normalize, searched_tokens
 
 
 class MarkerFinder:
@@ -15,14 +17,13 @@ class MarkerFinder:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         tokens = [token for token in spec.added_tokens if not is_blank(token.content)]
-        self._passes = [{t.content: t for t in tokens if t.normalized == n} for n in (False, True)]
+        passes = ({t.content: t for t in tokens if t.normalized == n} for n in (False, True))
+        self._passes = [partial(_split, own, LeftmostLongest(own)) for own in passes]
 
     def split(self, text: str) -> list[str | AddedToken]:
         parts: list[str | AddedToken] = [text]
-        for tokens in self._passes:
-            parts = [
-                p for old in parts for p in (_split(old, tokens) if type(old) is str else [old])
-            ]
+        for split in self._passes:
+            parts = [p for old in parts for p in (split(old) if type(old) is str else [old])]
         return parts
 
     def check(self, text: str) -> None:
@@ -58,7 +59,7 @@ class MarkerFinder:
         return None
 
 
-def _split(text: str, tokens: dict[str, AddedToken]) -> Iterator[str | AddedToken]:
-    cuts = [0, *chain.from_iterable(leftmost_longest(text, tokens)), len(text)]
+def _split(tokens: Any, find: LeftmostLongest, text: str) -> Iterator[str | AddedToken]:
+    cuts = [0, *chain.from_iterable(find(text)), len(text)]
     parts = enumerate(text[start:end] for start, end in pairwise(cuts))
     return (tokens[part] if at % 2 else part for at, part in parts if part)
