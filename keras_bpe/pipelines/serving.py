@@ -21,11 +21,13 @@ from keras_bpe.pipelines.model_export import save_model
 from keras_bpe.pipelines.warmup import Endpoint
 from keras_bpe.plumbing.addresses import local_output
 from keras_bpe.plumbing.atomic import whole_folder
+from keras_bpe.plumbing.collector import collector_paused
 from keras_bpe.spec import checks
 
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", warmup.FOLDER}
 
 
+@collector_paused()
 def export(
     tokenizer_or_model: Tokenizer | BytePairTokenizer | ChatEncoder | keras.Model,
     folder: str | os.PathLike[str],

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.engines.graph.resources import op_by_op
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.plumbing.protobuf import delimited
 from keras_bpe.tensors.arrays import on_cpu
@@ -40,7 +41,7 @@ def write_requests(
     folder: Path, endpoints: Mapping[str, Endpoint], layer: BytePairTokenizer | None
 ) -> None:
     (folder / FOLDER).mkdir(exist_ok=True)
-    with tf.io.TFRecordWriter(str(folder / _FILE)) as records:
+    with tf.io.TFRecordWriter(str(folder / _FILE)) as records, op_by_op():
         for name, endpoint in endpoints.items():
             for inputs in _accepted_requests(endpoint, _sample_texts(layer)):
                 records.write(_prediction_log(name, inputs))

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_bpe.engines.graph import scans
 from keras_bpe.spec.decoding import text_strip
+from keras_bpe.spec.ragged import row_splits_of
 from keras_bpe.spec.streaming import fallback_bytes, skipped_ids
 from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
@@ -26,7 +27,10 @@ class Decoder:
         forms = [tables.decoded]
         if tables.decoded_first is not tables.decoded:
             forms.append(tables.decoded_first)
-        self._strings = arrays.constant([text for form in forms for text in form.to_bytes()])
+        # As one string, since a tensor of many is slow to make, to export and to load.
+        self._bytes = arrays.constant(b"".join(form.values.tobytes() for form in forms))
+        lengths = np.concatenate([form.lengths for form in forms])
+        self._bounds = arrays.constant(row_splits_of(lengths), tf.int32)
         self._first_offset = self._size * (len(forms) - 1)
         self._strip = text_strip(spec.decoders)
         if self._strip.all_leading:
@@ -60,7 +64,9 @@ class Decoder:
             is_blank = arrays.take(self._is_blank, tokens)
             opens = scans.spread(opens, arrays.shift(is_blank, 1) & ~first, 1)
             (starting_rows,) = arrays.keep(~is_blank, rows)
-        strings = arrays.take(self._strings, tf.where(opens, tokens + self._first_offset, tokens))
+        forms = tf.where(opens, tokens + self._first_offset, tokens)
+        starts, ends = arrays.take(self._bounds, forms), arrays.take(self._bounds, forms + 1)
+        strings = tf.strings.substr(self._bytes, starts, ends - starts)
         if errors == "replace" and self.is_byte is not None:
             strings = _replace_bad_runs(strings, arrays.take(self.is_byte, tokens), first)
         return join(strings, rows, tf.size(started)), started | arrays.mark(starting_rows, started)

@@ -1,8 +1,9 @@
 """The way of a batch of strings through the graph engine."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +17,7 @@ from keras_bpe.engines.graph.resources import Function
 from keras_bpe.engines.graph.rewrite import rewrite
 from keras_bpe.engines.graph.spans import token_spans
 from keras_bpe.engines.graph.split import split
-from keras_bpe.engines.graph.text import Text
+from keras_bpe.engines.graph.text import Placeholders, Text
 from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.spec import steps
 from keras_bpe.spec.layout import Need
@@ -54,6 +55,7 @@ class GraphEngine(TracedEngine):
         self._encode_by_unit = {None: _traced(self._encode)} | {
             unit: _traced(partial(self._encode_with_spans, unit)) for unit in get_args(SpanUnit)
         }
+        self._locate_once = Function(self._locate, tf.string, tf.uint8, *[tf.int32] * 5, tf.bool)
         self.encode_by_piece = _traced(self._encode_by_piece)
         self.pieces = _traced(self._pieces)
 
@@ -91,10 +93,19 @@ class GraphEngine(TracedEngine):
         unit: SpanUnit = "bytes",
     ) -> tuple[tf.Tensor, ...]:
         """As `encode` with spans, for a `text` that the caller has prepared from `original`."""
-        text = self._run_stages(text, allowed)
-        splits, (ids, within) = self._encode_pieces(text, with_spans=True)
+        vectors = text.string[None], text.data, text.row_bounds, text.starts, *text.placeholders
+        fields, (splits, (ids, within)) = self._locate_once(*vectors, allowed)
+        text = Text(**fields | {"history": text.history + fields["history"]})
         spans = token_spans(original, text, splits, within, trim, unit)
         return arrays.take(splits, text.row_splits), ids, *spans
+
+    def _locate(self, string: tf.Tensor, *vectors: tf.Tensor) -> tuple[Any, ...]:
+        """A Text's fields after the stages, and its tokens. Spans and chat share this trace."""
+        data, row_bounds, starts, *placeholders, allowed = vectors
+        text = Text(string[0], data, row_bounds, starts, Placeholders(*placeholders))
+        text = self._run_stages(text, allowed)
+        fields = {field.name: getattr(text, field.name) for field in dataclasses.fields(text)}
+        return fields, self._encode_pieces(text, with_spans=True)
 
     def _run_stages(self, text: Text, allowed: tf.Tensor) -> Text:
         for stage in self._stages:

@@ -25,7 +25,8 @@ class Merger:
         self._all_repeatable = tables.repeatable.all()
         merges = rank << _HIGH | ~tables.repeatable * _ONE_AT_A_TIME | result
         keys = np.append(left << _HIGH | right, -1)  # A table cannot be empty.
-        self.hash_table = hash_table(keys, np.append(merges, _NO_MERGE), _NO_MERGE)
+        entries = tf.lookup.KeyValueTensorInitializer(keys, np.append(merges, _NO_MERGE))
+        self.hash_table = hash_table(entries, _NO_MERGE)
         self._traced_once = Function(self._merge, tf.int32, tf.bool)
 
     def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:

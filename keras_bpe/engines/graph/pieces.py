@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_bpe.engines.graph.blocks import BlockMerger
 from keras_bpe.engines.graph.distinct import distinct_pieces
 from keras_bpe.engines.graph.merge import Merger
-from keras_bpe.engines.graph.resources import hash_table
+from keras_bpe.engines.graph.resources import Slices, hash_table
 from keras_bpe.engines.graph.symbols import Symbols
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.tables import Tables
@@ -44,8 +44,8 @@ class PieceEncoder:
         self._added_ids = np.array([-1, *tables.spec.added_ids], np.int32)
         data, row_splits = tables.token_bytes
         ids = tables.whole_piece_ids
-        keys = tf.strings.substr(data.tobytes(), row_splits[ids], tables.token_bytes.lengths[ids])
-        self._whole_pieces = hash_table(keys, ids, -1)
+        entries = Slices(data.tobytes(), row_splits[ids], tables.token_bytes.lengths[ids], ids)
+        self._whole_pieces = hash_table(entries, -1)
         self._reachable = None
         if tables.spec.model.ignore_merges:
             self._reachable = arrays.constant(np.append(False, tables.spec.model.reachable))

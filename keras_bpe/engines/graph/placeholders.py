@@ -24,7 +24,7 @@ class TokenFinder:
     def __init__(self, tables: Tables, normalized: bool) -> None:
         trie, added_tokens = tables.trie(normalized), tables.spec.added_tokens
         states = np.arange(1, len(trie.values), dtype=np.int64)
-        self.hash_table = hash_table(trie.edges, states, -1)
+        self.hash_table = hash_table(tf.lookup.KeyValueTensorInitializer(trie.edges, states), -1)
         self._token_at_state = arrays.constant(trie.values)
         # Candidates are picked by their first two bytes.
         texts = [text.encode() for text in searched_tokens(tables.spec, normalized)]

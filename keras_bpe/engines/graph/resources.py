@@ -3,8 +3,9 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,17 @@ from keras_bpe.plumbing.collector import collector_paused
 from keras_bpe.tensors.arrays import on_cpu
 
 _dropped: list[tf.Tensor] = []
+_is_untraced = ContextVar("is_untraced", default=False)
+
+
+@contextmanager
+def op_by_op() -> Iterator[None]:
+    """Eager calls within trace and optimize nothing, which is quicker for only a few."""
+    token = _is_untraced.set(True)
+    try:
+        yield
+    finally:
+        _is_untraced.reset(token)
 
 
 class Function:
@@ -30,6 +42,8 @@ class Function:
         self._has_run, self._lock = False, threading.RLock()
 
     def __call__(self, *vectors: tf.Tensor) -> Any:
+        if _is_untraced.get() and tf.executing_eagerly():
+            return self.body(*vectors)
         if self._has_run:
             return self._traced(*vectors)
         # Without the lock, threads that come together would each trace and optimize it.
@@ -40,13 +54,33 @@ class Function:
             return result
 
 
-def hash_table(keys: Any, values: Any, default: Any) -> tf.lookup.StaticHashTable:
+class Slices(tf.lookup.KeyValueTensorInitializer):
+    """Its keys are slices of one string. To export each by itself would take a second."""
+
+    def __init__(self, data: bytes, starts: Any, lengths: Any, values: Any) -> None:
+        super().__init__(tf.constant([], tf.string), values[:0])
+        self._slices = [tf.constant(data), *(tf.constant(it, tf.int32) for it in (starts, lengths))]
+        self._of_slices = tf.constant(values)
+
+    def initialize(self, table: tf.lookup.StaticHashTable) -> tf.Operation:
+        keys, handle = tf.strings.substr(*self._slices), table.resource_handle
+        done = tf.raw_ops.LookupTableImportV2(
+            table_handle=handle, keys=keys, values=self._of_slices
+        )
+        if not tf.compat.v1.executing_eagerly_outside_functions():
+            tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS, done)
+        return done
+
+
+def hash_table(
+    entries: tf.lookup.KeyValueTensorInitializer, default: Any
+) -> tf.lookup.StaticHashTable:
     """A table that is freed once no layer, function or dataset holds its handle.
 
     TensorFlow frees only anonymous tables by itself. But those cannot be snapshotted or sent to a
     `tf.data` service, and in an export that a server loads they are empty.
     """
-    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, values), default)
+    table = tf.lookup.StaticHashTable(entries, default)
     if tf.executing_eagerly():
         handle = table.resource_handle
         weakref.finalize(handle, _destroy, tf.identity(handle), os.getpid()).atexit = False
