@@ -25,7 +25,7 @@ JOBS = {
 # The benchmarks come from here, and the package from the checkout.
 _WORKER = (
     "import sys; sys.path.insert(0, sys.argv[1]); import keras_bpe; del sys.path[0]; "
-    "from benchmarks.starting import work; work(*sys.argv[2:])"
+    "from benchmarks.starting import work; print(work(*sys.argv[2:]))"
 )
 
 
@@ -52,7 +52,7 @@ def main():
 
 
 def work(export, job, folder):
-    """Prints the job's seconds."""
+    """Returns the job's seconds."""
     import tensorflow as tf
     import tensorflow_text  # noqa: F401
 
@@ -65,7 +65,7 @@ def work(export, job, folder):
     if job == "serve":
         server = Server()
         server.load(Path(export), c_api.signatures_of(Path(export)))
-        return print(median(server.time_requests("tokenize", lines)))
+        return median(server.time_requests("tokenize", lines))
     tokenizer = keras_bpe.Tokenizer.from_pretrained(folder) if job != "load" else None
     layer = tokenizer and keras_bpe.BytePairTokenizer(tokenizer, sequence_length=128)
     texts = tf.constant([text[:1000] for text in samples.batches("prose", False)[0][:32]])
@@ -77,7 +77,7 @@ def work(export, job, folder):
     tf.function(lambda texts: tf.strings.length(texts))(texts)  # TensorFlow's own start.
     start = perf_counter()
     jobs[job]()
-    print(perf_counter() - start)
+    return perf_counter() - start
 
 
 def _run(root, export, job, folder):

@@ -111,13 +111,15 @@ class Tables:
         merges = self._model.merges
         joinable = np.zeros((256, 256), bool)
         joinable[data[row_splits[merges.left + 1] - 1], data[row_splits[merges.right]]] = True
-        # A missing byte may be dropped, which lets its neighbours meet, or fuse with another.
         missing = self.byte_ids < 0
         if not self._model.byte_level:
             points, _ = self.characters
             missing[points[points < 0x80]] = False
             joinable[:, 0x80:0xC0] = True
-        return joinable | missing | missing[:, None]
+        unknown = self._model.unknown_id
+        if unknown is None or unknown in merges.left or unknown in merges.right:
+            return joinable | missing | missing[:, None]  # If it is dropped, its neighbours meet.
+        return joinable | missing & missing[:, None]  # Two unknown characters may fuse.
 
     @computed_once
     def repeatable(self) -> np.ndarray:
