@@ -1,6 +1,5 @@
 """Finds the compiled kernel, which an installation may lack."""
 
-from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -20,7 +19,6 @@ def kernel() -> ModuleType:
         ) from error
 
 
-@cache
 def is_built() -> bool:
     try:
         kernel()
