@@ -10,7 +10,8 @@ import pytest
 
 from keras_bpe.chat import sandbox
 from keras_bpe.chat.declarative.derivation import derive
-from keras_bpe.chat.declarative.form import Message, neighbours
+from keras_bpe.chat.declarative.form import neighbours
+from keras_bpe.chat.messages import PlainMessage
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.formats.loading import load
 from tests.formats import samples
@@ -77,7 +78,7 @@ def test_a_derived_form_writes_what_transformers_does(name):
     compared = 0
     for order in product([role.replace("*", "judge") for role in sorted(roles)], repeat=5):
         if neighbours(order).isdisjoint(form.forbidden):
-            messages = [Message(role, f"\n{at} \n") for at, role in enumerate(order)]
+            messages = [PlainMessage(role, f"\n{at} \n") for at, role in enumerate(order)]
             prompted = bool(compared % 2)
             expected = reference.apply_chat_template(
                 [m._asdict() for m in messages], tokenize=False, add_generation_prompt=prompted
