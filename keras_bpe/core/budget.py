@@ -57,10 +57,8 @@ def truncate_short(calls: SingleCalls, text: Any, room: int) -> Any:
 
 
 def _cut(text: Any, room: int, starts: Sequence[int], ends: Sequence[int]) -> Any:
-    kept_end = ends[room - 1] if room else 0
-    if kept_end > starts[room]:  # Otherwise `cut_at` gives this too, and takes a microsecond.
-        kept_end = cut_at(kept_end, starts[room], ends[-1], len(ends) - room, _INTEGERS)
-    return _shortened(text, kept_end)
+    kept_end, surplus = ends[room - 1] if room else 0, len(ends) - room
+    return _shortened(text, cut_at(kept_end, starts[room], ends[-1], surplus, _INTEGERS))
 
 
 def _shortened(text: Any, characters: int) -> Any:

@@ -1,5 +1,6 @@
 """Rows of unequal length, as two NumPy arrays."""
 
+from collections.abc import Callable
 from functools import cache, reduce
 from itertools import pairwise
 from operator import iadd
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_MANY, _LONG_ROW, _SHARED_INTEGERS = 2**15, 32, 2**18
+_MANY, _LONG_ROW, _MOST_BITS = 2**15, 32, 18
 
 
 class Ragged(NamedTuple):
@@ -50,19 +51,26 @@ class Ragged(NamedTuple):
 
     def to_list(self) -> list[list[Any]]:
         values, bounds = self.values, pairwise(self.row_splits.tolist())
-        is_many = len(values) >= _MANY and values.dtype == np.int32
-        shares = is_many and values.view(np.uint32).max() < _SHARED_INTEGERS
-        shared: Any = _integers().take if shares else np.asarray
-        if len(values) > _LONG_ROW * len(self.row_splits):
-            return [shared(values[start:end]).tolist() for start, end in bounds]
-        listed = shared(values).tolist()
+        as_objects = _converter(values)
+        if len(values) > _LONG_ROW * len(self.row_splits):  # Then a row stays in the cache.
+            return [as_objects(values[start:end]).tolist() for start, end in bounds]
+        listed = as_objects(values).tolist()
         return [listed[start:end] for start, end in bounds]
 
 
+def _converter(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Many ids share Python's integers, since making one for each takes longer than BPE."""
+    if len(values) >= _MANY and values.dtype == np.int32 and values.min() >= 0:
+        if (bits := int(values.max()).bit_length()) <= _MOST_BITS:
+            return _integers(bits).take
+    return np.asarray
+
+
 @cache
-def _integers() -> np.ndarray:
-    """Python's integers, which lists then share. To make one for each id takes longer than BPE."""
-    return np.arange(_SHARED_INTEGERS).astype(object)
+def _integers(bits: int) -> np.ndarray:
+    """Those below `2**bits`. They take 40 bytes each, and shorter tables share them."""
+    lower = _integers(bits - 1) if bits else np.zeros(0, object)
+    return np.append(lower, np.arange(len(lower), 2**bits).astype(object))
 
 
 def row_splits_of(lengths: Any) -> np.ndarray:

@@ -116,8 +116,7 @@ class Tables:
             points, _ = self.characters
             missing[points[points < 0x80]] = False
             joinable[:, 0x80:0xC0] = True
-        unknown = self._model.unknown_id
-        if unknown is None or unknown in merges.left or unknown in merges.right:
+        if self._model.unknown_id is None:
             return joinable | missing | missing[:, None]  # If it is dropped, its neighbours meet.
         return joinable | missing & missing[:, None]  # Two unknown characters may fuse.
 

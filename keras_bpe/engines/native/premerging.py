@@ -8,6 +8,9 @@ In Chinese those are four merges in five. Making them first changes nothing if t
 
 With the merges `_ E4`, `B8 AD` and `E4 B8AD`, in that order, 中 may start as its token, but not
 after a space: `_ E4` would come first.
+
+The same holds for two of a character's three bytes, where it has no token. All this counts on a
+Model's having one merge for each token. A rival that ties in rank may come first, so it counts.
 """
 
 import numpy as np
@@ -29,7 +32,7 @@ def premerged(tables: Tables) -> np.ndarray:
     model = tables.spec.model
     if not (model.byte_level and tables.knows_all_bytes and tables.placed_ids is None):
         return np.zeros(0, PREMERGED)
-    tokens, made_by = _short_tokens(tables)
+    tokens, last_rank = _short_tokens(tables)
     data, starts = tables.token_bytes.values.astype(np.int32), tables.token_bytes.row_splits
     first, second, third = (data.take(starts[tokens["id"]] + at, mode="clip") for at in range(3))
     of_pair = np.full(2**16, -1)  # The last token is none.
@@ -42,7 +45,7 @@ def premerged(tables: Tables) -> np.ndarray:
     ]
     first_two = of_pair[(0xE0 | points >> 12) << 8 | 0x80 | points >> 6 & 63]
     is_wide = points >= 0x800
-    takes_first = is_wide & (made_by[first_two] <= made_by[last_two])
+    takes_first = is_wide & (last_rank[first_two] <= last_rank[last_two])
     table = tokens[np.where(takes_first, first_two, last_two)]
     table["offset"] = is_wide & ~takes_first
 
@@ -63,9 +66,9 @@ def _short_tokens(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
     place = np.cumsum(is_short) - 1
     (own,) = np.nonzero(is_short[result] & is_short[right])
     made, firsts, lasts = place[result[own]], place[left[own]], place[right[own]]
-    made_by = np.full(place[-1] + 1, -1, np.int32)
-    made_by[made] = rank[own]
-    made_by[made] = np.maximum(rank[own], np.maximum(made_by[firsts], made_by[lasts]))
+    last_rank = np.full(place[-1] + 1, -1, np.int32)
+    last_rank[made] = rank[own]  # A part of two bytes may have a later rank than its whole.
+    last_rank[made] = np.maximum(rank[own], np.maximum(last_rank[firsts], last_rank[lasts]))
 
     tokens = np.zeros(len(own), PREMERGED)
     tokens["id"], tokens["length"] = result[own], lengths[result[own]]
@@ -74,13 +77,13 @@ def _short_tokens(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
         ("before", firsts, right, data[splits[left + 1] - 1]),
         ("after", lasts, left, data[splits[right]]),
     ):
-        earliest = np.full((len(made_by), 64), _NEVER, np.int32)
+        earliest = np.full((len(last_rank), 64), _NEVER, np.int32)
         (rivals,) = np.nonzero(is_short[taken])
         np.minimum.at(earliest, (place[taken[rivals]], rival_bytes[rivals] % 64), rank[rivals])
-        is_rival = earliest[parts] <= made_by[made, None]
-        sets = np.zeros(len(made_by), np.uint64)
+        is_rival = earliest[parts] <= last_rank[made, None]
+        sets = np.zeros(len(last_rank), np.uint64)
         sets[made] = np.packbits(is_rival, axis=1, bitorder="little").view("<u8")[:, 0]
         tokens[side] = sets[made] | sets[parts]
-        is_used_later &= (earliest[made] > made_by[made, None]).all(axis=1)
+        is_used_later &= (earliest[made] > last_rank[made, None]).all(axis=1)
     none = np.zeros(1, PREMERGED)
-    return np.append(tokens[is_used_later], none), np.append(made_by[made[is_used_later]], _NEVER)
+    return np.append(tokens[is_used_later], none), np.append(last_rank[made[is_used_later]], _NEVER)

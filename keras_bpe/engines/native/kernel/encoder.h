@@ -171,6 +171,7 @@ class Encoder {
   }
 
   // Lines or words, without an added token. Each would be too short to hide any wait for memory.
+  // A chunk of several rows is small, and so is `piece_ends`.
   static bool has_short_plain_rows(Chunk chunk, const Worker& worker) {
     const size_t rows = chunk.end - chunk.begin;
     return rows > 8 && worker.scratch.text().segments.size() == rows;
