@@ -60,10 +60,10 @@ class Ragged(NamedTuple):
 
 def _converter(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Many ids share Python's integers, since making one for each takes longer than BPE."""
-    if len(values) >= _MANY and values.dtype == np.int32 and values.min() >= 0:
-        if (bits := int(values.max()).bit_length()) <= _MOST_BITS:
-            return _integers(bits).take
-    return np.asarray
+    if len(values) < _MANY or values.dtype != np.int32 or values.min() < 0:
+        return np.asarray
+    bits = int(values.max()).bit_length()
+    return _integers(bits).take if bits <= _MOST_BITS else np.asarray
 
 
 @cache

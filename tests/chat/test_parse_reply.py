@@ -46,6 +46,7 @@ def parsed(name, text, tools=TOOLS, allowed="all", **options):
         ("qwen3", f"  code\n<|im_end|>\n<|im_start|>{CALL}", ("", "  code\n", [])),
         ("qwen3", "<think>\nCut o", ("Cut o", "", [])),
         ("qwen3", "", ("", "", [])),
+        ("glm4_7", "Hm</think>  code<|user|>", ("Hm", "  code", [])),
         ("qwen3_5_think", "Hm\n</think>\n\nSo<|im_end|></s></s>", ("Hm", "So", [])),
         ("qwen3_5_think", "Cut o", ("Cut o", "", [])),
         ("qwen3_5_think", f"Never closed {CALL}{END}", (f"Never closed {CALL}", "", [])),

@@ -59,8 +59,7 @@ class Step(NamedTuple):
 Filled = tuple[Slot, Any]
 
 _FREE_TEXT = (Slot.REASONING, Slot.UNDECIDED, Slot.CONTENT, Slot.STRING)
-_IDENTIFIERS = (Slot.ID, Slot.NAME, Slot.NAME_AGAIN)
-_ENDED_BY_AN_EDGE = frozenset((*_FREE_TEXT, *_IDENTIFIERS, Slot.KEY))
+_ENDED_BY_AN_EDGE = frozenset((*_FREE_TEXT, Slot.ID, Slot.NAME, Slot.NAME_AGAIN, Slot.KEY))
 # With limits, so that what a reader holds back and looks at again stays short.
 _SPACES, _IDENTIFIER = r"\s{0,256}", r"[\w.:/-]{1,256}"
 _ATOM = regex.compile(r"[0-9]+|\w+|\S")
@@ -137,18 +136,19 @@ class Grammar:
 def _pattern(edge: Edge) -> str:
     """Whitespace is free, except where it could belong to free text. A number is a call's index."""
 
-    def margin(spaces: str, slot: Slot) -> str:
-        is_free = slot not in _FREE_TEXT and (slot != Slot.BETWEEN or spaces is leading)
-        return _SPACES if is_free else "".join(f"{regex.escape(space)}?" for space in spaces)
+    def margin(spaces: str, is_beside_text: bool) -> str:
+        return "".join(f"{regex.escape(one)}?" for one in spaces) if is_beside_text else _SPACES
 
     leading, core, trailing = edge.text.partition(edge.text.strip() or NO_MARKER)
     atoms = ("[0-9]{1,9}" if one.isdecimal() else regex.escape(one) for one in _ATOM.findall(core))
     middle = (r"\b" if leading and core[:1].isalnum() else "") + _SPACES.join(atoms)
+    before = margin(leading, edge.source in _FREE_TEXT)
+    opens_text = edge.target in (*_FREE_TEXT, Slot.BETWEEN)
     if edge.target == Slot.END:
-        return margin(leading, edge.source) + middle + (_SPACES if core else "") + r"\Z"
+        return before + middle + (_SPACES if core else "") + r"\Z"
     if not core:
         is_needed = edge.source in _ENDED_BY_AN_EDGE
-        return regex.escape(leading) if is_needed else margin(leading, edge.target)
-    pattern = margin(leading, edge.source) + middle + margin(trailing, edge.target)
+        return regex.escape(leading) if is_needed else margin(leading, opens_text)
+    pattern = before + middle + margin(trailing, opens_text)
     # In Gemma's `a:b:7`, the key is `a:b`.
     return pattern + (rf"(?![\w ./-]*{middle})" if edge.target == Slot.VALUE else "")

@@ -43,7 +43,7 @@ def _in_parts(edges: set[Edge]) -> set[Edge]:
         REASONING -- "</think><tool_call>" --> NAME        becomes
         REASONING -- "</think>" --> BETWEEN                START -- "<tool_call>" --> NAME
 
-    Then parts can come in any order. The first marker of a closing is enough for it.
+    Then a part may follow any other. The first marker of a closing is enough for it.
     """
     into_calls = {e for e in edges if e.target.is_in_call and not e.source.is_in_call}
     openings = {(e.text.lstrip(), e.target) for e in _from(into_calls, Slot.START, Slot.CONTENT)}
