@@ -13,7 +13,7 @@ from keras_bpe.chat.messages import SPACES, Message, PlainMessage
 # These are long enough for `passages.py` to find them in one rendering.
 QUESTION, RESULT, THOUGHT, ANSWER = (f"Probe{initial * 11}" for initial in "qrta")
 NAMES, KEYS = ("probe_f", "probe_g"), ("probe_a", "probe_b")
-IDS = ("probeidaa", "probeidbb")  # Mistral wants nine characters.
+IDS = ("probeidaa", "probeidbb", "earlierid")  # Mistral wants nine characters.
 TEXT, NUMBER = "Probe\\Text\nEnd", 7319  # A template that escapes strings changes this text.
 AWKWARD = "a \"b\" 'c',  d=\"e\", f='g')]}: \\n\\\r\n\n\n\t<h> & %s {{ i }} É 1.0 日本 😀?"
 AWKWARD_ARGUMENTS: list[dict[str, Any]] = [
@@ -22,8 +22,9 @@ AWKWARD_ARGUMENTS: list[dict[str, Any]] = [
     {"nothing": None, "list": [None, "7"]},
 ]
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
+_ITEMS = {"type": "string"}  # Command R's template fails on an array without.
 _PROPERTIES = {
-    key: {"type": _JSON_TYPES.get(type(value), "object"), "description": "Text"}
+    key: {"type": _JSON_TYPES.get(type(value), "object"), "description": "Text", "items": _ITEMS}
     for arguments in AWKWARD_ARGUMENTS
     for key, value in arguments.items()
 }
@@ -58,8 +59,7 @@ def replies(*arguments: Any) -> list[Message]:
 
 
 WITH_TEXT = {KEYS[0]: TEXT}
-AFTER_A_TOOL: list[Message] = [USER, reply() | {"tool_calls": [call(WITH_TEXT, id="earlierid")]}]
-AFTER_A_TOOL.append(result("earlierid"))
+AFTER_A_TOOL = [USER, reply() | {"tool_calls": [call(WITH_TEXT, id=IDS[2])]}, result(IDS[2])]
 _LAST_ARGUMENTS: list[dict[str, Any]] = [{}, WITH_TEXT, {KEYS[0]: NUMBER}]
 # Together they have each part of a call before each that can follow it.
 CALLS = [

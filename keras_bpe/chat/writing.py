@@ -115,11 +115,8 @@ class Writer:
             start, end = map(aliased.put_in, block.group("start", "end"))
             return reply | {"content": start + block["thought"] + end + block["rest"]}
         thought = {"reasoning_content": block["thought"].strip("\n")}
-        return (
-            reply
-            | {"content": block["rest"].lstrip()}
-            | (thought if block["thought"].strip() else {})
-        )
+        reply = reply | {"content": block["rest"].lstrip()}
+        return reply | thought if block["thought"].strip() else reply
 
     def _trusted(self, content: Any) -> Any:
         if isinstance(content, list | Parts):

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import contextmanager
+from importlib import import_module
 
 import pytest
 
@@ -19,6 +20,8 @@ def only(name):
     """Fails unless this engine runs within the block, and no other. Skips if it is not built."""
     if name == "native":
         require_kernel()
+    if name == "graph":
+        import_module("tensorflow")  # Or else it would not be watched.
     with watched() as ran:
         yield
     assert ran == {name}, f"Expected only the {name} engine to run. These did: {sorted(ran)}"

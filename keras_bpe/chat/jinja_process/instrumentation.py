@@ -206,9 +206,8 @@ def _mentions_role(node: nodes.Node) -> bool:
         node = node.node
     if isinstance(node, nodes.Getitem):
         return _literal(node.arg) == "role"
-    return "role" in getattr(node, "attr" if isinstance(node, nodes.Getattr) else "name", "").split(
-        "_"
-    )
+    name = getattr(node, "attr" if isinstance(node, nodes.Getattr) else "name", "")
+    return "role" in name.split("_")
 
 
 def _literal(node: Any) -> str | None:

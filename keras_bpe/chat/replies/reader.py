@@ -48,8 +48,8 @@ class ReplyReader:
             self._slot = Slot.BETWEEN  # Not at its end, also for a second call.
         self._is_finished = True
         self._hand_out()
-        reason = "length" if is_cut else "tool_calls" if self._found[Slot.CALL] else "stop"
-        reason = "malformed" if self._is_malformed else reason
+        usual = "tool_calls" if self._found[Slot.CALL] else "stop"
+        reason = "malformed" if self._is_malformed else "length" if is_cut else usual
         return {"role": "assistant", **self._joined({}), "finish_reason": reason}
 
     def _take(self, spelled: str) -> dict[str, Any]:

@@ -49,9 +49,9 @@ def typed(written: str, name: str, key: str, tools: Tools) -> Any:
 
 def _types(schema: Any, key: str | None, root: Any, known: dict[Any, set[str]]) -> set[str]:
     """The types that a schema allows, or allows for its property `key`. None, if it is silent."""
-    if not isinstance(schema, dict) or (id(schema), key) in known:
-        return known.get((id(schema), key), set())
-    known[id(schema), key] = set()  # A schema may refer to itself.
+    if (place := (id(schema), key)) in known or not isinstance(schema, dict):
+        return known.get(place, set())
+    known[place] = set()  # A schema may refer to itself.
     if key is None:
         names = (name.lower() for name in _listed(schema.get("type")) if isinstance(name, str))
         options = _listed(schema.get("enum")) + [schema[k] for k in schema.keys() & {"const"}]
@@ -69,8 +69,8 @@ def _types(schema: Any, key: str | None, root: Any, known: dict[Any, set[str]]) 
     for choices in map(_listed, (schema.get("anyOf"), schema.get("oneOf"))):
         demands.append({name for one in choices for name in _types(one, key, root, known)})
     types = set.intersection(*filter(None, demands)) if any(demands) else set()
-    known[id(schema), key] = types | {"null"} if types and schema.get("nullable") else types
-    return known[id(schema), key]
+    known[place] = types | {"null"} if types and schema.get("nullable") else types
+    return known[place]
 
 
 def _member(schema: dict[str, Any], key: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _WORDS = {
     samples.THOUGHT: Slot.REASONING,
     samples.ANSWER: Slot.CONTENT,
     **dict.fromkeys(samples.NAMES, Slot.NAME),
-    **dict.fromkeys(samples.IDS, Slot.ID),
+    **dict.fromkeys(samples.IDS[:2], Slot.ID),
     **dict.fromkeys(samples.KEYS, Slot.KEY),
 }
 _WORD = re.compile("|".join(_WORDS))
