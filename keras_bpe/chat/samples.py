@@ -22,17 +22,20 @@ AWKWARD_ARGUMENTS: list[dict[str, Any]] = [
     {"nothing": None, "list": [None, "7"]},
 ]
 _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array"}
-_ITEMS = {"type": "string"}  # Command R's template fails on an array without.
-_PROPERTIES = {
-    key: {"type": _JSON_TYPES.get(type(value), "object"), "description": "Text", "items": _ITEMS}
+_TYPED = {
+    key: {"type": _JSON_TYPES.get(type(value), "object"), "description": "Text"}
     for arguments in AWKWARD_ARGUMENTS
     for key, value in arguments.items()
 }
-_SCHEMA = {"type": "object", "properties": _PROPERTIES, "required": []}
-TOOLS = [
-    {"type": "function", "function": {"name": name, "description": "Text", "parameters": _SCHEMA}}
-    for name in NAMES
-]
+
+
+def _tools(properties: dict[str, Any]) -> list[dict[str, Any]]:
+    schema = {"type": "object", "properties": properties, "required": []}
+    functions = ({"name": name, "description": "Text", "parameters": schema} for name in NAMES)
+    return [{"type": "function", "function": function} for function in functions]
+
+
+TOOLS, TYPED_TOOLS = _tools({"text": _TYPED["text"]}), _tools(_TYPED)  # Command R fails on these.
 USER: Message = {"role": "user", "content": QUESTION}
 
 

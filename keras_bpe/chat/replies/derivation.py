@@ -64,7 +64,7 @@ class _Derivation:
         self._template = template = ChatModel.of(spec).template(for_tools=True)
         self._has_calls = template.profile(variables).capabilities.arguments is not None
         # Some templates write calls and no tools, and some fail without tools.
-        self._tools, self._refusal = samples.TOOLS, ""
+        self._tools, self._refusal = samples.TYPED_TOOLS, ""
         if not self._chats([[samples.USER]], {}, prompted=True).rows:
             self._tools = []
         self._samples = list(self._all_samples())
@@ -181,7 +181,7 @@ class _Derivation:
         """Each awkward reply must come back, and no part of a call may pass for one."""
 
         def read(ids: list[int]) -> Message:
-            (reader := make(schemas.by_name(samples.TOOLS))).push(ids)
+            (reader := make(schemas.by_name(samples.TYPED_TOOLS))).push(ids)
             return reader.finish()
 
         awkward = samples.AWKWARD_ANSWERS + (samples.AWKWARD_CALLS if self._has_calls else [])
