@@ -9,7 +9,7 @@ from tests.support import corpora, real_tokenizers
 from tests.support.downloads import cached, debian_package
 
 BATCH_SIZE = 256
-SCRIPT_BATCH_SIZE = 16
+SCRIPT_BATCH_SIZE = 48
 # Editions of the Debian Administrator's Handbook, and packages with more.
 LANGUAGES = {
     "Chinese": (["zh-CN"], ["libreoffice-help-zh-cn"]),

@@ -1,6 +1,7 @@
 """Times how soon stock ops start and answer, beside another checkout. Each job is a new process."""
 
 import argparse
+import json
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,7 @@ _WORKER = (
 
 
 def main():
+    from benchmarks import samples
     from tests.support import real_tokenizers
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks.starting", description=__doc__)
@@ -37,12 +39,14 @@ def main():
     parser.add_argument("--models", nargs="+", default=["gpt2", "qwen3", "gemma3"])
     options = parser.parse_args()
     roots, rows = (Path(__file__).parents[1], options.checkout.resolve()), []
+    lines = [samples.cut(line.ljust(64), 64) for line in samples.lines(REQUESTS)]
+    texts = json.dumps([lines, [text[:1000] for text in samples.batches("prose", False)[0][:32]]])
     for name in options.models:
         with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
             places = list(zip(roots, (ours, theirs), strict=True))
             for job, (title, most) in JOBS.items():
                 folder = real_tokenizers.folder(name)
-                turns = [[_run(*one, job, folder) for one in places] for _ in range(ROUNDS)]
+                turns = [[_run(texts, *one, job, folder) for one in places] for _ in range(ROUNDS)]
                 ratio = times(median(own / other for own, other in turns), at_most=most)
                 milliseconds = figure(median(own for own, _ in turns) * 1e3)
                 rows.append(
@@ -57,18 +61,17 @@ def work(export, job, folder):
     import tensorflow_text  # noqa: F401
 
     import keras_bpe
-    from benchmarks import samples
     from benchmarks.server import Server
     from tests.support import c_api
 
-    lines = [samples.cut(line.ljust(64), 64) for line in samples.lines(REQUESTS)]
+    lines, documents = json.load(sys.stdin)
     if job == "serve":
         server = Server()
         server.load(Path(export), c_api.signatures_of(Path(export)))
         return median(server.time_requests("tokenize", lines))
     tokenizer = keras_bpe.Tokenizer.from_pretrained(folder) if job != "load" else None
     layer = tokenizer and keras_bpe.BytePairTokenizer(tokenizer, sequence_length=128)
-    texts = tf.constant([text[:1000] for text in samples.batches("prose", False)[0][:32]])
+    texts = tf.constant(documents)
     jobs = {
         "trace": lambda: tf.function(lambda texts: layer(texts), autograph=False)(texts),
         "export": lambda save=keras_bpe.export: save(tokenizer, export),
@@ -80,9 +83,11 @@ def work(export, job, folder):
     return perf_counter() - start
 
 
-def _run(root, export, job, folder):
-    command = [sys.executable, "-c", _WORKER, root, export, job, folder]
-    result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+def _run(texts, *arguments):
+    command = [sys.executable, "-c", _WORKER, *arguments]
+    result = subprocess.run(
+        command, cwd=Path(__file__).parents[1], input=texts, capture_output=True, text=True
+    )
     if result.returncode:
         raise SystemExit(result.stderr)
     return float(result.stdout.split()[-1])

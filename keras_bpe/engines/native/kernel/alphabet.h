@@ -30,8 +30,8 @@ struct Alphabet {
   bool fuse_unknown;
   std::vector<uint16_t> symbol_counts;  // How many symbols merge into each token.
   bool knows_all_bytes;
-  std::vector<int32_t> placed_ids;   // `Tables.placed_ids`, by id and then by place. Or empty.
-  std::vector<Premerged> premerged;  // By code point, up to 2**16. Or empty.
+  std::vector<int32_t> placed_ids;  // `Tables.placed_ids`, by id and then by place. Or empty.
+  Table<Premerged> premerged;       // By code point, up to 2**16. Or empty.
 
   // As `spell`, with some merges made. `out` needs slack.
   int32_t* spell_premerged(std::string_view text, int32_t* out) const {

@@ -19,7 +19,7 @@ class Lockstep {
   static constexpr size_t kLongest = 250;  // A place fits in a byte.
 
   size_t size() const { return starts_.size(); }
-  void clear() { starts_.clear(), active_.clear(), cells_.clear(), order_.clear(); }
+  void clear() { starts_.clear(), active_.clear(), cells_.clear(), order_.clear(), asked_.clear(); }
 
   // Places count from 1, between two ends that merge with nothing.
   VECTORIZED void add(const Merges& merges, const int32_t* symbols, uint32_t count) {
@@ -32,18 +32,30 @@ class Lockstep {
     const auto put = [&](uint32_t at, int32_t id, int32_t result) {
       cells[at] = {id, result, static_cast<uint8_t>(at - 1), static_cast<uint8_t>(at + 1)};
     };
+    Asked* asked = asked_.room(count);
     put(0, kEnd, 0), put(count + 1, kEnd, 0);
     for (uint32_t at = 1; at < count; ++at) {
+      if (!Merges::are_low(symbols[at - 1], symbols[at])) {
+        *asked++ = {merges.ask(symbols[at - 1], symbols[at]), start + at, at};
+        put(at, symbols[at - 1], 0);
+        continue;
+      }
       const Merge merge = merges.find(symbols[at - 1], symbols[at]);
       put(at, symbols[at - 1], merge.result);
       order[at] = merge.rank << 8 | at;
     }
+    asked_.end_at(asked);
     if (count > 0) put(count, symbols[count - 1], 0);
     starts_.push_back(start);
     active_.push_back({{}, {}, start, static_cast<uint8_t>(count), 0, 0});
   }
 
   VECTORIZED void run(const Merges& merges) {
+    for (const Asked* pair = asked_.data(); pair < asked_.data() + asked_.size(); ++pair) {
+      const Merge merge = Merges::answer(pair->probe);
+      cells_.data()[pair->cell].result = merge.result;
+      order_.data()[pair->cell] = merge.rank << 8 | pair->at;
+    }
     Word* const words = active_.data();
     for (size_t count = active_.size(); count > 0;) {
       size_t kept = 0;
@@ -73,6 +85,13 @@ class Lockstep {
     int32_t result;  // Of merging with the next.
     uint8_t previous;
     uint8_t next;
+  };
+
+  // One of a word's first pairs, which is being looked up until `run`.
+  struct Asked {
+    StaticMap::Probe probe;
+    uint32_t cell;
+    uint32_t at;
   };
 
   // Its last merge has made new pairs at `before` and `at`, which are being looked up.
@@ -127,6 +146,7 @@ class Lockstep {
   Buffer<Cell> cells_;
   Buffer<uint32_t> order_;  // Each pair's rank, then its place.
   Buffer<Word> active_;
+  Buffer<Asked> asked_;
 };
 
 }  // namespace keras_bpe

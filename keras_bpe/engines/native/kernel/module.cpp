@@ -95,7 +95,7 @@ void bind_piece_encoder(py::module_& module) {
                        const Array<int32_t>& character_ids, int32_t unknown_id, bool fuse_unknown,
                        const Array<uint16_t>& symbol_counts, bool knows_all_bytes,
                        const Array<int32_t>& placed_ids, const Array<uint8_t>& premerged) {
-        std::vector<Premerged> tokens(premerged.size() / sizeof(Premerged));
+        Table<Premerged> tokens(premerged.size() / sizeof(Premerged));
         std::copy_n(premerged.data(), premerged.size(), reinterpret_cast<uint8_t*>(tokens.data()));
         return Alphabet{byte_level,
                         byte_ids,
