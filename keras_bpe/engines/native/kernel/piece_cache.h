@@ -99,7 +99,9 @@ class PieceCache {
   void prefetch_ids(const PieceKey& key) {
     Bucket& bucket = bucket_of(key);
     const Slot& slot = bucket.front.key == key ? bucket.front : bucket.back;
-    __builtin_prefetch(&store_[slot.ids[0] & (kStoreSize - 1)]);
+    // A word of wide letters has many ids and bytes, which reach into a second line of the cache.
+    for (const int32_t next : {0, 16})
+      __builtin_prefetch(&store_[(size_t(slot.ids[0]) + next) & (kStoreSize - 1)]);
   }
 
   // Appends the piece's ids, if they are known.
