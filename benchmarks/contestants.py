@@ -11,12 +11,14 @@ class Contestant:
     Attributes:
         clashes: Requirements that cannot be installed beside the project's own.
         share: The part of each batch that it is given, if it is too slow for all of it.
+        cannot_load: The names of the real tokenizers that it refuses.
     """
 
     name: str
     adapter: type[adapters.Adapter | trainers.Trainer]
     clashes: tuple[str, ...] = ()
     share: float = 1
+    cannot_load: tuple[str, ...] = ()
 
     @property
     def is_ours(self):
@@ -29,7 +31,9 @@ CORE = Contestant("keras_bpe, Tokenizer", adapters.KerasBpeCore)
 NATIVE = Contestant("keras_bpe, native", adapters.KerasBpeNative)
 GIGATOKEN = Contestant("gigatoken 0.10", adapters.Gigatoken, ("gigatoken==0.10.0",))
 FASTOKENS = Contestant("fastokens 0.3", adapters.Fastokens, ("fastokens==0.3.5",))
-SNAPTOKENS = Contestant("snaptokens 0.2", adapters.Snaptokens, ("snaptokens==0.2.6",))
+SNAPTOKENS = Contestant(
+    "snaptokens 0.2", adapters.Snaptokens, ("snaptokens==0.2.6",), cannot_load=("llama2",)
+)
 SPLINTR = Contestant("splintr 0.22", adapters.Splintr, ("splintr-rs==0.22.*",))
 TIKTOKEN = Contestant("tiktoken", adapters.Tiktoken)
 REFERENCE = Contestant("tokenizers 0.23", adapters.Tokenizers)

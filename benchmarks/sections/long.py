@@ -9,7 +9,7 @@ from benchmarks import samples
 from benchmarks.contestants import NATIVE, REFERENCE
 from benchmarks.race import Result, race
 from benchmarks.report import figure, table, times
-from benchmarks.sections.native import NAMES, PEERS, cells
+from benchmarks.sections.native import NAMES, PEERS, able, cells
 from benchmarks.worker import Worker, workers
 from tests.support import corpora, real_tokenizers
 
@@ -46,12 +46,12 @@ def _pieces(names, size):
     rows = []
     with workers(NATIVE, *PEERS) as field, Worker(REFERENCE) as reference:
         for name in names:
-            for worker in *field, reference:
+            for worker in *able(field, name), reference:
                 worker.load(real_tokenizers.folder(name))
             rows.append({"model": name})
             for kind, make in makers.items():
                 batches = [[make()] for _ in range(TEXTS)]
-                results = race(field, batches)
+                results = race(able(field, name), batches)
                 last = Result(NATIVE, results[0].runs[-1:])
                 last.check_ids(Result(REFERENCE, [reference.time_batch(batches[-1])]))
                 rows[-1] |= cells(kind, results, target=1)

@@ -56,9 +56,13 @@ def cells(state, results, target):
     }
 
 
+def able(field, name):
+    return [worker for worker in field if name not in worker.contestant.cannot_load]
+
+
 def race_afresh(field, reference, name, batches):
     """The results on the first batch after each load, and those on the others."""
-    folder = real_tokenizers.folder(name)
+    folder, field = real_tokenizers.folder(name), able(field, name)
     cold, warm = ([Result(worker.contestant, []) for worker in field] for _ in range(2))
     for _ in range(LOADS):
         for worker in field:

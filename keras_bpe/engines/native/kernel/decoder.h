@@ -45,7 +45,7 @@ class Decoder {
     const uint8_t tested = kKnown | (skips_special ? kSpecial : 0);
     const TokenBytes* table = &first_;
     size_t run_begin = 0, run_tokens = 0;
-    out.reuse(6 * count);
+    out.reuse(6 * count + sizeof(ShortToken) * std::min(count, kAtOnce));
     for (const Id* id = ids; id < ids + count; ++id) {
       if (table == &later_ && run_tokens == 0 &&
           (id = copy_ordinary(id, ids + count, out)) == ids + count)
@@ -70,6 +70,8 @@ class Decoder {
   }
 
  private:
+  static constexpr size_t kAtOnce = 128;
+
   // An ordinary token's bytes. For a long or another one, the size is 0.
   struct ShortToken {
     char bytes[15];
@@ -81,7 +83,7 @@ class Decoder {
   const Id* copy_ordinary(const Id* id, const Id* end, Buffer<char>& text) const {
     const ShortToken* const tokens = short_tokens_.data();
     const uint64_t known = short_tokens_.size();
-    end = id + std::min<ptrdiff_t>(end - id, 1024);
+    end = id + std::min<size_t>(end - id, kAtOnce);
     char* out = text.room(sizeof(ShortToken) * (end - id));
     for (; id < end && static_cast<uint64_t>(*id) < known && tokens[*id].size; ++id) {
       const ShortToken token = tokens[*id];
