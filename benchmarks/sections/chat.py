@@ -41,13 +41,13 @@ def measure(quick):
     reference.chat_template = source
     chance = random.Random(0)
     jobs = {
-        "one short message": (lambda: [_short(chance)], 1001),
-        "1 conversation": (lambda: _conversations(chance, 1), 301),
-        "256 conversations": (lambda: _conversations(chance, 256), 11),
+        "one short message": (lambda: [_short(chance)], 1001, 1.5),
+        "1 conversation": (lambda: _conversations(chance, 1), 301, 2),
+        "256 conversations": (lambda: _conversations(chance, 256), 11, 2),
     }
     rows = [
-        {"a call takes": name, **_encoding(ours, reference, make, 3 if quick else rounds)}
-        for name, (make, rounds) in jobs.items()
+        {"a call takes": name, **_encoding(ours, reference, make, 3 if quick else rounds, target)}
+        for name, (make, rounds, target) in jobs.items()
     ]
     turns = 3 if quick else 100
     loops = [_loop(ours, reference, turns, is_cold) for is_cold in (False, True)]
@@ -115,7 +115,7 @@ def _render(reference, history):
     return reference.apply_chat_template(history, TOOLS, **options)
 
 
-def _encoding(ours, reference, make_batch, rounds):
+def _encoding(ours, reference, make_batch, rounds, target):
     seconds = []
     for _ in range(rounds + 1):
         size = len(batch := make_batch())
@@ -129,7 +129,7 @@ def _encoding(ours, reference, make_batch, rounds):
     return {
         "µs each": figure(median(own for own, _ in seconds[1:]) / size * 1e6),
         "speed over transformers": times(
-            median(peer / own for own, peer in seconds[1:]), at_least=1.5
+            median(peer / own for own, peer in seconds[1:]), at_least=target
         ),
     }
 
