@@ -1,6 +1,5 @@
 """Times DeviceTokenizer beside that of another checkout, in turns, under `jax.jit` on one core."""
 
-import argparse
 import os
 import pickle
 import random
@@ -11,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from time import process_time
 
+from benchmarks import checkouts
 from benchmarks.accelerator import compiled_step, full_rows, ids_of
 from benchmarks.report import figure, table, times
 
@@ -19,24 +19,17 @@ METHOD = f"""
     Batches of {BATCH_BYTES // ROW_BYTES} full rows of {ROW_BYTES:,} bytes, in CPU time. A figure is
     the median of {TURNS} turns. The first call traces and compiles. The ids equal tokenizers'.
 """
-# The benchmarks come from here, and the package from the checkout.
-_WORKER = (
-    "import sys; sys.path.insert(0, sys.argv[1]); import keras_bpe; del sys.path[0]; "
-    "from benchmarks.beside import serve; serve()"
-)
+_WORKER = "from benchmarks.beside import serve; serve()"
 
 
 def main():
     from tests.support import real_tokenizers
 
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.beside", description=__doc__)
-    parser.add_argument("checkout", type=Path)
-    parser.add_argument("--models", nargs="+", default=["gpt2", "llama3", "llama2"])
-    options = parser.parse_args()
+    roots, models = checkouts.roots_and_models("beside", __doc__, ["gpt2", "llama3", "llama2"])
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    workers = [_worker(root) for root in (Path(__file__).parents[1], options.checkout.resolve())]
+    workers = [_worker(root) for root in roots]
     rows = []
-    for name in options.models:
+    for name in models:
         ours, theirs = (ask(real_tokenizers.folder(name)) for ask in workers)
         rows.append(
             {"model": name, "text": "the first call", "speed over it": times(theirs / ours)}
@@ -98,8 +91,8 @@ def _texts():
 
 def _worker(root):
     process = subprocess.Popen(
-        [sys.executable, "-c", _WORKER, root],
-        cwd=Path(__file__).parents[1],
+        checkouts.command(root, _WORKER),
+        cwd=checkouts.HERE,
         env=os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -1,6 +1,5 @@
 """Times how soon stock ops start and answer, beside another checkout. Each job is a new process."""
 
-import argparse
 import json
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
+from benchmarks import checkouts
 from benchmarks.report import figure, table, times
 
 ROUNDS, REQUESTS = 3, 3000
@@ -23,25 +23,18 @@ JOBS = {
     "load": ("loading it, and its first request", 0.5),
     "serve": ("a served request", 0.667),
 }
-# The benchmarks come from here, and the package from the checkout.
-_WORKER = (
-    "import sys; sys.path.insert(0, sys.argv[1]); import keras_bpe; del sys.path[0]; "
-    "from benchmarks.starting import work; print(work(*sys.argv[2:]))"
-)
+_WORKER = "from benchmarks.starting import work; print(work(*sys.argv[2:]))"
 
 
 def main():
     from benchmarks import samples
     from tests.support import real_tokenizers
 
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.starting", description=__doc__)
-    parser.add_argument("checkout", type=Path)
-    parser.add_argument("--models", nargs="+", default=["gpt2", "qwen3", "gemma3"])
-    options = parser.parse_args()
-    roots, rows = (Path(__file__).parents[1], options.checkout.resolve()), []
+    roots, models = checkouts.roots_and_models("starting", __doc__, ["gpt2", "qwen3", "gemma3"])
+    rows = []
     lines = [samples.cut(line.ljust(64), 64) for line in samples.lines(REQUESTS)]
     texts = json.dumps([lines, [text[:1000] for text in samples.batches("prose", False)[0][:32]]])
-    for name in options.models:
+    for name in models:
         with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
             places = list(zip(roots, (ours, theirs), strict=True))
             for job, (title, most) in JOBS.items():
@@ -83,10 +76,10 @@ def work(export, job, folder):
     return perf_counter() - start
 
 
-def _run(texts, *arguments):
-    command = [sys.executable, "-c", _WORKER, *arguments]
+def _run(texts, root, *arguments):
+    command = [*checkouts.command(root, _WORKER), *arguments]
     result = subprocess.run(
-        command, cwd=Path(__file__).parents[1], input=texts, capture_output=True, text=True
+        command, cwd=checkouts.HERE, input=texts, capture_output=True, text=True
     )
     if result.returncode:
         raise SystemExit(result.stderr)
