@@ -9,9 +9,9 @@ from keras_bpe.spec.checks import as_python
 
 
 def as_bytes(text: object, row: object = None) -> bytes:
-    if isinstance(text, bytes | bytearray | memoryview):
-        return bytes(text)
     if not isinstance(text, str):
+        if isinstance(text, bytes | bytearray | memoryview):
+            return bytes(text)
         raise not_text(text, row)
     try:
         return text.encode()

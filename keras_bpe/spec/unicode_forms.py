@@ -5,7 +5,7 @@ it. It decomposes the cluster, puts the marks in order, and for NFC and NFKC com
 """
 
 import re
-from functools import cache, partial
+from functools import cache
 from itertools import groupby, product
 from typing import NamedTuple
 
@@ -31,7 +31,13 @@ class FormSets(NamedTuple):
 
 
 def normalize(form: str, text: str) -> str:
-    return text if text.isascii() else _clusters(form).sub(partial(_normalize_cluster, form), text)
+    if text.isascii():
+        return text
+    parts = _unsure_runs(form).split(text)
+    for at in range(1, len(parts), 2):  # A run may attach to the character before it.
+        before, run = parts[at - 1], parts[at]
+        parts[at - 1], parts[at] = before[:-1], _normalize_clusters(form, before[-1:] + run)
+    return "".join(parts)
 
 
 def decomposed_form(form: str) -> str:
@@ -73,10 +79,10 @@ def compositions(form: str) -> dict[str, str]:
     return pairs
 
 
-def _normalize_cluster(form: str, cluster: re.Match[str]) -> str:
+def _normalize_clusters(form: str, text: str) -> str:
     classes, composed = unicode16.table("normalization")["combining_classes"], compositions(form)
     ordered: list[str] = []
-    for _, run in groupby(cluster[0].translate(decompositions(form)), classes.__contains__):
+    for _, run in groupby(text.translate(decompositions(form)), classes.__contains__):
         ordered += sorted(run, key=lambda character: classes.get(character, 0))
 
     result: list[str] = []
@@ -95,11 +101,11 @@ def _normalize_cluster(form: str, cluster: re.Match[str]) -> str:
 
 
 @cache
-def _clusters(form: str) -> re.Pattern[str]:
-    """Matches the clusters that the form may change, or several of them together."""
-    changing, attaching = map(_narrow_ranges, form_sets(form))
+def _unsure_runs(form: str) -> re.Pattern[str]:
+    """Matches the runs of characters that the form may change, or attach to the one before."""
     # One range for all beyond 16 bits is far quicker to test than the many true ones.
-    return re.compile(f"(?s).[{attaching}\U00010000-\U0010ffff]+|[{changing}\U00010000-\U0010ffff]")
+    unsure = f"[{''.join(map(_narrow_ranges, form_sets(form)))}\U00010000-\U0010ffff]"
+    return re.compile(f"({unsure}{unsure}*)")  # With `+`, Python would not skip ahead to a match.
 
 
 def _narrow_ranges(charset: CharSet) -> str:

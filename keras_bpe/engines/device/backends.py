@@ -18,6 +18,11 @@ def traced_once(function: Callable[..., Any]) -> Any:
         import tensorflow as tf
 
         return tf.function(function, autograph=False)
+    if keras.backend.backend() == "torch":
+        import torch
+
+        # `torch.compile` cannot follow loops that depend on the data. It compiles what is around.
+        return torch.compiler.disable(function)
     return function
 
 

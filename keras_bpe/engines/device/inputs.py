@@ -21,14 +21,15 @@ def to_bytes(texts: Any, width: int, cut_side: Side, prepare: Prepare | None) ->
     if tf and tf.is_tensor(texts):
         return _from_tensor(texts, width, cut_side, prepare)
     texts = as_python(texts)
-    single = isinstance(texts, str | bytes)
-    rows = [as_bytes(text, row) for row, text in enumerate(text_list(texts))]
-    if prepare:
-        rows = list(map(prepare, rows))
-    kept = (row[:width] if cut_side == "right" else row[-width:] for row in rows)
-    data = np.frombuffer(bytearray().join(row.ljust(width, b"\0") for row in kept), np.uint8)
-    lengths = np.array([min(len(row), 2**31 - 1) for row in rows], np.int32)
-    return (data, lengths.reshape(())) if single else (data.reshape(-1, width), lengths)
+    is_single, texts = isinstance(texts, str | bytes), text_list(texts)
+    # NumPy cuts and pads each row as it is written, and no second copy of the batch is held.
+    rows, lengths = np.empty(len(texts), f"S{width}"), []
+    for index, text in enumerate(texts):
+        row = prepare(as_bytes(text, index)) if prepare else as_bytes(text, index)
+        rows[index] = row if cut_side == "right" else row[-width:]
+        lengths.append(len(row))
+    data, sizes = rows.view(np.uint8), np.minimum(lengths, 2**31 - 1).astype(np.int32)
+    return (data, sizes.reshape(())) if is_single else (data.reshape(-1, width), sizes)
 
 
 def _from_tensor(texts: Any, width: int, cut_side: Side, prepare: Prepare | None) -> Any:
