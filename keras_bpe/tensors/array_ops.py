@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_bpe.spec.array_ops import ArrayOps
 from keras_bpe.tensors import arrays
+from keras_bpe.tensors.literals import literal
 
 
 class TensorOps:
@@ -15,13 +16,13 @@ class TensorOps:
     size, arange = staticmethod(tf.size), staticmethod(tf.range)
 
     def largest(self, lengths: tf.Tensor) -> tf.Tensor:
-        return tf.maximum(tf.reduce_max(lengths), 0)
+        return tf.maximum(tf.reduce_max(lengths, literal(0)), literal(0))
 
     def full(self, like: tf.Tensor, value: int | bool) -> tf.Tensor:
         return tf.fill(tf.shape(like), value)
 
     def row_splits(self, lengths: tf.Tensor) -> tf.Tensor:
-        return tf.cumsum(arrays.append(lengths, 0), exclusive=True)
+        return arrays.row_splits_of(lengths)
 
     def places(self, lengths: tf.Tensor) -> tf.Tensor:
         return tf.ragged.range(lengths).values
@@ -43,7 +44,7 @@ class TensorOps:
         return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
 
     def leading(self, lengths: tf.Tensor, width: Any) -> tf.Tensor:
-        return tf.range(width) < lengths[:, None]
+        return tf.range(width) < tf.expand_dims(lengths, literal(-1))
 
     def matrix(
         self, values: tf.Tensor, row_splits: tf.Tensor, width: Any, filler: int | bool

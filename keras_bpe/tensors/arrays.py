@@ -3,6 +3,8 @@
 Elementwise ops are nearly free: about 0.1 ns an element, against 2 for `where`, 6 for a gather and
 10 for `cumsum`. So the engine keeps masks for all bytes, and indexes only for pieces and rarer
 things. It avoids `tf.repeat` (60 ns) and `scatter_nd` (40 ns) altogether.
+
+Each is also spelled in few nodes, since a graph takes time to start in proportion to their number.
 """
 
 import functools
@@ -11,33 +13,48 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import tensorflow as tf
-from tensorflow import bitwise
+from tensorflow import bitwise, raw_ops
+
+from keras_bpe.tensors.literals import literal
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 def take(values: Any, indexes: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.GatherNd(params=values, indices=tf.expand_dims(indexes, -1))
+    return raw_ops.GatherNd(params=values, indices=_with_axis(indexes, -1))
+
+
+def take_rows(splits: tf.Tensor, values: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The splits and the values of some rows of a ragged tensor."""
+    (new_splits,), new_values = raw_ops.RaggedGather(
+        params_nested_splits=[splits],
+        params_dense_values=values,
+        indices=rows,
+        OUTPUT_RAGGED_RANK=1,
+    )
+    return new_splits, new_values
 
 
 def positions(mask: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.reshape(tf.where(mask), [-1]), tf.int32)
+    return raw_ops.Cast(
+        x=raw_ops.Squeeze(input=raw_ops.Where(condition=mask), axis=[1]), DstT=tf.int32
+    )
 
 
 def keep(mask: tf.Tensor, *vectors: tf.Tensor) -> list[tf.Tensor]:
     """The elements of each vector where `mask` is set."""
-    indexes = tf.where(mask)
-    return [tf.raw_ops.GatherNd(params=vector, indices=indexes) for vector in vectors]
+    indexes = raw_ops.Where(condition=mask)
+    return [raw_ops.GatherNd(params=vector, indices=indexes) for vector in vectors]
 
 
 def place(indexes: tf.Tensor, values: Any, like: tf.Tensor, default: Any) -> tf.Tensor:
     """An array of the shape of `like`, with `values` at `indexes` and `default` elsewhere."""
-    placed = tf.raw_ops.SparseToDense(
+    placed = raw_ops.SparseToDense(
         sparse_indices=indexes,
-        output_shape=tf.shape(like, indexes.dtype),
-        sparse_values=values,
-        default_value=default,
+        output_shape=raw_ops.Shape(input=like, out_type=indexes.dtype),
+        sparse_values=literal(values),
+        default_value=literal(default),
         validate_indices=False,  # That would only demand order: bounds are checked anyway.
     )
     placed.set_shape(like.shape)
@@ -49,51 +66,92 @@ def mark(indexes: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 
 def overwrite(vector: tf.Tensor, indexes: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    placed = place(indexes, values, vector, tf.zeros([], vector.dtype))
+    blank = literal("" if vector.dtype == tf.string else 0, vector.dtype)
+    placed = place(indexes, values, vector, blank)
     return tf.where(mark(indexes, vector), placed, vector)
 
 
 def shift(vector: tf.Tensor, distance: Any, backward: bool = False) -> tf.Tensor:
     """Moves the elements on by `distance`, and fills in zeros. `tf.roll` is ten times slower."""
     if backward:
-        return tf.raw_ops.Pad(input=vector, paddings=[[0, distance]])[distance:]
-    return tf.raw_ops.Pad(input=vector, paddings=[[distance, 0]])[:-distance]
+        return after(raw_ops.Pad(input=vector, paddings=literal([[0, distance]])), distance)
+    return before(raw_ops.Pad(input=vector, paddings=literal([[distance, 0]])), -distance)
+
+
+def after(vector: tf.Tensor, start: Any) -> tf.Tensor:
+    """`vector[start:]`, in a quarter of the nodes."""
+    bound = literal([start])
+    return raw_ops.StridedSlice(
+        input=vector, begin=bound, end=bound, strides=literal([1]), end_mask=1
+    )
+
+
+def before(vector: tf.Tensor, end: Any) -> tf.Tensor:
+    """`vector[:end]`, likewise."""
+    bound = literal([end])
+    return raw_ops.StridedSlice(
+        input=vector, begin=bound, end=bound, strides=literal([1]), begin_mask=1
+    )
+
+
+def joined(*vectors: Any) -> tf.Tensor:
+    return raw_ops.ConcatV2(values=vectors, axis=literal(0))
 
 
 def append(vector: tf.Tensor, value: Any) -> tf.Tensor:
-    return tf.concat([vector, [value]], 0)
+    return joined(vector, literal([value], vector.dtype))
 
 
 def ends_of(starts: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """The ends of spans that follow each other up to `size`."""
-    return append(starts, size)[1:]
+    return after(append(starts, size), 1)
+
+
+def lengths_of(splits: tf.Tensor) -> tf.Tensor:
+    return after(splits, 1) - before(splits, -1)
+
+
+def row_splits_of(lengths: tf.Tensor) -> tf.Tensor:
+    return running_total(append(lengths, 0), exclusive=True)
+
+
+def numbers(count: Any) -> tf.Tensor:
+    """`tf.range(count)`."""
+    return raw_ops.Range(start=literal(0), limit=count, delta=literal(1))
+
+
+def running_total(values: tf.Tensor, exclusive: bool = False) -> tf.Tensor:
+    return raw_ops.Cumsum(x=values, axis=literal(0), exclusive=exclusive)
 
 
 def ranges(starts: tf.Tensor, ends: tf.Tensor, steps: Any = 1) -> tf.RaggedTensor:
-    return tf.ragged.range(starts, ends, steps, row_splits_dtype=tf.int32)
+    splits, values = raw_ops.RaggedRange(
+        starts=starts, limits=ends, deltas=literal(steps), Tsplits=tf.int32
+    )
+    return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
 
 
 def count_below(ascending: Any, values: tf.Tensor) -> tf.Tensor:
-    return _search(tf.raw_ops.LowerBound, ascending, values)
+    return _search(raw_ops.LowerBound, ascending, values)
 
 
 def count_up_to(ascending: Any, values: tf.Tensor) -> tf.Tensor:
-    return _search(tf.raw_ops.UpperBound, ascending, values)
+    return _search(raw_ops.UpperBound, ascending, values)
 
 
 def group_numbers(first: tf.Tensor) -> tf.Tensor:
     """Numbers the elements by their group, where a group starts at each `first`."""
-    return tf.cumsum(tf.cast(first, tf.int32)) - 1
+    return running_total(tf.cast(first, tf.int32)) - literal(1)
 
 
 def row_numbers(splits: tf.Tensor) -> tf.Tensor:
     """The row of each value of a ragged tensor."""
-    return count_up_to(splits, tf.range(splits[-1])) - 1
+    return count_up_to(after(splits, 1), numbers(splits[-1]))
 
 
 def changes(vector: tf.Tensor) -> tf.Tensor:
     """The mask of the first element, and of those that differ from the one before."""
-    return tf.not_equal(vector, shift(vector, 1)) | tf.equal(tf.range(tf.size(vector)), 0)
+    return tf.not_equal(vector, shift(vector, 1)) | tf.equal(numbers(tf.size(vector)), literal(0))
 
 
 def in_ranges(data: tf.Tensor, members: np.ndarray) -> tf.Tensor:
@@ -124,7 +182,7 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[Any]:
 
 def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
     """As `only_if`, where `vector` has an element, or a mask a true one."""
-    found = tf.reduce_any(vector) if vector.dtype == tf.bool else any_in(vector)
+    found = any_of(vector) if vector.dtype == tf.bool else any_in(vector)
     return only_if(found, body, otherwise)
 
 
@@ -158,7 +216,7 @@ def either(condition: tf.Tensor, if_true: Callable, if_false: Callable, like: An
 
 def fail_unless(condition: tf.Tensor, message: Any) -> tf.Operation | None:
     """One op, where `tf.debugging.Assert` would put a branch around it."""
-    return tf.raw_ops.Assert(condition=condition, data=[message])
+    return raw_ops.Assert(condition=condition, data=[message])
 
 
 def on_cpu(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -179,7 +237,7 @@ def eight_bytes(data: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
     """The bytes from each start as a little-endian `int64`, from two aligned words."""
     padded = tf.pad(data, [[0, 16 - tf.size(data) % 8]])
     words = tf.bitcast(tf.reshape(padded, [-1, 8]), tf.uint64)
-    word = bitwise.right_shift(starts, 3)
+    word = bitwise.right_shift(starts, literal(3))
     skipped = tf.cast(bitwise.bitwise_and(starts, 7) * 8, tf.uint64)
     low = bitwise.right_shift(take(words, word), skipped)
     # In two steps, since a shift by all 64 bits is not defined.
@@ -191,8 +249,12 @@ def valid_utf8(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
 
 
+def any_of(mask: tf.Tensor) -> tf.Tensor:
+    return raw_ops.Any(input=mask, axis=literal(0))
+
+
 def any_in(vector: tf.Tensor) -> tf.Tensor:
-    return tf.size(vector) > 0
+    return raw_ops.Cast(x=raw_ops.Size(input=vector), DstT=tf.bool)
 
 
 def constant(values: Any, dtype: tf.DType | None = None) -> tf.Tensor:
@@ -202,8 +264,14 @@ def constant(values: Any, dtype: tf.DType | None = None) -> tf.Tensor:
 
 
 def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:
-    counts = op(sorted_inputs=tf.expand_dims(ascending, 0), values=tf.expand_dims(values, 0))
-    return tf.reshape(counts, [-1])
+    counts = op(sorted_inputs=_with_axis(ascending, 0), values=_with_axis(values, 0))
+    return raw_ops.Squeeze(input=counts, axis=[0])
+
+
+def _with_axis(array: Any, axis: int) -> Any:
+    if isinstance(array, np.ndarray):
+        return np.expand_dims(array, axis)
+    return raw_ops.ExpandDims(input=array, axis=literal(axis))
 
 
 def _with_free_length(value: Any) -> tuple[Any, tf.TensorShape | None]:

@@ -83,7 +83,7 @@ class Script(NamedTuple):
     def touches(self, parts: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
         """Which spans hold a byte of the mask `parts`."""
         sizes = tf.where(parts, self.part_bounds[1:] - self.part_bounds[:-1], 0)
-        before = tf.cumsum(arrays.append(sizes, 0), exclusive=True)
+        before = arrays.row_splits_of(sizes)
         first, last = self.parts_at(starts), self.parts_at(ends - 1)
         return arrays.take(before, last + 1) > arrays.take(before, first)
 

@@ -28,7 +28,7 @@ class BlockMerger:
             tiled_blocks[symbol] = max(1, _BLOCK // tile) * tile
         self._tiled_blocks = arrays.constant(tiled_blocks)
 
-    def __call__(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
+    def merge(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
         """As `Merger.__call__`."""
         starts = arrays.positions(first)
         ends = arrays.ends_of(starts, tf.size(symbols))
@@ -74,10 +74,13 @@ class BlockMerger:
         after = arrays.count_below(edges, joints)
         left, right = arrays.take(edges, after - 1), arrays.take(edges, after + 1)
         pairs, again = self._merge_spans(symbols, first, left, right)
-        (bad,) = arrays.keep(arrays.take(again, pairs.row_starts() + joints - left) < 0, after)
+        (bad,) = arrays.keep(
+            arrays.take(again, arrays.before(pairs.row_splits, -1) + joints - left) < 0, after
+        )
 
         # A change at the start of a repeated token moves all its repeats, so they go together.
-        ids, leading = (arrays.take(vector, edges[:-1]) for vector in (tokens, symbols))
+        starts = arrays.before(edges, -1)
+        ids, leading = (arrays.take(vector, starts) for vector in (tokens, symbols))
         tiled = arrays.take(self._tiled_blocks, leading) > 0
         stops = arrays.append(arrays.positions(arrays.changes(ids) | tiled), count)
         stop = arrays.count_below(stops, tf.minimum(bad + reach, count))
@@ -93,13 +96,14 @@ class BlockMerger:
         self, symbols: tf.Tensor, first: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor
     ) -> tuple[tf.RaggedTensor, tf.Tensor]:
         spans = arrays.ranges(starts, ends)
-        first = arrays.take(first, spans.values) | arrays.mark(spans.row_starts(), spans.values)
+        openings = arrays.mark(arrays.before(spans.row_splits, -1), spans.values)
+        first = arrays.take(first, spans.values) | openings
         return spans, self._merge(arrays.take(symbols, spans.values), first)
 
 
 def _unite(starts: tf.Tensor, ends: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Joins those of ascending spans that touch."""
-    opens = starts > tf.concat([[-1], ends], 0)[:-1]
+    opens = starts > arrays.before(arrays.joined([-1], ends), -1)
     return arrays.keep(opens, starts)[0], arrays.keep(
         ~arrays.shift(~opens, 1, backward=True), ends
     )[0]

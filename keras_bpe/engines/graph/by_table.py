@@ -31,7 +31,7 @@ def by_table(text: Text, table: RewriteTable) -> Text:
             tf.where(tf.equal(arrays.take(edges, places), wanted), places + 1, -1), "int64"
         )
 
-    def changes() -> list[tf.Tensor]:
+    def rewrite(own: Text) -> Text:
         candidates = arrays.positions(openings)
         if table.by_graphemes:
             limits = _grapheme_limits(characters, offsets, candidates)
@@ -44,10 +44,9 @@ def by_table(text: Text, table: RewriteTable) -> Text:
             )
         starts, ends, values = arrays.keep(leftmost(found), *found)
         contents = arrays.take(arrays.constant(table.contents, tf.string), values)
-        return [arrays.take(offsets, starts), arrays.take(offsets, ends), contents]
+        return own.rewrite(arrays.take(offsets, starts), arrays.take(offsets, ends), contents)
 
-    nothing = [tf.zeros([0], dtype) for dtype in (tf.int32, tf.int32, tf.string)]
-    return text.rewrite(*arrays.if_any(openings, changes, nothing))
+    return text.rewritten_if_any(openings, rewrite)
 
 
 def _grapheme_limits(characters: Characters, offsets: tf.Tensor, at: tf.Tensor) -> tf.Tensor:

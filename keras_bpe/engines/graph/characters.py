@@ -15,6 +15,7 @@ from keras_bpe.spec.characters import CODE_POINTS, ESCAPED_BYTES, CharSet
 from keras_bpe.spec.masks import Matches
 from keras_bpe.spec.regex import Automaton
 from keras_bpe.tensors import arrays
+from keras_bpe.tensors.literals import literal
 
 LONGEST_COUNTED_RUN = 8
 
@@ -51,9 +52,9 @@ class Characters:
         self._text = text
         self._narrow_points = BYTE_POINTS if by_bytes else _NARROW_POINTS
         self._masks: dict[CharSet, tf.Tensor] = {}
-        leads = tf.zeros([0], tf.int32) if by_bytes else arrays.positions(text.data >= 0xC2)
+        leads = literal([], tf.int32) if by_bytes else arrays.positions(text.data >= 0xC2)
         first = text.first
-        all_narrow = _Decoded(tf.range(text.size), text.data, leads, leads, leads)
+        all_narrow = _Decoded(arrays.numbers(text.size), text.data, leads, leads, leads)
         self._decoded = all_narrow
         if not by_bytes:
             self._decoded = arrays.if_any(
@@ -101,7 +102,8 @@ class Characters:
                 mask &= ~arrays.mark(self._decoded.wide, mask)
             if charset.edges and charset.edges[-1] > 0x80:
                 edges = np.array(charset.edges, np.int32)
-                inside = self._of_wide(arrays.count_up_to(edges, self._decoded.points) % 2 > 0)
+                passed = arrays.count_up_to(edges, self._decoded.points)
+                inside = self._of_wide(tf.cast(bitwise.bitwise_and(passed, literal(1)), tf.bool))
                 mask |= arrays.place(self._decoded.wide, inside, mask, False)
             self._masks[charset] = mask
         return self._masks[charset]
@@ -138,7 +140,7 @@ def _decode(data: tf.Tensor, first: tf.Tensor, leads: tf.Tensor) -> _Decoded:
     ahead = arrays.place(leads, tf.cast(extras, tf.uint8), data, np.uint8(0))
     second, third, fourth = (arrays.shift(ahead >= count, count) for count in (1, 2, 3))
     offsets = arrays.positions(~(second | third | fourth))
-    wide = leads - tf.cumsum(extras, exclusive=True)
+    wide = leads - arrays.running_total(extras, exclusive=True)
     return _Decoded(offsets, arrays.take(data, offsets), wide, points, which_point)
 
 

@@ -16,10 +16,10 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 def distinct_pieces(text: Text, added_tokens: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the index of one piece of each kind, and each piece's kind."""
-    each_its_own = tf.range(tf.size(text.starts))
+    each_its_own = arrays.numbers(tf.size(text.starts))
     return arrays.only_if(
         tf.size(text.starts) > _FEW_PIECES,
-        lambda: _traced_once(text.string[None], text.data, text.starts, added_tokens),
+        lambda: _traced_once(tf.expand_dims(text.string, 0), text.data, text.starts, added_tokens),
         (each_its_own, each_its_own),
     )
 
@@ -37,20 +37,22 @@ def _find(
     hashes = bitwise.right_shift(tf.bitcast(keys, tf.uint64) * _GOLDEN_RATIO, np.uint64(32))
     slots = bitwise.right_shift(hashes * tf.cast(slot_count, tf.uint64), np.uint64(32))
     slots = tf.cast(slots, tf.int32)
-    winners = arrays.place(slots, keys, tf.range(slot_count), np.int64(0))
+    winners = arrays.place(slots, keys, arrays.numbers(slot_count), np.int64(0))
     hard = arrays.positions(
         (lengths > _KEY_BYTES) | tf.not_equal(arrays.take(winners, slots), keys)
     )
-    strings = tf.strings.substr(string[0], arrays.take(starts, hard), arrays.take(lengths, hard))
+    strings = tf.strings.substr(
+        tf.squeeze(string, 0), arrays.take(starts, hard), arrays.take(lengths, hard)
+    )
     slots = arrays.overwrite(slots, hard, slot_count + tf.unique(strings).idx)
     slot_count += tf.size(hard)
     # A placeholder is not of one kind with text that reads the same.
     slots = tf.where(added_tokens >= 0, slot_count + added_tokens, slots)
     slot_count += tf.reduce_max(arrays.append(added_tokens + 1, 0))
 
-    examples = arrays.place(slots, tf.range(tf.size(slots)), tf.range(slot_count), -1)
+    examples = arrays.place(slots, arrays.numbers(tf.size(slots)), arrays.numbers(slot_count), -1)
     used = arrays.positions(examples >= 0)
-    kind_of_slot = arrays.place(used, tf.range(tf.size(used)), examples, 0)
+    kind_of_slot = arrays.place(used, arrays.numbers(tf.size(used)), examples, 0)
     return arrays.take(examples, used), arrays.take(kind_of_slot, slots)
 
 

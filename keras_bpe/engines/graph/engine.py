@@ -1,6 +1,5 @@
 """The way of a batch of strings through the graph engine."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, get_args
@@ -11,13 +10,13 @@ import tensorflow as tf
 from keras_bpe.engines.graph import budget
 from keras_bpe.engines.graph.decode import Decoder
 from keras_bpe.engines.graph.excerpts import Excerpts
-from keras_bpe.engines.graph.pieces import PieceEncoder
+from keras_bpe.engines.graph.pieces import Encoded, PieceEncoder
 from keras_bpe.engines.graph.placeholders import TokenFinder
 from keras_bpe.engines.graph.resources import Function
 from keras_bpe.engines.graph.rewrite import rewrite
 from keras_bpe.engines.graph.spans import token_spans
 from keras_bpe.engines.graph.split import split
-from keras_bpe.engines.graph.text import Placeholders, Text
+from keras_bpe.engines.graph.text import Text
 from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.spec import steps
 from keras_bpe.spec.layout import Need
@@ -55,7 +54,8 @@ class GraphEngine(TracedEngine):
         self._encode_by_unit = {None: _traced(self._encode)} | {
             unit: _traced(partial(self._encode_with_spans, unit)) for unit in get_args(SpanUnit)
         }
-        self._locate_once = Function(self._locate, tf.string, tf.uint8, *[tf.int32] * 5, tf.bool)
+        self._stages_once = Function(self._stages_on, tf.bool, *Text.DTYPES)
+        self._locate_once = Function(self._locate, *Text.DTYPES)
         self.encode_by_piece = _traced(self._encode_by_piece)
         self.pieces = _traced(self._pieces)
 
@@ -93,21 +93,22 @@ class GraphEngine(TracedEngine):
         unit: SpanUnit = "bytes",
     ) -> tuple[tf.Tensor, ...]:
         """As `encode` with spans, for a `text` that the caller has prepared from `original`."""
-        vectors = text.string[None], text.data, text.row_bounds, text.starts, *text.placeholders
-        fields, (splits, (ids, within)) = self._locate_once(*vectors, allowed)
-        text = Text(**fields | {"history": text.history + fields["history"]})
+        text = self._run_stages(text, allowed)
+        splits, (ids, within) = self._locate_once(*text.vectors)
         spans = token_spans(original, text, splits, within, trim, unit)
         return arrays.take(splits, text.row_splits), ids, *spans
 
-    def _locate(self, string: tf.Tensor, *vectors: tf.Tensor) -> tuple[Any, ...]:
-        """A Text's fields after the stages, and its tokens. Spans and chat share this trace."""
-        data, row_bounds, starts, *placeholders, allowed = vectors
-        text = Text(string[0], data, row_bounds, starts, Placeholders(*placeholders))
-        text = self._run_stages(text, allowed)
-        fields = {field.name: getattr(text, field.name) for field in dataclasses.fields(text)}
-        return fields, self._encode_pieces(text, with_spans=True)
+    def _locate(self, *vectors: tf.Tensor) -> Encoded:
+        """Spans and chat share this trace."""
+        return self._encode_pieces(Text.from_vectors(vectors), with_spans=True)
 
     def _run_stages(self, text: Text, allowed: tf.Tensor) -> Text:
+        """All ways in share one trace of the stages, which are half of the graph."""
+        vectors, history = self._stages_once(allowed, *text.vectors)
+        return Text.from_vectors(vectors, text.history + history)
+
+    def _stages_on(self, allowed: tf.Tensor, *vectors: tf.Tensor) -> tuple[Any, ...]:
+        text = Text.from_vectors(vectors)
         for stage in self._stages:
             match stage:
                 case FindTokens():
@@ -116,7 +117,7 @@ class GraphEngine(TracedEngine):
                     text = split(text, stage)
                 case _:
                     text = rewrite(text, stage)
-        return text
+        return text.vectors, text.history
 
     def _pieces(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
         text = self._run_stages(Text.from_strings(strings), allowed)

@@ -36,7 +36,7 @@ def longest_matches(
         return *arrays.keep(at < arrays.take(limits, walkers), walkers, at, states), ends, values
 
     zeros = tf.zeros_like(candidates)
-    start = tf.range(tf.size(candidates)), candidates, tf.cast(zeros, tf.int64), zeros, zeros
+    start = arrays.numbers(tf.size(candidates)), candidates, tf.cast(zeros, tf.int64), zeros, zeros
     *_, ends, values = arrays.loop(lambda walkers, *_: arrays.any_in(walkers), step, *start)
     return Found(*arrays.keep(ends > 0, candidates, ends, values))
 
@@ -46,13 +46,13 @@ def leftmost(found: Found) -> tf.Tensor:
     count = tf.size(found.starts)
     # Each match leads to the first after its end. An extra one closes the chain.
     leads_to = arrays.append(arrays.count_below(found.starts, found.ends), count)
-    everything = tf.range(count + 1)
+    everything = arrays.numbers(count + 1)
     passed = tf.math.unsorted_segment_sum(tf.ones_like(leads_to), leads_to, count + 1)
-    taken = tf.cumsum(passed) >= everything  # No earlier match reaches over these.
+    taken = arrays.running_total(passed) >= everything  # No earlier match reaches over these.
 
     def double(taken: tf.Tensor, leads_to: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
         reached = arrays.mark(arrays.keep(taken, leads_to)[0], taken)
-        return taken | reached, arrays.take(leads_to, leads_to), tf.reduce_any(reached & ~taken)
+        return taken | reached, arrays.take(leads_to, leads_to), arrays.any_of(reached & ~taken)
 
     taken, *_ = arrays.loop(lambda *state: state[2], double, taken, leads_to, ~tf.reduce_all(taken))
-    return taken[:-1]
+    return arrays.before(taken, -1)

@@ -9,6 +9,7 @@ from tensorflow import bitwise
 from keras_bpe.engines.graph.resources import Function, hash_table
 from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
+from keras_bpe.tensors.literals import literal
 
 # A merge is one integer: its rank, then a bit for "one at a time", then the token that it gives.
 _HIGH = 32
@@ -47,7 +48,7 @@ class Merger:
             order = _leftmost_first(merges, active)
             chosen = tf.equal(order, _least(order, pieces, count)) & (merges < _NO_MERGE)
             active = _merged(active, ids, merges, chosen)
-            return *arrays.keep(~tf.roll(chosen, 1, 0), active, pieces), tf.reduce_any(chosen)
+            return *arrays.keep(~tf.roll(chosen, 1, 0), active, pieces), arrays.any_of(chosen)
 
         active, pieces, count = _start(symbols, first)
         tokens, *_ = arrays.loop(lambda *state: state[2], merge_best_pair, active, pieces, True)
@@ -63,7 +64,7 @@ class Merger:
             unfinished = best < _NO_MERGE
             chosen = _without_overlaps(tf.equal(order, best) & unfinished)
             active = _merged(active, ids, merges, chosen)
-            finished = tf.concat([finished, *arrays.keep(~unfinished, active)], 0)
+            finished = arrays.joined(finished, *arrays.keep(~unfinished, active))
             return *arrays.keep(unfinished & ~tf.roll(chosen, 1, 0), active, pieces), finished
 
         active, pieces, count = _start(symbols, first)
@@ -88,9 +89,9 @@ class Merger:
 def _start(ids: tf.Tensor, first: tf.Tensor) -> tuple[tf.Tensor, ...]:
     """The symbols, the number of each one's piece, and the count of pieces."""
     marks = tf.cast(first, tf.int32)
-    positions = bitwise.left_shift(tf.range(tf.size(ids, tf.int64)), _HIGH)
+    positions = bitwise.left_shift(tf.cast(arrays.numbers(tf.size(ids)), tf.int64), _HIGH)
     symbols = positions + tf.cast(marks * _FIRST + ids, tf.int64)
-    return symbols, tf.cumsum(marks) - 1, tf.reduce_sum(marks)
+    return symbols, arrays.running_total(marks) - literal(1), tf.reduce_sum(marks, literal(0))
 
 
 def _least(order: tf.Tensor, pieces: tf.Tensor, count: tf.Tensor) -> tf.Tensor:

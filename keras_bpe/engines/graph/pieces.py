@@ -10,11 +10,12 @@ import tensorflow as tf
 from keras_bpe.engines.graph.blocks import BlockMerger
 from keras_bpe.engines.graph.distinct import distinct_pieces
 from keras_bpe.engines.graph.merge import Merger
-from keras_bpe.engines.graph.resources import Slices, hash_table
+from keras_bpe.engines.graph.resources import Function, Slices, hash_table
 from keras_bpe.engines.graph.symbols import Symbols
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
+from keras_bpe.tensors.literals import literal
 
 # Up to these sizes, what is not one token is merged straight away.
 _FEW_BYTES, _SHORT_PART = 512, 32
@@ -40,7 +41,7 @@ class PieceEncoder:
     def __init__(self, tables: Tables) -> None:
         self._symbols = Symbols(tables)
         self._merger = Merger(tables)
-        self._merge_in_blocks = BlockMerger(tables, self._merger)
+        self._merge_in_blocks = Function(BlockMerger(tables, self._merger).merge, tf.int32, tf.bool)
         self._added_ids = np.array([-1, *tables.spec.added_ids], np.int32)
         data, row_splits = tables.token_bytes
         ids = tables.whole_piece_ids
@@ -54,13 +55,15 @@ class PieceEncoder:
     def __call__(self, text: Text, with_spans: bool = False) -> Encoded:
         examples, kinds = distinct_pieces(text, text.added_tokens)
         strings = text.segments(examples)
-        reserved = arrays.take(self._added_ids, arrays.take(text.added_tokens, examples) + 1)
-        whole = tf.where(reserved >= 0, reserved, self._whole_pieces.lookup(strings))
+        reserved = arrays.take(
+            self._added_ids, arrays.take(text.added_tokens, examples) + literal(1)
+        )
+        whole = tf.where(reserved >= literal(0), reserved, self._whole_pieces.lookup(strings))
         return _by_piece(strings, whole, kinds, self._encode_missed, with_spans)
 
     def _encode_missed(self, pieces: Text, with_spans: bool) -> Encoded:
         parts = pieces.cut(self._symbols.safe_cuts(pieces))
-        longest = tf.reduce_max(parts.ends - parts.starts)
+        longest = tf.reduce_max(parts.ends - parts.starts, literal(0))
 
         # A branch gets its own copies, so that what a Text caches does not leak out of it.
         def few() -> Encoded:
@@ -71,7 +74,7 @@ class PieceEncoder:
             return self._encode_parts(replace(pieces), replace(parts), with_spans)
 
         is_little = (parts.size <= _FEW_BYTES) & (longest <= _SHORT_PART)
-        empty = tf.zeros([0], tf.int32)
+        empty = literal([], tf.int32)
         columns = (empty, empty) if with_spans else (empty,)
         return arrays.either(is_little, few, many, like=Encoded(empty, columns))
 
@@ -91,7 +94,7 @@ class PieceEncoder:
     def _merged(self, pieces: Text, parts: Text, merge: Callable, with_spans: bool) -> Encoded:
         symbols, offsets, first = self._symbols(parts)
         tokens = merge(symbols, first)
-        ids, offsets = arrays.keep(tokens >= 0, tokens, offsets)
+        ids, offsets = arrays.keep(tokens >= literal(0), tokens, offsets)
         columns = (ids, _within(pieces, offsets)) if with_spans else (ids,)
         return Encoded(arrays.count_below(offsets, pieces.row_bounds), columns)
 
@@ -114,21 +117,20 @@ def _by_piece(
 ) -> Encoded:
     """Gives each piece the tokens of its kind: its `whole` id, or what `encode` makes of it."""
     known = (whole, tf.zeros_like(whole)) if with_spans else (whole,)
-    missed = arrays.positions(whole < 0)
+    missed = arrays.positions(whole < literal(0))
 
     def with_missed() -> tuple[tf.Tensor, Encoded]:
         # They become further rows, after one row for each kind.
         splits, columns = encode(Text.from_strings(arrays.take(strings, missed)), with_spans)
-        rows = arrays.overwrite(tf.range(count), missed, count + tf.range(tf.size(missed)))
-        joined = tuple(tf.concat(pair, 0) for pair in zip(known, columns, strict=True))
-        return arrays.take(rows, kinds), Encoded(
-            tf.concat([tf.range(count), count + splits], 0), joined
-        )
+        own_rows = arrays.numbers(count)
+        rows = arrays.overwrite(own_rows, missed, count + arrays.numbers(tf.size(missed)))
+        joined = tuple(map(arrays.joined, known, columns))
+        return arrays.take(rows, kinds), Encoded(arrays.joined(own_rows, count + splits), joined)
 
     count = tf.size(whole)
-    rows, table = arrays.if_any(missed, with_missed, (kinds, Encoded(tf.range(count + 1), known)))
-    gathered = [
-        tf.gather(tf.RaggedTensor.from_row_splits(column, table.splits, validate=False), rows)
-        for column in table.columns
-    ]
-    return Encoded(gathered[0].row_splits, tuple(ragged.values for ragged in gathered))
+    all_whole = Encoded(arrays.numbers(count + literal(1)), known)
+    rows, table = arrays.if_any(missed, with_missed, (kinds, all_whole))
+    splits, columns = zip(
+        *(arrays.take_rows(table.splits, it, rows) for it in table.columns), strict=True
+    )
+    return Encoded(splits[0], columns)

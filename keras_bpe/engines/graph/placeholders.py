@@ -109,10 +109,10 @@ class TokenFinder:
 
 def with_placeholders(text: Text, new: Placeholders) -> tuple[tf.Tensor, Placeholders]:
     edges = arrays.mark(
-        tf.concat([text.starts, new.starts, new.ends], 0), tf.pad(text.data, [[0, 1]])
+        arrays.joined(text.starts, new.starts, new.ends), arrays.append(text.data, 0)
     )
-    both = Placeholders(*(tf.concat(pair, 0) for pair in zip(text.placeholders, new, strict=True)))
-    return arrays.positions(edges[:-1]), both
+    both = Placeholders(*map(arrays.joined, text.placeholders, new))
+    return arrays.positions(arrays.before(edges, -1)), both
 
 
 def _cover(values: set[int]) -> np.ndarray:

@@ -30,7 +30,7 @@ class Symbols:
     def __call__(self, text: Text) -> list[tf.Tensor]:
         """Returns the symbols' ids, their byte offsets, and which of them start a segment."""
         ids = arrays.take(self._byte_ids, tf.cast(text.data, tf.int32))
-        offsets = tf.range(text.size)
+        offsets = arrays.numbers(text.size)
         if self._model.byte_level:
             ids = self._in_place(ids, text.first)
             if self._knows_all_bytes:

@@ -1,12 +1,14 @@
 """A batch of strings as one vector of bytes, which each stage cuts further or rewrites."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import tensorflow as tf
 
 from keras_bpe.tensors import arrays
+from keras_bpe.tensors.literals import literal
 
 MAX_BATCH_BYTES = 2**30
 
@@ -48,13 +50,33 @@ class Text:
     placeholders: Placeholders
     history: tuple[Edits, ...] = ()
 
+    DTYPES: ClassVar = (tf.string, tf.uint8, *[tf.int32] * 5)  # Those of `vectors`.
+
     @classmethod
     def from_strings(cls, strings: tf.Tensor) -> "Text":
         lengths = tf.strings.length(strings)
-        row_bounds = tf.cumsum(arrays.append(lengths, 0), exclusive=True)
-        (starts,) = arrays.keep(lengths > 0, row_bounds)
-        nothing = tf.zeros([0], tf.int32)
+        row_bounds = arrays.row_splits_of(lengths)
+        (starts,) = arrays.keep(tf.cast(lengths, tf.bool), row_bounds)
+        nothing = literal([], tf.int32)
         return cls(*_join(strings), row_bounds, starts, Placeholders(nothing, nothing, nothing))
+
+    @classmethod
+    def from_vectors(cls, vectors: Sequence[tf.Tensor], history: tuple[Edits, ...] = ()) -> "Text":
+        string, data, row_bounds, starts, *placeholders = vectors
+        return cls(
+            tf.squeeze(string, 0), data, row_bounds, starts, Placeholders(*placeholders), history
+        )
+
+    @property
+    def vectors(self) -> tuple[tf.Tensor, ...]:
+        """All but the history, as a traced function or a branch takes and gives it."""
+        return (
+            tf.expand_dims(self.string, literal(0)),
+            self.data,
+            self.row_bounds,
+            self.starts,
+            *self.placeholders,
+        )
 
     @cached_property
     def size(self) -> tf.Tensor:
@@ -105,11 +127,11 @@ class Text:
         An empty span is an insertion, which belongs to the segment that goes on from there.
         """
         contents = tf.broadcast_to(contents, tf.shape(starts))
-        old_starts, old_ends = tf.pad(starts, [[1, 0]]), tf.pad(ends, [[1, 0]])
+        old_starts, old_ends = _after_zero(starts), _after_zero(ends)
         kept = self.slices(old_ends, arrays.append(starts, self.size))
         string, data = _join(tf.strings.join([kept, arrays.append(contents, "")]))
-        lengths = tf.pad(tf.strings.length(contents), [[1, 0]])
-        growth = tf.cumsum(lengths - (old_ends - old_starts))
+        lengths = _after_zero(tf.strings.length(contents))
+        growth = arrays.running_total(lengths - (old_ends - old_starts))
         new_ends = old_ends + growth
 
         def moved(boundaries: tf.Tensor) -> tf.Tensor:
@@ -124,12 +146,27 @@ class Text:
         history = (*self.history, Edits(old_starts, old_ends, new_ends - lengths, new_ends))
         return Text(string, data, moved(self.row_bounds), new_starts, placeholders, history)
 
+    def rewritten_if_any(self, mask: tf.Tensor, rewrite: Callable[["Text"], "Text"]) -> "Text":
+        """Makes one rewrite, in a branch that is skipped unless some of `mask` is set."""
+
+        def rewritten() -> tuple[Any, ...]:
+            text = rewrite(replace(self))  # A copy, so that what it caches stays in the branch.
+            return text.vectors, text.history[-1]
+
+        no_edits = Edits(*[literal([0])] * len(Edits._fields))
+        vectors, edits = arrays.if_any(mask, rewritten, (self.vectors, no_edits))
+        return Text.from_vectors(vectors, (*self.history, edits))
+
+
+def _after_zero(vector: tf.Tensor) -> tf.Tensor:
+    return arrays.joined(literal([0]), vector)
+
 
 def _join(strings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     message = f"A batch holds at most {MAX_BATCH_BYTES} bytes of text. Use smaller batches."
     # A length wraps around at 2 GiB, and is right again without its sign.
     lengths = tf.cast(tf.bitcast(tf.strings.length(strings), tf.uint32), tf.int64)
-    fits = tf.reduce_sum(lengths) <= MAX_BATCH_BYTES
+    fits = tf.reduce_sum(lengths, literal(0)) <= MAX_BATCH_BYTES
     with tf.control_dependencies([arrays.fail_unless(fits, message)]):
-        string = tf.strings.reduce_join(strings, axis=0)
+        string = tf.strings.reduce_join(strings, literal(0))
     return string, tf.io.decode_raw(string, tf.uint8)

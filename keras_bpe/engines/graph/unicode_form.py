@@ -1,6 +1,5 @@
 """NFC and the other Unicode forms: the one stage that needs tensorflow-text."""
 
-from dataclasses import replace
 from functools import cache
 from types import ModuleType
 from unicodedata import ucd_3_2_0
@@ -20,10 +19,8 @@ _BEYOND_16_BITS = 0x10000
 
 
 def unicode_form(text: Text, form: str) -> Text:
-    """No form changes ASCII. The branch gets its own Text, so that no cached tensor leaks out."""
-    nothing = [tf.zeros([0], dtype) for dtype in (tf.int32, tf.int32, tf.string)]
-    changes = arrays.if_any(text.data >= 0x80, lambda: _changes(replace(text), form), nothing)
-    return text.rewrite(*changes)
+    """No form changes ASCII."""
+    return text.rewritten_if_any(text.data >= 0x80, lambda own: own.rewrite(*_changes(own, form)))
 
 
 def _changes(text: Text, form: str) -> list[tf.Tensor]:
@@ -48,7 +45,7 @@ def _vetted(clusters: tf.Tensor, form: str) -> tf.Tensor:
     """
 
     def refusing() -> tf.Tensor:
-        points = tf.strings.unicode_decode(clusters, "UTF-8").values
+        _, points = _decoded(clusters)
         is_settled = arrays.take(_settled_points(), tf.minimum(points, _BEYOND_16_BITS))
         problem = (
             f"This tensorflow-text is too old to normalize all text to {form} as Unicode 16 does, "
@@ -70,15 +67,28 @@ def _settled_points() -> np.ndarray:
 
 def _marks_in_order(clusters: tf.Tensor, form: str) -> tf.Tensor:
     """Decomposes and sorts the marks, for which tensorflow-text takes quadratic time."""
-    letters = tf.strings.unicode_split(clusters, "UTF-8")
-    decompose = _tensorflow_text(form).normalize_utf8
-    parts = letters.with_values(decompose(letters.values, unicode_forms.decomposed_form(form)))
-    points = tf.strings.unicode_decode(tf.strings.reduce_join(parts, axis=1), "UTF-8")
+    splits, points = _decoded(clusters)
+    letters = _encoded(points, arrays.numbers(tf.size(points) + 1))
+    parts = _tensorflow_text(form).normalize_utf8(letters, unicode_forms.decomposed_form(form))
+    splits_of_letters, points = _decoded(parts)
+    splits = arrays.take(splits_of_letters, splits)
     table = unicode_forms.combining_classes()
-    classes = tf.cast(arrays.take(table, tf.minimum(points.values, len(table) - 1)), tf.int64)
-    runs = tf.cumsum(tf.cast(tf.equal(classes, 0), tf.int64)) + points.value_rowids()
-    order = tf.argsort(runs * 256 + classes, stable=True)
-    return tf.strings.unicode_encode(points.with_values(tf.gather(points.values, order)), "UTF-8")
+    classes = tf.cast(arrays.take(table, tf.minimum(points, len(table) - 1)), tf.int32)
+    runs = arrays.group_numbers(tf.equal(classes, 0)) + arrays.row_numbers(splits)
+    keys = tf.cast(runs, tf.int64) * 256 + tf.cast(classes, tf.int64)
+    _, order = tf.math.top_k(-keys, tf.size(keys))  # Equal keys keep their order.
+    return _encoded(arrays.take(points, order), splits)
+
+
+def _decoded(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The row splits and the code points. `tf.strings` would add a hundred nodes of checks."""
+    return tf.raw_ops.UnicodeDecode(input=texts, input_encoding="UTF-8", Tsplits=tf.int32)
+
+
+def _encoded(points: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.UnicodeEncode(
+        input_values=points, input_splits=splits, output_encoding="UTF-8"
+    )
 
 
 def _tensorflow_text(form: str) -> ModuleType:
