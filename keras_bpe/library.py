@@ -1,8 +1,10 @@
 """Finds the compiled kernel, which an installation may lack."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
 
+_NAME = "keras_bpe.engines.native._kernel"
 HOW_TO_BUILD = (
     "Install a C++17 compiler (g++ or clang++) and Python's headers, then run "
     "`pip install -v --force-reinstall --no-deps .` in the clone."
@@ -11,7 +13,9 @@ HOW_TO_BUILD = (
 
 def kernel() -> ModuleType:
     try:
-        return import_module("keras_bpe.engines.native._kernel")
+        return sys.modules.get(_NAME) or import_module(
+            _NAME
+        )  # Many calls ask, and this is quicker.
     except ImportError as error:
         raise ImportError(
             f"The native engine is not built in this installation. {HOW_TO_BUILD} Or use "

@@ -105,7 +105,7 @@ def shortcuts(request, everything):
         and tf.config.optimizer.get_experimental_options()["disable_meta_optimizer"] != takes_them
     ):
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": takes_them})
-    with engines.op_by_op() if tf and takes_them else nullcontext():
+    with engines.untraced_at_first() if tf and takes_them else nullcontext():
         yield
 
 

@@ -76,7 +76,7 @@ class Setup:
         return Need(layout.needed_tokens, layout.truncation_side, checks_markers)
 
     def single_calls(self, allowed_special: AllowedSpecial | None) -> SingleCalls:
-        if not isinstance(allowed_special, str):
+        if allowed_special is not None and not isinstance(allowed_special, str):
             return self._single_calls(allowed_special)
         if allowed_special not in self._calls_by_name:
             self._calls_by_name[allowed_special] = self._single_calls(allowed_special)
@@ -84,10 +84,11 @@ class Setup:
 
     @computed_once
     def usual_calls(self) -> SingleCalls:
-        return self._single_calls(None)
+        """Reading this takes less time than a call, which `encode` of one line would notice."""
+        return self.single_calls(None)
 
     @computed_once
-    def _calls_by_name(self) -> dict[str, SingleCalls]:
+    def _calls_by_name(self) -> dict[str | None, SingleCalls]:
         return {}
 
     def _single_calls(self, allowed_special: AllowedSpecial | None) -> SingleCalls:

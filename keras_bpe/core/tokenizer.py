@@ -443,11 +443,7 @@ class Tokenizer(Settings, VocabularyMethods):
         """
         setup, added = self._setup, len(self._setup.layout.fixed_ids)
         if isinstance(texts, _TEXT_TYPES) and type(max_tokens) is int and max_tokens >= added:
-            calls = (
-                setup.usual_calls
-                if allowed_special is None
-                else setup.single_calls(allowed_special)
-            )
+            calls = setup.single_calls(allowed_special)
             if (short := budget.truncate_short(calls, texts, max_tokens - added)) is not None:
                 return short
             if calls.count(texts) + added <= max_tokens:

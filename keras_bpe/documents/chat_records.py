@@ -55,9 +55,10 @@ def with_usual_keys(given: Any) -> Any:
 
 
 def checked_tools(tools: Any) -> list[Any] | None:
-    tools = parsed(tools, "tools")
+    if (tools := parsed(tools, "tools")) is None:
+        return None
     listed: list[Any] = [as_dict(tool) for tool in tools] if isinstance(tools, list) else [None]
-    if tools is not None and not all(isinstance(tool, dict) for tool in listed):
+    if not all(isinstance(tool, dict) for tool in listed):
         raise ValueError(f"tools is a list of JSON schemas. Received: {tools!r:.80}")
     return list(map(_tool, listed)) if tools else None
 
@@ -185,4 +186,4 @@ def parsed(value: Any, name: str) -> Any:
             return json.loads(value)
         except (ValueError, RecursionError):
             raise BadRecord("not JSON", f"{name} is text, but not JSON: {value!r:.80}") from None
-    return value if type(value) in (list, dict) else as_container(value)
+    return value if value is None or type(value) in (list, dict) else as_container(value)

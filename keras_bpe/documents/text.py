@@ -69,15 +69,19 @@ def as_container(value: Any) -> Any:
 
 
 def as_json(value: Any) -> str:
-    def converted(unknown: Any) -> Any:
-        if (container := as_container(unknown)) is unknown:
-            raise TypeError(f"Received {type(unknown).__name__}: {unknown!r:.60}")
-        return container
-
     try:
-        return json.dumps(value, ensure_ascii=False, default=converted)
+        return _JSON.encode(value)
     except (TypeError, RecursionError) as error:
         raise ValueError(f"It holds more than JSON can. {error}") from None
+
+
+def _for_json(unknown: Any) -> Any:
+    if (container := as_container(unknown)) is unknown:
+        raise TypeError(f"Received {type(unknown).__name__}: {unknown!r:.60}")
+    return container
+
+
+_JSON = json.JSONEncoder(ensure_ascii=False, default=_for_json)
 
 
 def is_table(value: Any) -> bool:

@@ -258,7 +258,7 @@ def test_every_template_keeps_text_as_text_and_agrees_with_the_layer(part, monke
         monkeypatch.setattr(derivation, "ChatModel", lambda _, model=model: model)
         try:
             check_markers_stay_text(ours, needs(name, ours))
-            with engines.op_by_op():
+            with engines.untraced_at_first():
                 taken += layer_agrees(ours)
         except (AssertionError, ValueError) as error:
             raise AssertionError(name) from error

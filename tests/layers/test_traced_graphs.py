@@ -1,9 +1,13 @@
 """What must hold for every graph that the string layers trace."""
 
+import gc
+import weakref
+
 import pytest
 import tensorflow as tf
 
 from keras_bpe import ChatEncoder, StreamingDecoder
+from keras_bpe.tensors.literals import literal
 from tests.support import engines, pairs
 from tests.support.variants import every, mostly_slow
 
@@ -110,3 +114,28 @@ def test_a_server_runs_the_layer_within_a_users_control_flow(call, tmp_path):
         ports = saved.signature_def["serving_default"]
         ids = session.run(ports.outputs["output_0"].name, {ports.inputs["texts"].name: texts})
     assert ids.tolist() == [id for row in pairs.reference_ids(reference, texts) for id in row]
+
+
+def test_a_graph_is_small_since_it_takes_time_to_start_by_the_node():
+    layer = pairs.on("graph", pairs.real("qwen3")).replace(sequence_length=128)
+    with engines.only("graph"):
+        traced = tf.function(lambda texts: layer(texts), autograph=False)
+        graph = traced.get_concrete_function(tf.TensorSpec([None], tf.string)).graph.as_graph_def()
+    assert len(graph.node) + sum(len(each.node_def) for each in graph.library.function) < 2400
+
+
+def test_literals_are_shared_within_a_graph_and_do_not_keep_it():
+    made = []
+
+    def make():
+        with tf.control_dependencies([tf.no_op()]):
+            made.extend([literal(1), literal(1), literal(True), literal(1, tf.int64), literal([1])])
+
+    for _ in range(2):
+        tf.function(make, autograph=False).get_concrete_function()
+    assert made[0] is made[1] and len(set(map(id, made))) == 8
+    assert not any(tensor.op.control_inputs for tensor in made)
+    graph = weakref.ref(made[0].graph)
+    made.clear()
+    gc.collect()
+    assert graph() is None

@@ -1,7 +1,7 @@
 """Names the engine that a test is about, and makes sure that it is the one which runs."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 import pytest
@@ -73,20 +73,17 @@ def _entry_points():
 
 
 @contextmanager
-def op_by_op():
+def untraced_at_first():
     """Runs the first eager calls of each function of the graph engine without tracing it.
 
     Tracing takes as long as some ten such calls, and many made-up tokenizers get fewer.
     """
-    import tensorflow as tf
+    from keras_bpe.engines.graph.resources import Function, op_by_op
 
-    from keras_bpe.engines.graph.resources import Function
-
-    def call(function, *vectors, traced=Function.__call__):
+    def call(function, *vectors, usual=Function.__call__):
         function.calls = getattr(function, "calls", 0) + 1
-        if tf.executing_eagerly() and function.calls <= 4:
-            return function.body(*map(tf.convert_to_tensor, vectors))
-        return traced(function, *vectors)
+        with op_by_op() if function.calls <= 4 else nullcontext():
+            return usual(function, *vectors)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Function, "__call__", call)

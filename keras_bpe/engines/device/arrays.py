@@ -10,12 +10,14 @@ The engine keeps to what XLA, PyTorch, LiteRT's builtin ops and ONNX all compute
 - There are no segment reductions, since PyTorch's go through floats.
 
 Shifts are preferred to gathers and scatters, which cost more. On a GPU, each test of a loop or a
-branch waits for the host, so what takes a known, small number of steps is written out.
+branch waits for the host, so what takes a known, small number of steps is written out. A constant
+table is a NumPy array, since Keras would go through a list item by item, on PyTorch in each call.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from keras import backend, ops
 
 Tensor = Any  # The backend's array: int32 or bool.
@@ -130,11 +132,11 @@ class RangeMinima:
         for size in (1 << level for level in range(longest.bit_length() - 1)):
             levels.append(ops.minimum(levels[-1][:, size:], levels[-1][:, :-size]))
         self._minima = ops.concatenate([level[:, : self._width] for level in levels], axis=1)
-        self._levels = [max(length.bit_length() - 1, 0) for length in range(longest + 1)]
+        self._levels = np.log2(np.arange(longest + 1).clip(1)).astype(np.int32)
 
     def of(self, starts: Tensor, lengths: Tensor) -> Tensor:
         """A length of 0 gives any value."""
-        level = look_up(ops.convert_to_tensor(self._levels, "int32"), lengths)
+        level = look_up(ops.convert_to_tensor(self._levels), lengths)
         first = level * self._width + starts
         size = ops.right_shift(ops.full_like(level, 2**30), 30 - level)  # It is `2**level`.
         second = first + lengths - size

@@ -35,7 +35,8 @@ _NEVER = 2**30
 _REACH_BITS = 14
 _ONE_AT_A_TIME = 1 << 2 * _REACH_BITS
 _BY_RUN_TABLE = 2 * _ONE_AT_A_TIME
-_LOWEST_BITS = [max((size & -size).bit_length() - 1, 0) for size in range(MAX_TOKEN_LENGTH + 1)]
+_SIZES = np.arange(MAX_TOKEN_LENGTH + 1)
+_LOWEST_BITS = np.log2((_SIZES & -_SIZES).clip(1)).astype(np.int32)
 
 
 class Merged(NamedTuple):
@@ -167,7 +168,7 @@ def _in_turn(pairs: _Pairs, sizes: Tensor, longest: int) -> Tensor:
     numbers = ops.where(pairs.heads, 2 * at + arrays.integers(pairs.leading), 0)
     chain = arrays.recent_maximum(numbers, longest)
     # Division is slow. `offset / size` is even if the offset lacks the size's lowest set bit.
-    lowest_bits = arrays.look_up(ops.convert_to_tensor(_LOWEST_BITS, "int32"), sizes)
+    lowest_bits = arrays.look_up(ops.convert_to_tensor(_LOWEST_BITS), sizes)
     turns = ops.right_shift(at - ops.right_shift(chain, 1), lowest_bits)
     return pairs.best & ~arrays.has_bit(turns, 0) & arrays.has_bit(chain, 0)
 

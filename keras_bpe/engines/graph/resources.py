@@ -37,13 +37,13 @@ class Function:
 
         on_host.__name__ = getattr(body, "func", body).__name__
         signature = [tf.TensorSpec([None], dtype) for dtype in dtypes]
-        self.body = on_host
+        self._body = on_host
         self._traced = tf.function(on_host, input_signature=signature, autograph=False)
         self._has_run, self._lock = False, threading.RLock()
 
     def __call__(self, *vectors: tf.Tensor) -> Any:
         if _is_untraced.get() and tf.executing_eagerly():
-            return self.body(*vectors)
+            return self._body(*map(tf.convert_to_tensor, vectors))
         if self._has_run:
             return self._traced(*vectors)
         # Without the lock, threads that come together would each trace and optimize it.

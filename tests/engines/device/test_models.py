@@ -11,10 +11,8 @@ from tests.support import device, pairs
 from tests.support.processes import run_python
 from tests.support.random_text import mixtures
 
-pytestmark = [
-    pytest.mark.skipif(device.BACKEND == "numpy", reason="NumPy neither fits nor exports"),
-    *([] if device.BACKEND == "tensorflow" else [pytest.mark.slow]),
-]
+pytestmark = pytest.mark.skipif(device.BACKEND == "numpy", reason="NumPy neither fits nor exports")
+quick_on_tensorflow = (lambda test: test) if device.BACKEND == "tensorflow" else pytest.mark.slow
 
 TEXTS = ["abba<end>", "b", "ab ab ab ab ab ab"]
 IDS = [[256, 98, 97, 257, 0], [98, 0, 0, 0, 0], [256, 32, 256, 32, 256]]
@@ -34,6 +32,7 @@ def tokenizing_model(layer):
     return keras.Model(rows, layer(rows))
 
 
+@quick_on_tensorflow
 def test_a_compiled_model_learns_from_bytes():
     keras.utils.set_random_seed(0)
     layer, rows = small_layer(), inputs()
@@ -51,6 +50,7 @@ def test_a_compiled_model_learns_from_bytes():
     assert layer.non_trainable_weights and not layer.trainable_weights
 
 
+@quick_on_tensorflow
 def test_a_keras_file_of_format_1_opens_and_saves_again(tmp_path):
     model = keras.saving.load_model(Path(__file__).parents[2] / "data" / "device_model_v1.keras")
     model.save(tmp_path / "again.keras")
@@ -75,3 +75,12 @@ def test_an_export_runs_without_the_package(tmp_path):
         print(model.serve(rows)["token_ids"].numpy().tolist())
     """
     assert run_python(code, tmp_path / "model", *TEXTS) == IDS
+
+
+@pytest.mark.skipif(device.BACKEND != "torch", reason="It is PyTorch's compiler")
+def test_torch_compile_passes_over_the_layer():
+    import torch
+
+    layer = small_layer()
+    result = torch.compile(tokenizing_model(layer), backend="eager")(layer.to_bytes(TEXTS))
+    assert result["token_ids"].tolist() == IDS
