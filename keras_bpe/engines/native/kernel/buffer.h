@@ -11,11 +11,13 @@
 
 namespace keras_bpe {
 
-// Copies whole blocks, so both sides need slack. For a few values this beats a call of memcpy.
+// Copies whole blocks, so both sides need slack. Mostly one is enough, so the branch is foreseen.
 template <class T>
 T* copy_few(const T* values, size_t count, T* out) {
-  constexpr size_t kBlock = 32 / sizeof(T);
-  for (size_t at = 0; at < count; at += kBlock) std::memcpy(out + at, values + at, 32);
+  constexpr size_t kBlock = sizeof(T) == 1 ? 32 : 16;
+  size_t at = 0;
+  do std::memcpy(out + at, values + at, kBlock * sizeof(T));
+  while ((at += kBlock) < count);
   return out + count;
 }
 
