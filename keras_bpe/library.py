@@ -1,10 +1,8 @@
 """Finds the compiled kernel, which an installation may lack."""
 
-import sys
 from importlib import import_module
 from types import ModuleType
 
-_NAME = "keras_bpe.engines.native._kernel"
 HOW_TO_BUILD = (
     "Install a C++17 compiler (g++ or clang++) and Python's headers, then run "
     "`pip install -v --force-reinstall --no-deps .` in the clone."
@@ -13,9 +11,7 @@ HOW_TO_BUILD = (
 
 def kernel() -> ModuleType:
     try:
-        return sys.modules.get(_NAME) or import_module(
-            _NAME
-        )  # Many calls ask, and this is quicker.
+        return import_module("keras_bpe.engines.native._kernel")
     except ImportError as error:
         raise ImportError(
             f"The native engine is not built in this installation. {HOW_TO_BUILD} Or use "

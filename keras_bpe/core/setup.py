@@ -84,7 +84,7 @@ class Setup:
 
     @computed_once
     def usual_calls(self) -> SingleCalls:
-        """Reading this takes less time than a call, which `encode` of one line would notice."""
+        """`single_calls(None)` without a call, whose time `encode` of one line would notice."""
         return self.single_calls(None)
 
     @computed_once

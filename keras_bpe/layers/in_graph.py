@@ -91,7 +91,7 @@ class InGraph:
         setup, texts = self.setup, as_strings(texts)
         strings, _ = batches.flatten(texts)
         splits, _ = setup.traced.encode(strings, setup.allowed_mask(allowed_special))
-        return batches.shaped_like(texts, splits[1:] - splits[:-1] + len(setup.layout.fixed_ids))
+        return batches.shaped_like(texts, arrays.lengths_of(splits) + len(setup.layout.fixed_ids))
 
     @arrays.on_cpu
     def truncate(

@@ -28,7 +28,7 @@ def checked(
     is_suspect = markers.suspects(ids)
     search = partial(_complaints, markers, texts, splits, ids, is_suspect, word_splits, is_second)
     complaints = arrays.if_any(is_suspect, search, tf.constant([], tf.string))
-    is_clean, message = ~arrays.any_in(complaints), tf.strings.reduce_join(complaints, 0)
+    is_clean, message = ~arrays.is_not_empty(complaints), tf.strings.reduce_join(complaints, 0)
     with tf.control_dependencies([arrays.fail_unless(is_clean, message)]):
         return tf.identity_n([splits, ids])
 
@@ -65,4 +65,5 @@ def _words_around(marker: tf.Tensor, text: tf.Tensor) -> tf.Tensor:
     )
     start = tf.maximum(tf.strings.length(before) - SHOWN_BYTES, 0)
     length = tf.strings.length(before) - start + tf.strings.length(marker) + SHOWN_BYTES
-    return tf.strings.substr(text, start, length)
+    # Python cannot raise an error whose message has a part of a character.
+    return arrays.valid_utf8(tf.strings.substr(text, start, length))

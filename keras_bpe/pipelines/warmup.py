@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_bpe.core.vocabulary import setup_of
+from keras_bpe.engines.graph.excerpts import LEAST_SAVING
 from keras_bpe.engines.graph.resources import op_by_op
 from keras_bpe.layers.byte_pair_tokenizer import BytePairTokenizer
 from keras_bpe.plumbing.protobuf import delimited
@@ -23,6 +24,7 @@ FOLDER = "assets.extra"
 _FILE = f"{FOLDER}/tf_serving_warmup_requests"
 # The server ignores the name in a warm-up request, so it can tell ours from a user's own.
 _MODEL_NAME = b"keras_bpe_warmup"
+_MOST_FILLED = 1024  # A model may not have the memory for a longer row.
 
 
 class Endpoint(NamedTuple):
@@ -73,7 +75,10 @@ def _sample_texts(layer: BytePairTokenizer | None) -> list[str]:
     unusual = f"{short} {''.join(special_tokens[:1])}  Cafe\u0301 日本語 😀 2024\n"
     long_words = f"{'tokenization' * 50} e{chr(0x301) * 130}"
     many_words = " ".join(map("".join, product("jkqvxz", repeat=3)))
-    return [short, unusual, f"{unusual}{long_words} {many_words}"]
+    texts = [short, unusual, f"{unusual}{long_words} {many_words}"]
+    if layer is not None and 0 < (length := layer.sequence_length or 0) <= _MOST_FILLED:
+        texts.append(" information" * (length + LEAST_SAVING // 8))  # It needs a second excerpt.
+    return texts
 
 
 def _accepted_requests(endpoint: Endpoint, texts: list[str]) -> Iterator[dict[str, tf.Tensor]]:

@@ -182,7 +182,7 @@ def loop(condition: Callable, body: Callable, *state: Any) -> list[Any]:
 
 def if_any(vector: tf.Tensor, body: Callable, otherwise: Any) -> Any:
     """As `only_if`, where `vector` has an element, or a mask a true one."""
-    found = any_of(vector) if vector.dtype == tf.bool else any_in(vector)
+    found = any_set(vector) if vector.dtype == tf.bool else is_not_empty(vector)
     return only_if(found, body, otherwise)
 
 
@@ -249,11 +249,11 @@ def valid_utf8(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8", errors="replace")
 
 
-def any_of(mask: tf.Tensor) -> tf.Tensor:
+def any_set(mask: tf.Tensor) -> tf.Tensor:
     return raw_ops.Any(input=mask, axis=literal(0))
 
 
-def any_in(vector: tf.Tensor) -> tf.Tensor:
+def is_not_empty(vector: tf.Tensor) -> tf.Tensor:
     return raw_ops.Cast(x=raw_ops.Size(input=vector), DstT=tf.bool)
 
 

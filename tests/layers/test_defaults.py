@@ -119,6 +119,13 @@ def test_a_graph_refuses_it_whichever_output_is_used(output, core, engine):
         next(rows)
 
 
+@pytest.mark.parametrize("around", ["你好".encode() * 20, "a你好".encode() * 20, b"\xff"])
+def test_a_graph_names_a_marker_among_any_bytes(around, core, engine):
+    layer = BytePairTokenizer(core, engine=engine)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="spells <think>, a marker"):
+        tf.function(lambda texts: layer(texts))(tf.constant([around + b"<think>" + around]))
+
+
 def test_what_gives_a_model_nothing_never_refuses(core):
     layer = BytePairTokenizer(core)
     assert core.count("a<turn>") == layer.count_tokens("a<turn>") == 2

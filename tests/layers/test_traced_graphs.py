@@ -3,6 +3,7 @@
 import gc
 import weakref
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -122,6 +123,13 @@ def test_a_graph_is_small_since_it_takes_time_to_start_by_the_node():
         traced = tf.function(lambda texts: layer(texts), autograph=False)
         graph = traced.get_concrete_function(tf.TensorSpec([None], tf.string)).graph.as_graph_def()
     assert len(graph.node) + sum(len(each.node_def) for each in graph.library.function) < 2400
+
+
+def test_a_literal_keeps_its_type_though_numpy_1_prints_it_like_another():
+    values = [0, False, np.uint8(0), np.int64(0), np.zeros(1, np.int16), [0]]
+    with np.printoptions(legacy="1.25"):
+        made = tf.function(lambda: list(map(literal, values)), autograph=False)()
+    assert [it.dtype.name for it in made] == ["int32", "bool", "uint8", "int64", "int16", "int32"]
 
 
 def test_literals_are_shared_within_a_graph_and_do_not_keep_it():

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import keras_bpe
+from keras_bpe.engines.graph.excerpts import LEAST_SAVING
 from tests.support import pairs, real_tokenizers
 from tests.support.downloads import wheel
 
@@ -40,6 +41,15 @@ def test_every_signature_is_warmed_up(replay, tmp_path):
     assert any("<|endoftext|>" in text and not text.isascii() for text in texts)
     assert max(len(word) for text in texts for word in text.split()) > 512
     assert max(len(set(text.split())) for text in texts) > 200
+
+
+@pytest.mark.integration
+def test_a_request_needs_a_second_excerpt(replay, tmp_path):
+    keras_bpe.export(pairs.real("gpt2").replace(sequence_length=128), tmp_path)
+    inputs, _ = replay(tmp_path)["tokenize"][-1]
+    text, reach = inputs["text"][0].decode(), 128 * 6
+    (ids,) = pairs.reference_ids(real_tokenizers.reference("gpt2"), [text[: reach + 256]])
+    assert len(text) - reach > LEAST_SAVING and len(ids) < 128
 
 
 def model_around(*layers):

@@ -8,10 +8,11 @@ from keras_bpe.chat.declarative.form import ChatTemplate
 from keras_bpe.chat.graph.conversations import Conversations, read
 from keras_bpe.chat.graph.script import Script, Writer
 from keras_bpe.chat.graph.shortening import Tokens, shortened
-from keras_bpe.chat.graph.turns import any_of, reject
+from keras_bpe.chat.graph.turns import reject
 from keras_bpe.chat.shortening import INSTRUCTION_ROLES
 from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.graph.resources import Function
+from keras_bpe.spec.characters import pattern_for_any
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
 from keras_bpe.spec.rows import Columns, Rows
@@ -74,7 +75,7 @@ class ChatEngine:
         def attempt(_: tf.Tensor, *state: tf.Tensor) -> tuple[tf.Tensor, ...]:
             current = Conversations(*state[:4])
             script, tokens, encoded = self._encode_once(current, prompted)
-            too_long = tf.reduce_any(tokens.splits[1:] - tokens.splits[:-1] > length)
+            too_long = tf.reduce_any(arrays.lengths_of(tokens.splits) > length)
             shorter = shortened(
                 current, script, tokens, length, self._instruction_roles, self._cuts_text
             )
@@ -89,7 +90,7 @@ class ChatEngine:
         """Fails on a reply that spells one."""
         if not self._refused_markers:
             return conversations
-        pattern = "|".join("".join(map(any_of, marker)) for marker in self._refused_markers)
+        pattern = pattern_for_any(self._refused_markers)
         replies = tf.where(tf.equal(conversations.roles, "assistant"), conversations.contents, "")
         has_marker = tf.not_equal(tf.strings.regex_replace(replies, pattern, "", False), replies)
         problem = (

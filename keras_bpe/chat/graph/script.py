@@ -19,11 +19,10 @@ from keras_bpe.chat.graph.turns import (
     SLOTS,
     USER_AFTER_SYSTEM,
     Turns,
-    any_of,
 )
 from keras_bpe.engines.graph.placeholders import with_placeholders
 from keras_bpe.engines.graph.text import Placeholders, Text
-from keras_bpe.spec.characters import WHITESPACE_CHARACTERS
+from keras_bpe.spec.characters import WHITESPACE_CHARACTERS, CharSet
 from keras_bpe.spec.description import AddedToken, Spec
 from keras_bpe.tensors import arrays
 
@@ -82,7 +81,7 @@ class Script(NamedTuple):
 
     def touches(self, parts: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
         """Which spans hold a byte of the mask `parts`."""
-        sizes = tf.where(parts, self.part_bounds[1:] - self.part_bounds[:-1], 0)
+        sizes = tf.where(parts, arrays.lengths_of(self.part_bounds), 0)
         before = arrays.row_splits_of(sizes)
         first, last = self.parts_at(starts), self.parts_at(ends - 1)
         return arrays.take(before, last + 1) > arrays.take(before, first)
@@ -247,6 +246,6 @@ def _strip(strings: tf.Tensor, leading: str, trailing: str) -> tf.Tensor:
     for characters, pattern in ((leading, r"\A{}+"), (trailing, r"{}+\z")):
         if characters:
             strings = tf.strings.regex_replace(
-                strings, pattern.format(any_of(characters)), "", replace_global=False
+                strings, pattern.format(CharSet.of(characters).pattern), "", replace_global=False
             )
     return strings

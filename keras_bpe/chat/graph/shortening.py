@@ -29,7 +29,7 @@ def shortened(
     cuts_text: bool,
 ) -> Conversations:
     """Drops old exchanges, by the rule of `chat/shortening.py`."""
-    excess = tokens.splits[1:] - tokens.splits[:-1] - length
+    excess = arrays.lengths_of(tokens.splits) - length
     expendable = tf.reduce_all(tf.not_equal(conversations.roles[:, None], instruction_roles), 1)
     old, has_older = _old_messages(conversations, script, tokens, expendable, excess)
     excess = tf.where(has_older, 0, excess)

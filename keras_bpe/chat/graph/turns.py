@@ -7,6 +7,7 @@ from keras_bpe.chat.declarative.form import ANY_ROLE, ChatTemplate
 from keras_bpe.chat.graph.conversations import Conversations
 from keras_bpe.chat.messages import SPACES
 from keras_bpe.documents.conversations import ROLES
+from keras_bpe.spec.characters import CharSet
 from keras_bpe.tensors import arrays
 
 # The forms that belong to no role. The turns follow them.
@@ -74,7 +75,7 @@ class Turns:
             *self._misplaced(conversations, numbers),
         ]
         if not self._template.allow_blank:
-            blank = tf.strings.regex_full_match(contents, any_of(SPACES) + "*")
+            blank = tf.strings.regex_full_match(contents, CharSet.of(SPACES).pattern + "*")
             problems.append((blank, "has a blank content, which this chat template cannot take."))
         owners = conversations.owners
         checks = [reject(arrays.keep(found, owners)[0], when + what) for found, what in problems]
@@ -111,11 +112,7 @@ def reject(rows: tf.Tensor, problem: str) -> tf.Operation:
     """Fails if `rows` names any conversation of the batch."""
     number = tf.strings.as_string(arrays.append(rows, 0)[0])
     message = tf.strings.join(["Conversation ", number, f" of the batch {problem}"])
-    return tf.raw_ops.Assert(condition=~arrays.any_in(rows), data=[message])
-
-
-def any_of(characters: str) -> str:
-    return "[" + "".join(f"\\x{{{ord(character):x}}}" for character in characters) + "]"
+    return tf.raw_ops.Assert(condition=~arrays.is_not_empty(rows), data=[message])
 
 
 def _place_among(roles: tf.Tensor, names: list[str]) -> tf.Tensor:

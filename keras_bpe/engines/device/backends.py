@@ -1,4 +1,4 @@
-"""The two things that each backend does in its own way: tracing, and moving an array."""
+"""The two things that each backend does in its own way: compiling, and moving an array."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +8,8 @@ import keras
 from keras_bpe.engines.device.arrays import Tensor
 
 
-def traced_once(function: Callable[..., Any]) -> Any:
-    """Without this, each eager call on JAX compiles every loop again."""
+def as_one_step(function: Callable[..., Any]) -> Any:
+    """JAX and TensorFlow trace it once, and not in each eager call. PyTorch runs it op by op."""
     if keras.backend.backend() == "jax":
         import jax
 

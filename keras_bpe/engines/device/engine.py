@@ -10,7 +10,7 @@ import numpy as np
 
 from keras_bpe.engines.device import utf8
 from keras_bpe.engines.device.arrays import Tensor
-from keras_bpe.engines.device.backends import traced_once
+from keras_bpe.engines.device.backends import as_one_step
 from keras_bpe.engines.device.characters import Characters, Collector, tabulate
 from keras_bpe.engines.device.host import HostSteps
 from keras_bpe.engines.device.lookups import PointTable
@@ -82,7 +82,7 @@ class DeviceEngine:
         )
         self._farthest_reach = self._tables.merger.farthest_reach()
         self.vectors: list[np.ndarray] = keras.tree.flatten(self._tables)
-        self.encode = traced_once(self._encode)
+        self.encode = as_one_step(self._encode)
 
     @staticmethod
     def allowed_vector(allowed: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ class BlockMerger:
 
         def mend_all() -> tf.Tensor:
             return arrays.loop(
-                lambda _, joints, __: arrays.any_in(joints), mend, tokens, joints, 1
+                lambda _, joints, __: arrays.is_not_empty(joints), mend, tokens, joints, 1
             )[0]
 
         return arrays.if_any(joints, mend_all, tokens)

@@ -33,7 +33,7 @@ def truncate(
         chosen, room = arrays.take(strings, unchecked), arrays.take(rooms, unchecked)
         splits, _, starts, ends = engine.encode(chosen, allowed, "characters")
         splits = tf.cast(splits, tf.int64)
-        surplus = splits[1:] - splits[:-1] - room
+        surplus = arrays.lengths_of(splits) - room
         unchecked, chosen, room, surplus, first = arrays.keep(
             surplus > 0, unchecked, chosen, room, surplus, splits
         )
@@ -46,7 +46,7 @@ def truncate(
         return arrays.overwrite(strings, unchecked, _shortened(chosen, cuts)), unchecked
 
     everything = tf.range(tf.size(strings))
-    return arrays.loop(lambda _, left: arrays.any_in(left), cut_again, strings, everything)[0]
+    return arrays.loop(lambda _, left: arrays.is_not_empty(left), cut_again, strings, everything)[0]
 
 
 def _shorten(strings: tf.Tensor, cuts: tf.Tensor) -> tf.Tensor:

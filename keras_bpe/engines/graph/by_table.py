@@ -31,7 +31,7 @@ def by_table(text: Text, table: RewriteTable) -> Text:
             tf.where(tf.equal(arrays.take(edges, places), wanted), places + 1, -1), "int64"
         )
 
-    def rewrite(own: Text) -> Text:
+    def changes() -> list[tf.Tensor]:
         candidates = arrays.positions(openings)
         if table.by_graphemes:
             limits = _grapheme_limits(characters, offsets, candidates)
@@ -44,9 +44,9 @@ def by_table(text: Text, table: RewriteTable) -> Text:
             )
         starts, ends, values = arrays.keep(leftmost(found), *found)
         contents = arrays.take(arrays.constant(table.contents, tf.string), values)
-        return own.rewrite(arrays.take(offsets, starts), arrays.take(offsets, ends), contents)
+        return [arrays.take(offsets, starts), arrays.take(offsets, ends), contents]
 
-    return text.rewritten_if_any(openings, rewrite)
+    return text.rewrite_if_any(openings, changes)
 
 
 def _grapheme_limits(characters: Characters, offsets: tf.Tensor, at: tf.Tensor) -> tf.Tensor:

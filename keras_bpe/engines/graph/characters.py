@@ -103,7 +103,7 @@ class Characters:
             if charset.edges and charset.edges[-1] > 0x80:
                 edges = np.array(charset.edges, np.int32)
                 passed = arrays.count_up_to(edges, self._decoded.points)
-                inside = self._of_wide(tf.cast(bitwise.bitwise_and(passed, literal(1)), tf.bool))
+                inside = self._of_wide(tf.cast(bitwise.bitwise_and(passed, 1), tf.bool))
                 mask |= arrays.place(self._decoded.wide, inside, mask, False)
             self._masks[charset] = mask
         return self._masks[charset]

@@ -85,7 +85,7 @@ class Decoder:
 
 def _reject(unknown: tf.Tensor) -> tf.Operation:
     message = 'These ids are not in the vocabulary. Pass errors="replace" to drop them:'
-    return tf.debugging.Assert(~arrays.any_in(unknown), [message, unknown], summarize=5)
+    return tf.debugging.Assert(~arrays.is_not_empty(unknown), [message, unknown], summarize=5)
 
 
 def _replace_bad_runs(strings: tf.Tensor, is_byte: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
@@ -98,7 +98,7 @@ def _replace_bad_runs(strings: tf.Tensor, is_byte: tf.Tensor, first: tf.Tensor) 
 
 def join(strings: tf.Tensor, groups: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     """Concatenates by ascending `groups`. `unsorted_segment_join` would take quadratic time."""
-    offsets = tf.cumsum(arrays.append(tf.strings.length(strings), 0), exclusive=True)
+    offsets = arrays.row_splits_of(tf.strings.length(strings))
     numbers = tf.range(tf.cast(count, groups.dtype) + 1)
     edges = arrays.take(offsets, arrays.count_below(groups, numbers))
-    return tf.strings.substr(tf.strings.reduce_join(strings), edges[:-1], edges[1:] - edges[:-1])
+    return tf.strings.substr(tf.strings.reduce_join(strings), edges[:-1], arrays.lengths_of(edges))

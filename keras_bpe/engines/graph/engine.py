@@ -54,8 +54,8 @@ class GraphEngine(TracedEngine):
         self._encode_by_unit = {None: _traced(self._encode)} | {
             unit: _traced(partial(self._encode_with_spans, unit)) for unit in get_args(SpanUnit)
         }
-        self._stages_once = Function(self._stages_on, tf.bool, *Text.DTYPES)
-        self._locate_once = Function(self._locate, *Text.DTYPES)
+        self._traced_stages = Function(self._apply_stages, tf.bool, *Text.DTYPES)
+        self._traced_pieces_with_spans = Function(self._pieces_with_spans, *Text.DTYPES)
         self.encode_by_piece = _traced(self._encode_by_piece)
         self.pieces = _traced(self._pieces)
 
@@ -94,20 +94,20 @@ class GraphEngine(TracedEngine):
     ) -> tuple[tf.Tensor, ...]:
         """As `encode` with spans, for a `text` that the caller has prepared from `original`."""
         text = self._run_stages(text, allowed)
-        splits, (ids, within) = self._locate_once(*text.vectors)
+        splits, (ids, within) = self._traced_pieces_with_spans(*text.vectors)
         spans = token_spans(original, text, splits, within, trim, unit)
         return arrays.take(splits, text.row_splits), ids, *spans
 
-    def _locate(self, *vectors: tf.Tensor) -> Encoded:
+    def _pieces_with_spans(self, *vectors: tf.Tensor) -> Encoded:
         """Spans and chat share this trace."""
         return self._encode_pieces(Text.from_vectors(vectors), with_spans=True)
 
     def _run_stages(self, text: Text, allowed: tf.Tensor) -> Text:
         """All ways in share one trace of the stages, which are half of the graph."""
-        vectors, history = self._stages_once(allowed, *text.vectors)
+        vectors, history = self._traced_stages(allowed, *text.vectors)
         return Text.from_vectors(vectors, text.history + history)
 
-    def _stages_on(self, allowed: tf.Tensor, *vectors: tf.Tensor) -> tuple[Any, ...]:
+    def _apply_stages(self, allowed: tf.Tensor, *vectors: tf.Tensor) -> tuple[Any, ...]:
         text = Text.from_vectors(vectors)
         for stage in self._stages:
             match stage:

@@ -5,7 +5,7 @@ from functools import partial
 
 import tensorflow as tf
 
-from keras_bpe.spec.characters import CharSet
+from keras_bpe.spec.characters import CharSet, pattern_for_any
 from keras_bpe.spec.layout import Need
 from keras_bpe.spec.stages import Prefix, stages_of
 from keras_bpe.spec.tables import Tables
@@ -50,7 +50,9 @@ class Excerpts:
 
         def with_further_rounds() -> tuple[tf.Tensor, tf.Tensor]:
             start = arrays.positions(is_short), reach, ids, _bounds(splits)
-            *_, pool, bounds = arrays.loop(lambda rows, *_: arrays.any_in(rows), next_round, *start)
+            *_, pool, bounds = arrays.loop(
+                lambda rows, *_: arrays.is_not_empty(rows), next_round, *start
+            )
             places = arrays.ranges(*tf.unstack(bounds, 2, axis=1))
             return places.row_splits, arrays.take(pool, places.values)
 
@@ -75,13 +77,14 @@ class Excerpts:
         origins, zeros = tf.minimum(tf.maximum(origins, 0), lengths), tf.zeros_like(lengths)
         searched = tf.strings.substr(texts, origins, zeros + _SEARCHED_BYTES)
         letters, separators = self._tables.seams
+        # What is left ends with the first seam's letter. `\C` is any byte, also an invalid one.
         from_a_seam = rf"({letters.pattern}){CharSet.of(''.join(separators)).pattern}\C*"
         found = _length_after_replacing(searched, from_a_seam, r"\1")
         stays_whole = tf.equal(found, tf.strings.length(searched)) | (lengths <= reach)
         if need.checks_markers:
             # Replacing skips ahead to a marker's first byte, where matching would read every one.
-            markers = map(_spelled_out, self._tables.spec.marker_ids)
-            stays_whole |= _length_after_replacing(texts, "|".join(markers), "") < lengths
+            markers = pattern_for_any(self._tables.spec.marker_ids)
+            stays_whole |= _length_after_replacing(texts, markers, "") < lengths
         if need.loses == "right":
             return tf.strings.substr(texts, zeros, tf.where(stays_whole, lengths, origins + found))
         return tf.strings.substr(texts, tf.where(stays_whole, zeros, origins + found), lengths)
@@ -95,7 +98,3 @@ def _length_after_replacing(texts: tf.Tensor, pattern: str, content: str) -> tf.
     return tf.strings.length(
         tf.strings.regex_replace(texts, pattern, content, replace_global=False)
     )
-
-
-def _spelled_out(text: str) -> str:
-    return "".join(rf"\x{{{ord(character):x}}}" for character in text)

@@ -37,7 +37,7 @@ def longest_matches(
 
     zeros = tf.zeros_like(candidates)
     start = arrays.numbers(tf.size(candidates)), candidates, tf.cast(zeros, tf.int64), zeros, zeros
-    *_, ends, values = arrays.loop(lambda walkers, *_: arrays.any_in(walkers), step, *start)
+    *_, ends, values = arrays.loop(lambda walkers, *_: arrays.is_not_empty(walkers), step, *start)
     return Found(*arrays.keep(ends > 0, candidates, ends, values))
 
 
@@ -52,7 +52,7 @@ def leftmost(found: Found) -> tf.Tensor:
 
     def double(taken: tf.Tensor, leads_to: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, ...]:
         reached = arrays.mark(arrays.keep(taken, leads_to)[0], taken)
-        return taken | reached, arrays.take(leads_to, leads_to), arrays.any_of(reached & ~taken)
+        return taken | reached, arrays.take(leads_to, leads_to), arrays.any_set(reached & ~taken)
 
     taken, *_ = arrays.loop(lambda *state: state[2], double, taken, leads_to, ~tf.reduce_all(taken))
     return arrays.before(taken, -1)

@@ -48,7 +48,7 @@ class Merger:
             order = _leftmost_first(merges, active)
             chosen = tf.equal(order, _least(order, pieces, count)) & (merges < _NO_MERGE)
             active = _merged(active, ids, merges, chosen)
-            return *arrays.keep(~tf.roll(chosen, 1, 0), active, pieces), arrays.any_of(chosen)
+            return *arrays.keep(~tf.roll(chosen, 1, 0), active, pieces), arrays.any_set(chosen)
 
         active, pieces, count = _start(symbols, first)
         tokens, *_ = arrays.loop(lambda *state: state[2], merge_best_pair, active, pieces, True)
@@ -69,7 +69,9 @@ class Merger:
 
         active, pieces, count = _start(symbols, first)
         start = active, pieces, tf.zeros([0], tf.int64)
-        *_, tokens = arrays.loop(lambda active, *_: arrays.any_in(active), merge_best_pairs, *start)
+        *_, tokens = arrays.loop(
+            lambda active, *_: arrays.is_not_empty(active), merge_best_pairs, *start
+        )
         return _at_positions(tokens, symbols)
 
     def _merges(self, symbols: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -91,7 +93,7 @@ def _start(ids: tf.Tensor, first: tf.Tensor) -> tuple[tf.Tensor, ...]:
     marks = tf.cast(first, tf.int32)
     positions = bitwise.left_shift(tf.cast(arrays.numbers(tf.size(ids)), tf.int64), _HIGH)
     symbols = positions + tf.cast(marks * _FIRST + ids, tf.int64)
-    return symbols, arrays.running_total(marks) - literal(1), tf.reduce_sum(marks, literal(0))
+    return symbols, arrays.running_total(marks) - 1, tf.reduce_sum(marks, literal(0))
 
 
 def _least(order: tf.Tensor, pieces: tf.Tensor, count: tf.Tensor) -> tf.Tensor:

@@ -55,10 +55,8 @@ class PieceEncoder:
     def __call__(self, text: Text, with_spans: bool = False) -> Encoded:
         examples, kinds = distinct_pieces(text, text.added_tokens)
         strings = text.segments(examples)
-        reserved = arrays.take(
-            self._added_ids, arrays.take(text.added_tokens, examples) + literal(1)
-        )
-        whole = tf.where(reserved >= literal(0), reserved, self._whole_pieces.lookup(strings))
+        reserved = arrays.take(self._added_ids, arrays.take(text.added_tokens, examples) + 1)
+        whole = tf.where(reserved >= 0, reserved, self._whole_pieces.lookup(strings))
         return _by_piece(strings, whole, kinds, self._encode_missed, with_spans)
 
     def _encode_missed(self, pieces: Text, with_spans: bool) -> Encoded:
@@ -94,7 +92,7 @@ class PieceEncoder:
     def _merged(self, pieces: Text, parts: Text, merge: Callable, with_spans: bool) -> Encoded:
         symbols, offsets, first = self._symbols(parts)
         tokens = merge(symbols, first)
-        ids, offsets = arrays.keep(tokens >= literal(0), tokens, offsets)
+        ids, offsets = arrays.keep(tokens >= 0, tokens, offsets)
         columns = (ids, _within(pieces, offsets)) if with_spans else (ids,)
         return Encoded(arrays.count_below(offsets, pieces.row_bounds), columns)
 
@@ -117,7 +115,7 @@ def _by_piece(
 ) -> Encoded:
     """Gives each piece the tokens of its kind: its `whole` id, or what `encode` makes of it."""
     known = (whole, tf.zeros_like(whole)) if with_spans else (whole,)
-    missed = arrays.positions(whole < literal(0))
+    missed = arrays.positions(whole < 0)
 
     def with_missed() -> tuple[tf.Tensor, Encoded]:
         # They become further rows, after one row for each kind.
@@ -128,7 +126,7 @@ def _by_piece(
         return arrays.take(rows, kinds), Encoded(arrays.joined(own_rows, count + splits), joined)
 
     count = tf.size(whole)
-    all_whole = Encoded(arrays.numbers(count + literal(1)), known)
+    all_whole = Encoded(arrays.numbers(count + 1), known)
     rows, table = arrays.if_any(missed, with_missed, (kinds, all_whole))
     splits, columns = zip(
         *(arrays.take_rows(table.splits, it, rows) for it in table.columns), strict=True

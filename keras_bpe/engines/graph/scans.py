@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_bpe.engines.graph.resources import Function
-from keras_bpe.tensors.arrays import any_of, loop, shift
+from keras_bpe.tensors.arrays import any_set, loop, shift
 
 
 def spread(seeds: tf.Tensor, linked: tf.Tensor, step: int) -> tf.Tensor:
@@ -24,9 +24,9 @@ def _spread(step: int, seeds: tf.Tensor, linked: tf.Tensor) -> tf.Tensor:
 
     def double(mask: tf.Tensor, linked: tf.Tensor, reach: tf.Tensor, _: Any) -> tuple[Any, ...]:
         new = linked & shift(mask, reach, step < 0) & ~mask
-        return mask | new, linked & shift(linked, reach, step < 0), reach * 2, any_of(new)
+        return mask | new, linked & shift(linked, reach, step < 0), reach * 2, any_set(new)
 
-    return loop(lambda *state: state[3], double, seeds, linked, abs(step), any_of(linked))[0]
+    return loop(lambda *state: state[3], double, seeds, linked, abs(step), any_set(linked))[0]
 
 
 def _parity(marks: tf.Tensor, linked: tf.Tensor) -> tf.Tensor:
@@ -36,7 +36,7 @@ def _parity(marks: tf.Tensor, linked: tf.Tensor) -> tf.Tensor:
         odd = tf.not_equal(odd, linked & shift(odd, reach))
         return odd, linked & shift(linked, reach), reach * 2
 
-    return loop(lambda _, linked, __: any_of(linked), double, marks, linked, 1)[0]
+    return loop(lambda _, linked, __: any_set(linked), double, marks, linked, 1)[0]
 
 
 parity = Function(_parity, tf.bool, tf.bool)

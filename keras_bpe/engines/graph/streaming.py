@@ -87,7 +87,7 @@ class Stepper:
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Puts the held run before each row, and takes off the run that the row now ends with."""
         held_bytes = tf.io.decode_raw(tf.strings.reduce_join(held), tf.uint8)
-        held_rows = arrays.row_numbers(tf.pad(tf.cumsum(tf.strings.length(held)), [[1, 0]]))
+        held_rows = arrays.row_numbers(arrays.row_splits_of(tf.strings.length(held)))
         tokens = tf.concat(
             [arrays.take(self._id_of_byte, tf.cast(held_bytes, tf.int32)), tokens], 0
         )

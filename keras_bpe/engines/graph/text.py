@@ -146,11 +146,11 @@ class Text:
         history = (*self.history, Edits(old_starts, old_ends, new_ends - lengths, new_ends))
         return Text(string, data, moved(self.row_bounds), new_starts, placeholders, history)
 
-    def rewritten_if_any(self, mask: tf.Tensor, rewrite: Callable[["Text"], "Text"]) -> "Text":
-        """Makes one rewrite, in a branch that is skipped unless some of `mask` is set."""
+    def rewrite_if_any(self, mask: tf.Tensor, changes: Callable[[], Sequence[tf.Tensor]]) -> "Text":
+        """`rewrite(*changes())`, in a branch that is skipped unless some of `mask` is set."""
 
         def rewritten() -> tuple[Any, ...]:
-            text = rewrite(replace(self))  # A copy, so that what it caches stays in the branch.
+            text = replace(self).rewrite(*changes())  # What the copy caches stays in the branch.
             return text.vectors, text.history[-1]
 
         no_edits = Edits(*[literal([0])] * len(Edits._fields))

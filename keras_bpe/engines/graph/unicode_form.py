@@ -1,5 +1,6 @@
 """NFC and the other Unicode forms: the one stage that needs tensorflow-text."""
 
+from dataclasses import replace
 from functools import cache
 from types import ModuleType
 from unicodedata import ucd_3_2_0
@@ -19,8 +20,8 @@ _BEYOND_16_BITS = 0x10000
 
 
 def unicode_form(text: Text, form: str) -> Text:
-    """No form changes ASCII."""
-    return text.rewritten_if_any(text.data >= 0x80, lambda own: own.rewrite(*_changes(own, form)))
+    """No form changes ASCII. The branch gets its own Text, so that no cached tensor leaks out."""
+    return text.rewrite_if_any(text.data >= 0x80, lambda: _changes(replace(text), form))
 
 
 def _changes(text: Text, form: str) -> list[tf.Tensor]:

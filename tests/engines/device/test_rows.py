@@ -77,3 +77,10 @@ def test_what_follows_a_rows_length_is_ignored():
 def test_an_empty_batch():
     result = device.outputs(device.compiled(pairs.made_up()[0], 4, 3), [])
     assert [rows.shape for rows in result.values()] == [(0, 3), (0, 3), (0,)]
+
+
+@pytest.mark.parametrize(("side", "kept"), [("right", b"\0abc"), ("left", b"cde\0")])
+def test_to_bytes_keeps_zero_bytes_and_counts_them(side, kept):
+    layer = device.compiled(pairs.real("gpt2"), 4, truncation_side=side)
+    data, lengths = layer.to_bytes(["a\0", b"\0abcde\0", ""])
+    assert list(map(bytes, data)) == [b"a\0\0\0", kept, bytes(4)] and lengths.tolist() == [2, 7, 0]

@@ -11,7 +11,7 @@
 
 namespace keras_bpe {
 
-// Copies whole blocks, so both sides need slack. Mostly one is enough, so the branch is foreseen.
+// Copies whole blocks, so both sides need slack. Mostly one is enough, so the branch is predicted.
 template <class T>
 T* copy_few(const T* values, size_t count, T* out) {
   constexpr size_t kBlock = sizeof(T) == 1 ? 32 : 16;
