@@ -115,7 +115,7 @@ class Merger(NamedTuple):
             merges, ranks, rules, results, result_sizes = self.pairs.find(ids, neighbours)
             ranks = ops.where(merges >= 0, ranks, _NEVER)
             best = _best_within_reach(ranks, rules, before, after, min(farthest, longest))
-            overlaps = best & (at >= sizes) & (arrays.take(ranks, at - sizes) == ranks)
+            overlaps = best & (sizes <= before) & (arrays.take(ranks, at - sizes) == ranks)
             heads = (ranks < _NEVER) & ~overlaps
             pairs = _Pairs(best & ~overlaps, best, heads, results, result_sizes)
             return pairs.leading & (rounds < MAX_ROUNDS), ids, sizes, rounds + 1, *pairs

@@ -68,13 +68,14 @@ def test_repeats_that_do_not_compete_merge_at_once():
     assert rounds <= 4
 
 
-@pytest.mark.parametrize("seed", device.seeds(60, quick=1))
+@pytest.mark.parametrize("seed", device.seeds(60, quick=2))
 def test_tied_ranks(seed):
+    """With many empty rows, the others share one window, where none may wait for its neighbour."""
     chance = random.Random(seed)
     tokens = list(dict.fromkeys([*"abc", *map("".join, random_merges(seed))]))
     ranks = {token: chance.randrange(6) for token in tokens}
     spec = Spec(Model.from_ranks({token: id for id, token in enumerate(tokens)}, ranks))
-    texts = TEXTS[::3]
+    texts = TEXTS[::3] + [""] * 150
     ids = device.encode(device.compiled(BytePairTokenizer(spec), 160), texts)
     pairs.assert_rows_equal(texts, ids, list(map(PlainEncoder(spec).encode, texts)))
 
