@@ -14,15 +14,13 @@ class TensorOps:
     minimum, maximum = staticmethod(tf.minimum), staticmethod(tf.maximum)
     where, take = staticmethod(tf.where), staticmethod(arrays.take)
     size, arange = staticmethod(tf.size), staticmethod(tf.range)
+    row_splits = staticmethod(arrays.row_splits_of)
 
     def largest(self, lengths: tf.Tensor) -> tf.Tensor:
         return tf.maximum(tf.reduce_max(lengths, literal(0)), literal(0))
 
     def full(self, like: tf.Tensor, value: int | bool) -> tf.Tensor:
         return tf.fill(tf.shape(like), value)
-
-    def row_splits(self, lengths: tf.Tensor) -> tf.Tensor:
-        return arrays.row_splits_of(lengths)
 
     def places(self, lengths: tf.Tensor) -> tf.Tensor:
         return tf.ragged.range(lengths).values

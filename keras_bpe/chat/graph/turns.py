@@ -112,7 +112,7 @@ def reject(rows: tf.Tensor, problem: str) -> tf.Operation:
     """Fails if `rows` names any conversation of the batch."""
     number = tf.strings.as_string(arrays.append(rows, 0)[0])
     message = tf.strings.join(["Conversation ", number, f" of the batch {problem}"])
-    return tf.raw_ops.Assert(condition=~arrays.is_not_empty(rows), data=[message])
+    return arrays.fail_unless(~arrays.is_not_empty(rows), message)
 
 
 def _place_among(roles: tf.Tensor, names: list[str]) -> tf.Tensor:

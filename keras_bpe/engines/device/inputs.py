@@ -25,7 +25,9 @@ def to_bytes(texts: Any, width: int, cut_side: Side, prepare: Prepare | None) ->
     # NumPy cuts and pads each row as it is written, and no second copy of the batch is held.
     rows, lengths = np.empty(len(texts), f"S{width}"), []
     for index, text in enumerate(texts):
-        row = prepare(as_bytes(text, index)) if prepare else as_bytes(text, index)
+        row = as_bytes(text, index)
+        if prepare:
+            row = prepare(row)
         rows[index] = row if cut_side == "right" else row[-width:]
         lengths.append(len(row))
     data, sizes = rows.view(np.uint8), np.minimum(lengths, 2**31 - 1).astype(np.int32)

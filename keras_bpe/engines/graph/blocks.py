@@ -79,8 +79,8 @@ class BlockMerger:
         )
 
         # A change at the start of a repeated token moves all its repeats, so they go together.
-        starts = arrays.before(edges, -1)
-        ids, leading = (arrays.take(vector, starts) for vector in (tokens, symbols))
+        token_starts = arrays.before(edges, -1)
+        ids, leading = (arrays.take(vector, token_starts) for vector in (tokens, symbols))
         tiled = arrays.take(self._tiled_blocks, leading) > 0
         stops = arrays.append(arrays.positions(arrays.changes(ids) | tiled), count)
         stop = arrays.count_below(stops, tf.minimum(bad + reach, count))
