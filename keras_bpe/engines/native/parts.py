@@ -6,8 +6,8 @@ from typing import Any, assert_never
 import numpy as np
 
 from keras_bpe.engines.native import program
+from keras_bpe.engines.native.neighbours import Neighbours, neighbours_of
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
-from keras_bpe.engines.native.premerging import premerged
 from keras_bpe.library import kernel
 from keras_bpe.spec import steps, unicode_forms
 from keras_bpe.spec.characters import WHITESPACE, CharSet, word_characters
@@ -43,16 +43,15 @@ def encoder_of(tables: Tables, plan: Plan) -> Any:
     trim = kernel().Trim[tables.spec.trim_offsets]
     letters, separators = tables.seams
     seams = kernel().Seams(_set(letters), _set(CharSet.of("".join(separators))), PART_LENGTH)
-    pretokenizer = pretokenizer_of(tables, plan)
+    pretokenizer = pretokenizer_of(tables, plan, neighbours_of(tables))
     markers = list(tables.spec.marker_ids)
     return kernel().Encoder(pretokenizer, piece_encoder, seams, markers, trim, _set(WHITESPACE))
 
 
-def pretokenizer_of(tables: Tables, plan: Plan) -> Any:
+def pretokenizer_of(tables: Tables, plan: Plan, neighbours: Neighbours | None = None) -> Any:
     stages = [_stage(tables, rewrite) for rewrite in plan.rewrites]
-    return kernel().Pretokenizer(
-        stages, _splitter(program.record(plan.rules, plan.by_bytes, plan.space_mark))
-    )
+    split = program.record(plan.rules, plan.by_bytes, plan.space_mark)
+    return kernel().Pretokenizer(stages, _splitter(split, neighbours))
 
 
 def decoder_of(tables: Tables) -> Any:
@@ -87,7 +86,6 @@ def _alphabet(tables: Tables) -> Any:
         model.spellings.lengths,
         tables.knows_all_bytes,
         [] if tables.placed_ids is None else tables.placed_ids.T,
-        premerged(tables).view(np.uint8),
     )
 
 
@@ -129,7 +127,7 @@ def _by_table(table: RewriteTable) -> Any:
     return kernel().ByTableInGraphemes(compiled, _splitter(cuts), LONGEST_WHOLE_GRAPHEME)
 
 
-def _splitter(split: program.Program) -> Any:
+def _splitter(split: program.Program, neighbours: Neighbours | None = None) -> Any:
     automata = [
         kernel().Automaton(letters, it.backward, it.forward, it.starts, it.inside)
         for it, letters in split.automata
@@ -137,8 +135,9 @@ def _splitter(split: program.Program) -> Any:
     instructions = [
         kernel().Instruction(kernel().Operation[name], *rest) for name, *rest in split.instructions
     ]
+    joined = neighbours and kernel().Neighbours(*neighbours)
     return kernel().Splitter(
-        split.symbols, split.sets, automata, instructions, split.starts, split.removed
+        split.symbols, joined, split.sets, automata, instructions, split.starts, split.removed
     )
 
 

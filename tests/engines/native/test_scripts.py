@@ -1,30 +1,44 @@
 """The kernel's short cuts for wide characters and for markup. The sanitizers run these too."""
 
 import random
+from itertools import product
 
 import numpy as np
 import pytest
 
 from keras_bpe.core.vocabulary import setup_of
-from keras_bpe.engines.native.premerging import premerged
-from keras_bpe.spec.alphabet import BYTE_LETTERS
+from keras_bpe.engines.native.engine import NativeEngine
+from keras_bpe.engines.native.neighbours import neighbours_of
+from keras_bpe.engines.native.parts import pretokenizer_of
+from keras_bpe.engines.native.plan import exact_plan
+from keras_bpe.spec.alphabet import BYTE_LETTERS, FALLBACK_TOKENS
 from keras_bpe.spec.plain import PlainEncoder
 from tests.engines.native.test_kernel import BROKEN, assert_native_ids, native_ids
 from tests.support import pairs, real_tokenizers
 from tests.support.random_text import mixtures
 
 # Several share their first or last bytes, and the space has the same low bits as A0.
-CHARACTERS = [*" aéдж中丸丠の㸭😀"]
-NO_SPLIT = pairs.BYTE_LEVEL | {"use_regex": False}
+CHARACTERS = [*" aéдж中丸丠の㸭\uffff😀😁"]
+FUSING = {"unk_token": "<unk>", "fuse_unk": True}
+# The symbols, whether they are bytes, and the model's options. Most lack some of the characters.
+MODELS = {
+    "bytes": (pairs.BYTES, True, {}),
+    "whole pieces first": (pairs.BYTES, True, {"ignore_merges": True}),
+    "a byte is dropped": (pairs.BYTES.keys() - {BYTE_LETTERS[0xB8]}, True, {}),
+    "fallback": ([*FALLBACK_TOKENS, *CHARACTERS[::2]], False, {"byte_fallback": True}),
+    "unknown ones fuse": (["<unk>", *CHARACTERS[:7]], False, FUSING),
+    "unknown ones are dropped": (CHARACTERS[:7], False, {}),
+    "whole characters first": (CHARACTERS, False, {"ignore_merges": True}),
+}
 
 
-def letters(data):
-    return [BYTE_LETTERS[byte] for byte in data]
+def letters(text):
+    return [BYTE_LETTERS[byte] for byte in text.encode()]
 
 
-def learned_merges(chance, count):
-    """Of neighbours in a random text, so that many reach across its characters' edges."""
-    tokens, merges = letters("".join(chance.choices(CHARACTERS, k=400)).encode()), []
+def learned_merges(chance, tokens, count):
+    """Of neighbours in a text, so that among bytes many reach across its characters' edges."""
+    merges = []
     for _ in range(count):
         at = chance.randrange(len(tokens) - 1)
         merges.append(pair := tuple(tokens[at : at + 2]))
@@ -35,27 +49,69 @@ def learned_merges(chance, count):
     return list(dict.fromkeys(merges))
 
 
-@pytest.mark.parametrize("is_shuffled", [False, True])
-def test_a_character_starts_as_its_token_only_where_that_changes_nothing(is_shuffled):
-    chance, used = random.Random(0), 0
-    for seed in range(60):
-        merges = learned_merges(chance, chance.choice([8, 25, 70]))
-        if is_shuffled:
+def parts_of(tokenizer, texts):
+    """What the kernel looks up in its cache."""
+    tables = setup_of(tokenizer).engines.tables
+    cutter = pretokenizer_of(tables, exact_plan(tables.spec), neighbours_of(tables))
+    rows = NativeEngine(tables).encoder.encode_by_piece(
+        cutter, tuple(texts), tables.allowed_mask(None)
+    )
+    return [[part.decode() for part, _, _ in row] for row in rows]
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_text_is_cut_between_characters_only_where_that_changes_nothing(kind):
+    (symbols, are_bytes, model), chance, cuts = MODELS[kind], random.Random(0), 0
+    for seed in range(20):
+        sample = "".join(chance.choices(CHARACTERS, k=400))
+        tokens = [one for one in (letters(sample) if are_bytes else sample) if one in symbols]
+        merges = learned_merges(chance, tokens, chance.choice([8, 25, 70]))
+        if seed % 2:  # Then merging no longer reaches every token.
             chance.shuffle(merges)
-        layer, reference = pairs.made_up(merges, pre_tokenizer=NO_SPLIT)
+        split = pairs.NO_SPLIT if are_bytes else None
+        layer, reference = pairs.made_up(
+            merges, sorted(symbols), model=model, pre_tokenizer=split, decoder=split
+        )
         texts = mixtures(CHARACTERS, 300, seed=seed) + mixtures(CHARACTERS, 5, 200, seed)
+        texts += mixtures([*CHARACTERS, *(reference.decode([id]) for id in range(400))], 50)
         assert_native_ids(layer, reference, texts)
-        table = premerged(setup_of(layer).engines.tables)
-        used += sum(table["length"][ord(character)] > 0 for character in CHARACTERS[:-1])
-    assert used > 100
+        cuts += sum(len(row[1:]) for row in parts_of(layer, texts))
+    assert bool(cuts) == (kind != "a byte is dropped")
 
 
-def test_a_neighbour_that_comes_first_keeps_its_byte():
-    space, first, second, third = letters(" 中".encode())
-    merges = [(space, first), (second, third), (first, second + third)]
-    layer, reference = pairs.made_up(merges, pre_tokenizer=NO_SPLIT)
-    assert premerged(setup_of(layer).engines.tables)["length"][ord("中")] == 3
-    assert_native_ids(layer, reference, ["中", " 中", "中 中中"])
+def test_a_part_never_passes_for_a_token_that_only_a_whole_piece_is():
+    vocabulary = [*"中丸のд", "中丸"]
+    layer, reference = pairs.made_up(
+        symbols=vocabulary, model={"ignore_merges": True}, pre_tokenizer=None, decoder=None
+    )
+    assert_native_ids(layer, reference, ["中丸", "中丸の", "の中丸", "дの中丸のд"])
+    assert parts_of(layer, ["дの中丸のд"]) == [["д", "の中丸の", "д"]]
+
+
+def test_a_clause_is_cut_into_words_and_a_russian_word_only_for_a_model_without_any():
+    (words,) = parts_of(real_tokenizers.core("qwen3"), ["安装软件目录 съёмка"])
+    assert words == ["安装", "软件", "目录", " съёмка"]
+    assert parts_of(real_tokenizers.core("gpt2"), [" дым"]) == [[" д", "ы", "м"]]
+
+
+def test_each_way_of_being_invalid_is_seen_in_a_text_that_has_no_other():
+    tables = setup_of(real_tokenizers.core("gpt2")).engines.tables
+    engine, later = NativeEngine(tables), [b"", b"\x80", b"\x9f", b"\xa1", b"\xbf"]
+    plain, allowed = PlainEncoder(tables.spec), tables.allowed_mask(None)
+    for first, *rest in product(range(0x80, 0x100), later, later[::3], later[::3]):
+        text = b"".join([b"a" * (first % 17), bytes([first]), *rest, b"a!"])
+        (pieces,) = engine.pieces([text], allowed)
+        expected = [piece.encode(errors="surrogateescape") for piece in plain.pieces(text)]
+        assert [piece for piece, _, _ in pieces] == expected
+
+
+def test_a_character_does_not_reach_into_the_next_text():
+    ours, data = real_tokenizers.core("gpt2"), "aя中😀a".encode()
+    texts = [part for at in range(len(data)) for part in (data[:at], data[at:])]
+    plain = PlainEncoder(setup_of(ours).spec)
+    for start in range(0, len(texts), 2):
+        pair = texts[start : start + 2]
+        assert native_ids(ours, pair) == list(map(plain.encode, pair))
 
 
 @pytest.mark.parametrize("name", ["qwen3", "llama2"])

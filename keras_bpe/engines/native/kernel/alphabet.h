@@ -10,15 +10,6 @@
 
 namespace keras_bpe {
 
-// A token within a character, and the neighbours that forbid making it first: see premerging.py.
-struct Premerged {
-  uint64_t before;
-  uint64_t after;
-  int32_t id;
-  uint16_t offset;
-  uint16_t length;
-};
-
 // An id of -1 stands for none.
 struct Alphabet {
   static constexpr int kContinues = 1, kEnds = 2, kPlaces = 4;  // As in spec/affixes.py.
@@ -31,37 +22,6 @@ struct Alphabet {
   std::vector<uint16_t> symbol_counts;  // How many symbols merge into each token.
   bool knows_all_bytes;
   std::vector<int32_t> placed_ids;  // `Tables.placed_ids`, by id and then by place. Or empty.
-  Table<Premerged> premerged;       // By code point, up to 2**16. Or empty.
-
-  // As `spell`, with some merges made. `out` needs slack.
-  int32_t* spell_premerged(std::string_view text, int32_t* out) const {
-    if (premerged.empty()) return spell(text, out, [](size_t) {});
-    const auto id_at = [&](size_t at) { return byte_ids[static_cast<uint8_t>(text[at])]; };
-    const auto has = [&](uint64_t set, size_t at) {
-      const bool is_within = at < text.size();
-      return is_within & set >> (text[is_within ? at : 0] & 63);
-    };
-    const Premerged* const tokens = premerged.data();
-    for (size_t at = 0; at < text.size();) {
-      *out = id_at(at);
-      const auto [point, width] = character_at(text, at);
-      if (width == 1 || width == 4) {
-        ++out, ++at;
-        continue;
-      }
-      // Without a branch: a token that is not used is written past the character's bytes.
-      const Premerged& token = tokens[point];
-      const size_t begin = at + token.offset;
-      const bool is_used = (token.length != 0) & !has(token.before, begin - 1) &
-                           !has(token.after, begin + token.length);
-      const size_t place = token.offset | (is_used ? 0 : 4);
-      const int32_t last = out[2] = id_at(at + width - 1);
-      out[1] = id_at(at + 1);
-      out[place] = token.id, out[place + 1] = last;
-      out += width - is_used * (token.length - 1), at += width;
-    }
-    return out;
-  }
 
   // Writes at most one id for each byte, and returns their end. Calls `note(offset)` for each.
   template <class Note>

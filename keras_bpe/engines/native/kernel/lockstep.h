@@ -19,7 +19,7 @@ class Lockstep {
   static constexpr size_t kLongest = 250;  // A place fits in a byte.
 
   size_t size() const { return starts_.size(); }
-  void clear() { starts_.clear(), active_.clear(), cells_.clear(), order_.clear(), asked_.clear(); }
+  void clear() { starts_.clear(), active_.clear(), cells_.clear(), order_.clear(); }
 
   // Places count from 1, between two ends that merge with nothing.
   VECTORIZED void add(const Merges& merges, const int32_t* symbols, uint32_t count) {
@@ -32,37 +32,24 @@ class Lockstep {
     const auto put = [&](uint32_t at, int32_t id, int32_t result) {
       cells[at] = {id, result, static_cast<uint8_t>(at - 1), static_cast<uint8_t>(at + 1)};
     };
-    Asked* asked = asked_.room(count);
     put(0, kEnd, 0), put(count + 1, kEnd, 0);
     for (uint32_t at = 1; at < count; ++at) {
-      if (!Merges::are_low(symbols[at - 1], symbols[at])) {
-        *asked++ = {merges.ask(symbols[at - 1], symbols[at]), start + at, at};
-        put(at, symbols[at - 1], 0);
-        continue;
-      }
       const Merge merge = merges.find(symbols[at - 1], symbols[at]);
       put(at, symbols[at - 1], merge.result);
       order[at] = merge.rank << 8 | at;
     }
-    asked_.end_at(asked);
     if (count > 0) put(count, symbols[count - 1], 0);
     starts_.push_back(start);
     active_.push_back({{}, {}, start, static_cast<uint8_t>(count), 0, 0});
   }
 
   VECTORIZED void run(const Merges& merges) {
-    for (const Asked* pair = asked_.data(); pair < asked_.data() + asked_.size(); ++pair) {
-      const Merge merge = Merges::answer(pair->probe);
-      cells_.data()[pair->cell].result = merge.result;
-      order_.data()[pair->cell] = merge.rank << 8 | pair->at;
-    }
     Word* const words = active_.data();
     for (size_t count = active_.size(); count > 0;) {
       size_t kept = 0;
-      for (size_t index = 0; index < count; ++index) {
-        kept += merge_once(merges, words[index], words[kept]);
-      }
+      for (size_t index = 0; index < count; ++index) kept += merge_once(words[index], words[kept]);
       count = kept;
+      for (size_t index = 0; index < count; ++index) ask_for_new_pairs(merges, words[index]);
     }
   }
 
@@ -87,13 +74,6 @@ class Lockstep {
     uint8_t next;
   };
 
-  // One of a word's first pairs, which is being looked up until `run`.
-  struct Asked {
-    StaticMap::Probe probe;
-    uint32_t cell;
-    uint32_t at;
-  };
-
   // Its last merge has made new pairs at `before` and `at`, which are being looked up.
   struct Word {
     StaticMap::Probe with_before;
@@ -116,8 +96,7 @@ class Lockstep {
   }
 
   // Says whether there was a pair to merge, and if so writes the word's `next_turn`.
-  __attribute__((always_inline)) bool merge_once(const Merges& merges, const Word word,
-                                                 Word& next_turn) {
+  __attribute__((always_inline)) bool merge_once(const Word word, Word& next_turn) {
     Cell* const cells = cells_.data() + word.start;
     uint32_t* const order = order_.data() + word.start;
     uint32_t best = least(order, word.count);
@@ -130,23 +109,23 @@ class Lockstep {
     if (best >= kNone) return false;
     const uint8_t at = best & 0xFF, before = cells[at].previous, gone = cells[at].next;
     const uint8_t after = cells[gone].next;
-    const int32_t id = cells[at].id = cells[at].result;
+    cells[at].id = cells[at].result;
     cells[at].next = after, cells[after].previous = at;
     order[before] = order[at] = order[gone] = kNone;
-    next_turn = {merges.ask(cells[before].id, id),
-                 merges.ask(id, cells[after].id),
-                 word.start,
-                 word.count,
-                 before,
-                 at};
+    next_turn = {{}, {}, word.start, word.count, before, at};
     return true;
+  }
+
+  __attribute__((always_inline)) void ask_for_new_pairs(const Merges& merges, Word& word) const {
+    const Cell *const cells = cells_.data() + word.start, &merged = cells[word.at];
+    word.with_before = merges.ask(cells[word.before].id, merged.id);
+    word.with_after = merges.ask(merged.id, cells[merged.next].id);
   }
 
   Buffer<uint32_t> starts_;  // Of each word, in the two below.
   Buffer<Cell> cells_;
   Buffer<uint32_t> order_;  // Each pair's rank, then its place.
   Buffer<Word> active_;
-  Buffer<Asked> asked_;
 };
 
 }  // namespace keras_bpe

@@ -46,16 +46,17 @@ constexpr uint64_t low_bytes(size_t count) {
 // The top bit of each byte of a word: set in all that are not ASCII.
 constexpr uint64_t kTopBits = 0x8080808080808080;
 
-// A bit for each of 64 bytes that equals `wanted`.
-inline uint64_t places_of(char wanted, const char* bytes) {
+// A bit for each of 64 bytes whose `bits` equal `wanted`.
+inline uint64_t places_of(char wanted, const char* bytes, char bits = '\xFF') {
   uint64_t places = 0;
 #ifdef KERAS_BPE_AVX2
   for (int at = 0; at < 64; at += 16) {
     const __m128i some = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes + at));
-    places |= uint64_t(_mm_movemask_epi8(_mm_cmpeq_epi8(some, _mm_set1_epi8(wanted)))) << at;
+    const __m128i same = _mm_cmpeq_epi8(some & _mm_set1_epi8(bits), _mm_set1_epi8(wanted));
+    places |= uint64_t(_mm_movemask_epi8(same)) << at;
   }
 #else
-  for (int at = 0; at < 64; ++at) places |= uint64_t{bytes[at] == wanted} << at;
+  for (int at = 0; at < 64; ++at) places |= uint64_t{(bytes[at] & bits) == wanted} << at;
 #endif
   return places;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <functional>
@@ -57,6 +58,32 @@ class Masks {
   size_t words_ = 0;
   size_t stride_ = 0;
 };
+
+// Writes the places of the set bits, without a branch. For each byte of the mask it writes eight
+// from a table, and keeps as many as the byte has.
+VECTORIZED inline uint32_t* select(const uint64_t* mask, size_t words, uint32_t* __restrict out) {
+  using Places = uint32_t __attribute__((vector_size(32)));
+  alignas(Places) static constexpr auto kPlaces = [] {
+    std::array<std::array<uint32_t, 8>, 256> places = {};
+    for (uint32_t byte = 0; byte < 256; ++byte) {
+      for (uint32_t bit = 0, count = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) places[byte][count++] = bit;
+      }
+    }
+    return places;
+  }();
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(mask);
+  Places first = {}, places;
+#pragma GCC unroll 8
+  for (size_t at = 0; at < 8 * words; ++at, first += 8) {
+    const uint32_t byte = bytes[at];
+    std::memcpy(&places, &kPlaces[byte], sizeof places);
+    places += first;
+    std::memcpy(out, &places, sizeof places);
+    out += __builtin_popcount(byte);
+  }
+  return out;
+}
 
 // out[i] = combine(seeds[i], linked[i] & out[i - step]), by doubling the distance within a word.
 template <class Combine>

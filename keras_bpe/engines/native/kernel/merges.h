@@ -32,7 +32,7 @@ class Merges {
         }()),
         sizes_(std::move(sizes)) {
     for (size_t at = 0; at < left.size(); ++at) {
-      if (are_low(left[at], right[at])) {
+      if ((left[at] | right[at]) < kLowIds) {
         of_low_ids_[left[at] * kLowIds + right[at]] = {static_cast<uint32_t>(rank[at]), result[at]};
       }
     }
@@ -49,10 +49,9 @@ class Merges {
   }
 
   // In most vocabularies the bytes have the first ids, and every merging starts from those.
-  static bool are_low(int32_t left, int32_t right) { return (left | right) < kLowIds; }
-
   Merge find(int32_t left, int32_t right) const {
-    return are_low(left, right) ? of_low_ids_[left * kLowIds + right] : answer(ask(left, right));
+    return (left | right) < kLowIds ? of_low_ids_[left * kLowIds + right]
+                                    : answer(ask(left, right));
   }
 
   // The unknown token and a fallback byte are one symbol, however long their names are.

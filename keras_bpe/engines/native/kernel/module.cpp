@@ -80,12 +80,17 @@ void bind_splitter(py::module_& module) {
         }
         return Automaton{letters, to_vector(backward), to_vector(forward), std::move(flags)};
       }));
+  py::classh<Neighbours>(module, "Neighbours")
+      .def(py::init([](const Array<uint32_t>& pairs, const Array<uint32_t>& beside, uint32_t bits) {
+        return Neighbours(to_vector(pairs), to_vector(beside), bits);
+      }));
   py::classh<Splitter>(module, "Splitter")
-      .def(py::init([](const Array<uint8_t>& symbols, std::vector<SymbolSets::Members> sets,
-                       std::vector<Automaton> automata, std::vector<Instruction> instructions,
-                       int starts, std::optional<int> removed) {
-        return Splitter(to_vector(symbols), std::move(sets), std::move(automata),
-                        std::move(instructions), starts, removed);
+      .def(py::init([](const Array<uint8_t>& symbols, std::optional<Neighbours> neighbours,
+                       std::vector<SymbolSets::Members> sets, std::vector<Automaton> automata,
+                       std::vector<Instruction> instructions, int starts,
+                       std::optional<int> removed) {
+        return Splitter({to_vector(symbols), std::move(neighbours)}, std::move(sets),
+                        std::move(automata), std::move(instructions), starts, removed);
       }));
 }
 
@@ -94,9 +99,7 @@ void bind_piece_encoder(py::module_& module) {
       .def(py::init([](bool byte_level, std::array<int32_t, 256> byte_ids,
                        const Array<int32_t>& character_ids, int32_t unknown_id, bool fuse_unknown,
                        const Array<uint16_t>& symbol_counts, bool knows_all_bytes,
-                       const Array<int32_t>& placed_ids, const Array<uint8_t>& premerged) {
-        Table<Premerged> tokens(premerged.size() / sizeof(Premerged));
-        std::copy_n(premerged.data(), premerged.size(), reinterpret_cast<uint8_t*>(tokens.data()));
+                       const Array<int32_t>& placed_ids) {
         return Alphabet{byte_level,
                         byte_ids,
                         to_vector(character_ids),
@@ -104,8 +107,7 @@ void bind_piece_encoder(py::module_& module) {
                         fuse_unknown,
                         to_vector(symbol_counts),
                         knows_all_bytes,
-                        to_vector(placed_ids),
-                        std::move(tokens)};
+                        to_vector(placed_ids)};
       }));
   py::classh<Merges>(module, "Merges")
       .def(py::init([](const Array<int32_t>& left, const Array<int32_t>& right,

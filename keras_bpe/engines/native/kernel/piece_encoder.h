@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -219,11 +218,8 @@ class PieceEncoder {
       while (end < piece.size() && joinable_[byte(end - 1) << 8 | byte(end)]) ++end;
       if (stop.stops_after(end - begin)) return;
       int32_t* const symbols = memory.scratch.symbols.reuse(end - begin);
-      const std::string_view word = piece.substr(begin, end - begin);
-      // A long word is merged in blocks, which count on a symbol for each byte.
-      int32_t* const last = word.size() <= Lockstep::kLongest
-                                ? alphabet_.spell_premerged(word, symbols)
-                                : alphabet_.spell(word, symbols, [](size_t) {});
+      int32_t* const last =
+          alphabet_.spell(piece.substr(begin, end - begin), symbols, [](size_t) {});
       memory.scratch.queue.add(merges_, symbols, last - symbols, end == piece.size(), stop);
     }
   }

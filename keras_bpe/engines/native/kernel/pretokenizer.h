@@ -75,9 +75,7 @@ class Pretokenizer {
       const uint32_t* const end = first + split_.bounds.size();
       for (const Segment& segment : text().segments) {
         if (segment.boundary.id == Boundary::kCut) continue;
-        // No piece is empty, so a short segment ends nearby.
-        const uint32_t* const limit = first + std::min<size_t>(end - first, segment.end - *first);
-        const uint32_t* last = std::lower_bound(first, limit, segment.end);
+        const uint32_t* const last = find_nearby(first, end, segment.end);
         visit(Pieces{text().bytes.data(), first, static_cast<size_t>(last - first)},
               segment.boundary);
         first = last;

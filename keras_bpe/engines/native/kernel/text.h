@@ -1,6 +1,7 @@
 // Some rows of text on their way through the stages.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <stdexcept>
 #include <string_view>
@@ -25,6 +26,11 @@ struct Boundary {
   bool is_token() const { return id >= 0; }
   bool ends_row() const { return id == kEndOfRow; }
 };
+
+// Where `offset` stands among rising offsets. No two are equal, so a short segment ends nearby.
+inline const uint32_t* find_nearby(const uint32_t* first, const uint32_t* end, uint32_t offset) {
+  return std::lower_bound(first, first + std::min<size_t>(end - first, offset - *first), offset);
+}
 
 // Plain text, which may be empty.
 struct Segment {

@@ -86,52 +86,17 @@ inline const std::vector<uint32_t> kSpellings = [] {
   return spellings;
 }();
 
-// What two bytes tell of a character that starts with them. Its width is 0 if it is bad, or has 4.
-struct Opening {
-  uint16_t point;
-  uint8_t third_bits;  // Those that its third byte adds to `point`.
-  uint8_t width;
-};
+constexpr uint32_t kUnusual = UINT32_MAX;
 
-inline const std::vector<Opening> kOpenings = [] {
-  std::vector<Opening> openings(1 << 16);
-  for (uint32_t pair = 0; pair < openings.size(); ++pair) {
-    const char bytes[] = {static_cast<char>(pair >> 8), static_cast<char>(pair), '\x80'};
-    const auto [point, width] = character_at({bytes, 3}, 0);
-    if (is_surrogate(point)) continue;
-    openings[pair] = {static_cast<uint16_t>(point), static_cast<uint8_t>(width == 3 ? 63 : 0),
-                      static_cast<uint8_t>(width)};
-  }
-  return openings;
-}();
-
-// Calls `visit(point, offset)` for the characters that start in the next 56 bytes, and returns
-// where the next starts. It stops early at one that is invalid or has four bytes. Where spaces and
-// wide letters alternate, a branch on the width would often be mispredicted, so this has none.
-//
-// It reads 64 bytes, so they must lie in a Buffer.
-template <class Visit>
-__attribute__((always_inline)) inline size_t visit_some_characters(std::string_view text, size_t at,
-                                                                   Visit visit) {
-  const char* const bytes = text.data() + at;
-  const size_t size = std::min<size_t>(text.size() - at, 56);
-  uint64_t starts = 0;
-  for (int index = 0; index < 64; index += 8) {
-    const uint64_t word = load_word(bytes + index);
-    starts |= ((~word | word << 1) & kTopBits) * 0x0002040810204081 >> 56 << index;
-  }
-  starts = (starts | uint64_t{1} << size) & ((uint64_t{2} << size) - 2);
-  const Opening* const openings = kOpenings.data();
-  uint32_t begin = 0;
-  for (; starts; starts &= starts - 1) {
-    const uint32_t end = __builtin_ctzll(starts);
-    const Opening opening =
-        openings[__builtin_bswap16(static_cast<uint16_t>(load_word(bytes + begin)))];
-    if (opening.width != end - begin) break;
-    visit(opening.point | (bytes[begin + 2] & opening.third_bits), at + begin);
-    begin = end;
-  }
-  return at + begin;
+// The code point in the first `width` bytes of a word, of which the later are continuation bytes.
+// It is kUnusual if they are invalid, or four. Without a branch, many can be decoded at once.
+inline uint32_t usual_point(uint32_t word, int32_t width) {
+  const int32_t lead = word & 0xFF, of_two = (lead & 0x1F) << 6 | (word >> 8 & 0x3F);
+  const int32_t point = width == 1 ? lead : width == 2 ? of_two : of_two << 6 | (word >> 16 & 0x3F);
+  const bool is_unusual = (width != 1 + (lead >= 0x80) + (lead >= 0xE0)) | (lead >> 6 == 2) |
+                          (width != 1 + (point >= 0x80) + (point >= 0x800)) | (point > 0xFFFF) |
+                          is_surrogate(point);
+  return point | -int32_t{is_unusual};
 }
 
 // Replaces the content of `out`.
