@@ -37,6 +37,9 @@ class ArrayOps(Protocol):
     def row_splits(self, lengths: Array) -> Array:
         """`[2, 0, 1]` gives `[0, 2, 2, 3]`."""
 
+    def lengths(self, row_splits: Array) -> Array:
+        """Undoes `row_splits`."""
+
     def places(self, lengths: Array) -> Array:
         """Numbers each row's values, in int32: `[2, 0, 3]` gives `[0, 1, 0, 1, 2]`."""
 
@@ -78,6 +81,9 @@ class NumPyOps:
     def full(self, like: np.ndarray, value: int | bool) -> np.ndarray:
         return np.full(len(like), value, bool if isinstance(value, bool) else np.int32)
 
+    def lengths(self, row_splits: np.ndarray) -> np.ndarray:
+        return row_splits[1:] - row_splits[:-1]
+
     def places(self, lengths: np.ndarray) -> np.ndarray:
         return _ranges(0, lengths).astype(np.int32)
 
@@ -102,7 +108,7 @@ class NumPyOps:
         self, values: np.ndarray, row_splits: np.ndarray, width: int, filler: int | bool
     ) -> np.ndarray:
         matrix = np.full((len(row_splits) - 1, width), filler, values.dtype)
-        matrix[self.leading(row_splits[1:] - row_splits[:-1], width)] = values
+        matrix[self.leading(self.lengths(row_splits), width)] = values
         return matrix
 
     def reverse(self, array: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple, assert_never
 from keras_bpe.spec import steps
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS, unspell
 
-_FALLBACK_BYTES = {token: bytes([byte]) for byte, token in enumerate(FALLBACK_TOKENS)}
+_FALLBACK_BYTES = {token.encode(): bytes([byte]) for byte, token in enumerate(FALLBACK_TOKENS)}
 
 ALL = 2**31 - 1  # As a count of characters to strip.
 
@@ -92,7 +92,7 @@ def decode_tokens(
                 texts = map(bytes.decode, decoded)
                 decoded = [(text not in added and unspell(text)) or text.encode() for text in texts]
             case steps.ByteFallback():
-                decoded = [_FALLBACK_BYTES.get(token.decode(), token) for token in decoded]
+                decoded = list(map(_FALLBACK_BYTES.get, decoded, decoded))
             case steps.ReplaceInToken(old, new):
                 decoded = _replace(decoded, old, new)
             case steps.Metaspace(replacement, prepend_scheme):
@@ -110,6 +110,12 @@ def decode_tokens(
                 assert_never(step)
         fused |= _fuse([step])
     return decoded
+
+
+def treats_first_alike(decoders: Sequence[steps.Decoder] | None) -> bool:
+    """Whether `decode_tokens` gives the same with `first` as without."""
+    alike = steps.ByteLevel | steps.ByteFallback | steps.ReplaceInToken | steps.Fuse
+    return decoders is not None and all(isinstance(step, alike) for step in decoders)
 
 
 def _fuse(decoders: Sequence[steps.Decoder]) -> bool:

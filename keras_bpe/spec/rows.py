@@ -22,7 +22,7 @@ class Columns(NamedTuple):
 
     def as_words(self, word_splits: Array, ops: ArrayOps) -> "Columns":
         """Takes each text for a word, and joins the words between two of `word_splits`."""
-        word_ids = ops.repeat(ops.places(_lengths(word_splits)), _lengths(self.row_splits))
+        word_ids = ops.repeat(ops.places(ops.lengths(word_splits)), ops.lengths(self.row_splits))
         row_splits = ops.take(self.row_splits, word_splits)
         return Columns(row_splits, {**self.values, "word_ids": word_ids})
 
@@ -84,7 +84,7 @@ class Rows:
     def _windows(self, stride: int | None) -> tuple[Array, dict[int | str, windows.Window]]:
         """For each row, its input if they are not one to one, and what it shows of each text."""
         layout, ops = self.layout, self._ops
-        lengths = [_lengths(text.row_splits) for text in self._texts]
+        lengths = [ops.lengths(text.row_splits) for text in self._texts]
         kept = layout.kept_lengths(lengths, ops)
         if (misfits := layout.misfits(lengths, kept, stride)) is not None:
             kept = ops.unless(misfits, layout.misfit_reason(stride), kept)
@@ -126,8 +126,8 @@ class Rows:
         return self._ops.stretches(self._ops.join(head, columns), self._starts, self._sizes)
 
     def _by_slot(self, name: str) -> Array:
-        layout, ops, rows = self.layout, self._ops, _lengths(self.row_splits)
-        values = []
+        layout, ops = self.layout, self._ops
+        rows, values = ops.lengths(self.row_splits), []
         for content, type_id in layout.slots:
             if name == "sequence_ids":
                 values.append(ops.full(rows, "AB".index(content) if content in ("A", "B") else -1))
@@ -153,7 +153,7 @@ def padded(layout: Layout, name: str, values: Array, row_splits: Array, ops: Arr
 
 def padding_mask(layout: Layout, row_splits: Array, ops: ArrayOps) -> Array:
     """The matrix that is false on padding."""
-    lengths, width = _lengths(row_splits), _width(layout, row_splits, ops)
+    lengths, width = ops.lengths(row_splits), _width(layout, row_splits, ops)
     if layout.padding_side == "right":
         return ops.leading(lengths, width)
     return ~ops.leading(width - lengths, width)
@@ -175,9 +175,5 @@ def one_row(layout: Layout, ids: list[int]) -> list[int]:
 def _width(layout: Layout, row_splits: Array, ops: ArrayOps) -> Array:
     if layout.width:
         return layout.width
-    longest, step = ops.largest(_lengths(row_splits)), layout.pad_to_multiple_of
+    longest, step = ops.largest(ops.lengths(row_splits)), layout.pad_to_multiple_of
     return longest if step is None else longest + -longest % step
-
-
-def _lengths(row_splits: Array) -> Array:
-    return row_splits[1:] - row_splits[:-1]

@@ -7,7 +7,7 @@ import numpy as np
 from keras_bpe.spec import steps
 from keras_bpe.spec.affixes import ENDS, PLACES
 from keras_bpe.spec.alphabet import BYTE_POINTS
-from keras_bpe.spec.decoding import decode_tokens
+from keras_bpe.spec.decoding import decode_tokens, treats_first_alike
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.lazy import computed_once
 from keras_bpe.spec.plain import merge_lookup, merge_symbols, searched_tokens
@@ -181,7 +181,7 @@ class Tables:
     @computed_once
     def decoded_first(self) -> Ragged:
         """The bytes that each id decodes to where it opens a text, and may lose a space."""
-        if self.spec.decoders == (steps.ByteLevel(),):
+        if treats_first_alike(self.spec.decoders):
             return self.decoded
         return Ragged.from_bytes(self._decode(self.spec.tokens, first=True))
 

@@ -14,7 +14,7 @@ class TensorOps:
     minimum, maximum = staticmethod(tf.minimum), staticmethod(tf.maximum)
     where, take = staticmethod(tf.where), staticmethod(arrays.take)
     size, arange = staticmethod(tf.size), staticmethod(tf.range)
-    row_splits = staticmethod(arrays.row_splits_of)
+    row_splits, lengths = staticmethod(arrays.row_splits_of), staticmethod(arrays.lengths_of)
 
     def largest(self, lengths: tf.Tensor) -> tf.Tensor:
         return tf.maximum(tf.reduce_max(lengths, literal(0)), literal(0))
@@ -42,7 +42,7 @@ class TensorOps:
         return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
 
     def leading(self, lengths: tf.Tensor, width: Any) -> tf.Tensor:
-        return tf.range(width) < tf.expand_dims(lengths, literal(-1))
+        return arrays.numbers(width) < tf.expand_dims(lengths, literal(-1))
 
     def matrix(
         self, values: tf.Tensor, row_splits: tf.Tensor, width: Any, filler: int | bool

@@ -263,6 +263,15 @@ def constant(values: Any, dtype: tf.DType | None = None) -> tf.Tensor:
         return tf.constant(values, dtype)
 
 
+def mask_table(mask: np.ndarray) -> tf.Tensor:
+    """A `constant` for `look_up`. It holds bytes, since TensorFlow stores booleans one by one."""
+    return constant(mask.astype(np.uint8))
+
+
+def look_up(table: tf.Tensor, indexes: tf.Tensor) -> tf.Tensor:
+    return tf.cast(take(table, indexes), tf.bool)
+
+
 def _search(op: Callable, ascending: Any, values: tf.Tensor) -> tf.Tensor:
     counts = op(sorted_inputs=_with_axis(ascending, 0), values=_with_axis(values, 0))
     return raw_ops.Squeeze(input=counts, axis=[0])

@@ -1,6 +1,9 @@
 import pytest
 
-from tests.support import corpora, pairs, real_tokenizers
+from keras_bpe.engines.graph import cuts
+from keras_bpe.spec.alphabet import FALLBACK_TOKENS
+from tests.support import corpora, pairs, real_tokenizers, wide_models
+from tests.support.engines import NAMES
 from tests.support.random_text import TRICKY, mixtures
 from tests.support.variants import mostly_slow
 
@@ -60,3 +63,29 @@ def test_a_token_spans_all_that_was_normalized_into_it(engine):
         for start, end in spans(pairs.on(engine, layer), ["-", text])[1]
     ]
     assert sources == ["E\u0301", "ﬁ", "ﬁ", "   ", "X"]
+
+
+@pytest.mark.parametrize("model", [{"unk_token": "<unk>"}, {"byte_fallback": True}])
+def test_a_stand_in_spans_its_character_and_a_spelled_one_its_letters(model, engine):
+    name = model.get("unk_token", "<0x7A>")
+    merges = [(name[:at], name[at]) for at in range(1, len(name))]
+    symbols = [*FALLBACK_TOKENS, *name, "a"]
+    layer, reference = pairs.made_up(merges, symbols, model=model, pre_tokenizer=None, decoder=None)
+    texts = mixtures([name, "z", "a", "<", "zz" * 80], 100)
+    expected = reference.encode_batch(texts)
+    layer = pairs.on(engine, layer)
+    pairs.assert_rows_equal(texts, spans(layer, texts), [row.offsets for row in expected])
+    assert layer(texts).to_list() == [row.ids for row in expected]
+
+
+@pytest.mark.parametrize(
+    "kind", mostly_slow(wide_models.KINDS, ["unknown ones are dropped", "whole characters first"])
+)
+def test_wide_text_that_is_cut_between_characters(kind, monkeypatch):
+    monkeypatch.setattr(cuts, "MANY_PAIRS", 0)
+    for seed in range(2):
+        layer, reference, texts = wide_models.made_up(kind, seed)
+        pairs.assert_same_ids(layer, reference, texts)
+        # The reference's spans go astray after a character that it drops.
+        on_stock_ops, on_the_kernel = (spans(pairs.on(name, layer), texts) for name in NAMES)
+        pairs.assert_rows_equal(texts, on_stock_ops, on_the_kernel)

@@ -23,7 +23,7 @@ _LONGEST_WHOLE_PIECE = 2 * _BLOCK
 class BlockMerger:
     def __init__(self, tables: Tables, merger: Merger) -> None:
         self._merge = merger
-        tiled_blocks = np.zeros(len(tables.spec.model.tokens), np.int32)
+        tiled_blocks = np.zeros(len(tables.spec.model.tokens) + 1, np.int32)
         for symbol, tile in tables.run_tiles.items():
             tiled_blocks[symbol] = max(1, _BLOCK // tile) * tile
         self._tiled_blocks = arrays.constant(tiled_blocks)
@@ -55,7 +55,7 @@ class BlockMerger:
         runs = arrays.positions(arrays.changes(symbols) | first)
         (long_runs,) = arrays.keep(arrays.ends_of(runs, tf.size(at)) - runs > _BLOCK, runs)
         starts = arrays.positions(first | arrays.mark(long_runs, at))
-        block = arrays.take(self._tiled_blocks, arrays.take(symbols, starts))
+        block = self._tiled_block(arrays.take(symbols, starts))
         block = tf.where(block > 0, block, _BLOCK)
         cuts = arrays.ranges(starts, arrays.ends_of(starts, tf.size(at)), block).values
         return arrays.keep(arrays.mark(cuts, at) & ~first, at)[0]
@@ -81,7 +81,7 @@ class BlockMerger:
         # A change at the start of a repeated token moves all its repeats, so they go together.
         token_starts = arrays.before(edges, -1)
         ids, leading = (arrays.take(vector, token_starts) for vector in (tokens, symbols))
-        tiled = arrays.take(self._tiled_blocks, leading) > 0
+        tiled = self._tiled_block(leading) > 0
         stops = arrays.append(arrays.positions(arrays.changes(ids) | tiled), count)
         stop = arrays.count_below(stops, tf.minimum(bad + reach, count))
         starts = arrays.take(edges, tf.maximum(bad - reach, 0))
@@ -91,6 +91,10 @@ class BlockMerger:
         joints = tf.reshape(tf.stack([starts, ends], 1), [-1])
         (joints,) = arrays.keep(~arrays.take(arrays.append(first, True), joints), joints)
         return arrays.overwrite(tokens, spans.values, again), joints
+
+    def _tiled_block(self, symbols: tf.Tensor) -> tf.Tensor:
+        """The width of a block in a run of each symbol, or 0. A stand-in lies beyond the table."""
+        return arrays.take(self._tiled_blocks, tf.minimum(symbols, self._tiled_blocks.shape[0] - 1))
 
     def _merge_spans(
         self, symbols: tf.Tensor, first: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor

@@ -41,6 +41,7 @@ class Characters:
 
     Attributes:
         offsets: Where each character starts in the bytes.
+        leading_bytes: The first byte of each.
         first: The mask of characters that start a segment.
     """
 
@@ -60,7 +61,7 @@ class Characters:
             self._decoded = arrays.if_any(
                 leads, lambda: _decode_once(text.data, first, leads), all_narrow
             )
-        self.offsets = self._decoded.offsets
+        self.offsets, self.leading_bytes = self._decoded.offsets, self._decoded.leading_bytes
         self.first = self.at(text.starts)
 
     @cached_property
@@ -76,7 +77,7 @@ class Characters:
 
     @cached_property
     def points(self) -> tf.Tensor:
-        leading_bytes = tf.cast(self._decoded.leading_bytes, tf.int32)
+        leading_bytes = tf.cast(self.leading_bytes, tf.int32)
         narrow = arrays.take(self._narrow_points.astype(np.int32), leading_bytes)
         return arrays.overwrite(narrow, self._decoded.wide, self._of_wide(self._decoded.points))
 
@@ -97,7 +98,7 @@ class Characters:
     def of(self, charset: CharSet) -> tf.Tensor:
         if charset not in self._masks:
             members = charset.contains(self._narrow_points)
-            mask = arrays.in_ranges(self._decoded.leading_bytes, members)
+            mask = arrays.in_ranges(self.leading_bytes, members)
             if members[0x80:].any():
                 mask &= ~arrays.mark(self._decoded.wide, mask)
             if charset.edges and charset.edges[-1] > 0x80:

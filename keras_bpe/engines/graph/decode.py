@@ -17,7 +17,7 @@ class Decoder:
     """The steps of decoding, for whole rows and for streams.
 
     Attributes:
-        is_byte: The mask of the ids of `<0xNN>` tokens, or `None` without byte fallback.
+        is_byte: The `mask_table` of the ids of `<0xNN>` tokens, or `None` without byte fallback.
     """
 
     def __init__(self, tables: Tables) -> None:
@@ -34,8 +34,8 @@ class Decoder:
         self._first_offset = self._size * (len(forms) - 1)
         self._strip = text_strip(spec.decoders)
         if self._strip.all_leading:
-            self._is_blank = arrays.constant(tables.decoded_first.lengths == 0)
-        self._is_known = arrays.constant(np.append(tables.is_known, False))
+            self._is_blank = arrays.mask_table(tables.decoded_first.lengths == 0)
+        self._is_known = arrays.mask_table(np.append(tables.is_known, False))
         self._is_special = self._mask(skipped_ids(spec))
         self.is_byte = self._mask(byte_ids) if (byte_ids := fallback_bytes(spec)) else None
 
@@ -45,12 +45,12 @@ class Decoder:
         """Returns the ids that give text, and the row of each."""
         values = ids.values
         indexes = tf.where((values >= 0) & (values < self._size), values, self._size)
-        known = arrays.take(self._is_known, indexes)
+        known = arrays.look_up(self._is_known, indexes)
         checks = [_reject(arrays.keep(wanted & ~known, values)[0])] if errors == "keep" else []
         with tf.control_dependencies(checks):
             wanted &= known
         if skip_special_tokens:
-            wanted &= ~arrays.take(self._is_special, indexes)
+            wanted &= ~arrays.look_up(self._is_special, indexes)
         return arrays.keep(wanted, indexes, ids.value_rowids())
 
     def spell(
@@ -61,14 +61,14 @@ class Decoder:
         opens = first & ~arrays.take(started, rows)
         starting_rows = rows
         if self._strip.all_leading:
-            is_blank = arrays.take(self._is_blank, tokens)
+            is_blank = arrays.look_up(self._is_blank, tokens)
             opens = scans.spread(opens, arrays.shift(is_blank, 1) & ~first, 1)
             (starting_rows,) = arrays.keep(~is_blank, rows)
         forms = tf.where(opens, tokens + self._first_offset, tokens)
         starts, ends = arrays.take(self._bounds, forms), arrays.take(self._bounds, forms + 1)
         strings = tf.strings.substr(self._bytes, starts, ends - starts)
         if errors == "replace" and self.is_byte is not None:
-            strings = _replace_bad_runs(strings, arrays.take(self.is_byte, tokens), first)
+            strings = _replace_bad_runs(strings, arrays.look_up(self.is_byte, tokens), first)
         return join(strings, rows, tf.size(started)), started | arrays.mark(starting_rows, started)
 
     def without_trailing(self, texts: tf.Tensor) -> tf.Tensor:
@@ -80,7 +80,7 @@ class Decoder:
         return tf.strings.substr(texts, tf.zeros_like(sizes), sizes)
 
     def _mask(self, ids: Iterable[int]) -> tf.Tensor:
-        return arrays.constant(np.isin(np.arange(self._size + 1), list(ids)))
+        return arrays.mask_table(np.isin(np.arange(self._size + 1), list(ids)))
 
 
 def _reject(unknown: tf.Tensor) -> tf.Operation:

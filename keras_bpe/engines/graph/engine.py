@@ -16,6 +16,7 @@ from keras_bpe.engines.graph.resources import Function
 from keras_bpe.engines.graph.rewrite import rewrite
 from keras_bpe.engines.graph.spans import token_spans
 from keras_bpe.engines.graph.split import split
+from keras_bpe.engines.graph.symbols import Symbols
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.spec import steps
@@ -46,7 +47,8 @@ class GraphEngine(TracedEngine):
                 for stage in self._stages
                 if isinstance(stage, FindTokens)
             }
-            self._encode_pieces = PieceEncoder(tables)
+            self._symbols = Symbols(tables)
+            self._encode_pieces = PieceEncoder(tables, self._symbols)
         self.hash_tables = [
             *self._encode_pieces.hash_tables,
             *(finder.hash_table for finder in self._finders.values()),
@@ -55,7 +57,7 @@ class GraphEngine(TracedEngine):
             unit: _traced(partial(self._encode_with_spans, unit)) for unit in get_args(SpanUnit)
         }
         self._traced_stages = Function(self._apply_stages, tf.bool, *Text.DTYPES)
-        self._traced_pieces_with_spans = Function(self._pieces_with_spans, *Text.DTYPES)
+        self._traced_tokens = Function(self._tokens, *Text.DTYPES)
         self.encode_by_piece = _traced(self._encode_by_piece)
         self.pieces = _traced(self._pieces)
 
@@ -93,14 +95,15 @@ class GraphEngine(TracedEngine):
         unit: SpanUnit = "bytes",
     ) -> tuple[tf.Tensor, ...]:
         """As `encode` with spans, for a `text` that the caller has prepared from `original`."""
-        text = self._run_stages(text, allowed)
-        splits, (ids, within) = self._traced_pieces_with_spans(*text.vectors)
-        spans = token_spans(original, text, splits, within, trim, unit)
-        return arrays.take(splits, text.row_splits), ids, *spans
+        text = self._encode_pieces.in_words(self._run_stages(text, allowed))
+        splits, ids = self._traced_tokens(*text.vectors)
+        starts = self._symbols.token_starts(text, ids, splits)
+        spans = token_spans(original, text, splits, starts, trim, unit)
+        return arrays.take(splits, text.row_splits), self._symbols.unmarked(ids), *spans
 
-    def _pieces_with_spans(self, *vectors: tf.Tensor) -> Encoded:
-        """Spans and chat share this trace."""
-        return self._encode_pieces(Text.from_vectors(vectors), with_spans=True)
+    def _tokens(self, *vectors: tf.Tensor) -> Encoded:
+        """All ways in share one trace of this, which is the other half of the graph."""
+        return self._encode_pieces(Text.from_vectors(vectors))
 
     def _run_stages(self, text: Text, allowed: tf.Tensor) -> Text:
         """All ways in share one trace of the stages, which are half of the graph."""
@@ -124,13 +127,14 @@ class GraphEngine(TracedEngine):
         return text.row_splits, text.slices(text.starts, text.ends), text.added_tokens
 
     def _encode(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        text = self._run_stages(Text.from_strings(strings), allowed)
-        splits, (ids,) = self._encode_pieces(text)
-        return arrays.take(splits, text.row_splits), ids
+        text = self._encode_pieces.in_words(self._run_stages(Text.from_strings(strings), allowed))
+        splits, ids = self._traced_tokens(*text.vectors)
+        return arrays.take(splits, text.row_splits), self._symbols.unmarked(ids)
 
     def _encode_by_piece(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        splits, (ids,) = self._encode_pieces(self._run_stages(Text.from_strings(strings), allowed))
-        return splits, ids
+        text = self._run_stages(Text.from_strings(strings), allowed)
+        splits, ids = self._traced_tokens(*text.vectors)
+        return splits, self._symbols.unmarked(ids)
 
     def _encode_with_spans(
         self, unit: SpanUnit, strings: tf.Tensor, allowed: tf.Tensor

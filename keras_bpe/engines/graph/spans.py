@@ -10,14 +10,13 @@ from keras_bpe.tensors import arrays
 
 
 def token_spans(
-    original: Text, text: Text, splits: tf.Tensor, within: tf.Tensor, trim: str, unit: SpanUnit
+    original: Text, text: Text, splits: tf.Tensor, starts: tf.Tensor, trim: str, unit: SpanUnit
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns each token's start and end within its row. Both lie between characters.
 
-    `splits` groups the tokens by the pieces of `text`, and `within` is their start in their piece.
+    `splits` groups the tokens by the pieces of `text`, and `starts` are their places in it.
     """
     pieces = arrays.row_numbers(splits)
-    starts = arrays.take(text.starts, pieces) + within
     ends = tf.minimum(arrays.ends_of(starts, text.size), arrays.take(text.ends, pieces))
     last_bytes = ends - 1
     for edits in reversed(text.history):

@@ -96,7 +96,7 @@ class Stepper:
         tokens, rows = arrays.take(tokens, order), arrays.take(rows, order)
 
         places = tf.range(tf.size(tokens))
-        ends_run = ~arrays.take(self._decoder.is_byte, tokens) | arrays.take(final, rows)
+        ends_run = ~arrays.look_up(self._decoder.is_byte, tokens) | arrays.take(final, rows)
         last = tf.math.unsorted_segment_max(tf.where(ends_run, places, -1), rows, tf.size(held))
         waits = places > arrays.take(last, rows)
         run, run_rows = arrays.keep(waits, tokens, rows)

@@ -1,5 +1,7 @@
 """Turns pieces into the symbols that merging starts from: bytes, or characters."""
 
+from functools import cached_property
+
 import numpy as np
 import tensorflow as tf
 
@@ -9,23 +11,27 @@ from keras_bpe.spec.affixes import CONTINUES, ENDS
 from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
 
+_STAND_IN = 1 << 29
+
 
 class Symbols:
+    """A *stand-in* is the unknown token or a `<0xNN>` token, in place of text that has no token.
+
+    Its id has a mark until `unmarked` takes that off. For text can also merge into such a token by
+    spelling it, and then it covers more than one symbol.
+    """
+
     def __init__(self, tables: Tables) -> None:
-        self._model = tables.spec.model
-        self._byte_ids = tables.byte_ids
+        self._model = model = tables.spec.model
+        self._has_stand_ins = model.byte_fallback or model.unknown_id is not None
+        mark = 0 if model.byte_level else _STAND_IN
+        self._byte_ids = np.where(tables.byte_ids < 0, -1, tables.byte_ids + mark).astype(np.int32)
         self._placed_ids, self._knows_all_bytes = tables.placed_ids, tables.knows_all_bytes
-        self._separable = arrays.constant(~tables.joinable.ravel())
         if not self._model.byte_level:
             points, ids = tables.characters
             id_of_point = np.full(points.max(initial=0) + 2, -1, np.int32)
             id_of_point[points] = ids
             self._id_of_point = arrays.constant(id_of_point)
-
-    def safe_cuts(self, text: Text) -> tf.Tensor:
-        """The mask of bytes that no token joins to the byte before."""
-        data = tf.cast(text.data, tf.int32)
-        return arrays.take(self._separable, arrays.shift(data, 1) * 256 + data)
 
     def __call__(self, text: Text) -> list[tf.Tensor]:
         """Returns the symbols' ids, their byte offsets, and which of them start a segment."""
@@ -40,6 +46,32 @@ class Symbols:
             ids = self._character_ids(text, fallback_ids=ids)
         ids, offsets, groups = arrays.keep(ids >= 0, ids, offsets, arrays.group_numbers(text.first))
         return [ids, offsets, arrays.changes(groups)]
+
+    def unmarked(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.bitwise.bitwise_and(ids, _STAND_IN - 1) if self._has_stand_ins else ids
+
+    def token_starts(self, text: Text, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
+        """The byte at which each token starts. `splits` groups the marked `ids` by segment."""
+        pieces, (_, offsets, _) = arrays.row_numbers(splits), self(text)
+        sizes = tf.cast(
+            arrays.take(self._sizes, tf.minimum(ids, self._sizes.shape[0] - 1)), tf.int32
+        )
+        before = arrays.row_splits_of(sizes)
+        shifts = arrays.count_below(offsets, text.starts) - arrays.take(
+            before, arrays.before(splits, -1)
+        )
+        symbols = arrays.before(before, -1) + arrays.take(shifts, pieces)
+        starts = arrays.take(arrays.append(offsets, text.size), symbols)
+        is_whole = tf.equal(sizes, 0) | (arrays.take(text.added_tokens, pieces) >= 0)
+        return tf.where(is_whole, arrays.take(text.starts, pieces), starts)
+
+    @cached_property
+    def _sizes(self) -> tf.Tensor:
+        """How many symbols merge into each token, or 0 if none do. The last is a stand-in's."""
+        sizes = self._model.spellings.lengths
+        if self._model.ignore_merges:
+            sizes = sizes * self._model.reachable
+        return arrays.constant(np.append(sizes, 1).astype(np.min_scalar_type(sizes.max(initial=1))))
 
     def _character_ids(self, text: Text, fallback_ids: tf.Tensor) -> tf.Tensor:
         """For each byte, the id of the symbol that starts there, or -1."""
@@ -68,4 +100,4 @@ class Symbols:
             return ids
         if self._model.fuse_unknown:
             unknown &= first | ~arrays.shift(unknown, 1)
-        return tf.where(unknown, self._model.unknown_id, ids)
+        return tf.where(unknown, _STAND_IN + self._model.unknown_id, ids)

@@ -46,8 +46,8 @@ def _vetted(clusters: tf.Tensor, form: str) -> tf.Tensor:
     """
 
     def refusing() -> tf.Tensor:
-        _, points = _decoded(clusters)
-        is_settled = arrays.take(_settled_points(), tf.minimum(points, _BEYOND_16_BITS))
+        settled, (_, points) = arrays.mask_table(_settled_points()), _decoded(clusters)
+        is_settled = arrays.look_up(settled, tf.minimum(points, _BEYOND_16_BITS))
         problem = (
             f"This tensorflow-text is too old to normalize all text to {form} as Unicode 16 does, "
             "and a text has newer characters. Upgrade it and TensorFlow to 2.20 or later."

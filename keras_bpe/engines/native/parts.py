@@ -6,7 +6,6 @@ from typing import Any, assert_never
 import numpy as np
 
 from keras_bpe.engines.native import program
-from keras_bpe.engines.native.neighbours import Neighbours, neighbours_of
 from keras_bpe.engines.native.plan import ByRule, Plan, Replace, Rewrite
 from keras_bpe.library import kernel
 from keras_bpe.spec import steps, unicode_forms
@@ -14,6 +13,7 @@ from keras_bpe.spec.characters import WHITESPACE, CharSet, word_characters
 from keras_bpe.spec.decoding import text_strip
 from keras_bpe.spec.graphemes import grapheme_pattern
 from keras_bpe.spec.masks import Cuts
+from keras_bpe.spec.neighbours import Neighbours, neighbours_of
 from keras_bpe.spec.regex import compile_regex
 from keras_bpe.spec.rewrite_tables import LONGEST_WHOLE_GRAPHEME, RewriteTable
 from keras_bpe.spec.stages import FindTokens, Prefix

@@ -8,45 +8,13 @@ import pytest
 
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.engines.native.engine import NativeEngine
-from keras_bpe.engines.native.neighbours import neighbours_of
 from keras_bpe.engines.native.parts import pretokenizer_of
 from keras_bpe.engines.native.plan import exact_plan
-from keras_bpe.spec.alphabet import BYTE_LETTERS, FALLBACK_TOKENS
+from keras_bpe.spec.neighbours import neighbours_of
 from keras_bpe.spec.plain import PlainEncoder
 from tests.engines.native.test_kernel import BROKEN, assert_native_ids, native_ids
-from tests.support import pairs, real_tokenizers
+from tests.support import pairs, real_tokenizers, wide_models
 from tests.support.random_text import mixtures
-
-# Several share their first or last bytes, and the space has the same low bits as A0.
-CHARACTERS = [*" aéдж中丸丠の㸭\uffff😀😁"]
-FUSING = {"unk_token": "<unk>", "fuse_unk": True}
-# The symbols, whether they are bytes, and the model's options. Most lack some of the characters.
-MODELS = {
-    "bytes": (pairs.BYTES, True, {}),
-    "whole pieces first": (pairs.BYTES, True, {"ignore_merges": True}),
-    "a byte is dropped": (pairs.BYTES.keys() - {BYTE_LETTERS[0xB8]}, True, {}),
-    "fallback": ([*FALLBACK_TOKENS, *CHARACTERS[::2]], False, {"byte_fallback": True}),
-    "unknown ones fuse": (["<unk>", *CHARACTERS[:7]], False, FUSING),
-    "unknown ones are dropped": (CHARACTERS[:7], False, {}),
-    "whole characters first": (CHARACTERS, False, {"ignore_merges": True}),
-}
-
-
-def letters(text):
-    return [BYTE_LETTERS[byte] for byte in text.encode()]
-
-
-def learned_merges(chance, tokens, count):
-    """Of neighbours in a text, so that among bytes many reach across its characters' edges."""
-    merges = []
-    for _ in range(count):
-        at = chance.randrange(len(tokens) - 1)
-        merges.append(pair := tuple(tokens[at : at + 2]))
-        tokens = "\0".join(["", *tokens, ""]).replace(
-            "\0{}\0{}\0".format(*pair), "\0{}{}\0".format(*pair)
-        )
-        tokens = tokens.strip("\0").split("\0")
-    return list(dict.fromkeys(merges))
 
 
 def parts_of(tokenizer, texts):
@@ -59,21 +27,11 @@ def parts_of(tokenizer, texts):
     return [[part.decode() for part, _, _ in row] for row in rows]
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", wide_models.KINDS)
 def test_text_is_cut_between_characters_only_where_that_changes_nothing(kind):
-    (symbols, are_bytes, model), chance, cuts = MODELS[kind], random.Random(0), 0
+    cuts = 0
     for seed in range(20):
-        sample = "".join(chance.choices(CHARACTERS, k=400))
-        tokens = [one for one in (letters(sample) if are_bytes else sample) if one in symbols]
-        merges = learned_merges(chance, tokens, chance.choice([8, 25, 70]))
-        if seed % 2:  # Then merging no longer reaches every token.
-            chance.shuffle(merges)
-        split = pairs.NO_SPLIT if are_bytes else None
-        layer, reference = pairs.made_up(
-            merges, sorted(symbols), model=model, pre_tokenizer=split, decoder=split
-        )
-        texts = mixtures(CHARACTERS, 300, seed=seed) + mixtures(CHARACTERS, 5, 200, seed)
-        texts += mixtures([*CHARACTERS, *(reference.decode([id]) for id in range(400))], 50)
+        layer, reference, texts = wide_models.made_up(kind, seed)
         assert_native_ids(layer, reference, texts)
         cuts += sum(len(row[1:]) for row in parts_of(layer, texts))
     assert bool(cuts) == (kind != "a byte is dropped")

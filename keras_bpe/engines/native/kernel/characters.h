@@ -24,7 +24,7 @@ struct Characters {
   Buffer<uint64_t> apart;    // The mask of those that no token joins to the one before.
 };
 
-// The tables are those of a Program of program.py, and of neighbours.py.
+// The tables are those of a Program of program.py, and of spec/neighbours.py.
 struct CharacterReader {
   std::vector<uint8_t> symbol_of_point;
   std::optional<Neighbours> neighbours;

@@ -1,4 +1,4 @@
-// Tells where no token joins two characters. neighbours.py says why, and makes the tables.
+// Tells where no token joins two characters. spec/neighbours.py says why, and makes the tables.
 #pragma once
 
 #include <algorithm>

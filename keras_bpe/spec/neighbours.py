@@ -1,7 +1,7 @@
 """Finds the neighbouring wide characters that some token joins. Text can be cut between others.
 
 A Chinese clause is one piece, and seldom comes twice, so it would have to be merged. But few tokens
-reach from one of its words into the next, and the words do come again. The cache knows those.
+reach from one of its words into the next, and the words do come again. So those are merged once.
 
     piece   软件包的安装目录
     parts   软件|包|的|安装|目录      if no token holds 件包, 包的, 的安 or 装目
@@ -18,7 +18,7 @@ from keras_bpe.spec.characters import ESCAPED_BYTES
 from keras_bpe.spec.ragged import Ragged
 from keras_bpe.spec.tables import Tables
 
-_LAST_POINT = 0xFFFF  # It stands for all later ones too.
+LAST_POINT = 0xFFFF  # It stands for all later ones too.
 _FIRST_WIDE, _FIRST_OF_THREE_BYTES = 0x80, 0x800
 _MANY_PAIRS = 200
 # The second leaves out the characters of two bytes, and the punctuation from U+2000 among them.
@@ -28,10 +28,10 @@ _ANY_BYTE = 0xFFFFFFFF
 
 
 class Neighbours(NamedTuple):
-    """What may be joined, as `kernel/neighbours.h` takes it.
+    """What some token may join.
 
     Attributes:
-        pairs: The code points of two characters, with the left one in the upper 16 bits.
+        pairs: In order, the code points of two characters, with the left in the upper 16 bits.
         bytes_beside: For each code point, the set of bytes that may join it from before, and the
             set from after. A set has the bit `byte % 32`.
         point_bits: Text is cut only between characters whose code points have one of these bits.
@@ -72,12 +72,12 @@ def _code_points(tokens: Ragged) -> np.ndarray:
     data = np.insert(np.maximum(tokens.values, 1), tokens.row_splits, 0)
     text = data.tobytes().decode(errors="surrogateescape")
     points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    return np.minimum(points, _LAST_POINT)
+    return np.minimum(points, LAST_POINT)
 
 
 def _partial_neighbours(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """`Neighbours.bytes_beside`, from the pairs that lack a part of one character or of both."""
-    beside = np.zeros((_LAST_POINT + 1, 2), np.uint32)
+    beside = np.zeros((LAST_POINT + 1, 2), np.uint32)
     is_last_byte = (left >= ESCAPED_BYTES + 0x80) & (left < ESCAPED_BYTES + 0xC0)
     is_first_byte = (right >= ESCAPED_BYTES + 0xC0) & (right < ESCAPED_BYTES + 0x100)
     np.bitwise_or.at(beside[:, _BEFORE], right[is_last_byte], 1 << left[is_last_byte] % 32)
@@ -91,11 +91,11 @@ def _partial_neighbours(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def _is_known(tables: Tables) -> np.ndarray:
     """The wide characters that give symbols. Unknown ones may fuse, or leave neighbours to meet."""
     has_their_bytes = tables.byte_ids[np.r_[0x80:0xC0, 0xC2:0xF0]].min() >= 0
-    known = np.full(_LAST_POINT + 1, has_their_bytes)
+    known = np.full(LAST_POINT + 1, has_their_bytes)
     if not tables.spec.model.byte_level:
-        known[np.minimum(tables.characters[0], _LAST_POINT)] = True
+        known[np.minimum(tables.characters[0], LAST_POINT)] = True
     return known
 
 
 def _is_whole(points: np.ndarray) -> np.ndarray:
-    return (points >> 8 != ESCAPED_BYTES >> 8) & (points < _LAST_POINT)
+    return (points >> 8 != ESCAPED_BYTES >> 8) & (points < LAST_POINT)
