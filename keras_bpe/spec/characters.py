@@ -69,11 +69,6 @@ class CharSet:
         return CharSet(tuple(sorted(set(self.edges) ^ {0, CODE_POINTS})))
 
 
-def pattern_for_any(texts: Iterable[str]) -> str:
-    """A regex that matches each of the texts, whatever characters they have."""
-    return "|".join("".join(CharSet.of(it).pattern for it in text) for text in texts)
-
-
 WHITESPACE_CHARACTERS = (
     "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
     "\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"

@@ -5,13 +5,16 @@ import random
 from itertools import product
 
 import pytest
+import tensorflow as tf
 import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
 
 from keras_bpe.formats import recipes
 from keras_bpe.formats.components import read_pre_tokenizers
 from keras_bpe.spec import steps
 from keras_bpe.spec.patterns import PATTERNS, WELL_KNOWN
-from keras_bpe.spec.regex import compile_regex
+from keras_bpe.spec.regex import compile_regex, pattern_for_any
 from keras_bpe.spec.split_rules import family_of
 from tests.engines.test_split import BEHAVIORS, reference_pieces
 from tests.support import corpora, pairs, real_tokenizers
@@ -141,3 +144,15 @@ def test_counted_repeats_in_the_hundreds(engine):
     (step,) = recipes.named("jais-2").pre_tokenizers
     texts = [f"a{' ' * length}{end}" for length in (3, 9, 511, 512, 513, 1300) for end in ("", "b")]
     assert pieces(engine, texts, step) == expected_pieces(step, texts)
+
+
+@given(
+    st.lists(
+        st.text(st.characters(max_codepoint=0x7F) | st.characters(codec="utf-8"), min_size=1),
+        min_size=1,
+    ),
+    st.text("a|\\."),
+)
+def test_tensorflow_reads_escaped_texts_as_text(texts, other):
+    matched = tf.strings.regex_full_match([*texts, other], pattern_for_any(texts))
+    assert matched.numpy().tolist() == [*[True] * len(texts), other in texts]

@@ -12,9 +12,9 @@ from keras_bpe.chat.graph.turns import reject
 from keras_bpe.chat.shortening import INSTRUCTION_ROLES
 from keras_bpe.engines.graph.engine import GraphEngine
 from keras_bpe.engines.graph.resources import Function
-from keras_bpe.spec.characters import pattern_for_any
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.layout import Layout
+from keras_bpe.spec.regex import pattern_for_any
 from keras_bpe.spec.rows import Columns, Rows
 from keras_bpe.tensors import arrays, batches
 from keras_bpe.tensors.array_ops import TENSORFLOW

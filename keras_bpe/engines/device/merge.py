@@ -44,7 +44,8 @@ class Merged(NamedTuple):
 
     Attributes:
         ids: Each token's id at its first symbol, and `NOTHING` elsewhere.
-        unfinished: The symbols of the pieces that were still merging after `MAX_ROUNDS`.
+        unfinished: The symbols of the pieces that still have a pair to merge, as after
+            `MAX_ROUNDS`.
     """
 
     ids: Tensor
@@ -121,14 +122,19 @@ class Merger(NamedTuple):
             return pairs.leading & (rounds < MAX_ROUNDS), ids, sizes, rounds + 1, *pairs
 
         def all_rounds(ids: Tensor, sizes: Tensor) -> Any:
-            """Also gives their count, and the mask of the pairs that were still to merge."""
+            """Also gives their count, and the pairs that are left: the leading, and the heads."""
             nowhere, zeros = ops.zeros_like(first), ops.zeros_like(ids)
             nothing_found = _Pairs(nowhere, nowhere, nowhere, zeros, zeros)
-            return arrays.loop(next_round, ~first, ids, sizes, zero, *nothing_found)[:4]
+            ids, sizes, rounds, *found = arrays.loop(
+                next_round, ~first, ids, sizes, zero, *nothing_found
+            )
+            left = _Pairs(*found)
+            return ids, sizes, rounds, left.leading, left.heads
 
         def merge_up_to_runs(index: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
             ids, sizes, rounds, busy = state
-            ids, sizes, more, waiting = all_rounds(ids, sizes)
+            ids, sizes, more, leading, heads = all_rounds(ids, sizes)
+            waiting = leading | (heads & (index >= run_symbols))  # Others may wait for a later run.
             ids, sizes = self.runs.merge(index, ids, sizes, first, longest)
             return index < run_symbols, index + 1, ids, sizes, rounds + more, busy | waiting
 
@@ -136,7 +142,7 @@ class Merger(NamedTuple):
             state = ids, ops.ones_like(ids), zero, ops.zeros_like(first)
             _, ids, _, rounds, busy = arrays.loop(merge_up_to_runs, ~first, zero, *state)
         else:
-            ids, _, rounds, busy = all_rounds(ids, ops.ones_like(ids))
+            ids, _, rounds, _, busy = all_rounds(ids, ops.ones_like(ids))
         busy_before = arrays.spread(busy, ~first, 1, longest)
         return Merged(ids, arrays.take(busy_before, at + after), rounds)
 

@@ -5,8 +5,9 @@ from functools import partial
 
 import tensorflow as tf
 
-from keras_bpe.spec.characters import CharSet, pattern_for_any
+from keras_bpe.spec.characters import CharSet
 from keras_bpe.spec.layout import Need
+from keras_bpe.spec.regex import pattern_for_any
 from keras_bpe.spec.stages import Prefix, stages_of
 from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays

@@ -6,6 +6,7 @@ into a tree, and `automaton.py` compiles that to two tables.
 """
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from keras_bpe.spec.characters import CharSet
@@ -52,6 +53,11 @@ def compile_regex(pattern: str) -> Regex:
 def escape(text: str) -> str:
     """Returns the pattern that matches just `text`."""
     return re.sub(r"[\\.^$|?*+()\[\]{}]", r"\\\g<0>", text)
+
+
+def pattern_for_any(texts: Iterable[str]) -> str:
+    """The pattern that matches each of the texts, in TensorFlow's regex ops too."""
+    return "|".join(map(escape, texts))
 
 
 def literal_of(pattern: str) -> str | None:

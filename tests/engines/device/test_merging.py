@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from keras import ops, tree
 
 from keras_bpe import BytePairTokenizer
+from keras_bpe.engines.device import merge
 from keras_bpe.engines.device.lookups import PairIndex
 from keras_bpe.engines.device.merge import MAX_ROUNDS
 from keras_bpe.spec.alphabet import FALLBACK_TOKENS
@@ -155,3 +156,10 @@ def test_a_piece_that_takes_too_many_rounds_cuts_its_row(side, copies):
     kept = ["x y\n" if side == "right" else "\nz w", texts[1]]
     assert device.unpadded(result) == pairs.reference_ids(reference, kept) * copies
     assert result["truncated"].tolist() == [True, False] * copies
+
+
+def test_a_piece_that_is_left_with_a_pair_is_flagged_whatever_the_cause(monkeypatch):
+    monkeypatch.setattr(merge, "_best_within_reach", lambda ranks, *_: ranks < 0)
+    tokenizer, _ = pairs.made_up([("a", "b"), ("b", "a")])
+    result = device.outputs(device.compiled(tokenizer, 8), ["x\nabab", "x\nba"])
+    assert result["truncated"].tolist() == [True, False]
