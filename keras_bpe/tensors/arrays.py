@@ -145,8 +145,11 @@ def group_numbers(first: tf.Tensor) -> tf.Tensor:
 
 
 def row_numbers(splits: tf.Tensor) -> tf.Tensor:
-    """The row of each value of a ragged tensor."""
-    return count_up_to(after(splits, 1), numbers(splits[-1]))
+    """The row of each value of a ragged tensor, which is how many rows have ended before it."""
+    ends = after(splits, 1)
+    # `Bincount` would fill a whole vector for each thread.
+    ended = tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, splits[-1] + 1)
+    return running_total(before(ended, -1))
 
 
 def changes(vector: tf.Tensor) -> tf.Tensor:

@@ -97,9 +97,10 @@ class GraphEngine(TracedEngine):
         """As `encode` with spans, for a `text` that the caller has prepared from `original`."""
         text = self._encode_pieces.in_words(self._run_stages(text, allowed))
         splits, ids = self._traced_tokens(*text.vectors)
-        starts = self._symbols.token_starts(text, ids, splits)
-        spans = token_spans(original, text, splits, starts, trim, unit)
-        return arrays.take(splits, text.row_splits), self._symbols.unmarked(ids), *spans
+        pieces, row_splits = arrays.row_numbers(splits), arrays.take(splits, text.row_splits)
+        starts = self._symbols.token_starts(text, ids, splits, pieces)
+        spans = token_spans(original, text, row_splits, pieces, starts, trim, unit)
+        return row_splits, self._symbols.unmarked(ids), *spans
 
     def _tokens(self, *vectors: tf.Tensor) -> Encoded:
         """All ways in share one trace of this, which is the other half of the graph."""

@@ -10,13 +10,18 @@ from keras_bpe.tensors import arrays
 
 
 def token_spans(
-    original: Text, text: Text, splits: tf.Tensor, starts: tf.Tensor, trim: str, unit: SpanUnit
+    original: Text,
+    text: Text,
+    row_splits: tf.Tensor,
+    pieces: tf.Tensor,
+    starts: tf.Tensor,
+    trim: str,
+    unit: SpanUnit,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns each token's start and end within its row. Both lie between characters.
 
-    `splits` groups the tokens by the pieces of `text`, and `starts` are their places in it.
+    `row_splits` groups the tokens by row. `pieces` and `starts` say where each lies in `text`.
     """
-    pieces = arrays.row_numbers(splits)
     ends = tf.minimum(arrays.ends_of(starts, text.size), arrays.take(text.ends, pieces))
     last_bytes = ends - 1
     for edits in reversed(text.history):
@@ -25,7 +30,7 @@ def token_spans(
     characters = Characters(original)
     starts = arrays.count_up_to(characters.offsets, starts) - 1
     ends = arrays.count_up_to(characters.offsets, last_bytes)
-    rows = arrays.row_numbers(arrays.take(splits, text.row_splits))
+    rows = arrays.row_numbers(row_splits)
     if trim != "no":
         is_added = arrays.take(text.added_tokens, pieces) >= 0
         by_blanks = _trim(characters, CharSet.of(" "), starts, ends, trim)

@@ -50,17 +50,22 @@ class Symbols:
     def unmarked(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.bitwise.bitwise_and(ids, _STAND_IN - 1) if self._has_stand_ins else ids
 
-    def token_starts(self, text: Text, ids: tf.Tensor, splits: tf.Tensor) -> tf.Tensor:
-        """The byte at which each token starts. `splits` groups the marked `ids` by segment."""
-        pieces, (_, offsets, _) = arrays.row_numbers(splits), self(text)
+    def token_starts(
+        self, text: Text, ids: tf.Tensor, splits: tf.Tensor, pieces: tf.Tensor
+    ) -> tf.Tensor:
+        """The byte at which each of the marked `ids` starts. `splits` groups them by `pieces`.
+
+        A token's first symbol is that of its piece, plus the sizes of the piece's earlier tokens.
+        """
         sizes = tf.cast(
             arrays.take(self._sizes, tf.minimum(ids, self._sizes.shape[0] - 1)), tf.int32
         )
-        before = arrays.row_splits_of(sizes)
-        shifts = arrays.count_below(offsets, text.starts) - arrays.take(
-            before, arrays.before(splits, -1)
-        )
-        symbols = arrays.before(before, -1) + arrays.take(shifts, pieces)
+        totals = arrays.row_splits_of(sizes)
+        within = arrays.before(totals, -1) - arrays.take(arrays.take(totals, splits), pieces)
+        if self._model.byte_level and self._knows_all_bytes:  # Each byte is a symbol.
+            return arrays.take(text.starts, pieces) + within
+        _, offsets, _ = self(text)
+        symbols = arrays.take(arrays.count_below(offsets, text.starts), pieces) + within
         starts = arrays.take(arrays.append(offsets, text.size), symbols)
         is_whole = tf.equal(sizes, 0) | (arrays.take(text.added_tokens, pieces) >= 0)
         return tf.where(is_whole, arrays.take(text.starts, pieces), starts)
