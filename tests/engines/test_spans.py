@@ -82,7 +82,7 @@ def test_a_stand_in_spans_its_character_and_a_spelled_one_its_letters(model, eng
     "kind", mostly_slow(wide_models.KINDS, ["unknown ones are dropped", "whole characters first"])
 )
 def test_wide_text_that_is_cut_between_characters(kind, monkeypatch):
-    monkeypatch.setattr(cuts, "MANY_PAIRS", 0)
+    monkeypatch.setattr(cuts, "PAIRS_WORTH_A_SEARCH", 0)
     for seed in range(2):
         layer, reference, texts = wide_models.made_up(kind, seed)
         pairs.assert_same_ids(layer, reference, texts)

@@ -122,7 +122,7 @@ class Merger(NamedTuple):
             return pairs.leading & (rounds < MAX_ROUNDS), ids, sizes, rounds + 1, *pairs
 
         def all_rounds(ids: Tensor, sizes: Tensor) -> Any:
-            """Also gives their count, and the pairs that are left: the leading, and the heads."""
+            """Also gives their count, and the `leading` and `heads` of the pairs that are left."""
             nowhere, zeros = ops.zeros_like(first), ops.zeros_like(ids)
             nothing_found = _Pairs(nowhere, nowhere, nowhere, zeros, zeros)
             ids, sizes, rounds, *found = arrays.loop(
@@ -142,7 +142,8 @@ class Merger(NamedTuple):
             state = ids, ops.ones_like(ids), zero, ops.zeros_like(first)
             _, ids, _, rounds, busy = arrays.loop(merge_up_to_runs, ~first, zero, *state)
         else:
-            ids, _, rounds, _, busy = all_rounds(ids, ops.ones_like(ids))
+            ids, _, rounds, _, heads = all_rounds(ids, ops.ones_like(ids))
+            busy = heads
         busy_before = arrays.spread(busy, ~first, 1, longest)
         return Merged(ids, arrays.take(busy_before, at + after), rounds)
 

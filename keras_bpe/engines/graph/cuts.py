@@ -13,7 +13,7 @@ from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
 
 _FIRST_LEAD_OF_THREE, _LEAD_OF_PUNCTUATION = 0xE0, 0xE2
-MANY_PAIRS = 1000  # With fewer, the bytes alone tell most characters apart.
+PAIRS_WORTH_A_SEARCH = 1000  # With fewer, the bytes alone tell most characters apart.
 
 
 class SafeCuts:
@@ -22,7 +22,7 @@ class SafeCuts:
     def __init__(self, tables: Tables) -> None:
         self._separable = arrays.mask_table(~tables.joinable.ravel())
         neighbours, self._pairs = neighbours_of(tables), None
-        if neighbours and len(neighbours.pairs) > MANY_PAIRS:
+        if neighbours and len(neighbours.pairs) > PAIRS_WORTH_A_SEARCH:
             self._pairs = arrays.constant(np.append(neighbours.pairs, 2**32).astype(np.int64))
             self._bytes_beside = [arrays.constant(side) for side in neighbours.bytes_beside.T]
 
@@ -33,11 +33,13 @@ class SafeCuts:
     def between_characters(self, text: Text) -> tf.Tensor:
         """See `spec/neighbours.py`. It is for scripts without spaces, which take three bytes."""
         if self._pairs is None:
-            return text.first
-        is_wide = (text.data >= _FIRST_LEAD_OF_THREE) & tf.not_equal(
+            return text.first  # These are cut already.
+        # A dash or a curly quote in English is no reason to search.
+        unspaced = (text.data >= _FIRST_LEAD_OF_THREE) & tf.not_equal(
             text.data, _LEAD_OF_PUNCTUATION
         )
-        return arrays.if_any(is_wide, lambda: self._apart(replace(text)), is_wide)
+        nowhere = unspaced  # It is used only if it is all false.
+        return arrays.if_any(unspaced, lambda: self._apart(replace(text)), nowhere)
 
     def _apart(self, text: Text) -> tf.Tensor:
         characters = Characters(text)
@@ -57,5 +59,6 @@ class SafeCuts:
 
 
 def _holds(sets: tf.Tensor, byte: tf.Tensor) -> tf.Tensor:
+    """A code point serves for its last byte: see `Neighbours.bytes_beside`."""
     place = bitwise.bitwise_and(tf.cast(byte, tf.uint32), 31)
     return tf.cast(bitwise.bitwise_and(bitwise.right_shift(sets, place), 1), tf.bool)

@@ -18,6 +18,7 @@ from keras_bpe.engines.graph.spans import token_spans
 from keras_bpe.engines.graph.split import split
 from keras_bpe.engines.graph.symbols import Symbols
 from keras_bpe.engines.graph.text import Text
+from keras_bpe.engines.graph.token_starts import TokenStarts
 from keras_bpe.engines.interface import SpanUnit, TracedEngine
 from keras_bpe.spec import steps
 from keras_bpe.spec.layout import Need
@@ -49,6 +50,7 @@ class GraphEngine(TracedEngine):
             }
             self._symbols = Symbols(tables)
             self._encode_pieces = PieceEncoder(tables, self._symbols)
+            self._token_starts = TokenStarts(tables, self._symbols)
         self.hash_tables = [
             *self._encode_pieces.hash_tables,
             *(finder.hash_table for finder in self._finders.values()),
@@ -57,7 +59,7 @@ class GraphEngine(TracedEngine):
             unit: _traced(partial(self._encode_with_spans, unit)) for unit in get_args(SpanUnit)
         }
         self._traced_stages = Function(self._apply_stages, tf.bool, *Text.DTYPES)
-        self._traced_tokens = Function(self._tokens, *Text.DTYPES)
+        self._traced_tokens = Function(self._marked_tokens, *Text.DTYPES)
         self.encode_by_piece = _traced(self._encode_by_piece)
         self.pieces = _traced(self._pieces)
 
@@ -96,13 +98,18 @@ class GraphEngine(TracedEngine):
     ) -> tuple[tf.Tensor, ...]:
         """As `encode` with spans, for a `text` that the caller has prepared from `original`."""
         text = self._encode_pieces.in_words(self._run_stages(text, allowed))
-        splits, ids = self._traced_tokens(*text.vectors)
+        splits, ids, marked_ids = self._tokens(text)
         pieces, row_splits = arrays.row_numbers(splits), arrays.take(splits, text.row_splits)
-        starts = self._symbols.token_starts(text, ids, splits, pieces)
+        starts = self._token_starts(text, marked_ids, splits, pieces)
         spans = token_spans(original, text, row_splits, pieces, starts, trim, unit)
-        return row_splits, self._symbols.unmarked(ids), *spans
+        return row_splits, ids, *spans
 
-    def _tokens(self, *vectors: tf.Tensor) -> Encoded:
+    def _tokens(self, text: Text) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The splits by piece, the ids, and the same ids with the marks that spans need."""
+        splits, marked_ids = self._traced_tokens(*text.vectors)
+        return splits, self._symbols.unmarked(marked_ids), marked_ids
+
+    def _marked_tokens(self, *vectors: tf.Tensor) -> Encoded:
         """All ways in share one trace of this, which is the other half of the graph."""
         return self._encode_pieces(Text.from_vectors(vectors))
 
@@ -129,13 +136,12 @@ class GraphEngine(TracedEngine):
 
     def _encode(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
         text = self._encode_pieces.in_words(self._run_stages(Text.from_strings(strings), allowed))
-        splits, ids = self._traced_tokens(*text.vectors)
-        return arrays.take(splits, text.row_splits), self._symbols.unmarked(ids)
+        splits, ids, _ = self._tokens(text)
+        return arrays.take(splits, text.row_splits), ids
 
     def _encode_by_piece(self, strings: tf.Tensor, allowed: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        text = self._run_stages(Text.from_strings(strings), allowed)
-        splits, ids = self._traced_tokens(*text.vectors)
-        return splits, self._symbols.unmarked(ids)
+        splits, ids, _ = self._tokens(self._run_stages(Text.from_strings(strings), allowed))
+        return splits, ids
 
     def _encode_with_spans(
         self, unit: SpanUnit, strings: tf.Tensor, allowed: tf.Tensor

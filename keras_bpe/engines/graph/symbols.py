@@ -1,7 +1,5 @@
 """Turns pieces into the symbols that merging starts from: bytes, or characters."""
 
-from functools import cached_property
-
 import numpy as np
 import tensorflow as tf
 
@@ -11,14 +9,14 @@ from keras_bpe.spec.affixes import CONTINUES, ENDS
 from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
 
-_STAND_IN = 1 << 29
+_STAND_IN = 1 << 29  # Above every id, and below the bit that `merge.py` adds.
 
 
 class Symbols:
     """A *stand-in* is the unknown token or a `<0xNN>` token, in place of text that has no token.
 
-    Its id has a mark until `unmarked` takes that off. For text can also merge into such a token by
-    spelling it, and then it covers more than one symbol.
+    Its id has a mark until `unmarked` takes that off, so that spans can tell it from the same token
+    where a text spells it. The mark hides no merge, since a `Model` refuses those of stand-ins.
     """
 
     def __init__(self, tables: Tables) -> None:
@@ -49,34 +47,6 @@ class Symbols:
 
     def unmarked(self, ids: tf.Tensor) -> tf.Tensor:
         return tf.bitwise.bitwise_and(ids, _STAND_IN - 1) if self._has_stand_ins else ids
-
-    def token_starts(
-        self, text: Text, ids: tf.Tensor, splits: tf.Tensor, pieces: tf.Tensor
-    ) -> tf.Tensor:
-        """The byte at which each of the marked `ids` starts. `splits` groups them by `pieces`.
-
-        A token's first symbol is that of its piece, plus the sizes of the piece's earlier tokens.
-        """
-        sizes = tf.cast(
-            arrays.take(self._sizes, tf.minimum(ids, self._sizes.shape[0] - 1)), tf.int32
-        )
-        totals = arrays.row_splits_of(sizes)
-        within = arrays.before(totals, -1) - arrays.take(arrays.take(totals, splits), pieces)
-        if self._model.byte_level and self._knows_all_bytes:  # Each byte is a symbol.
-            return arrays.take(text.starts, pieces) + within
-        _, offsets, _ = self(text)
-        symbols = arrays.take(arrays.count_below(offsets, text.starts), pieces) + within
-        starts = arrays.take(arrays.append(offsets, text.size), symbols)
-        is_whole = tf.equal(sizes, 0) | (arrays.take(text.added_tokens, pieces) >= 0)
-        return tf.where(is_whole, arrays.take(text.starts, pieces), starts)
-
-    @cached_property
-    def _sizes(self) -> tf.Tensor:
-        """How many symbols merge into each token, or 0 if none do. The last is a stand-in's."""
-        sizes = self._model.spellings.lengths
-        if self._model.ignore_merges:
-            sizes = sizes * self._model.reachable
-        return arrays.constant(np.append(sizes, 1).astype(np.min_scalar_type(sizes.max(initial=1))))
 
     def _character_ids(self, text: Text, fallback_ids: tf.Tensor) -> tf.Tensor:
         """For each byte, the id of the symbol that starts there, or -1."""

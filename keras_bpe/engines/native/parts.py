@@ -49,6 +49,7 @@ def encoder_of(tables: Tables, plan: Plan) -> Any:
 
 
 def pretokenizer_of(tables: Tables, plan: Plan, neighbours: Neighbours | None = None) -> Any:
+    """It gives the model's own pieces. With `neighbours` it cuts them further, for speed."""
     stages = [_stage(tables, rewrite) for rewrite in plan.rewrites]
     split = program.record(plan.rules, plan.by_bytes, plan.space_mark)
     return kernel().Pretokenizer(stages, _splitter(split, neighbours))

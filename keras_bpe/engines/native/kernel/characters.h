@@ -39,7 +39,8 @@ struct CharacterReader {
 
   void read(const Text& text, Characters& out) const {
     find_as_if_valid(text, out);
-    if (!classify(text, out)) find_one_by_one(text, out), classify(text, out);
+    const bool is_valid = classify(text, out);
+    if (!is_valid) find_one_by_one(text, out), classify(text, out);
     out.segment_ends.clear();
     const uint32_t *const offsets = out.offsets.data(), *end = offsets;
     for (const Segment& segment : text.segments) {
@@ -55,7 +56,7 @@ struct CharacterReader {
   VECTORIZED static void find_as_if_valid(const Text& text, Characters& out) {
     const char* const bytes = text.bytes.data();
     const size_t size = text.bytes.size(), words = size / 64 + 1;
-    uint64_t* const mask = out.apart.reuse(words);  // It is not needed yet.
+    uint64_t* const mask = out.apart.reuse(words);  // As scratch, until `classify` writes it.
     for (size_t at = 0; at < words; ++at) mask[at] = ~places_of('\x80', bytes + 64 * at, '\xC0');
     mask[0] |= 1, mask[size / 64] &= ~uint64_t{0} >> (63 - size % 64);
     for (const Segment& it : text.segments) mask[it.end / 64] |= uint64_t{1} << it.end % 64;
@@ -72,15 +73,14 @@ struct CharacterReader {
     }
   }
 
-  // Writes the symbols and `apart`, and says whether the offsets were right. Where spaces and wide
-  // letters alternate, a branch would often be mispredicted. So each step is done for a whole
-  // group.
+  // Writes the symbols and `apart`, and says whether the offsets were right. Each step is done for
+  // a whole group, since a branch is often mispredicted where spaces and wide letters alternate.
   VECTORIZED bool classify(const Text& text, Characters& out) const {
     const char* const bytes = text.bytes.data();
     const uint8_t* const symbol_of = symbol_of_point.data();
     const size_t count = out.count;
     char* const symbols = out.symbols.reuse(count + 64);
-    std::fill_n(out.offsets.data() + count, 64, text.bytes.size());
+    std::fill_n(out.offsets.data() + count, out.offsets.kSlack, text.bytes.size());
     std::fill_n(out.apart.data(), count / 64 + 1, 0);
     uint32_t words[kGroup], points[1 + kGroup] = {};  // The first point is that before the group.
     for (size_t first = 0; first < count; first += kGroup) {
@@ -108,7 +108,7 @@ struct CharacterReader {
 #pragma GCC unroll 1
       for (uint32_t at = 0; at < kGroup; ++at)
         joined |= neighbours->may_join(points[at], points[1 + at], words[at]) << at;
-      out.apart.data()[first / 64] |= uint64_t{joined ^ 0xFFFF} << first % 64;
+      out.apart.data()[first / 64] |= uint64_t{joined ^ ((1u << kGroup) - 1)} << first % 64;
     }
     std::fill_n(symbols + count, 128, 0);
     return true;

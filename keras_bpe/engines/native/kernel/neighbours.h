@@ -17,12 +17,12 @@ class Neighbours {
   }
 
   // Gives 1 or 0. Pairs with one hash pass for each other, which costs a cut and changes no id.
-  uint32_t may_join(uint32_t left, uint32_t right, uint32_t its_first_byte) const {
+  uint32_t may_join(uint32_t left, uint32_t right, uint32_t right_bytes) const {
     const int a = std::min(left, kLastPoint), b = std::min(right, kLastPoint);
     const int place = hash(uint32_t(a) << 16 | b);
     const uint32_t *const pairs = pairs_.data(), *const beside = bytes_beside_.data();
     return 1 & (pairs[place >> 5] >> (place & 31) | beside[2 * b] >> (a & 31) |
-                beside[2 * a + 1] >> (its_first_byte & 31));
+                beside[2 * a + 1] >> (right_bytes & 31));
   }
 
   uint32_t point_bits;
