@@ -30,7 +30,7 @@ LARGE_CALL = """
 
 def measure(quick):
     megabyte, names = (10**4, NAMES[:1]) if quick else (10**6, NAMES)
-    corpora = {name: samples.long_run(name)[: 400 if quick else None] for name in CORPORA}
+    corpora = {name: samples.long_run(name)[: 1000 if quick else None] for name in CORPORA}
     rows = []
     for (corpus, texts), all_cores, name in product(corpora.items(), (False, True), names):
         batches = list(samples.in_batches(texts, 8 * megabyte))
