@@ -11,6 +11,7 @@ from keras_bpe.spec.patterns import WELL_KNOWN
 from keras_bpe.spec.regex import Regex, compile_regex
 
 Behavior = Literal["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
+SPACE_MARK = "▁"  # What SentencePiece writes for a space.
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class PrefixSpace:
 class Metaspace:
     """Spells spaces as `replacement` and starts pieces with it. As a decoder, undoes that."""
 
-    replacement: str = "▁"
+    replacement: str = SPACE_MARK
     prepend_scheme: Literal["always", "first", "never"] = "always"
     split: bool = True
 
@@ -162,4 +163,4 @@ def _checked(pattern: str) -> Regex:
     return regex
 
 
-MARK_SPACES = Replace(" ", "▁")  # As SentencePiece does. No space is left after it.
+MARK_SPACES = Replace(" ", SPACE_MARK)  # No space is left after it.

@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from keras_bpe.spec import steps
 from keras_bpe.spec.description import Spec
-
-SPACE_MARK = "▁"
+from keras_bpe.spec.steps import SPACE_MARK
 
 _WORD_STARTS = steps.Split(f"{SPACE_MARK}+|\n", "MergedWithNext")
 _IN_WORDS = ("Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Me", "Cf")

@@ -10,7 +10,7 @@ import numpy as np
 from keras_bpe.core.tokenizer import Tokenizer
 from keras_bpe.core.vocabulary import setup_of
 from keras_bpe.spec.description import Spec
-from keras_bpe.training.characters import SPACE_MARK
+from keras_bpe.spec.steps import SPACE_MARK
 
 # Any other added token has a meaning that no corpus shows, as Whisper's timestamps have.
 _SPARE_SLOT = re.compile(r"[<\[]unused\d+[>\]]")

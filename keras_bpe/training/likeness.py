@@ -7,7 +7,7 @@ from keras_bpe.spec.alphabet import BYTE_LETTERS, FALLBACK_TOKENS
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.markers import is_blank
 from keras_bpe.spec.model import Model
-from keras_bpe.training.characters import SPACE_MARK
+from keras_bpe.spec.steps import SPACE_MARK
 from keras_bpe.training.essentials import is_spare_slot, named_ids
 from keras_bpe.training.subset import renumbered
 

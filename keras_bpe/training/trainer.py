@@ -10,7 +10,8 @@ from keras_bpe.plumbing.collector import collector_paused
 from keras_bpe.spec import checks
 from keras_bpe.spec.description import Spec
 from keras_bpe.spec.model import MAX_ID, MAX_TOKEN_LENGTH
-from keras_bpe.training.characters import SPACE_MARK, is_new, missing_characters, with_characters
+from keras_bpe.spec.steps import SPACE_MARK
+from keras_bpe.training.characters import is_new, missing_characters, with_characters
 from keras_bpe.training.counting import PieceCounter
 from keras_bpe.training.pairs import Pairs
 from keras_bpe.training.report import Trained

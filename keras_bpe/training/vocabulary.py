@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from keras_bpe.spec.description import Spec
-from keras_bpe.training.characters import SPACE_MARK, is_new, is_word
+from keras_bpe.spec.steps import SPACE_MARK
+from keras_bpe.training.characters import is_new, is_word
 
 
 class Vocabulary:

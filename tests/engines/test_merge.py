@@ -36,6 +36,17 @@ def test_random_vocabulary(seed):
     assert_same_ids(layer, reference, texts)
 
 
+@pytest.mark.parametrize("model", [{"byte_fallback": True}, {}], ids=["fallback", "dropping"])
+def test_a_word_is_not_cut_from_a_mark_that_joins_it(model):
+    # After ж come characters that share two of the mark's three bytes. 中 has no token.
+    merges = [("д", "▁"), ("ж", "▂"), ("ж", "╁"), ("ж", "㖁"), ("▁", "▁"), ("▁", "ж")]
+    characters = [*"дж▁▂╁㖁"]
+    layer, reference = pairs.made_up(
+        merges, [*FALLBACK_TOKENS, *characters], model=model, pre_tokenizer=None, decoder=None
+    )
+    assert_same_ids(layer, reference, mixtures([*characters, "中"], 300))
+
+
 @pytest.mark.parametrize(
     "name", mostly_slow(real_tokenizers.ONE_PER_FAMILY, quick=["gpt2", "llama2", "gemma3"])
 )

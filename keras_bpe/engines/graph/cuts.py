@@ -9,6 +9,7 @@ from tensorflow import bitwise
 from keras_bpe.engines.graph.characters import Characters
 from keras_bpe.engines.graph.text import Text
 from keras_bpe.spec.neighbours import LAST_POINT, neighbours_of
+from keras_bpe.spec.steps import SPACE_MARK
 from keras_bpe.spec.tables import Tables
 from keras_bpe.tensors import arrays
 
@@ -21,6 +22,7 @@ class SafeCuts:
 
     def __init__(self, tables: Tables) -> None:
         self._separable = arrays.mask_table(~tables.joinable.ravel())
+        self._joined_to_marks = _joined_to_marks(tables)
         neighbours, self._pairs = neighbours_of(tables), None
         if neighbours and len(neighbours.pairs) > PAIRS_WORTH_A_SEARCH:
             self._pairs = arrays.constant(np.append(neighbours.pairs, 2**32).astype(np.int64))
@@ -29,6 +31,19 @@ class SafeCuts:
     def between_bytes(self, text: Text) -> tf.Tensor:
         data = tf.cast(text.data, tf.int32)
         return arrays.look_up(self._separable, arrays.shift(data, 1) * 256 + data)
+
+    def between_words(self, text: Text) -> tf.Tensor:
+        """`between_bytes`, and before nearly every ▁.
+
+        That has the first byte of a dash or a curly quote, which tokens join to many letters.
+        """
+        cuts, data = self.between_bytes(text), text.data
+        if self._joined_to_marks is None:
+            return cuts
+        first, second, third = SPACE_MARK.encode()
+        is_mark = tf.equal(data, first) & tf.equal(arrays.shift(data, 1, backward=True), second)
+        is_mark &= tf.equal(arrays.shift(data, 2, backward=True), third)
+        return cuts | (is_mark & ~arrays.in_ranges(arrays.shift(data, 1), self._joined_to_marks))
 
     def between_characters(self, text: Text) -> tf.Tensor:
         """See `spec/neighbours.py`. It is for scripts without spaces, which take three bytes."""
@@ -56,6 +71,18 @@ class SafeCuts:
         pairs, which = tf.unique(tf.cast(left, tf.int64) * 2**16 + tf.cast(right, tf.int64))
         is_pair = tf.equal(arrays.take(self._pairs, arrays.count_below(self._pairs, pairs)), pairs)
         return arrays.place(offsets, ~(by_bytes | arrays.take(is_pair, which)), text.data, False)
+
+
+def _joined_to_marks(tables: Tables) -> np.ndarray | None:
+    """The mask of the bytes that a merge joins to a ▁ after them, or that may give no symbol."""
+    model = tables.spec.model
+    if model.byte_level or model.affixes.used or not model.byte_fallback:
+        return None
+    (points, point_splits), (data, byte_splits) = model.spellings, tables.token_bytes
+    before_marks = model.merges.left[points[point_splits[model.merges.right]] == ord(SPACE_MARK)]
+    joined = tables.byte_ids < 0
+    joined[data[byte_splits[before_marks + 1] - 1]] = True
+    return joined
 
 
 def _holds(sets: tf.Tensor, byte: tf.Tensor) -> tf.Tensor:

@@ -55,7 +55,7 @@ class PieceEncoder:
     def in_words(self, text: Text) -> Text:
         """The same ids from shorter pieces, for a model such as Gemma, which splits nothing."""
         if self._lacks_split and self._reachable is None:
-            return text.cut(self._cuts.between_bytes(text) & ~text.reserved)
+            return text.cut(self._cuts.between_words(text) & ~text.reserved)
         return text
 
     def __call__(self, text: Text) -> Encoded:
