@@ -72,7 +72,10 @@ def overwrite(vector: tf.Tensor, indexes: tf.Tensor, values: tf.Tensor) -> tf.Te
 
 
 def shift(vector: tf.Tensor, distance: Any, backward: bool = False) -> tf.Tensor:
-    """Moves the elements on by `distance`, and fills in zeros. `tf.roll` is ten times slower."""
+    """Moves the elements on by `distance`, and fills in zeros.
+
+    `tf.roll` is ten times slower, and waits for other threads even on a few elements.
+    """
     if backward:
         return after(raw_ops.Pad(input=vector, paddings=literal([[0, distance]])), distance)
     return before(raw_ops.Pad(input=vector, paddings=literal([[distance, 0]])), -distance)

@@ -1,7 +1,5 @@
 """The merge loop, on the symbols of many pieces at once."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 from tensorflow import bitwise
@@ -43,15 +41,20 @@ class Merger:
         A round merges only one pair of each piece, and finished pieces stay in the loop.
         """
 
-        def merge_best_pair(active: tf.Tensor, pieces: tf.Tensor, _: tf.Tensor) -> tuple[Any, ...]:
-            ids, merges = self._merges(active)
+        def merge_best_pair(
+            active: tf.Tensor, pieces: tf.Tensor, ids: tf.Tensor, merges: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
             order = _leftmost_first(merges, active)
             chosen = tf.equal(order, _least(order, pieces, count)) & (merges < _NO_MERGE)
             active = _merged(active, ids, merges, chosen)
-            return *arrays.keep(~tf.roll(chosen, 1, 0), active, pieces), arrays.any_set(chosen)
+            active, pieces = arrays.keep(~arrays.shift(chosen, 1), active, pieces)
+            return active, pieces, *self._merges(active)
 
         active, pieces, count = _start(symbols, first)
-        tokens, *_ = arrays.loop(lambda *state: state[2], merge_best_pair, active, pieces, True)
+        start = active, pieces, *self._merges(active)
+        tokens, *_ = arrays.loop(
+            lambda *state: arrays.any_set(state[-1] < _NO_MERGE), merge_best_pair, *start
+        )
         return _at_positions(tokens, symbols)
 
     def _merge(self, symbols: tf.Tensor, first: tf.Tensor) -> tf.Tensor:
@@ -65,7 +68,7 @@ class Merger:
             chosen = _without_overlaps(tf.equal(order, best) & unfinished)
             active = _merged(active, ids, merges, chosen)
             finished = arrays.joined(finished, *arrays.keep(~unfinished, active))
-            return *arrays.keep(unfinished & ~tf.roll(chosen, 1, 0), active, pieces), finished
+            return *arrays.keep(unfinished & ~arrays.shift(chosen, 1), active, pieces), finished
 
         active, pieces, count = _start(symbols, first)
         start = active, pieces, tf.zeros([0], tf.int64)
@@ -77,7 +80,8 @@ class Merger:
     def _merges(self, symbols: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each symbol's id, and its merge with the next. No key has the bit `_FIRST`."""
         ids = bitwise.bitwise_and(symbols, _ID_BITS)
-        following = bitwise.bitwise_and(tf.roll(symbols, -1, 0), _FIRST | _ID_BITS)
+        following = arrays.after(arrays.append(symbols, _FIRST), 1)
+        following = bitwise.bitwise_and(following, _FIRST | _ID_BITS)
         return ids, self.hash_table.lookup(bitwise.left_shift(ids, _HIGH) + following)
 
     def _order(self, merges: tf.Tensor, symbols: tf.Tensor) -> tf.Tensor:
