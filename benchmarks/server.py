@@ -11,8 +11,8 @@ from tests.support import c_api
 
 
 class Server:
-    def load(self, folder, signatures):
-        self._session = c_api.Session(folder, signatures, one_thread=True)
+    def load(self, folder, signatures, one_thread=True):
+        self._session = c_api.Session(folder, signatures, one_thread)
 
     def ids(self, signature, text):
         inputs = {"text": [text]}

@@ -21,7 +21,8 @@ JOBS = {
     "trace": ("tracing and the first batch", 0.5),
     "export": ("`keras_bpe.export`", 0.5),
     "load": ("loading it, and its first request", 0.5),
-    "serve": ("a served request", 0.667),
+    "serve": ("a served request, on TensorFlow's default threads", 0.667),
+    "serve alone": ("a served request, on one thread", 0.667),
 }
 _WORKER = "from benchmarks.starting import work; print(work(*sys.argv[2:]))"
 
@@ -58,9 +59,9 @@ def work(export, job, folder):
     from tests.support import c_api
 
     lines, documents = json.load(sys.stdin)
-    if job == "serve":
+    if job in ("serve", "serve alone"):
         server = Server()
-        server.load(Path(export), c_api.signatures_of(Path(export)))
+        server.load(Path(export), c_api.signatures_of(Path(export)), job == "serve alone")
         return median(server.time_requests("tokenize", lines))
     tokenizer = keras_bpe.Tokenizer.from_pretrained(folder) if job != "load" else None
     layer = tokenizer and keras_bpe.BytePairTokenizer(tokenizer, sequence_length=128)
